@@ -1,0 +1,57 @@
+"""Deep ensembles for small data.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from keras_ensembles.decomposition.subnetworks import decompose
+    from keras_ensembles.errors import InputError, TrainingError
+    from keras_ensembles.estimator import DeepEnsembleClassifier
+    from keras_ensembles.models.architectures import build_member
+    from keras_ensembles.models.ensemble import average_members
+    from keras_ensembles.models.flops import count_flops
+    from keras_ensembles.report.page import write_report
+    from keras_ensembles.runs.ensemble import Ensemble, load
+    from keras_ensembles.runs.training import train
+
+__all__ = [
+    "DeepEnsembleClassifier",
+    "Ensemble",
+    "InputError",
+    "TrainingError",
+    "average_members",
+    "build_member",
+    "count_flops",
+    "decompose",
+    "load",
+    "train",
+    "write_report",
+]
+
+# Imported on first use, so that `--help` does not wait for TensorFlow.
+_MODULES = {
+    "DeepEnsembleClassifier": "estimator",
+    "Ensemble": "runs.ensemble",
+    "InputError": "errors",
+    "TrainingError": "errors",
+    "average_members": "models.ensemble",
+    "build_member": "models.architectures",
+    "count_flops": "models.flops",
+    "decompose": "decomposition.subnetworks",
+    "load": "runs.ensemble",
+    "train": "runs.training",
+    "write_report": "report.page",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

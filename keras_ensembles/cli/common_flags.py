@@ -1,0 +1,52 @@
+"""Flags that several commands share. Those of `Settings` are made from its fields."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.errors import InputError
+
+SETTINGS = {field.name: field for field in dataclasses.fields(Settings)}
+READING = ("data_dir", "label_column", "decimal", "skip_unreadable")
+_DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    list: flags.DEFINE_list,
+}
+
+
+def define(values: flags.FlagValues, kind: type, name: str, default: Any, text: str) -> None:
+    _DEFINERS[kind](name, default, text, flag_values=values)
+
+
+def define_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -> None:
+    for name in names:
+        field = SETTINGS[name]
+        choices = " | ".join(field.metadata["choices"])
+        text = f"{choices}. {field.metadata['help']}" if choices else field.metadata["help"]
+        define(values, field.metadata["kind"], name, field.default, text)
+
+
+def given_settings(values: flags.FlagValues) -> dict[str, Any]:
+    """The settings that the user passed, checked."""
+    given = {
+        name: values[name].value for name in SETTINGS if name in values and values[name].present
+    }
+    Settings(**given)
+    return given
+
+
+def define_finished_run(values: flags.FlagValues) -> None:
+    define(values, str, "run_dir", None, "The folder that `train` wrote.")
+
+
+def required_path(values: flags.FlagValues, name: str) -> Path:
+    if not values[name].value:
+        raise InputError(f"--{name} is needed. {values[name].help}")
+    return Path(values[name].value).expanduser()

@@ -1,0 +1,64 @@
+"""Picks the command, parses its flags and turns errors into one line."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+from keras_ensembles.cli import console
+from keras_ensembles.errors import InputError, TrainingError, unknown_name
+
+COMMANDS = ("train", "evaluate", "predict", "export", "report", "flops", "study", "decompose")
+_HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}
+
+
+def main() -> None:
+    console.silence_libraries()
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Returns the exit status: 2 for a mistake, 1 for a failure, 130 for Ctrl-C."""
+    try:
+        with console.messages():
+            return _dispatch(arguments)
+    except (InputError, TrainingError, OSError) as error:
+        print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Stopped. Finished members are kept, and the same command resumes.", file=sys.stderr)
+        return 130
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] in _HELP:
+        print("Usage: keras-ensembles COMMAND [--help] [--flagfile=FILE] [--flag=value ...]\n")
+        for name in COMMANDS:
+            print(f"  {name:<10} {_command(name).__doc__}")
+        return 0
+    name, *rest = arguments
+    command, values = _command(name), flags.FlagValues()
+    command.define(values)
+    if (_HELP - {"help"}) & set(rest):
+        print(f"keras-ensembles {name}: {command.__doc__}\n")
+        print(console.flag_help(values))
+        return 0
+    try:
+        _, *extra = values([name, *rest])
+    except flags.UnrecognizedFlagError as error:
+        raise unknown_name(
+            f"flag of {name}:", f"--{error.flagname}", (f"--{f}" for f in values)
+        ) from None
+    except flags.Error as error:
+        raise InputError(f"{error} See `keras-ensembles {name} --help`.") from None
+    if extra:
+        raise InputError(f"Unexpected argument {extra[0]!r}. Flags are written as --name=value.")
+    return int(command.run(values) or 0)
+
+
+def _command(name: str) -> ModuleType:
+    if name not in COMMANDS:
+        raise unknown_name("command", name, COMMANDS)
+    return importlib.import_module(f"keras_ensembles.cli.{name}")

@@ -1,0 +1,34 @@
+"""The closing summary of `train` and `evaluate`."""
+
+import statistics
+from typing import Any
+
+_METHODS = {
+    "test_split": "test examples",
+    "other_data": "examples",
+    "cross_fitting": "examples, each answered only by members that never trained on it",
+}
+
+
+def summary(metrics: dict[str, Any]) -> str:
+    members = metrics["member_accuracies"]
+    mean, (low, high) = statistics.fmean(members), metrics["accuracy_interval"]
+    rows = {
+        "Ensemble": f"{metrics['accuracy']:.2%}  (95% interval {low:.1%} to {high:.1%})",
+        "Mean member": f"{mean:.2%}  ({len(members)} members, {min(members):.1%} to {max(members):.1%})",
+        "Gain": f"{100 * (metrics['accuracy'] - mean):+.2f} points",
+        "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
+    }
+    if metrics.get("forest_accuracy") is not None:
+        rows["Random forest"] = f"{metrics['forest_accuracy']:.2%}  (500 trees, same folds)"
+    if metrics["calibration_error"] is not None:
+        uncalibrated = "  (uncalibrated)" if metrics["set_coverage"] is None else ""
+        rows["Calibration error"] = f"{metrics['calibration_error']:.3f}{uncalibrated}"
+    if metrics["set_coverage"] is not None:
+        rows["90% sets"] = (
+            f"cover {metrics['set_coverage']:.1%} with {metrics['mean_set_size']:.2f} labels"
+        )
+    lines = (f"  {name:<18} {text}" for name, text in rows.items())
+    return "\n".join(
+        [f"Accuracy on {metrics['examples']:,} {_METHODS[metrics['method']]}:", *lines]
+    )

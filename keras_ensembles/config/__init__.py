@@ -1,0 +1,1 @@
+"""Settings and recipes, as frozen dataclasses. Nothing here imports TensorFlow."""

@@ -1,0 +1,35 @@
+"""What this machine offers: cores, GPUs and bfloat16."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+
+
+def core_count() -> int:
+    """The cores this process may use, within its affinity and its container's CPU limit."""
+    return int(joblib.cpu_count(only_physical_cores=True))
+
+
+def gpu_ids() -> list[str]:
+    """A `CUDA_VISIBLE_DEVICES` value for each GPU that TensorFlow can use."""
+    if shutil.which("nvidia-smi") is None:
+        return []
+    # Asked in a child, so that this process keeps no claim on a GPU.
+    probe = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
+    answer = subprocess.run([sys.executable, "-c", probe], capture_output=True, check=False)
+    count = int(answer.stdout.split()[-1]) if answer.returncode == 0 else 0
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
+
+
+def resolve_precision(precision: str) -> str:
+    """`auto` is bfloat16 on a processor that computes in it. Emulating it is slower."""
+    if precision != "auto":
+        return precision
+    cpuinfo = Path("/proc/cpuinfo")
+    features = set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
+    return "bfloat16" if features & {"avx512_bf16", "amx_bf16"} and not gpu_ids() else "float32"

@@ -1,0 +1,148 @@
+"""What a user can set. Each field is a flag of `train` and a keyword of the Python `train`."""
+
+import dataclasses
+import math
+import numbers
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.recipes import AUGMENTATIONS, LOSSES, OPTIMIZERS, RATE_SCHEDULES
+from keras_ensembles.errors import InputError, unknown_name
+
+# Takes the input shape and the number of classes, and returns a Keras model of logits.
+MemberBuilder = Callable[[tuple[int, ...], int], Any]
+
+
+def _setting(
+    default: Any,
+    kind: type,
+    text: str,
+    *,
+    choices: Sequence[str] = (),
+    within: tuple[float, float] = (-math.inf, math.inf),
+) -> Any:
+    metadata = {"kind": kind, "help": text, "choices": tuple(choices), "within": within}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """None leaves a value to the recipe or the data. Construction refuses invalid values."""
+
+    # The data.
+    samples_per_class: int | None = _setting(
+        None, int, "Training examples to draw per class. Default: all; 10 for digits.",
+        within=(1, 10**9),
+    )  # fmt: skip
+    data_dir: str | None = _setting(None, str, "Where downloaded data sets are kept.")
+    image_size: int | None = _setting(
+        None, int, "Stretch images to this side. Default for files: their own, at most 64.",
+        within=(4, 1024),
+    )  # fmt: skip
+    skip_unreadable: bool = _setting(False, bool, "Go on without images that cannot be read.")
+    label_column: str | None = _setting(
+        None, str, "A table's column of labels. Default: label, class or target."
+    )
+    ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
+    decimal: str | None = _setting(
+        None, str, "A table's decimal mark, where it cannot be told.", choices=("point", "comma")
+    )
+    folds: int | None = _setting(
+        None, int, "Cross-fitting folds, or 0. Default: 5, but 0 for a benchmark's test split.",
+        within=(0, 100),
+    )  # fmt: skip
+
+    # The ensemble.
+    recipe: str = _setting("tuned", str, "The defaults of the rest.", choices=("paper", "tuned"))
+    model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = _setting(
+        None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
+    )
+    members: int | None = _setting(None, int, "Networks in the ensemble.", within=(1, 1000))
+    time_limit: str | None = _setting(
+        None, str, "Choose members and epochs to finish in about this long: 90s, 5m, 1.5h."
+    )
+    seed: int = _setting(0, int, "Decides subset, batches and weights.", within=(0, 2**31 - 1))
+
+    # Overrides of the recipe.
+    loss: str | None = _setting(None, str, "Also decides the head: softmax or L2.", choices=LOSSES)
+    augmentation: str | None = _setting(None, str, "Of images.", choices=tuple(AUGMENTATIONS))
+    flip: bool = _setting(True, bool, "Let the augmentation mirror images.")
+    color: bool = _setting(True, bool, "Let the augmentation change colour and brightness.")
+    epochs: int | None = _setting(None, int, "Passes over the data.", within=(1, 10**6))
+    batch_size: int | None = _setting(None, int, "Examples per step.", within=(2, 10**6))
+    optimizer: str | None = _setting(None, str, "SGD has Nesterov momentum.", choices=OPTIMIZERS)
+    learning_rate: float | None = _setting(None, float, "The top rate.", within=(1e-12, 1e30))
+    rate_schedule: str | None = _setting(None, str, "How the rate falls.", choices=RATE_SCHEDULES)
+    rate_drop_at: float | None = _setting(
+        None, float, "Share of the steps before a step schedule's drop.", within=(0, 1)
+    )
+    rate_drop_factor: float | None = _setting(None, float, "The size of it.", within=(0, 1))
+    momentum: float | None = _setting(None, float, "For Adam, beta 1.", within=(0, 0.9999))
+    weight_decay: float | None = _setting(None, float, "L2 decay of kernels.", within=(0, 1))
+    label_smoothing: float | None = _setting(None, float, "For cross-entropy.", within=(0, 0.9))
+    dropout: float | None = _setting(None, float, "Drop rate in an mlp.", within=(0, 0.9))
+
+    # The machine.
+    precision: str = _setting(
+        "auto", str, "Of convolutions in training. auto: bfloat16 where the processor has it.",
+        choices=("auto", "float32", "bfloat16"),
+    )  # fmt: skip
+    workers: int | None = _setting(
+        None, int, "Single-threaded processes; 0 trains in this one. Default: use every core.",
+        within=(0, 1024),
+    )  # fmt: skip
+    ray_address: str | None = _setting(None, str, "Train on the Ray cluster at host:port.")
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is not None:
+                object.__setattr__(self, field.name, _checked(field, value))
+        if self.folds == 1:
+            raise InputError("--folds is 0, for no cross-fitting, or at least 2. Received: 1.")
+        if self.seconds is not None and self.epochs is not None:
+            raise InputError("--time_limit chooses the epochs. Pass it or --epochs, not both.")
+        models = tuple(m if callable(m) else str(ModelName.parse(str(m))) for m in self.models)
+        object.__setattr__(self, "model", models or None)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in keywords.keys() - names:
+            raise unknown_name("setting", name, names)
+        return cls(**keywords)
+
+    @property
+    def models(self) -> tuple[str | MemberBuilder, ...]:
+        return self.model if isinstance(self.model, tuple) else ()
+
+    @property
+    def seconds(self) -> float | None:
+        """The time limit."""
+        if self.time_limit is None:
+            return None
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|sec|m|min|h)", self.time_limit.strip().lower())
+        if match is None or float(match[1]) == 0:
+            raise InputError(
+                f"--time_limit needs a unit, as in 90s, 5m or 1.5h. Received: {self.time_limit!r}."
+            )
+        return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2][0]]
+
+
+def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
+    kind, choices = field.metadata["kind"], field.metadata["choices"]
+    if kind is list:
+        return (value,) if isinstance(value, str) or callable(value) else tuple(value)
+    if choices:
+        if str(value).lower() not in choices:
+            raise unknown_name(field.name, str(value), choices)
+        return value.lower()
+    if kind in (int, float):
+        low, high = field.metadata["within"]
+        number = numbers.Integral if kind is int else numbers.Real
+        if not isinstance(value, number) or not low <= float(value) <= high:
+            what = "a whole number" if kind is int else "a number"
+            raise InputError(f"--{field.name} is {what} from {low} to {high}. Received: {value!r}.")
+    return kind(value)

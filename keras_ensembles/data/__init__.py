@@ -1,0 +1,1 @@
+"""From a data source to a stream of augmented batches."""

@@ -1,0 +1,94 @@
+"""Augmentation of whole batches, as a pure function of a seed. Pixels are floats of 0 to 1."""
+
+import tensorflow as tf
+
+from keras_ensembles.config.recipes import Augmentation
+from keras_ensembles.data.trivial_augment import trivial_augment
+
+# Random erasing, with the values its authors use for CIFAR-10 (Zhong et al., 2020).
+_ERASED_AREA = (0.02, 0.4)
+_ERASED_ASPECT = (0.3, 1 / 0.3)
+_ERASE_ATTEMPTS = 16
+
+
+def augment(
+    images: tf.Tensor,
+    seed: tf.Tensor,
+    augmentation: Augmentation,
+    mean: tf.Tensor,
+    size: tuple[int, int],
+) -> tf.Tensor:
+    """Returns the batch as the network sees it: changed, cropped to `size`, less the mean."""
+    color_seed, crop_seed, erase_seed = tf.unstack(tf.random.split(seed, 3))
+    if augmentation.trivial:
+        images = trivial_augment(images, tf.random.fold_in(seed, 3), augmentation)
+    images = distort_color(images, color_seed, augmentation)
+    # Centred before padding, so that the border has the mean colour.
+    images = crop_and_flip(images - mean, crop_seed, augmentation, size)
+    if augmentation.erase:
+        images = erase(images, erase_seed, augmentation.erase, mean)
+    return images
+
+
+def distort_color(images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation) -> tf.Tensor:
+    if not (
+        augmentation.brightness
+        or augmentation.contrast
+        or augmentation.saturation
+        or augmentation.hue
+    ):
+        return images
+    draws = tf.random.stateless_uniform([4, images.shape[0], 1, 1, 1], seed, -1.0, 1.0)
+    if images.shape[-1] == 3 and (augmentation.hue or augmentation.saturation):
+        hue, saturation, value = tf.split(tf.image.rgb_to_hsv(images), 3, axis=-1)
+        hue = (hue + augmentation.hue * draws[0]) % 1.0
+        saturation = tf.minimum(saturation * (1 + augmentation.saturation * draws[1]), 1.0)
+        images = tf.image.hsv_to_rgb(tf.concat([hue, saturation, value], axis=-1))
+    level = tf.reduce_mean(images, axis=[1, 2], keepdims=True)
+    images = (images - level) * (1 + augmentation.contrast * draws[2]) + level
+    return tf.clip_by_value(images + augmentation.brightness * draws[3], 0.0, 1.0)
+
+
+def crop_and_flip(
+    images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation, size: tuple[int, int]
+) -> tf.Tensor:
+    """Pads with zeros, then cuts and mirrors every image's window in one gather."""
+    if not (augmentation.shift or augmentation.flip) and images.shape[1:3] == size:
+        return images
+    pad_y, pad_x = (round(side * augmentation.shift) for side in images.shape[1:3])
+    images = tf.pad(images, [[0, 0], [pad_y, pad_y], [pad_x, pad_x], [0, 0]])
+    count, height, width, channels = images.shape
+    draws = tf.random.stateless_uniform([3, count, 1], seed)
+    rows = tf.cast(draws[0] * (height - size[0] + 1), tf.int32) + tf.range(size[0])
+    columns = tf.cast(draws[1] * (width - size[1] + 1), tf.int32) + tf.range(size[1])
+    if augmentation.flip:
+        columns = tf.where(draws[2] < 0.5, tf.reverse(columns, [1]), columns)
+    rows += tf.range(count)[:, None] * height
+    pixels = rows[:, :, None] * width + columns[:, None, :]
+    return tf.gather(tf.reshape(images, [-1, channels]), pixels)
+
+
+def erase(images: tf.Tensor, seed: tf.Tensor, probability: float, mean: tf.Tensor) -> tf.Tensor:
+    """Fills a rectangle with noise. Of several drawn for an image, the first that fits is used."""
+    count, height, width, _ = images.shape
+    size_seed, place_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
+    draws = tf.random.stateless_uniform([2, count, _ERASE_ATTEMPTS], size_seed)
+    area = _between(_ERASED_AREA, draws[0]) * height * width
+    aspect = _between(_ERASED_ASPECT, draws[1])
+    sides = tf.round(tf.sqrt(tf.stack([area * aspect, area / aspect], axis=-1)))
+    limits = tf.constant([height, width], tf.float32)
+    fits = tf.reduce_all(sides < limits, axis=-1)
+    sides = tf.gather(sides, tf.argmax(tf.cast(fits, tf.int32), axis=1), batch_dims=1)
+
+    draws = tf.random.stateless_uniform([count, 3], place_seed)
+    start = tf.floor(draws[:, :2] * (limits - sides + 1))
+    stop = start + sides
+    y, x = tf.range(height, dtype=tf.float32), tf.range(width, dtype=tf.float32)
+    in_rows = (y >= start[:, :1]) & (y < stop[:, :1]) & (draws[:, 2:] < probability)
+    in_columns = (x >= start[:, 1:]) & (x < stop[:, 1:])
+    noise = tf.random.stateless_uniform(images.shape, noise_seed) - mean
+    return tf.where(in_rows[:, :, None, None] & in_columns[:, None, :, None], noise, images)
+
+
+def _between(bounds: tuple[float, float], uniform: tf.Tensor) -> tf.Tensor:
+    return bounds[0] + (bounds[1] - bounds[0]) * uniform

@@ -1,0 +1,56 @@
+"""The types that every source becomes."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Examples:
+    """What members train on: uint8 images or encoded float32 rows, and their class indices."""
+
+    inputs: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
+        return Examples(self.inputs[rows], self.labels[rows])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inputs.shape[1:]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(str(self.inputs.shape).encode())
+        digest.update(np.ascontiguousarray(self.inputs).data)
+        digest.update(self.labels.astype("<i8").tobytes())
+        return digest.hexdigest()[:16]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """All labels of a split, and a way to read just the examples that are wanted."""
+
+    labels: np.ndarray
+    read: Callable[[np.ndarray], Any]  # Ascending rows to uint8 images, or to a data frame.
+    names: Sequence[str] | None = None  # File names or line numbers, where the source has them.
+
+    def name(self, row: int) -> str:
+        return str(row) if self.names is None else self.names[row]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str  # What recipes and published numbers go by: `cifar10`, or a path's stem.
+    class_names: tuple[str, ...]
+    train: Split
+    test: Split | None
+    # A published split is used as it is. A user's own is checked for duplicates.
+    published: bool = False

@@ -1,0 +1,121 @@
+"""Turns a table's cells into numbers and categories. It asks where it would have to guess."""
+
+import logging
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "-", "–", "—", ".", "<na>", "nat"}
+_MISSING |= {"#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!"}
+_NO_NUMBER = {"none", "missing", "unknown", "inf", "-inf"}  # Missing only among numbers.
+_DECORATION = "[\\s\u00a0\u202f'’$€£¥%]"
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # Decimal mark, thousands mark.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_DATE = re.compile(
+    rf"(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
+    rf"|{_MONTH} \d{{1,2}},? \d{{4}})(?:[t ,]+\d.*)?"
+)
+_FEW_VALUES = 12  # With no more than this, "2, 3, 4, 5more" is a category and no typing slip.
+
+
+def typed_frame(
+    frame: pd.DataFrame, decimal: str | None, numeric: Collection[str] | None = None
+) -> pd.DataFrame:
+    """Float columns with NaN, and lower-case text columns with "", for what is missing.
+
+    Training finds out which columns are `numeric`, and leaves dates out. Prediction is told.
+    """
+    texts = {name: _texts(frame[name]) for name in frame if not _is_numeric(frame[name])}
+    candidates = {name: text for name, text in texts.items() if numeric is None or name in numeric}
+    readings = {name: _readings(text) for name, text in candidates.items()}
+    mark = decimal or _evident_mark(readings, frame.attrs.get("separator", ","))
+    columns = {}
+    for name in frame:
+        if name not in texts:
+            is_text = numeric is not None and name not in numeric
+            columns[name] = _texts(frame[name]) if is_text else frame[name].astype(float)
+        elif name not in readings:
+            columns[name] = texts[name]
+        elif numeric is None and _holds_dates(texts[name]):
+            _log.warning("Column %r holds dates and is left out. Derive numbers from it.", name)
+        elif numeric is None and not _holds_numbers(texts[name], readings[name]):
+            columns[name] = texts[name]
+        else:
+            columns[name] = _numbers(texts[name], readings[name], mark, forced=bool(decimal))
+    return pd.DataFrame(columns, frame.index)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return bool(column.dtype.kind in "iuf")
+
+
+def _texts(column: pd.Series) -> pd.Series:
+    text = column.astype(object).where(column.notna(), "").astype(str).str.strip().str.lower()
+    return text.where(~text.isin(_MISSING), "")
+
+
+def _readings(text: pd.Series) -> pd.DataFrame:
+    """The filled cells under each decimal mark, with NaN where a cell is no number under it."""
+    bare = text[(text != "") & ~text.isin(_NO_NUMBER)].str.replace(_DECORATION, "", regex=True)
+    bare = bare.str.replace("−", "-").str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
+    readings = {}
+    for name, (mark, group) in _MARKS.items():
+        whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{2,3}})*\{group}[0-9]{{3}})"
+        valid = bare.str.fullmatch(rf"[-+]?{whole}(?:\{mark}[0-9]*)?(?:e[-+]?[0-9]+)?")
+        plain = bare.where(valid).str.replace(group, "").str.replace(mark, ".")
+        readings[name] = pd.to_numeric(plain, errors="coerce").astype(float)
+    return pd.DataFrame(readings)
+
+
+def _evident_mark(readings: dict[str, pd.DataFrame], separator: str) -> str | None:
+    """The mark that the file's plain columns prove, else the one that its separator implies."""
+    fits = [reading.notna().all() for reading in readings.values()]
+    proven = {fit.idxmax() for fit in fits if fit.sum() == 1}
+    if proven:
+        return str(proven.pop()) if len(proven) == 1 else None
+    return "point" if separator in (",", "") else None
+
+
+def _holds_dates(text: pd.Series) -> bool:
+    filled = text[text != ""]
+    return bool(len(filled) and filled.map(_DATE.fullmatch).notna().mean() > 0.9)
+
+
+def _holds_numbers(text: pd.Series, readings: pd.DataFrame) -> bool:
+    share = readings.notna().any(axis=1).mean()
+    return bool(share == 1 or (share > 0.8 and text.nunique() > _FEW_VALUES))
+
+
+def _numbers(text: pd.Series, readings: pd.DataFrame, mark: str | None, forced: bool) -> pd.Series:
+    fitting = [name for name in ([mark] if forced else readings) if readings[name].notna().all()]
+    if not fitting:
+        best = readings[mark if forced else readings.notna().sum().idxmax()]
+        line = best.index[best.isna()][0]
+        raise InputError(
+            f"Column {text.name!r} holds numbers, but line {line} has {text[line]!r}. Correct or "
+            "empty that cell, or train with the column in --ignore_columns."
+        )
+    unclear = readings.index[readings["point"] != readings["comma"]]
+    if len(fitting) == 2 and len(unclear) and mark is None:
+        raise InputError(
+            f"Column {text.name!r}, line {unclear[0]}: {text[unclear[0]]!r} may have a decimal or "
+            "a thousands mark. Pass --decimal=point or --decimal=comma."
+        )
+    return readings[mark if mark in fitting else fitting[0]].reindex(text.index)
+
+
+def looks_like_row_id(column: pd.Series) -> bool:
+    """Whole numbers or texts that never repeat, and count up or are named as identifiers."""
+    if len(column) < 10 or not column.is_unique:
+        return False
+    if not _is_numeric(column):
+        return True
+    named = re.search(r"(^|[\W_])(?i:id|index|no|nr|key)$|[a-z]I[dD]$", str(column.name))
+    dense = np.ptp(column.to_numpy()) < 2 * len(column)
+    return bool((column % 1 == 0).all() and (named or dense or column.is_monotonic_increasing))

@@ -1,0 +1,1 @@
+"""Using a trained ensemble: prediction, its uncertainty, metrics and export."""

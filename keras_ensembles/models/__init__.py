@@ -1,0 +1,1 @@
+"""Member networks, the averaging model and what they cost."""

@@ -1,0 +1,64 @@
+"""What one prediction costs, by TensorFlow's profiler and by the paper's count."""
+
+import functools
+import math
+
+import keras
+import tensorflow as tf
+
+from keras_ensembles.config.model_names import MAX_WIDTH, ModelName
+from keras_ensembles.models.architectures import build_member
+
+
+def count_flops(model: keras.Model) -> int:
+    """Floating-point operations for one input. A multiply-add counts as two.
+
+    >>> from keras_ensembles import build_member
+    >>> count_flops(build_member("resnet-8-16", (32, 32, 3), 10)) // 10**6
+    25
+    """
+    forward = tf.function(lambda inputs: model(inputs, training=False), autograph=False)
+    graph = forward.get_concrete_function(tf.TensorSpec([1, *model.input_shape[1:]])).graph
+    builder = tf.compat.v1.profiler.ProfileOptionBuilder
+    options = builder(builder.float_operation()).with_empty_output().build()
+    return int(tf.compat.v1.profiler.profile(graph, options=options).total_float_ops)
+
+
+def paper_mflops(model: keras.Model, family: str) -> float:
+    """The figure of the paper's Table 3, which is a weighted count of weights and no cost."""
+    total = 0
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.Conv2D):
+            total += (6 if family == "resnet" else 2) * math.prod(layer.kernel.shape)
+        elif isinstance(layer, keras.layers.Dense):
+            total += 2 * math.prod(layer.kernel.shape)
+        elif isinstance(layer, keras.layers.BatchNormalization):
+            total += 8 * layer.gamma.shape[0]
+    return total / 1e6
+
+
+@functools.cache
+def network_cost(
+    name: ModelName, input_shape: tuple[int, ...], classes: int
+) -> tuple[int, int, float]:
+    """FLOPs, parameters and the paper's figure, for one network."""
+    model = build_member(str(name), input_shape, classes)
+    return count_flops(model), model.count_params(), paper_mflops(model, name.family)
+
+
+def width_for_budget(
+    name: ModelName, budget: int, input_shape: tuple[int, ...], classes: int
+) -> ModelName:
+    """The network of `name`'s family and depth whose FLOPs are nearest to `budget`."""
+
+    def at(width: int) -> ModelName:
+        return ModelName(name.family, name.depth, min(max(width, 1), MAX_WIDTH))
+
+    def flops(candidate: ModelName) -> int:
+        return network_cost(candidate, input_shape, classes)[0]
+
+    # Cost grows a little slower than the square of the width, so this closes in from one side.
+    for _ in range(8):
+        name = at(round(name.width * math.sqrt(budget / flops(name))))
+    nearby = (at(name.width + change) for change in (-1, 0, 1))
+    return min(nearby, key=lambda candidate: abs(flops(candidate) - budget))

@@ -1,0 +1,59 @@
+"""What the report shows, kept with the run so that the report needs no data set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_ensembles.data.batches import batch_stream
+from keras_ensembles.data.resizing import conform
+from keras_ensembles.runs.assessment import Scored
+from keras_ensembles.training.jobs import MemberJob
+
+_MISTAKES = 24
+_AUGMENTED = 24
+_CURVE_POINTS = 200
+_THUMBNAIL_SIDE = 96
+
+
+def collect_evidence(
+    scored: Scored, scores: np.ndarray, histories: Sequence[np.ndarray], job: MemberJob
+) -> dict[str, Any]:
+    """`scores` are calibrated, where the run is."""
+    labels, predicted, confidence = scored.examples.labels, scores.argmax(-1), scores.max(-1)
+    wrong = np.flatnonzero(predicted != labels)
+    mistakes = wrong[np.argsort(-confidence[wrong], kind="stable")][:_MISTAKES]
+    evidence = {
+        "labels": labels,
+        "predicted": predicted,
+        "confidence": confidence.astype(np.float32),
+        "accuracy_by_size": np.array(scored.accuracy_by_size),
+        "curves": np.stack([_thinned(history) for history in histories]),
+        "mistakes": mistakes,
+        "mistake_names": np.array([scored.names[row] for row in mistakes], str),
+    }
+    if len(job.examples.shape) == 3:
+        evidence["mistake_images"] = _thumbnails(scored.examples.inputs[mistakes])
+        evidence["augmented_images"] = _thumbnails(_augmented(job))
+    return evidence
+
+
+def _thinned(history: np.ndarray) -> np.ndarray:
+    """Epoch, loss and accuracy at a fixed number of points, averaged over the epochs between."""
+    rows = np.column_stack([np.arange(1, len(history) + 1), history])
+    edges = np.linspace(0, len(rows), _CURVE_POINTS + 1).astype(int)
+    spans = zip(edges[:-1], edges[1:], strict=True)  # noqa: RUF007
+    return np.float32([rows[start : max(stop, start + 1)].mean(axis=0) for start, stop in spans])
+
+
+def _augmented(job: MemberJob) -> np.ndarray:
+    sample = job.examples[:: max(len(job.examples) // _AUGMENTED, 1)]
+    inputs, *_ = next(iter(batch_stream(sample, job.mean, job.recipe, job.seed)))
+    pixels = (inputs.numpy()[:_AUGMENTED] + job.mean) * 255
+    return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
+
+
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIDE:
+        return images
+    return conform(images, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, images.shape[-1]))

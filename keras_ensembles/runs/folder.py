@@ -1,0 +1,123 @@
+"""The files of a run folder. `docs/run-folder.md` describes them."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_ensembles import files
+from keras_ensembles.data.preprocessing import restore_preprocessing
+from keras_ensembles.errors import InputError
+from keras_ensembles.inference.calibration import Calibration
+from keras_ensembles.inference.novelty import Novelty
+from keras_ensembles.inference.predictor import Predictor
+
+CONFIG = "config.json"
+METRICS = "metrics.json"  # Written last: a run that has it is complete.
+MODEL = "ensemble.keras"
+UNCERTAINTY = "uncertainty.npz"
+EVIDENCE = "evidence.npz"
+REPORT = "report.html"
+
+
+def earlier_config(run_dir: Path) -> dict[str, Any] | None:
+    """The config of the run that is in `run_dir`, if there is one."""
+    if (run_dir / CONFIG).exists():
+        return _read_config(run_dir)
+    for name in (METRICS, MODEL, UNCERTAINTY, EVIDENCE, REPORT):
+        if (run_dir / name).exists():
+            raise InputError(f"{run_dir} holds a {name} of something else. Use another --run_dir.")
+    return None
+
+
+def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any]) -> None:
+    """Refuses settings or data that would give other members than those in `run_dir`."""
+    before, now = (
+        dict(_flattened({"class_names": c["class_names"], **c["identity"]}))
+        for c in (earlier, json.loads(json.dumps(config)))
+    )
+    changes = [
+        "the training data differs"
+        if key == "data"
+        else f"{key} was {_short(before[key])}, now {_short(now[key])}"
+        for key in before
+        if key in now and before[key] != now[key]
+    ]
+    if changes:
+        raise InputError(
+            f"{run_dir} holds another run: {'; '.join(changes[:8])}. Use the earlier settings, "
+            "or another --run_dir."
+        )
+
+
+def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flattened(item, f"{path}.{key}" if path else key)
+    else:
+        yield path, value
+
+
+def _short(value: Any) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def save_result(
+    run_dir: Path, predictor: Predictor, metrics: dict[str, Any], evidence: dict[str, Any]
+) -> None:
+    uncertainty = {f"novelty_{key}": value for key, value in vars(predictor.novelty).items()}
+    if predictor.calibration:
+        uncertainty["temperature"] = predictor.calibration.temperature
+        uncertainty["true_class_probabilities"] = predictor.calibration.true_class_probabilities
+    with files.staged(run_dir / MODEL) as temporary:
+        predictor.model.save(temporary)
+        # From here until the last line, the files may belong to two sizes of the ensemble.
+        for name in (METRICS, REPORT):
+            (run_dir / name).unlink(missing_ok=True)
+    files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
+    files.write_arrays(run_dir / EVIDENCE, evidence)
+    files.write_json(run_dir / METRICS, metrics)
+
+
+def read_records(run_dir: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The config and the metrics of a complete run."""
+    if not (run_dir / CONFIG).exists():
+        raise InputError(f"{run_dir} holds no run. Pass the --run_dir that `train` wrote to.")
+    config = _read_config(run_dir)
+    if not (run_dir / METRICS).exists():
+        raise InputError(f"The run in {run_dir} is unfinished. Run the same `train` to resume it.")
+    return config, files.read_json(run_dir / METRICS, keys=("accuracy", "member_accuracies"))
+
+
+def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
+    path = run_dir / CONFIG
+    try:
+        preprocessing = restore_preprocessing(config["preprocessing"])
+        path = run_dir / UNCERTAINTY
+        stored: dict[str, Any] = files.read_arrays(path)
+        novelty = Novelty(*(stored[f"novelty_{f.name}"] for f in dataclasses.fields(Novelty)))
+        calibration = None
+        if "temperature" in stored:
+            held_out = np.asarray(stored["true_class_probabilities"])
+            calibration = Calibration(config["head"], float(stored["temperature"]), held_out)
+        path = run_dir / MODEL
+        # Safe mode refuses a file that asks for code to be run.
+        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        if model.output_shape[-1] != len(config["class_names"]):
+            raise ValueError("other classes")
+    except InputError:
+        raise
+    except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.
+        raise files.damaged(path, error) from error
+    names = tuple(config["class_names"])
+    return Predictor(model, names, config["head"], preprocessing, calibration, novelty)
+
+
+def _read_config(run_dir: Path) -> dict[str, Any]:
+    keys = ("class_names", "dataset", "head", "preprocessing", "settings", "identity")
+    return files.read_json(run_dir / CONFIG, keys)

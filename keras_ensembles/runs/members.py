@@ -1,0 +1,143 @@
+"""Brings a run folder's store up to the members that the settings ask for."""
+
+import dataclasses
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_ensembles import files
+from keras_ensembles.config.resolve import resolve_ensemble
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.prepared import Prepared
+from keras_ensembles.data.sources import Source, source_path
+from keras_ensembles.errors import TrainingError
+from keras_ensembles.inference.scores import HEAD_OF_LOSS
+from keras_ensembles.runs import folder
+from keras_ensembles.runs.time_limit import fit_to_time
+from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.pools import open_workers
+from keras_ensembles.training.progress import ProgressCallback, Tally
+from keras_ensembles.training.scheduler import Task, Update, run_tasks
+from keras_ensembles.training.store import MemberStore
+
+_log = logging.getLogger(__name__)
+
+_NOT_RECORDED = ("model", "workers", "ray_address")
+
+
+def train_members(
+    source: Source,
+    data: Prepared,
+    settings: Settings,
+    run_dir: Path,
+    started_at: float,
+    progress: ProgressCallback | None,
+) -> tuple[list[Task], dict[str, Any]]:
+    """Returns every member's task, and the config. The caller holds the folder's lock."""
+    earlier = folder.earlier_config(run_dir)
+    limit = settings.seconds
+    choice = (earlier or {}).get("time_limit_choice") if limit else None
+    most = resolve_ensemble(settings, data.summary).members or 1
+    with open_workers(settings, most) as workers:
+        if limit and earlier is None:
+            members, epochs = fit_to_time(settings, data, workers, started_at + limit)
+            choice = {"members": members, "epochs": epochs}
+            _log.info("For %s: --members=%d --epochs=%d.", settings.time_limit, members, epochs)
+        chosen = settings
+        if choice:
+            members = settings.members or choice["members"]
+            chosen = dataclasses.replace(
+                settings, time_limit=None, members=members, epochs=choice["epochs"]
+            )
+        tasks = plan_members(chosen, data)
+        config = _config(source, data, settings, tasks) | {"time_limit_choice": choice}
+        if earlier is not None:
+            folder.check_same_run(run_dir, earlier, config)
+        else:
+            files.write_json(run_dir / folder.CONFIG, config)
+
+        store = MemberStore(run_dir)
+        missing = [task for task in tasks if not task.is_done(store)]
+        _log.info(_announcement(data, config, tasks, missing))
+        tally, failures = Tally(len(missing), progress), []
+
+        def on_update(update: Update) -> None:
+            tally(update)
+            if update.error:
+                failures.append(f"Member {update.task.job.index} failed: {update.error}.")
+
+        run_tasks(iter(missing), store, workers, on_update)
+    if failures:
+        raise TrainingError(f"{failures[0][:500]} Finished members are kept for the next try.")
+    return tasks, config
+
+
+def healthy_members(tasks: Sequence[Task], store: MemberStore) -> list[Task]:
+    """Reports and drops members that diverged. Their stored logits are not finite."""
+    healthy = []
+    for task in tasks:
+        if all(np.isfinite(store.logits(task.job, part)).all() for part in task.scored):
+            healthy.append(task)
+        else:
+            _log.warning("Member %d diverged (NaN) and is left out.", task.job.index)
+    if not healthy:
+        raise TrainingError(
+            "Every member's loss turned NaN. Lower --learning_rate, in another --run_dir."
+        )
+    return healthy
+
+
+def _config(
+    source: Source, data: Prepared, settings: Settings, tasks: list[Task]
+) -> dict[str, Any]:
+    job = tasks[0].job
+    path = source_path(source)
+    models = resolve_ensemble(settings, data.summary).models
+    # A user's own network goes by a digest. One that has no member yet is not known.
+    names = [
+        model if isinstance(model, str) else f"custom-{_digest(tasks[at].job.architecture)}"
+        for at, model in enumerate(models)
+        if isinstance(model, str) or at < len(tasks)
+    ]
+    return {
+        "class_names": data.class_names,
+        "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
+        "head": HEAD_OF_LOSS[job.recipe.loss],
+        "preprocessing": dataclasses.asdict(data.preprocessing),
+        "settings": {k: v for k, v in vars(settings).items() if k not in _NOT_RECORDED},
+        "identity": {
+            "recipe": settings.recipe,
+            "model": names,
+            "seed": settings.seed,
+            "precision": job.precision,
+            "folds": data.folds,
+            "examples": len(data.train),
+            "input_shape": data.train.shape,
+            "data": data.train.fingerprint,
+            "time_limit": settings.seconds,
+            **dataclasses.asdict(job.recipe),
+        },
+    }
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _announcement(
+    data: Prepared, config: dict[str, Any], tasks: list[Task], missing: list[Task]
+) -> str:
+    identity = config["identity"]
+    stored = (
+        f" {len(tasks) - len(missing)} are already stored." if len(missing) < len(tasks) else ""
+    )
+    return (
+        f"{len(tasks)} × {', '.join(identity['model'])} on {len(data.train)} examples of "
+        f"{len(data.class_names)} classes: {identity['recipe']} recipe, {identity['epochs']} "
+        f"epochs, {identity['precision']}.{stored}"
+    )

@@ -1,0 +1,107 @@
+"""`train`: from a data source to a finished run folder."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_ensembles import files
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.prepared import Prepared, prepare
+from keras_ensembles.data.sources import Source, open_dataset
+from keras_ensembles.inference.calibration import Calibration
+from keras_ensembles.inference.novelty import Novelty
+from keras_ensembles.inference.predictor import Predictor
+from keras_ensembles.inference.scores import accuracy
+from keras_ensembles.models.architectures import build_network
+from keras_ensembles.models.ensemble import ENCODED, join, member_views
+from keras_ensembles.runs import assessment, folder
+from keras_ensembles.runs.ensemble import Ensemble
+from keras_ensembles.runs.evidence import collect_evidence
+from keras_ensembles.runs.members import healthy_members, train_members
+from keras_ensembles.training.progress import ProgressCallback
+from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.store import MemberStore
+
+
+def train(
+    dataset: Source,
+    run_dir: str | os.PathLike[str],
+    *,
+    progress: ProgressCallback | None = None,
+    **settings: Any,
+) -> Ensemble:
+    """Trains the members that `run_dir` lacks, then scores and saves their ensemble.
+
+    Args:
+        dataset: A name or a path, as for `--dataset`, or a pair `(inputs, labels)`. Inputs are
+            an array of images, a list of images of any sizes, a 2-D array or a data frame.
+        run_dir: The run folder. The same call resumes it, and more `members` extend it.
+        progress: Called with the share of the work done and a short text.
+        **settings: Any other flag of the `train` command. `model` may also be a function
+            `(input_shape, classes) -> keras.Model` of logits, or a list of names and functions.
+    """
+    started_at, run_dir = time.monotonic(), Path(run_dir)
+    chosen = Settings.from_keywords(settings)
+    files.check_writable(run_dir)
+    data = prepare(open_dataset(dataset, chosen), chosen)
+    with files.locked(run_dir):
+        tasks, config = train_members(dataset, data, chosen, run_dir, started_at, progress)
+        store = MemberStore(run_dir)
+        predictor, metrics, evidence = assemble(data, tasks, store, config["head"])
+        if data.summary.is_table:
+            kept = [task for task in tasks if task.job.index not in metrics["diverged_members"]]
+            metrics["forest_accuracy"] = assessment.forest_accuracy(data, kept, chosen.seed)
+        files.write_json(run_dir / folder.CONFIG, config)
+        folder.save_result(run_dir, predictor, metrics, evidence)
+    return Ensemble(predictor, *folder.read_records(run_dir))
+
+
+def assemble(
+    data: Prepared, tasks: Sequence[Task], store: MemberStore, head: str
+) -> tuple[Predictor, dict[str, Any], dict[str, Any]]:
+    """The predictor, the metrics and the report's evidence, from members in the store."""
+    healthy = healthy_members(tasks, store)
+    calibration = cross_fitted = None
+    if data.folds:
+        scored = assessment.score_folds(data, healthy, store, head)
+        calibration = Calibration.fit(scored.scores, scored.examples.labels, head)
+        cross_fitted = accuracy(scored.scores, scored.examples.labels)
+    if data.test:
+        scored = assessment.score_test(data, healthy, store, head)
+
+    states = [store.member(task.job) for task in healthy]
+    model = _averaging_model(data, healthy, [state.arrays for state in states], head)
+    novelty = Novelty.fit(data.train.inputs)
+    predictor = Predictor(model, data.class_names, head, data.preprocessing, calibration, novelty)
+    labels = scored.examples.labels
+    metrics = {
+        "method": "test_split" if data.test else "cross_fitting",
+        **assessment.scored_metrics(scored.scores, labels, data.class_names, head, calibration),
+        "member_accuracies": scored.member_accuracies,
+        "diverged_members": [task.job.index for task in tasks if task not in healthy],
+        "cross_fitted_accuracy": cross_fitted,
+        "forest_accuracy": None,
+        "training_seconds": round(sum(state.seconds for state in states), 1),
+    }
+    histories = [state.history for state in states]
+    evidence = collect_evidence(
+        scored, predictor.calibrated(scored.scores), histories, healthy[0].job
+    )
+    return predictor, metrics, evidence
+
+
+def _averaging_model(
+    data: Prepared, tasks: Sequence[Task], weights: Sequence[list[Any]], head: str
+) -> keras.Model:
+    members = [build_network(task.job.network) for task in tasks]
+    for member, arrays in zip(members, weights, strict=True):
+        member.set_weights(arrays)
+    job = tasks[0].job
+    inputs, encoded = data.preprocessing.layers()
+    encoded = keras.layers.Identity(name=ENCODED)(encoded)
+    views = member_views(encoded, job.network.input_shape, job.mean, job.recipe.mirrored_view)
+    return join(inputs, views, members, head)

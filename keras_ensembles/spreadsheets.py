@@ -1,0 +1,25 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import json
+import re
+from typing import IO, Any
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
+    """Lists become JSON. Text that would run as a formula gets an apostrophe in front."""
+    table.map(_cell).to_csv(
+        stream, header=header, index=False, float_format="%.6g", lineterminator="\n"
+    )
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value

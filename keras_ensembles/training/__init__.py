@@ -1,0 +1,1 @@
+"""Training members: the loop, the store that keeps them and the workers that run it."""

@@ -1,0 +1,103 @@
+"""Worker processes on this machine: one per core, or one per GPU."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+
+from keras_ensembles.config import machine
+from keras_ensembles.errors import TrainingError
+from keras_ensembles.training import worker
+from keras_ensembles.training.jobs import Reply, Request
+from keras_ensembles.training.scheduler import WorkerLostError
+
+# A fresh interpreter, where `multiprocessing` would run the user's script again.
+_PROGRAM = "from keras_ensembles.training.worker import serve; serve()"
+
+
+def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
+    """`count` single-threaded workers. With None, the machine is shared among `members`."""
+    gpus, cores = machine.gpu_ids(), machine.core_count()
+    threads = 1
+    if count is None:
+        count = min(len(gpus) or cores, members)
+        threads = max(cores // count, 1)
+    return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]
+
+
+class LocalWorker:
+    """A child process, started on the first request and again after it has died."""
+
+    def __init__(self, threads: int, gpu: str) -> None:
+        self._environment = {
+            **os.environ,
+            **worker.environment(threads),
+            "CUDA_VISIBLE_DEVICES": gpu,
+            "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
+        }
+        self._process: subprocess.Popen[bytes] | None = None
+        self._resources = contextlib.ExitStack()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def ask(self, request: Request) -> Iterator[Reply]:
+        process = self._running_process()
+        assert process.stdin and process.stdout
+        failure = None
+        try:
+            pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            while (reply := pickle.load(process.stdout)) is not None:
+                if isinstance(reply, str):
+                    failure = reply
+                else:
+                    yield reply
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            raise WorkerLostError(self._last_words(process)) from error
+        if failure:
+            raise TrainingError(failure)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stop()
+
+    def _running_process(self) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise WorkerLostError("it was stopped")
+            if self._process is None:
+                self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                self._process = self._resources.enter_context(
+                    subprocess.Popen(
+                        [sys.executable, "-c", _PROGRAM],
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE,
+                        stderr=self._log,
+                        env=self._environment,
+                    )
+                )
+            return self._process
+
+    def _last_words(self, process: "subprocess.Popen[bytes]") -> str:
+        with self._lock:
+            if self._closed:
+                return "it was stopped"
+            self._log.seek(0)
+            lines = self._log.read().decode(errors="replace").strip().splitlines()
+            self._stop()
+        if process.returncode < 0:
+            return f"signal {-process.returncode}"
+        return f"exit status {process.returncode}: {' '.join(lines[-1:])}"
+
+    def _stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+        with contextlib.suppress(OSError):  # A request may be left in the pipe's buffer.
+            self._resources.close()

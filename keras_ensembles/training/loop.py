@@ -1,0 +1,123 @@
+"""The training loop of one member."""
+
+import dataclasses
+import functools
+import random
+import time
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ensembles.config.recipes import Augmentation, Network, Recipe
+from keras_ensembles.data.batches import batch_stream
+from keras_ensembles.models.architectures import build_network
+from keras_ensembles.models.compact import fit_stem
+from keras_ensembles.training.fast_layers import fast_twin
+from keras_ensembles.training.jobs import MemberJob, MemberState, TrainRequest
+from keras_ensembles.training.losses import example_losses
+from keras_ensembles.training.optimizers import Optimizer
+
+_REPORT_SECONDS = 0.2
+
+
+class Trainer:
+    """One traced step, which members of the same kind use in turn by loading their state."""
+
+    def __init__(self, model: keras.Model, recipe: Recipe, precision: str) -> None:
+        self.model = fast_twin(model, precision)
+        self._recipe = recipe
+        self.optimizer = Optimizer(self.model.trainable_weights, recipe)
+        self._variables = [*self.model.variables, *self.optimizer.variables]
+        self._next_step = tf.function(lambda batches: self.step(*next(batches)), autograph=False)
+        steps = tf.function(
+            self._steps,
+            autograph=False,
+            jit_compile=bool(int(__import__("os").environ.get("JIT", 0))),
+        )
+        self._next_steps = tf.function(lambda epochs: steps(*next(epochs)), autograph=False)
+
+    def start(self, model: keras.Model) -> None:
+        """Takes the weights and random states of a plain `model`, and resets the optimiser."""
+        fresh = [tf.zeros_like(variable) for variable in self.optimizer.variables]
+        self.restore([*(variable.value for variable in model.variables), *fresh])
+
+    def restore(self, arrays: list[np.ndarray]) -> None:
+        for variable, array in zip(self._variables, arrays, strict=True):
+            variable.assign(array)
+
+    def snapshot(self) -> list[np.ndarray]:
+        return [np.asarray(variable.numpy()) for variable in self._variables]
+
+    def epoch(self, batches: tf.data.Iterator, steps: int) -> np.ndarray:
+        """Returns the mean loss and accuracy."""
+        if len(self.model.input_shape) == 2:
+            return self._next_steps(batches).numpy() / steps
+        return np.mean([self._next_step(batches) for _ in range(steps)], axis=0)
+
+    def step(self, inputs: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            logits = tf.cast(self.model(inputs, training=True), tf.float32)
+            loss = tf.reduce_mean(example_losses(logits, labels, self._recipe) * weights)
+            penalised = tf.add_n([loss, *self.model.losses])
+        variables = [weight.value for weight in self.model.trainable_weights]
+        self.optimizer.apply(tape.gradient(penalised, variables, unconnected_gradients="zero"))
+        correct = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
+        return tf.stack([loss, tf.reduce_mean(tf.cast(correct, tf.float32))])
+
+    def _steps(self, *epoch: tf.Tensor) -> tf.Tensor:
+        return tf.foldl(
+            lambda total, batch: total + self.step(*batch),
+            epoch,
+            tf.zeros(2),
+            parallel_iterations=1,
+        )
+
+
+def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
+    """Yields the number of finished epochs, a checkpoint now and then, and last the member."""
+    job, checkpoint = request.job, request.checkpoint
+    schedule = job.recipe.schedule(len(job.examples))
+    step_recipe = dataclasses.replace(job.recipe, epochs=0, augmentation=Augmentation())
+    trainer = _trainer(job.network, step_recipe, job.precision, schedule.batch_size)
+    trainer.optimizer.total_steps.assign(schedule.steps)
+    if checkpoint is None:
+        trainer.start(initial_model(job))
+    else:
+        trainer.restore(checkpoint.arrays)
+    history = list(checkpoint.history) if checkpoint else []
+    batches = iter(batch_stream(job.examples, job.mean, job.recipe, job.seed, len(history)))
+    saved_at = reported_at = time.monotonic()
+    started_at = saved_at - (checkpoint.seconds if checkpoint else 0.0)
+
+    def state(arrays: list[np.ndarray], finished: bool) -> MemberState:
+        return MemberState(arrays, np.array(history), time.monotonic() - started_at, finished)
+
+    while len(history) < schedule.epochs:
+        if history and time.monotonic() - saved_at >= request.checkpoint_seconds:
+            yield state(trainer.snapshot(), finished=False)
+            saved_at = time.monotonic()
+        history.append(trainer.epoch(batches, schedule.steps_per_epoch))
+        if not np.isfinite(history[-1]).all():
+            break
+        if time.monotonic() - reported_at >= _REPORT_SECONDS:
+            yield len(history)
+            reported_at = time.monotonic()
+    yield state(trainer.model.get_weights(), finished=True)
+
+
+def initial_model(job: MemberJob) -> keras.Model:
+    # Keras seeds each initialiser and dropout layer from `random`. Its `set_random_seed` would
+    # also empty TensorFlow's kernel cache, and every member would pay for the step again.
+    callers_state = random.getstate()
+    random.seed(f"{job.seed}/{job.index}")
+    model = build_network(job.network)
+    random.setstate(callers_state)
+    fit_stem(model, job.examples.inputs)
+    return model
+
+
+@functools.lru_cache(maxsize=1)
+def _trainer(network: Network, recipe: Recipe, precision: str, batch_size: int) -> Trainer:
+    return Trainer(build_network(network), recipe, precision)

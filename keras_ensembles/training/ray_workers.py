@@ -1,0 +1,69 @@
+"""Workers on a Ray cluster. Jobs and results travel as messages, so no files are shared."""
+
+import contextlib
+import logging
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+
+from keras_ensembles.errors import InputError, TrainingError
+from keras_ensembles.training import worker
+from keras_ensembles.training.jobs import Reply, Request
+from keras_ensembles.training.scheduler import WorkerLostError
+
+
+@contextlib.contextmanager
+def ray_workers(address: str, count: int | None) -> Iterator[list["RayWorker"]]:
+    """A worker for each GPU of the cluster or, where it has none, for each CPU."""
+    with contextlib.ExitStack() as connection:
+        if not ray.is_initialized():
+            _connect(address)
+            connection.callback(ray.shutdown)
+        resources = ray.cluster_resources()
+        gpus = int(resources.get("GPU", 0))
+        slots = gpus or int(resources.get("CPU", 0))
+        if not slots:
+            raise InputError(f"The Ray cluster at {address} has no CPUs. Start a worker node.")
+        environment = {"env_vars": worker.environment(threads=1)}
+        # The scheduler retries, from the last checkpoint. Ray would start over.
+        task = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_retries=0, runtime_env=environment)
+        remote_answer = task(worker.answer)
+        yield [RayWorker(remote_answer) for _ in range(count or slots)]
+
+
+def _connect(address: str) -> None:
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        if address != "auto":  # Ray would keep trying a dead address for many minutes.
+            socket.create_connection((host, int(port)), timeout=10).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot join a Ray cluster at {address} ({error}). Start one with `ray start --head` "
+            "and pass its host:port."
+        ) from error
+
+
+class RayWorker:
+    """One task at a time, on whichever node has room."""
+
+    def __init__(self, remote_answer: Any) -> None:
+        self._remote_answer = remote_answer
+        self._replies: Any = None
+
+    def ask(self, request: Request) -> Iterator[Reply]:
+        replies = self._replies = self._remote_answer.remote(request)
+        try:
+            for reply in replies:
+                yield ray.get(reply)
+        except ray.exceptions.RayTaskError as error:
+            raise TrainingError(f"{type(error.cause).__name__}: {error.cause}") from error
+        except ray.exceptions.RayError as error:
+            raise WorkerLostError(type(error).__name__) from error
+        self._replies = None
+
+    def close(self) -> None:
+        if self._replies is not None:
+            ray.cancel(self._replies, force=True)

@@ -1,0 +1,42 @@
+"""A finished member's logits, computed in the worker that has its core free."""
+
+import functools
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ensembles.config.recipes import Network
+from keras_ensembles.models.architectures import build_network
+from keras_ensembles.models.ensemble import logits_of_views, member_views
+from keras_ensembles.training.fast_layers import fast_twin
+from keras_ensembles.training.jobs import ScoreRequest
+
+_BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the cache.
+
+
+def score_member(request: ScoreRequest) -> np.ndarray:
+    """Always in float32, as the saved ensemble computes."""
+    inputs = request.inputs
+    member, forward = _scorer(
+        request.network, request.mean, request.mirrored_view, inputs.shape[1:]
+    )
+    member.set_weights(request.weights)
+    batches = np.array_split(inputs, min(1 + inputs.nbytes // _BATCH_BYTES, len(inputs)))
+    return np.concatenate([forward(batch.astype(np.float32)) for batch in batches])
+
+
+@functools.lru_cache(maxsize=1)
+def _scorer(
+    network: Network, mean: tuple[float, ...], mirrored: bool, shape: tuple[int, ...]
+) -> tuple[keras.Model, Callable[[np.ndarray], tf.Tensor]]:
+    member = fast_twin(build_network(network), "float32")
+    inputs = keras.Input(shape)
+    views = member_views(inputs, network.input_shape, mean, mirrored)
+    model = keras.Model(inputs, logits_of_views(member, views))
+    return member, tf.function(
+        lambda batch: model(batch, training=False),
+        input_signature=[tf.TensorSpec([None, *shape])],
+        autograph=False,
+    )

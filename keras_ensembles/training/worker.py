@@ -1,0 +1,61 @@
+"""The worker's side: answers requests, as a local process or inside a Ray task."""
+
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Iterator
+
+from keras_ensembles.training.jobs import Reply, Request, TrainRequest
+
+
+def environment(threads: int) -> dict[str, str]:
+    """The variables a worker needs before it imports TensorFlow."""
+    return {
+        "KERAS_BACKEND": "tensorflow",
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "TF_NUM_INTRAOP_THREADS": str(threads),
+        "TF_NUM_INTEROP_THREADS": "1",
+        "OMP_NUM_THREADS": str(threads),
+        "OPENBLAS_NUM_THREADS": "1",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        # Keep oneDNN's backward convolutions, which TensorFlow otherwise rebuilds on each step.
+        "TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE": "0",
+        # Keep glibc from handing feature maps back to the system between steps.
+        "MALLOC_TRIM_THRESHOLD_": str(2**29),
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_ARENA_MAX": "2",
+    }
+
+
+def answer(request: Request) -> Iterator[Reply]:
+    # Imported here, so that the process that only sends requests need not load TensorFlow.
+    from keras_ensembles.training.loop import train_member
+    from keras_ensembles.training.scoring import score_member
+
+    if isinstance(request, TrainRequest):
+        yield from train_member(request)
+    else:
+        yield score_member(request)
+
+
+def serve() -> None:
+    """Answers pickled requests on standard input until the parent closes it or dies.
+
+    None ends an answer, and a string before it is the error that cut it short.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent stops its workers.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints must not mix with the replies.
+
+    def send(reply: Reply | str | None) -> None:
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        try:
+            for reply in answer(pickle.load(sys.stdin.buffer)):
+                send(reply)
+        except Exception as error:
+            send(f"{type(error).__name__}: {error}")
+        send(None)
