@@ -33,13 +33,11 @@ def define_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -
         define(values, field.metadata["kind"], name, field.default, text)
 
 
-def given_settings(values: flags.FlagValues) -> dict[str, Any]:
+def given_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -> dict[str, Any]:
     """The settings that the user passed, checked."""
-    given = {
-        name: values[name].value for name in SETTINGS if name in values and values[name].present
-    }
-    Settings(**given)
-    return given
+    given = {name: values[name].value for name in names if name in values and values[name].present}
+    checked = Settings(**given)
+    return {name: getattr(checked, name) for name in given}
 
 
 def define_finished_run(values: flags.FlagValues) -> None:

@@ -24,7 +24,7 @@ def ensemble(data: DataSummary) -> tuple[str, int]:
 def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
     """A user's own image network (None) is trained as a ResNet is."""
     if data.is_table:
-        return _with_adam(Recipe(epochs=200))
+        return _with_adam(Recipe(epochs=200, class_weighting=False))
     per_class = data.examples / data.classes
     epochs = 400 if per_class < 50 else 300 if per_class < 250 else 250
     chosen = Recipe(epochs, AUGMENTATIONS[_AUGMENTATIONS.get(data.name, "standard")])

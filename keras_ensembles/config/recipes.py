@@ -63,6 +63,7 @@ class Recipe:
     crop: float = 1.0
     rate_schedule: str = "step"  # Or "cosine": a short warm-up, then half a cosine down to zero.
     label_smoothing: float = 0.0
+    class_weighting: bool = True  # Every class weighs the same in the loss, however rare.
     dropout: float = 0.0  # After each hidden layer of an MLP.
     mirrored_view: bool = False  # Predict from an image and its mirror, by their mean logits.
 

@@ -82,6 +82,9 @@ class Settings:
     momentum: float | None = _setting(None, float, "For Adam, beta 1.", within=(0, 0.9999))
     weight_decay: float | None = _setting(None, float, "L2 decay of kernels.", within=(0, 1))
     label_smoothing: float | None = _setting(None, float, "For cross-entropy.", within=(0, 0.9))
+    class_weighting: bool | None = _setting(
+        None, bool, "Give rare classes the weight of common ones. Default: for images only."
+    )
     dropout: float | None = _setting(None, float, "Drop rate in an mlp.", within=(0, 0.9))
 
     # The machine.

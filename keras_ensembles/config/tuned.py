@@ -5,7 +5,6 @@ import math
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipes import AUGMENTATIONS, DataSummary, Recipe
 
-
 TABLE_SOFT_LIMIT = 3.0  # Standard deviations. Outliers would otherwise dominate a small table.
 
 
@@ -24,6 +23,7 @@ def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
             rate_schedule="cosine",
             label_smoothing=0.1,
             dropout=0.1,
+            class_weighting=False,
         )
     return Recipe(
         _epochs(4000, data.examples, 32),

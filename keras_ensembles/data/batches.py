@@ -22,7 +22,8 @@ def batch_stream(
     comes an epoch at a time, with a leading axis of steps.
     """
     schedule = recipe.schedule(len(examples))
-    columns = (examples.inputs, np.int32(examples.labels), class_weights(examples.labels))
+    weighted = examples.labels if recipe.class_weighting else np.zeros_like(examples.labels)
+    columns = (examples.inputs, examples.labels.astype(np.int32), class_weights(weighted))
     inputs, labels, weights = (tf.constant(column) for column in columns)
     shuffle_seed, augment_seed = tf.unstack(tf.random.split(tf.constant([seed, 0], tf.int64)))
 

@@ -13,8 +13,8 @@ from keras_ensembles.config.recipes import Network
 from keras_ensembles.config.settings import MemberBuilder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.compact import compact
-from keras_ensembles.models.mlp import mlp
 from keras_ensembles.models.densenet import densenet_bc
+from keras_ensembles.models.mlp import mlp
 from keras_ensembles.models.resnet import resnet
 from keras_ensembles.models.vgg import vgg
 

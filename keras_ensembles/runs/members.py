@@ -35,10 +35,13 @@ def train_members(
     data: Prepared,
     settings: Settings,
     run_dir: Path,
-    started_at: float,
     progress: ProgressCallback | None,
+    started_at: float = 0.0,
 ) -> tuple[list[Task], dict[str, Any]]:
-    """Returns every member's task, and the config. The caller holds the folder's lock."""
+    """Returns every member's task, and the config. The caller holds the folder's lock.
+
+    A time limit counts from `started_at`, on the monotonic clock.
+    """
     earlier = folder.earlier_config(run_dir)
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None

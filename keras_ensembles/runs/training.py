@@ -49,9 +49,9 @@ def train(
     files.check_writable(run_dir)
     data = prepare(open_dataset(dataset, chosen), chosen)
     with files.locked(run_dir):
-        tasks, config = train_members(dataset, data, chosen, run_dir, started_at, progress)
+        tasks, config = train_members(dataset, data, chosen, run_dir, progress, started_at)
         store = MemberStore(run_dir)
-        predictor, metrics, evidence = assemble(data, tasks, store, config["head"])
+        predictor, metrics, evidence = _assemble(data, tasks, store, config["head"])
         if data.summary.is_table:
             kept = [task for task in tasks if task.job.index not in metrics["diverged_members"]]
             metrics["forest_accuracy"] = assessment.forest_accuracy(data, kept, chosen.seed)
@@ -60,7 +60,15 @@ def train(
     return Ensemble(predictor, *folder.read_records(run_dir))
 
 
-def assemble(
+def fit_predictor(dataset: Source, settings: Settings, scratch_dir: str) -> Predictor:
+    """As `train`, for a caller that keeps the ensemble in memory and wants no files."""
+    started_at, run_dir = time.monotonic(), Path(scratch_dir)
+    data = prepare(open_dataset(dataset, settings), settings)
+    tasks, config = train_members(dataset, data, settings, run_dir, None, started_at)
+    return _assemble(data, tasks, MemberStore(run_dir), config["head"])[0]
+
+
+def _assemble(
     data: Prepared, tasks: Sequence[Task], store: MemberStore, head: str
 ) -> tuple[Predictor, dict[str, Any], dict[str, Any]]:
     """The predictor, the metrics and the report's evidence, from members in the store."""

@@ -33,6 +33,6 @@ class Tally:
         self._report()
 
     def _report(self) -> None:
-        if self._callback:
+        if self._callback and self._work:
             share = (self._finished_work + sum(self._running.values())) / self._work
             self._callback(min(share, 1.0), f"{self._finished}/{self._members} members")

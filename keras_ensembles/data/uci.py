@@ -1,0 +1,101 @@
+"""The 121-set UCI collection of Fernández-Delgado et al. (2014), from its official archive."""
+
+import dataclasses
+import logging
+import shutil
+import tarfile
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles import files
+from keras_ensembles.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+ARCHIVE_URL = "http://persoal.citius.usc.es/manuel.fernandez.delgado/papers/jmlr/data.tar.gz"
+_ARCHIVE_NAMES = ("data.tar.gz", "uci.tar.gz")
+_FOLDS_FILE = "conxuntos_kfold.dat"
+Folds = list[tuple[np.ndarray, np.ndarray]]  # Training rows and test rows.
+
+
+@dataclasses.dataclass(frozen=True)
+class UciSet:
+    name: str
+    data_files: tuple[Path, ...]
+    rows: int
+    features: int
+    classes: int
+
+    def read(self) -> tuple[pd.DataFrame, np.ndarray, Folds]:
+        """The four published folds or, for a set in two files, its one given split."""
+        try:
+            parts = [np.loadtxt(path, skiprows=1, ndmin=2) for path in self.data_files]
+            if len(parts) == 2:
+                indices = np.split(np.arange(len(parts[0]) + len(parts[1])), [len(parts[0])])
+            else:
+                lines = self.data_files[0].with_name(_FOLDS_FILE).read_text().strip().splitlines()
+                indices = [np.array(line.split(), int) for line in lines]
+            values = np.vstack(parts)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot read {self.name} ({error}). Fetch the archive again."
+            ) from error
+        frame = pd.DataFrame(values[:, 1:-1]).rename(columns=str)
+        return frame, values[:, -1].astype(int), list(zip(indices[::2], indices[1::2], strict=True))
+
+
+def open_collection(data_dir: str | None, scratch: Path, download: bool) -> dict[str, UciSet]:
+    """`data_dir` is the archive, or holds it or its folders. Otherwise it is downloaded."""
+    given = Path(data_dir or scratch).expanduser()
+    unpacked = scratch / "uci"
+    if sets := _sets_in(given) or _sets_in(unpacked):
+        return sets
+    archives = [path for path in (given, *(given / n for n in _ARCHIVE_NAMES)) if path.is_file()]
+    if not archives and not download:
+        raise InputError(f"Listing this work needs {ARCHIVE_URL}. Pass it as --data_dir.")
+    archive = archives[0] if archives else _download(scratch / _ARCHIVE_NAMES[0])
+    try:
+        with files.staged(unpacked) as temporary, tarfile.open(archive) as opened:
+            opened.extractall(temporary, filter="data")
+    except (tarfile.TarError, EOFError) as error:
+        raise InputError(f"Cannot unpack {archive} ({error}). Fetch it again.") from error
+    if sets := _sets_in(unpacked):
+        return sets
+    raise InputError(f"{archive} holds no UCI sets. Fetch {ARCHIVE_URL}.")
+
+
+def _sets_in(root: Path) -> dict[str, UciSet]:
+    sets = {}
+    for folds in sorted([*root.glob(f"*/{_FOLDS_FILE}"), *root.glob(f"*/*/{_FOLDS_FILE}")]):
+        folder = folds.parent
+        lines = (folder / f"{folder.name}.txt").read_text().splitlines()
+        facts = {key.strip(): value.strip() for key, _, value in (x.partition("=") for x in lines)}
+        numbers = [number for number in "12" if f"fich{number}" in facts]
+        sets[folder.name] = UciSet(
+            folder.name,
+            tuple(folder / facts[f"fich{number}"] for number in numbers),
+            sum(int(facts[f"n_patrons{number}"]) for number in numbers),
+            int(facts["n_entradas"]),
+            int(facts["n_clases"]),
+        )
+    return sets
+
+
+def _download(target: Path) -> Path:
+    _log.warning("Downloading the UCI collection to %s.", target)
+    try:
+        with (
+            files.staged(target) as temporary,
+            urllib.request.urlopen(ARCHIVE_URL, timeout=60) as response,
+            temporary.open("wb") as file,
+        ):
+            shutil.copyfileobj(response, file)
+    except OSError as error:
+        raise InputError(
+            f"Could not download {ARCHIVE_URL} ({error}). Fetch it on a connected machine and "
+            "pass the file or its folder as --data_dir."
+        ) from error
+    return target

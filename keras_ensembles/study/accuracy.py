@@ -1,0 +1,188 @@
+"""The ensembles paper's kind of experiment: accuracy by model and by images per class."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.recipes import DataSummary
+from keras_ensembles.config.resolve import resolve_recipe
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.labelled import Dataset
+from keras_ensembles.data.prepared import Prepared, prepare, summarize
+from keras_ensembles.data.sources import open_dataset
+from keras_ensembles.errors import InputError
+from keras_ensembles.inference.scores import HEAD_OF_LOSS
+from keras_ensembles.models.flops import network_cost
+from keras_ensembles.runs.assessment import score_test
+from keras_ensembles.runs.members import healthy_members
+from keras_ensembles.study import outputs
+from keras_ensembles.study.accuracy_plots import plot
+from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
+from keras_ensembles.study.published import published
+from keras_ensembles.study.results import Record, Results
+from keras_ensembles.study.runner import Cell, Plan
+from keras_ensembles.study.verdicts import verdicts
+from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.store import MemberStore
+
+# The settings that decide what is read. The others only decide how it is trained on.
+_DATA_SETTINGS = ("samples_per_class", "seed", "data_dir", "image_size", "skip_unreadable", "folds")
+
+
+def record_key(dataset: str, row: Row, size: int, seed: int) -> str:
+    return f"{dataset_name(dataset)} N={size} {row.series} seed={seed}"
+
+
+def cells(experiment: Experiment, context: Context) -> list[Cell]:
+    """A cell per series and seed. Smaller ensembles of a series are its first members."""
+    largest: dict[str, Row] = {}
+    for row in experiment.rows:
+        largest[row.series] = max(row, largest.get(row.series, row), key=lambda row: row.members)
+    found = []
+    for dataset, size, seed, row in itertools.product(
+        experiment.datasets, experiment.sizes, experiment.seeds, largest.values()
+    ):
+        settings = row.settings(samples_per_class=size, seed=seed, **context.machine)
+        flops = training_flops(settings, _summary(dataset, _data_settings(settings, seed=0)))
+        plan = functools.partial(_plan, dataset, settings)
+        found.append(Cell(record_key(dataset, row, size, seed), row.members, flops, plan))
+    return found
+
+
+def training_flops(settings: Settings, data: DataSummary) -> float:
+    """Of one member, counting the backward pass as twice the forward one."""
+    model = str(settings.models[0])
+    recipe = resolve_recipe(settings, model, data)
+    forward = network_cost(ModelName.parse(model), recipe.input_shape(data.shape), data.classes)[0]
+    return 3.0 * forward * recipe.schedule(data.examples).examples_seen
+
+
+def ensemble_record(data: Prepared, tasks: Sequence[Task], store: MemberStore) -> Record:
+    """`accuracies[m - 1]` is that of the first m members, less any that diverged."""
+    healthy = healthy_members(tasks, store)
+    scored = score_test(data, healthy, store, HEAD_OF_LOSS[tasks[0].job.recipe.loss])
+    counts = np.cumsum([task in healthy for task in tasks])
+    return {
+        "accuracies": [scored.accuracy_by_size[count - 1] if count else None for count in counts],
+        "member_accuracies": scored.member_accuracies,
+        "diverged_members": [task.job.index for task in tasks if task not in healthy],
+        "seconds": [round(store.member(task.job).seconds, 1) for task in tasks],
+    }
+
+
+def _plan(dataset: str, settings: Settings) -> Plan:
+    data = _prepared(dataset, _data_settings(settings))
+    tasks = plan_members(settings, data)
+    return tasks, functools.partial(ensemble_record, data, tasks)
+
+
+def _data_settings(settings: Settings, **changes: Any) -> Settings:
+    reading = {name: getattr(settings, name) for name in (*_DATA_SETTINGS, "label_column")}
+    return Settings(**reading | changes)
+
+
+@functools.cache
+def _summary(dataset: str, settings: Settings) -> DataSummary:
+    return summarize(dataset, settings)
+
+
+@functools.lru_cache(maxsize=1)
+def _prepared(dataset: str, settings: Settings) -> Prepared:
+    opened = _opened(dataset, _data_settings(settings, seed=0, samples_per_class=None))
+    if isinstance(opened, str):
+        raise InputError(opened)
+    return prepare(opened, settings)
+
+
+@functools.lru_cache(maxsize=1)
+def _opened(dataset: str, settings: Settings) -> Dataset | str:
+    """A failure is remembered too, so that a download is not tried again for every cell."""
+    try:
+        return open_dataset(dataset, settings)
+    except InputError as error:
+        return str(error)
+
+
+def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    table = pd.DataFrame(
+        line
+        for dataset, row, size in itertools.product(
+            experiment.datasets, experiment.rows, experiment.sizes
+        )
+        for line in _lines(experiment, results, dataset_name(dataset), row, size)
+    )
+    table["difference"] = table["mean"] - table["published_mean"]
+    ours = table[table["competitor"] == ""]
+    text = pd.DataFrame({
+        "Data": table["dataset"],
+        "Model": table["competitor"].where(table["competitor"] != "", table["row"].map(str)),
+        "N": table["samples_per_class"],
+        "Measured": [outputs.plus_minus(*x, outputs.NOT_RUN) for x in table[["mean", "std"]].to_numpy()],
+        "Runs": table["runs"],
+        "Published": [outputs.plus_minus(*x) for x in table[["published_mean", "published_std"]].to_numpy()],
+        "Difference": table["difference"].map(outputs.signed),
+    })  # fmt: skip
+    if experiment.plot == "time":
+        text["Core-seconds"] = table["seconds"].map(
+            lambda x: outputs.plus_minus(x, np.nan, digits=0)
+        )
+    if not experiment.published:
+        text = text.drop(columns=["Published", "Difference"])
+    notes = [
+        "Test accuracy in percent: mean ± standard deviation over runs. N is images per class."
+    ]
+    if diverged := int(ours["diverged_members"].sum()):
+        notes.append(f"{diverged} members diverged and are left out of their ensembles.")
+    numbers = table.drop(columns="by_seed").assign(
+        row=table["row"].map(str), status=np.where(table["runs"] > 0, "measured", outputs.NOT_RUN)
+    )
+    sections = {"Accuracy": text, "Claims": verdicts(experiment, table)}
+    figure = plot(experiment, ours) if ours["runs"].any() else None
+    outputs.write_tables(experiment, folder, numbers, sections, notes, figure)
+
+
+def _lines(
+    experiment: Experiment, results: Results, dataset: str, row: Row, size: int
+) -> list[Record]:
+    """Our line for a cell, then one for each published competitor."""
+    # Every stored seed is reported, also those outside this command's --runs.
+    prefix = record_key(dataset, row, size, 0).removesuffix("0")
+    records = {
+        int(key.removeprefix(prefix)): record
+        for key, record in results.records.items()
+        if key.startswith(prefix) and record["members"] >= row.members
+    }
+    by_seed = 100 * pd.Series(
+        {s: r["accuracies"][row.members - 1] for s, r in records.items()}, dtype=float
+    )
+    seconds = pd.Series(
+        [sum(record["seconds"][: row.members]) for record in records.values()], dtype=float
+    )
+    diverged = (index for record in records.values() for index in record["diverged_members"])
+    cell = {"dataset": dataset, "row": row, "samples_per_class": size}
+    ours = cell | {
+        "competitor": "",
+        "mean": by_seed.mean(),
+        "std": by_seed.std(),
+        "runs": by_seed.count(),
+        "seconds": seconds.mean(),
+        "diverged_members": sum(index < row.members for index in diverged),
+        "published_mean": np.nan,
+        "published_std": np.nan,
+        "by_seed": by_seed.dropna().to_dict(),
+    }
+    lines = [ours]
+    for found in published(experiment.published, dataset, row, size).to_dict("records"):
+        numbers = {"published_mean": found["mean"], "published_std": found["std"]}
+        if found["competitor"]:
+            lines.append(cell | numbers | {"competitor": found["competitor"], "runs": 0})
+        else:
+            ours |= numbers
+    return lines

@@ -1,0 +1,88 @@
+"""Plots of an accuracy experiment. Filled marks are measured, and hollow ones published."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+
+from keras_ensembles.study.experiment import Experiment, Row
+from keras_ensembles.study.outputs import COLORS
+
+_MARKERS = "osD^vP"
+
+
+def plot(experiment: Experiment, table: pd.DataFrame) -> Figure:
+    """A line of panels per data set. What has no measurement at all is left off."""
+    measured = table[table["runs"] > 0]
+    datasets, panels = measured["dataset"].unique(), _panels(experiment)
+    width = 3.7 * len(panels) if len(panels) > 1 else 6.5
+    figure = Figure(figsize=(width, 4.6 * len(datasets)), layout="constrained")
+    grid = figure.subplots(len(datasets), len(panels), squeeze=False, sharey="row")
+    for dataset, line in zip(datasets, grid, strict=True):
+        sizes = measured.loc[measured["dataset"] == dataset, "samples_per_class"].unique()
+        part = table[(table["dataset"] == dataset) & table["samples_per_class"].isin(sizes)]
+        for (title, rows), axes in zip(panels.items(), line, strict=True):
+            if experiment.plot == "time":
+                _against_time(axes, part[part["runs"] > 0])
+            else:
+                _against_size(axes, part, rows, sorted(sizes))
+            axes.set_title(f"{dataset}: {title}" if title else dataset, size=11, parse_math=False)
+            axes.grid(axis="y", alpha=0.3)
+            _legend(axes, part["published_mean"].notna().any(), columns=1 if len(panels) > 1 else 2)
+        line[0].set_ylabel("Test accuracy (%)")
+    return figure
+
+
+def _panels(experiment: Experiment) -> dict[str, list[Row]]:
+    if experiment.plot == "budgets":
+        compared = {row for budget in experiment.budgets for row in budget}
+        baseline = [row for row in experiment.rows if row not in compared]
+        return {
+            title: list(dict.fromkeys(baseline + [budget[at] for budget in experiment.budgets]))
+            for at, title in enumerate(("deeper", "wider", "more members"))
+        }
+    panels: dict[str, list[Row]] = {}
+    for row in experiment.rows:
+        title = f"{row.members} × {row.model}" if experiment.plot == "losses" else ""
+        panels.setdefault(title, []).append(row)
+    return panels
+
+
+def _against_size(axes: Axes, part: pd.DataFrame, rows: list[Row], sizes: list[int]) -> None:
+    for number, row in enumerate(rows):
+        cells = part[part["row"] == row].sort_values("samples_per_class")
+        x = np.arange(len(sizes)) + 0.7 * ((number + 0.5) / len(rows) - 0.5)
+        style = {"color": COLORS[number % len(COLORS)], "marker": _MARKERS[number % len(_MARKERS)]}
+        label = str(row) if cells["runs"].any() else f"{row} (not run)"
+        axes.errorbar(x, cells["mean"], cells["std"], capsize=2, linewidth=1, label=label, **style)
+        beside, mean, std = x + 0.2 / len(rows), cells["published_mean"], cells["published_std"]
+        axes.errorbar(
+            beside, mean, std, linestyle="", mfc="white", alpha=0.6, elinewidth=0.7, **style
+        )
+    axes.set_xticks(range(len(sizes)), [str(size) for size in sizes])
+    axes.set(xlabel="Training images per class", xlim=(-0.5, len(sizes) - 0.5))
+
+
+def _against_time(axes: Axes, part: pd.DataFrame) -> None:
+    """A line per recipe and size, through its rows in the order of their cost."""
+    recipes = part["row"].map(lambda row: row.option("recipe"))
+    for number, ((recipe, size), cells) in enumerate(part.groupby([recipes, "samples_per_class"])):
+        cells = cells.sort_values("seconds")
+        label, color = f"{recipe} recipe, N = {size}", COLORS[number % len(COLORS)]
+        axes.errorbar(
+            cells["seconds"], cells["mean"], cells["std"], marker="o", color=color, label=label
+        )
+    axes.set(xlabel="Training time (core-seconds)", xscale="log")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _legend(axes: Axes, has_published: bool, columns: int) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if has_published:
+        handles.append(Line2D([], [], color="grey", marker="o", mfc="white", linestyle=""))
+        labels.append("hollow: published")
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
+    axes.legend(handles, labels, ncols=columns, frameon=False, fontsize=8, **place)

@@ -1,0 +1,75 @@
+"""Table 3: what one prediction costs. Nothing is trained."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config import paper
+from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.prepared import summarize
+from keras_ensembles.models.flops import network_cost
+from keras_ensembles.study import outputs
+from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
+from keras_ensembles.study.published import published
+from keras_ensembles.study.results import Record, Results
+from keras_ensembles.study.runner import Cell, Plan
+
+
+def cells(experiment: Experiment, context: Context) -> list[Cell]:
+    def plan(dataset: str, model: str) -> Plan:
+        return [], lambda store: _measure(
+            dataset, ModelName.parse(model), Settings(**context.machine)
+        )
+
+    return [
+        Cell(key, 1, 0.0, functools.partial(plan, dataset, row.model))
+        for key, dataset, row, _ in _entries(experiment)
+    ]
+
+
+def _entries(experiment: Experiment) -> Iterator[tuple[str, str, Row, float]]:
+    """Beside a published table, only the cells that it fills."""
+    for row in experiment.rows:
+        for dataset in experiment.datasets:
+            name = dataset_name(dataset)
+            printed = published(experiment.published, name, row)["mean"]
+            if len(printed) or not experiment.published:
+                yield f"{name} cost {row.model}", dataset, row, printed.mean()
+
+
+def _measure(dataset: str, name: ModelName, settings: Settings) -> Record:
+    data = summarize(dataset, settings)
+    costs = network_cost(name, paper.recipe(name, data).input_shape(data.shape), data.classes)
+    return dict(zip(("flops", "parameters", "paper_mflops"), costs, strict=True))
+
+
+def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    table = pd.DataFrame(
+        {
+            "dataset": dataset_name(dataset),
+            "model": row.model,
+            "mflops": results.get(key).get("flops", np.nan) / 1e6,
+            "paper_mflops": results.get(key).get("paper_mflops", np.nan),
+            "published": printed,
+        }
+        for key, dataset, row, printed in _entries(experiment)
+    )
+    table["difference"] = table["paper_mflops"] - table["published"]
+
+    def column(name: str, style: str, absent: str) -> pd.Series:
+        return table[name].map(lambda value: absent if pd.isna(value) else format(value, style))
+
+    text = pd.DataFrame({
+        "Data": table["dataset"],
+        "Model": table["model"],
+        "MFLOPs (profiler)": column("mflops", ",.1f", outputs.NOT_RUN),
+        "The paper's count (our model)": column("paper_mflops", ".4f", outputs.NOT_RUN),
+        "Published": column("published", "g", outputs.NOTHING),
+        "Difference": column("difference", "+.4f", outputs.NOTHING),
+    })  # fmt: skip
+    note = "The paper's count is a weighted sum of weights, which it truncates when printing."
+    outputs.write_tables(experiment, folder, table, {"One prediction": text}, [note])

@@ -1,0 +1,198 @@
+"""What a flag file describes, and how `train`'s flags narrow or change it."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.errors import InputError, unknown_name
+
+ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation")
+PLOTS = ("sizes", "budgets", "losses", "time")
+# Settings that say where and how to compute, and so are no part of a result's name.
+MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
+_GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")
+_UNSUPPORTED = ("time_limit", "folds")
+_IMPLIED = {"recipe": "paper", "loss": "cross_entropy"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """A line of a table, written as `20 x resnet-8-16 loss=cosine`."""
+
+    members: int
+    model: str
+    options: tuple[tuple[str, Any], ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Row":
+        match = re.fullmatch(r"(?:(\d+) *[x×] *)?(\S+)((?: +\w+=\S+)*)", text.strip())
+        if match is None:
+            raise InputError(
+                f"A row is written as `20 x resnet-8-16 loss=cosine`. Received: {text!r}."
+            )
+        options = dict(_option(*word.split("=", 1)) for word in match[3].split())
+        return cls(int(match[1] or 1), str(ModelName.parse(match[2]))).changed(options)
+
+    def changed(self, options: Mapping[str, Any]) -> "Row":
+        merged = dict(self.options) | dict(options)
+        kept = ((key, value) for key, value in merged.items() if _IMPLIED.get(key) != value)
+        row = dataclasses.replace(self, options=tuple(sorted(kept)))
+        row.settings()  # Refuses invalid values.
+        return row
+
+    def settings(self, **others: Any) -> Settings:
+        given = {"recipe": "paper", "folds": 0, **dict(self.options), **others}
+        return Settings(model=self.model, members=self.members, **given)
+
+    def option(self, name: str) -> Any:
+        return dict(self.options).get(name, _IMPLIED.get(name))
+
+    @property
+    def series(self) -> str:
+        """All but the size. Rows of one series share their members."""
+        return " ".join([self.model, *(f"{key}={value}" for key, value in self.options)])
+
+    def __str__(self) -> str:
+        return f"{self.members} × {self.series}"
+
+
+def _option(name: str, text: str) -> tuple[str, Any]:
+    kinds = {field.name: field.metadata["kind"] for field in dataclasses.fields(Settings)}
+    allowed = kinds.keys() - {*MACHINE_SETTINGS, *_GRID_SETTINGS, *_UNSUPPORTED}
+    if name not in allowed:
+        raise unknown_name("row option", name, allowed)
+    try:
+        if kinds[name] is bool:
+            return name, {"true": True, "false": False}[text.lower()]
+        return name, (text,) if kinds[name] is list else kinds[name](text)
+    except (KeyError, ValueError):
+        raise InputError(
+            f"Row option {name} takes {kinds[name].__name__}. Received: {text!r}."
+        ) from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    name: str
+    title: str
+    analysis: str
+    datasets: tuple[str, ...]
+    rows: tuple[Row, ...]
+    budgets: tuple[tuple[Row, ...], ...] = ()  # Each is (deep, wide, ensemble), at one cost.
+    sizes: tuple[int, ...] = ()
+    seeds: tuple[int, ...] = (0,)
+    published: tuple[str, ...] = ()
+    plot: str = "sizes"
+    subnetworks: int = 10
+    max_rows: int | None = None
+    tuning_sets: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()  # How this departs from its flag file.
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+", self.name):
+            raise InputError("`study` needs an experiment, such as --flagfile=flags/table2a.cfg.")
+        for kind, value, known in (
+            ("analysis", self.analysis, ANALYSES),
+            ("plot", self.plot, PLOTS),
+        ):
+            if value not in known:
+                raise unknown_name(kind, value, known)
+        if any(len(budget) != 3 for budget in self.budgets):
+            raise InputError("A --budget names three rows: deep, wide, ensemble.")
+        if not self.rows or not self.seeds:
+            raise InputError(f"{self.name} needs a --row or a --budget, and --runs of 1 or more.")
+        if self.analysis == "accuracy" and not (self.datasets and self.sizes):
+            raise InputError(f"{self.name} needs --datasets and --sizes.")
+
+    @property
+    def banner(self) -> str:
+        """The warning on every output of a changed experiment."""
+        return f"NOT THE PAPER'S PROTOCOL: {', '.join(self.changes)}" if self.changes else ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """Where an experiment runs."""
+
+    run_dir: Path
+    machine: Mapping[str, Any]  # The given values of MACHINE_SETTINGS.
+    download: bool = True
+
+
+def dataset_name(source: str) -> str:
+    return Path(source).stem
+
+
+def narrow(
+    full: Experiment, datasets: list[str], sizes: list[int], given: Mapping[str, Any]
+) -> tuple[Experiment, Experiment]:
+    """Returns what the outputs show, and the part of it to run.
+
+    A value that the experiment has selects its cells, and the outputs keep the rest. Any other
+    value changes the experiment, which is then labelled and shown without published numbers.
+    """
+    options = {k: v for k, v in given.items() if k not in (*MACHINE_SETTINGS, *_GRID_SETTINGS)}
+    selectors = {k: v for k, v in options.items() if any(row.option(k) == v for row in full.rows)}
+    shown = _changed(
+        full, datasets, sizes, {k: v for k, v in options.items() if k not in selectors}
+    )
+    if given.get("seed"):
+        shown = dataclasses.replace(
+            shown, seeds=tuple(given["seed"] + seed for seed in shown.seeds)
+        )
+
+    models = [str(ModelName.parse(model)) for model in given.get("model", ())]
+    for model in set(models) - {row.model for row in shown.rows}:
+        raise unknown_name(f"model of {full.name}:", model, {row.model for row in shown.rows})
+    rows = [row for row in shown.rows if all(row.option(k) == v for k, v in selectors.items())]
+    rows = [row for row in rows if not models or row.model in models]
+    if "members" in given:
+        shown, rows = _capped(shown, rows, given["members"])
+    return shown, dataclasses.replace(
+        shown,
+        rows=tuple(rows),
+        datasets=tuple(datasets or shown.datasets),
+        sizes=tuple(sizes or shown.sizes),
+    )
+
+
+def _changed(
+    full: Experiment, datasets: list[str], sizes: list[int], options: Mapping[str, Any]
+) -> Experiment:
+    changes = [f"{key}={value}" for key, value in options.items()]
+    shown = dataclasses.replace(
+        full,
+        rows=tuple(dict.fromkeys(row.changed(options) for row in full.rows)),
+        budgets=tuple(tuple(row.changed(options) for row in budget) for budget in full.budgets),
+    )
+    names = set(map(dataset_name, datasets))
+    if "digits" in names - set(full.datasets) or (full.datasets and names - set(full.datasets)):
+        shown = dataclasses.replace(shown, datasets=tuple(datasets))
+        changes.insert(0, f"dataset={','.join(sorted(names))}")
+    if set(sizes) - set(full.sizes):
+        shown = dataclasses.replace(shown, sizes=tuple(sizes))
+        changes.append(f"samples_per_class={','.join(map(str, sizes))}")
+    return _labelled(shown, changes)
+
+
+def _capped(shown: Experiment, rows: list[Row], members: int) -> tuple[Experiment, list[Row]]:
+    def cap(row: Row) -> Row:
+        return dataclasses.replace(row, members=min(row.members, members))
+
+    if not set(map(cap, rows)) <= set(shown.rows):
+        shown = dataclasses.replace(
+            _labelled(shown, [f"members={members}"]),
+            rows=tuple(dict.fromkeys(map(cap, shown.rows))),
+            budgets=tuple(tuple(map(cap, budget)) for budget in shown.budgets),
+        )
+    return shown, list(dict.fromkeys(map(cap, rows)))
+
+
+def _labelled(experiment: Experiment, changes: list[str]) -> Experiment:
+    if not changes:
+        return experiment
+    return dataclasses.replace(experiment, changes=(*experiment.changes, *changes), published=())

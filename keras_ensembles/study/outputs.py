@@ -1,0 +1,89 @@
+"""Writes an experiment's tables and figures. A changed experiment is labelled in every file."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from keras_ensembles import files
+from keras_ensembles.spreadsheets import write_rows
+from keras_ensembles.study.experiment import Experiment
+
+NOT_RUN = "not run"
+NOTHING = "–"
+# The palette of Okabe and Ito, which readers with any colour blindness can tell apart.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+_LATEX = {"±": r"$\pm$", "×": r"$\times$", "–": "--", "≤": r"$\le$"}
+
+
+def plus_minus(mean: float, std: float, absent: str = NOTHING, digits: int = 2) -> str:
+    if pd.isna(mean):
+        return absent
+    return f"{mean:.{digits}f}" if pd.isna(std) else f"{mean:.{digits}f} ± {std:.{digits}f}"
+
+
+def signed(value: float) -> str:
+    return NOTHING if pd.isna(value) else f"{value:+.2f}"
+
+
+def write_tables(
+    experiment: Experiment,
+    folder: Path,
+    numbers: pd.DataFrame,
+    sections: Mapping[str, pd.DataFrame],
+    notes: Sequence[str] = (),
+    figure: Figure | None = None,
+) -> None:
+    """`numbers` becomes the CSV. `sections`, which hold text, become Markdown and LaTeX."""
+    name, banner = experiment.name, experiment.banner
+    sections = {heading: table for heading, table in sections.items() if not table.empty}
+    csv = io.StringIO()
+    write_rows(numbers.assign(warning=banner) if banner else numbers, csv)
+    files.write_text(folder / f"{name}.csv", csv.getvalue())
+
+    blocks = [f"# {_markdown(experiment.title)}", banner and f"**{_markdown(banner)}**", *notes]
+    for heading, table in sections.items():
+        blocks += [f"## {heading}", _markdown_table(table)]
+    if figure is not None:
+        blocks.append(f"![{name}]({name}.png)")
+        _save_figure(figure, experiment, folder)
+    else:
+        for suffix in ("png", "pdf"):
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    files.write_text(folder / f"{name}.md", "\n\n".join(filter(None, blocks)) + "\n")
+
+    caption = ". ".join(filter(None, [banner, experiment.title]))
+    tables = (_latex_table(table, f"{caption}. {heading}.") for heading, table in sections.items())
+    files.write_text(
+        folder / f"{name}.tex", "% Needs \\usepackage{booktabs}.\n" + "\n".join(tables)
+    )
+
+
+def _save_figure(figure: Figure, experiment: Experiment, folder: Path) -> None:
+    if experiment.banner:
+        figure.suptitle(experiment.banner, color="#b00020", size=9, wrap=True, parse_math=False)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(bool(axes.images))
+    # Without a date, rebuilding gives the same bytes.
+    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        with files.staged(folder / f"{experiment.name}.{suffix}") as temporary:
+            figure.savefig(temporary, dpi=150, metadata=metadata)
+
+
+def _markdown(text: object) -> str:
+    return re.sub(r"([\\|*<>\[\]`])", r"\\\1", " ".join(str(text).split()))
+
+
+def _markdown_table(table: pd.DataFrame) -> str:
+    lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+    return "\n".join(f"| {' | '.join(map(_markdown, line))} |" for line in lines)
+
+
+def _latex_table(table: pd.DataFrame, caption: str) -> str:
+    escaped = pd.DataFrame([caption]).style.format(escape="latex").hide().hide(axis=1).to_string()
+    style = table.astype(str).style.format(escape="latex").format_index(escape="latex", axis=1)
+    text = style.hide().to_latex(caption=escaped.strip(), hrules=True, position_float="centering")
+    return str(text).translate(str.maketrans(_LATEX))

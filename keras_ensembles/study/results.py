@@ -1,0 +1,28 @@
+"""`results.json`: everything a study has measured. Tables and figures come from it alone."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from keras_ensembles import files
+
+Record = dict[str, Any]
+
+
+class Results:
+    def __init__(self, run_dir: Path) -> None:
+        self._path = run_dir / "results.json"
+        self.records: dict[str, Record] = {}
+        if self._path.exists():
+            self.records = files.read_json(self._path, keys=["records"])["records"]
+
+    def get(self, key: str) -> Record:
+        """Empty for what has not been run."""
+        return self.records.get(key, {})
+
+    def put(self, key: str, record: Record) -> None:
+        self.records[key] = json.loads(json.dumps(record), parse_float=lambda x: round(float(x), 6))
+        # A line per record, so that version control shows which results changed.
+        lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(self.records.items()))
+        opening = f'{{"format_version": {files.FORMAT_VERSION}, "records": {{\n'
+        files.write_text(self._path, opening + ",\n".join(lines) + "\n}}\n")

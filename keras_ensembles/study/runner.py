@@ -1,0 +1,113 @@
+"""Runs a study's cells on one set of workers, loading each cell's data only when it is due."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.errors import InputError, TrainingError
+from keras_ensembles.study.results import Record, Results
+from keras_ensembles.training.pools import open_workers
+from keras_ensembles.training.progress import ProgressCallback, Tally
+from keras_ensembles.training.scheduler import Task, Update, run_tasks
+from keras_ensembles.training.store import MemberStore
+
+_log = logging.getLogger(__name__)
+
+# A cell's tasks, and what makes its record once they are in the store.
+Plan = tuple[Sequence[Task], Callable[[MemberStore], Record]]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cell:
+    key: str  # Its record's name in the results.
+    members: int
+    flops: float  # Of training one member.
+    plan: Callable[[], Plan]
+
+    def missing(self, results: Results) -> int:
+        """How many members the results lack. The store may hold some of them already."""
+        return max(self.members - int(results.get(self.key).get("members", 0)), 0)
+
+
+@dataclasses.dataclass(eq=False)
+class _Underway:
+    cell: Cell
+    finish: Callable[[MemberStore], Record]
+    identity: Record
+    waiting: int
+    failed: bool = False
+
+
+class Runner:
+    """One failed cell is reported and does not stop the others."""
+
+    def __init__(self, run_dir: Path, results: Results) -> None:
+        self._store, self._results = MemberStore(run_dir), results
+        self._underway: dict[Task, _Underway] = {}
+        self.failures: list[str] = []
+
+    def run(self, cells: Sequence[Cell], machine: Settings, progress: ProgressCallback) -> None:
+        members = sum(cell.missing(self._results) for cell in cells)
+        work = sum(cell.missing(self._results) * cell.flops for cell in cells)
+        tally = Tally(members, progress, work, lambda task: self._underway[task].cell.flops)
+
+        def on_update(update: Update) -> None:
+            tally(update)
+            if update.done:
+                self._count(self._underway.pop(update.task), update.error)
+
+        with open_workers(machine, max(members, 1)) as workers:
+            run_tasks(self._tasks(cells), self._store, workers, on_update)
+
+    def _tasks(self, cells: Sequence[Cell]) -> Iterator[Task]:
+        for cell in cells:
+            try:
+                tasks, finish = cell.plan()
+                identity = self._identity(cell, tasks)
+            except InputError as error:
+                self._fail(cell, str(error))
+                continue
+            if not cell.missing(self._results):
+                continue
+            todo = [task for task in tasks if not task.is_done(self._store)]
+            underway = _Underway(cell, finish, identity, waiting=max(len(todo), 1))
+            self._underway.update(dict.fromkeys(todo, underway))
+            yield from todo
+            if not todo:
+                self._count(underway, None)
+
+    def _identity(self, cell: Cell, tasks: Sequence[Task]) -> Record:
+        """What the record must agree on, if it is to be extended."""
+        if not tasks:
+            return {}
+        job = tasks[0].job
+        identity = {"data": job.examples.fingerprint, "precision": job.precision, "recipe": job.key}
+        earlier = self._results.get(cell.key)
+        for name, value in identity.items():
+            if earlier.get(name, value) != value:
+                raise InputError(
+                    f"Its stored result was made with other {name} ({earlier[name]}, now "
+                    f"{value}). Use another --run_dir."
+                )
+        return identity
+
+    def _count(self, underway: _Underway, error: str | None) -> None:
+        cell = underway.cell
+        underway.waiting -= 1
+        if error and not underway.failed:
+            underway.failed = True
+            self._fail(cell, error)
+        if underway.waiting or underway.failed:
+            return
+        try:
+            record = underway.finish(self._store)
+        except (InputError, TrainingError) as failure:
+            self._fail(cell, str(failure))
+        else:
+            self._results.put(cell.key, {"members": cell.members, **underway.identity, **record})
+
+    def _fail(self, cell: Cell, reason: str) -> None:
+        self.failures.append(cell.key)
+        _log.warning("%s failed: %s", cell.key, reason)

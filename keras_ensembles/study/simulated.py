@@ -1,0 +1,158 @@
+"""The second paper's simulated example: a disc in label noise, and who follows the noise."""
+
+import base64
+import functools
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+
+from keras_ensembles.config.recipes import DataSummary
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.prepared import Prepared
+from keras_ensembles.decomposition.subnetworks import logits_of
+from keras_ensembles.inference.forest import fit_forest
+from keras_ensembles.study import outputs
+from keras_ensembles.study.decorrelation import decomposition_record, key_prefix
+from keras_ensembles.study.experiment import Context, Experiment
+from keras_ensembles.study.results import Record, Results
+from keras_ensembles.study.runner import Cell, Plan
+from keras_ensembles.study.table_sets import prepare_split, training_flops
+from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.store import MemberStore
+
+_RADIUS, _NOISE = 0.3, 0.15
+_TRAIN_SIDE, _TEST_SIDE = 20, 100  # 400 and 10,000 points, on even grids.
+_SUBNETWORK = "Sub-network"
+_PUBLISHED = {
+    "Network": "85",
+    "Random forest": "84",
+    _SUBNETWORK: "79–82",
+    "Error correlation": "0.60",
+}
+
+
+def _grid(side: int) -> np.ndarray:
+    steps = np.linspace(-1, 1, side)
+    return np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+
+
+def _bayes_rule(points: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.norm(points, axis=1) <= _RADIUS)
+
+
+def _sample(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The training points, then the test points, with noisy labels."""
+    points = np.vstack([_grid(_TRAIN_SIDE), _grid(_TEST_SIDE)])
+    flipped = np.random.RandomState(seed).uniform(size=len(points)) < _NOISE
+    return points, (_bayes_rule(points) | flipped).astype(int)
+
+
+def cells(experiment: Experiment, context: Context) -> list[Cell]:
+    found = []
+    for seed in experiment.seeds:
+        settings = experiment.rows[0].settings(seed=seed, **context.machine)
+        flops = training_flops(settings, DataSummary("disc", 2, _TRAIN_SIDE**2, (2,)))
+        plan = functools.partial(_plan, settings, experiment.subnetworks)
+        found.append(Cell(f"{key_prefix(experiment, 'disc')}{seed}", 1, flops, plan))
+    return found
+
+
+def _plan(settings: Settings, count: int) -> Plan:
+    points, labels = _sample(settings.seed)
+    train, test = np.split(np.arange(len(points)), [_TRAIN_SIDE**2])
+    data = prepare_split(pd.DataFrame(points, columns=["x", "y"]), labels, (train, test), settings)
+    task = plan_members(settings, data)[0]
+    return [task], functools.partial(_record, data, task, count)
+
+
+def _record(data: Prepared, task: Task, count: int, store: MemberStore) -> Record:
+    """Each rule's answers on the test grid, which give its accuracies and its picture."""
+    (test,) = task.scored
+    record, subnetworks = decomposition_record(task, store, count)
+    forest = fit_forest(data.train, task.job.seed)
+    surfaces = {
+        "Bayes rule": _bayes_rule(_grid(_TEST_SIDE)),
+        "Network": store.logits(task.job, test).argmax(axis=-1),
+        "Random forest": forest.predict(test.inputs),
+        "One tree": forest.estimators_[0].predict(test.inputs),
+    }
+    for number, logits in enumerate(logits_of(subnetworks, test.inputs) if subnetworks else (), 1):
+        surfaces[f"{_SUBNETWORK} {number}"] = logits.argmax(axis=-1)
+    packed = {name: base64.b64encode(np.packbits(x > 0)).decode() for name, x in surfaces.items()}
+    return {**record, "seed": task.job.seed, "surfaces": packed}
+
+
+def _surfaces(record: Record) -> dict[str, np.ndarray]:
+    return {
+        name: np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8))
+        for name, text in record["surfaces"].items()
+    }
+
+
+def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    records = [
+        r for key, r in results.records.items() if key.startswith(key_prefix(experiment, "disc"))
+    ]
+    lines = []
+    for record in records:
+        noisy, surfaces = _sample(record["seed"])[1][_TRAIN_SIDE**2 :], _surfaces(record)
+        for name, surface in surfaces.items():
+            scores = [100 * np.mean(surface == truth) for truth in (noisy, surfaces["Bayes rule"])]
+            lines.append((record["seed"], name.rstrip(" 0123456789"), *scores))
+    table = pd.DataFrame(lines, columns=["seed", "rule", "noisy_accuracy", "clean_accuracy"])
+    correlations = pd.Series(
+        [record.get("mean_error_correlation") for record in records], dtype=float
+    )
+    spreads = {
+        rule: [
+            table.loc[table["rule"] == rule, column].astype(float) for column in table.columns[2:]
+        ]
+        for rule in ("Bayes rule", "Network", "Random forest", "One tree", _SUBNETWORK)
+    } | {"Error correlation": [correlations, correlations[:0]]}
+    absent = outputs.NOTHING if records else outputs.NOT_RUN
+    text = pd.DataFrame(
+        [
+            (
+                rule,
+                *(outputs.plus_minus(x.mean(), x.std(), absent) for x in both),
+                _PUBLISHED.get(rule, outputs.NOTHING),
+            )
+            for rule, both in spreads.items()
+        ],
+        columns=["Rule", "On fresh noisy labels", "On the Bayes rule's labels", "Published"],
+    )
+    outcomes = ", ".join(f"seed {record['seed']} {record['outcome']}" for record in records)
+    notes = [
+        f"Accuracy in percent on 10,000 points, mean ± standard deviation. Runs: {outcomes or 'none'}."
+    ]
+    figure = _plot(max(records, key=lambda record: len(record["surfaces"]))) if records else None
+    outputs.write_tables(experiment, folder, table, {"Accuracy": text}, notes, figure)
+
+
+def _plot(record: Record) -> Figure:
+    surfaces = _surfaces(record)
+    points, labels = (part[: _TRAIN_SIDE**2] for part in _sample(record["seed"]))
+    lines = math.ceil(len(surfaces) / 4)
+    figure = Figure(figsize=(9, 2.4 * lines + 0.3), layout="constrained")
+    for position, (name, surface) in enumerate(surfaces.items(), start=1):
+        axes = figure.add_subplot(lines, 4, position)
+        colors = ListedColormap(["white", "#a9d3ee"])
+        axes.imshow(
+            surface.reshape(_TEST_SIDE, -1),
+            colors,
+            origin="lower",
+            extent=(-1, 1, -1, 1),
+            vmin=0,
+            vmax=1,
+        )
+        axes.scatter(*points[labels == 1].T, 5, outputs.COLORS[1])
+        axes.set(xticks=[], yticks=[], xlim=(-1.02, 1.02), ylim=(-1.02, 1.02))
+        axes.set_title(name, size=10)
+    caption = f"Shaded: predicted positive. Dots: positive training points. Seed {record['seed']}."
+    figure.supxlabel(caption, size=9)
+    return figure

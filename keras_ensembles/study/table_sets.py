@@ -1,0 +1,76 @@
+"""The tables that the second paper's experiments run on, and how a split of one is prepared."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits
+from sklearn.model_selection import StratifiedKFold
+
+from keras_ensembles.config.recipes import DataSummary
+from keras_ensembles.config.resolve import resolve_recipe
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.labelled import Dataset
+from keras_ensembles.data.prepared import Prepared, prepare
+from keras_ensembles.data.tables import table_split
+from keras_ensembles.data.uci import Folds, open_collection
+from keras_ensembles.errors import unknown_name
+from keras_ensembles.study.experiment import Context, Experiment
+
+Table = tuple[pd.DataFrame, np.ndarray, Folds]
+_DIGITS_ROWS = 300
+
+
+@dataclasses.dataclass(frozen=True)
+class TableSet:
+    summary: DataSummary
+    single_file: bool
+    read: Callable[[], Table]
+
+
+def table_sets(experiment: Experiment, context: Context) -> list[TableSet]:
+    """The UCI sets that the experiment names, or all. `digits` stands in for them offline."""
+    if experiment.datasets == ("digits",):
+        return [TableSet(DataSummary("digits", 10, _DIGITS_ROWS, (64,)), True, _digits)]
+    collection = open_collection(context.machine.get("data_dir"), context.run_dir, context.download)
+    for name in set(experiment.datasets) - collection.keys():
+        raise unknown_name("UCI set", name, collection)
+    last_read = functools.lru_cache(maxsize=1)(lambda name: collection[name].read())
+    return [
+        TableSet(
+            DataSummary(name, found.classes, found.rows, (found.features,)),
+            len(found.data_files) == 1,
+            functools.partial(last_read, name),
+        )
+        for name, found in collection.items()
+        if name in (experiment.datasets or collection)
+        and found.rows <= (experiment.max_rows or found.rows)
+    ]
+
+
+def prepare_split(
+    frame: pd.DataFrame, labels: np.ndarray, rows: tuple[np.ndarray, np.ndarray], settings: Settings
+) -> Prepared:
+    """`rows` are the training and the test rows. Preprocessing sees the former only."""
+    train, test = (table_split(frame.iloc[part], labels[part]) for part in rows)
+    names = tuple(map(str, range(labels.max() + 1)))
+    return prepare(Dataset("table", names, train, test, published=True), settings)
+
+
+def training_flops(settings: Settings, data: DataSummary) -> float:
+    """Of one dense member, from its weights. Profiling hundreds of shapes would take minutes."""
+    model = str(settings.models[0])
+    examples_seen = resolve_recipe(settings, model, data).schedule(data.examples).examples_seen
+    depth, width = map(int, model.split("-")[-2:])
+    return 6.0 * width * (data.shape[0] + (depth - 1) * width + data.classes) * examples_seen
+
+
+def _digits() -> Table:
+    inputs, labels = (part[:_DIGITS_ROWS] for part in load_digits(return_X_y=True))
+    return (
+        pd.DataFrame(inputs).rename(columns=str),
+        labels,
+        list(StratifiedKFold(4).split(inputs, labels)),
+    )

@@ -1,0 +1,132 @@
+"""Networks against the random forest, over the UCI collection on its published folds."""
+
+import functools
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import stats
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.inference.forest import fit_forest
+from keras_ensembles.study import outputs
+from keras_ensembles.study.accuracy import ensemble_record
+from keras_ensembles.study.experiment import Context, Experiment, Row
+from keras_ensembles.study.results import Record, Results
+from keras_ensembles.study.runner import Cell, Plan
+from keras_ensembles.study.table_sets import TableSet, prepare_split, table_sets, training_flops
+from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.store import MemberStore
+
+_FOREST = "random forest"
+_SMALL_ROWS = 5000
+# Over the paper's 116 sets: the mean lead over the forest, and how often the forest wins.
+_PUBLISHED = {
+    Row(1, "mlp-10-100"): ("-2.4", "72 of 116", "below 0.01"),
+    Row(1, "mlp-10-100", (("dropout", 0.15),)): ("-1.5", outputs.NOTHING, "below 0.01"),
+}
+
+
+def cells(experiment: Experiment, context: Context) -> list[Cell]:
+    """`--runs` counts the folds. Every fold trains with seed 0."""
+    found = []
+    for table in table_sets(experiment, context):
+        folds = [fold for fold in experiment.seeds if fold < (4 if table.single_file else 1)]
+        for row in (None, *experiment.rows):
+            settings = row.settings(**context.machine) if row else Settings(recipe="paper", folds=0)
+            flops = 0.75 * training_flops(settings, table.summary) if row else 0.0
+            for fold in folds:
+                key = f"uci {table.summary.name} {row or _FOREST} fold={fold}"
+                plan = functools.partial(_plan, table, fold, settings, row)
+                found.append(Cell(key, row.members if row else 1, flops, plan))
+    return found
+
+
+def _plan(table: TableSet, fold: int, settings: Settings, row: Row | None) -> Plan:
+    frame, labels, folds = table.read()
+    data = prepare_split(frame, labels, folds[fold], settings)
+    tasks = plan_members(settings, data) if row else []
+
+    def finish(store: MemberStore) -> Record:
+        assert data.test is not None
+        if row:
+            accuracy = ensemble_record(data, tasks, store)["accuracies"][-1]
+        else:
+            accuracy = fit_forest(data.train, seed=0).score(data.test.inputs, data.test.labels)
+        facts = {"set": table.summary.name, "rows": len(labels), "single_file": table.single_file}
+        return {**facts, "method": str(row or _FOREST), "fold": fold, "accuracy": accuracy}
+
+    return tasks, finish
+
+
+def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    methods = [_FOREST, *map(str, experiment.rows)]
+    columns = ["set", "rows", "single_file", "method", "fold", "accuracy"]
+    runs = pd.DataFrame(
+        [r for k, r in results.records.items() if k.startswith("uci ")], columns=columns
+    )
+    runs = runs[runs["set"].isin(experiment.datasets or set(runs["set"]) - {"digits"})]
+    by_fold = runs.pivot(index=[*columns[:3], "fold"], columns="method", values="accuracy")
+    by_fold = 100 * by_fold.reindex(columns=methods).astype(float)
+    # A method that lacks one of a set's folds has no mean there, so that means always compare.
+    grouped = by_fold.groupby(columns[:3])
+    table = grouped.mean(skipna=False).assign(folds=grouped.size()).reset_index()
+    small = table[table["single_file"].astype(bool) & (table["rows"] <= _SMALL_ROWS)]
+    tuning = small["set"].isin(experiment.tuning_sets)
+    groups = {
+        f"One file, ≤ {_SMALL_ROWS:,} rows": small,
+        "of those, used to choose the tuned recipe": small[tuning],
+        "of those, not used for it": small[~tuning],
+        "Every set run": table if len(table) > len(small) else table[:0],
+    }
+    comparison = pd.DataFrame(
+        {"Sets": title, **_against_forest(part, method)}
+        for title, part in groups.items()
+        if len(part) or part is small
+        for method in methods[1:]
+    )
+    paper = pd.DataFrame(
+        [
+            (str(row), *_PUBLISHED[row])
+            for row in experiment.rows
+            if row in _PUBLISHED and not experiment.changes
+        ],
+        columns=["Method", "Lead", "Forest wins", "Wilcoxon p"],
+    )
+    by_set = table[["set", "rows", "folds"]].join(
+        table[methods].map(lambda value: outputs.plus_minus(value, float("nan"), outputs.NOT_RUN))
+    )
+    sections = {"Measured": comparison, "Published, over 116 sets": paper, "By set": by_set}
+    notes = ["Test accuracy in percent, averaged over each set's folds and then over the sets."]
+    figure = _scatter(small, methods[1:]) if len(small) else None
+    outputs.write_tables(experiment, folder, table, sections, notes, figure)
+
+
+def _against_forest(part: pd.DataFrame, method: str) -> Record:
+    both = part[[method, _FOREST]].dropna()
+    leads = (both[method] - both[_FOREST]).round(4)
+    return {
+        "Method": method,
+        "Count": len(both),
+        "Accuracy": outputs.plus_minus(both[method].mean(), float("nan"), outputs.NOT_RUN),
+        "Forest": outputs.plus_minus(both[_FOREST].mean(), float("nan"), outputs.NOT_RUN),
+        "Lead": outputs.signed(leads.mean()),
+        "Wins, ties, losses": f"{sum(leads > 0)}, {sum(leads == 0)}, {sum(leads < 0)}",
+        "Wilcoxon p": f"{stats.wilcoxon(leads).pvalue:.2g}"
+        if sum(leads != 0) > 1
+        else outputs.NOTHING,
+    }
+
+
+def _scatter(table: pd.DataFrame, methods: list[str]) -> Figure:
+    figure = Figure(figsize=(3.6 * len(methods), 3.9), layout="constrained")
+    low = max(table[[_FOREST, *methods]].min().min() - 5, 0)
+    for method, axes in zip(
+        methods, figure.subplots(1, len(methods), squeeze=False)[0], strict=True
+    ):
+        axes.axline((50, 50), slope=1, color="grey", linewidth=0.8, linestyle="--")
+        axes.scatter(table[_FOREST], table[method], 16, outputs.COLORS[0], alpha=0.7, linewidths=0)
+        axes.set(xlabel="Random forest (%)", ylabel="Network (%)", aspect="equal")
+        axes.set(xlim=(low, 102), ylim=(low, 102))
+        axes.set_title(f"{method}\n{table[method].count()} sets", size=10)
+    return figure
