@@ -1,6 +1,7 @@
 """Picks the command, parses its flags and turns errors into one line."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -8,6 +9,7 @@ from types import ModuleType
 from absl import flags
 
 from keras_ensembles.cli import console
+from keras_ensembles.config import machine
 from keras_ensembles.errors import InputError, TrainingError, unknown_name
 
 COMMANDS = ("train", "evaluate", "predict", "export", "report", "flops", "study", "decompose")
@@ -15,6 +17,7 @@ _HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}
 
 
 def main() -> None:
+    os.environ.update(machine.kernel_environment(), KERAS_BACKEND="tensorflow")
     console.silence_libraries()
     sys.exit(run(sys.argv[1:]))
 

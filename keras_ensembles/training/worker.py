@@ -6,12 +6,14 @@ import signal
 import sys
 from collections.abc import Iterator
 
+from keras_ensembles.config import machine
 from keras_ensembles.training.jobs import Reply, Request, TrainRequest
 
 
 def environment(threads: int) -> dict[str, str]:
     """The variables a worker needs before it imports TensorFlow."""
     return {
+        **machine.kernel_environment(),
         "KERAS_BACKEND": "tensorflow",
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "TF_NUM_INTRAOP_THREADS": str(threads),
