@@ -22,8 +22,7 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     `X` is a 2-D array, a data frame that may hold text and missing values, or images of the
     shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
-    flags of `train`, and None leaves one to the recipe. A table trains in this process unless
-    `workers` is set, since starting workers would take longer than they save.
+    flags of `train`, and None leaves one to the recipe.
 
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
@@ -81,8 +80,6 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) < 2:
             raise InputError("y has only one class. Training needs two or more.")
         settings = self.get_params(deep=False)
-        if checked.ndim == 2 and self.workers is None:
-            settings["workers"] = 0
         inputs = X if isinstance(X, pd.DataFrame) else checked
         with tempfile.TemporaryDirectory() as folder:
             self._predictor = fit_predictor((inputs, labels), Settings(**settings), folder)

@@ -35,7 +35,8 @@ def define_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -
 
 def given_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -> dict[str, Any]:
     """The settings that the user passed, checked."""
-    given = {name: values[name].value for name in names if name in values and values[name].present}
+    present = (name for name in names if name in values and values[name].present)
+    given: dict[str, Any] = {name: values[name].value for name in present}
     checked = Settings(**given)
     return {name: getattr(checked, name) for name in given}
 
@@ -47,4 +48,4 @@ def define_finished_run(values: flags.FlagValues) -> None:
 def required_path(values: flags.FlagValues, name: str) -> Path:
     if not values[name].value:
         raise InputError(f"--{name} is needed. {values[name].help}")
-    return Path(values[name].value).expanduser()
+    return Path(str(values[name].value)).expanduser()

@@ -119,14 +119,13 @@ def _sizes(texts: Sequence[str]) -> list[int]:
 def _list_work(experiment: Experiment, cells: Sequence["Cell"], results: "Results") -> None:
     for cell in cells:
         missing = cell.missing(results)
-        print(
-            f"{missing:3} of {cell.members:<3} {missing * cell.flops / 1e12:12,.2f} TFLOPs  {cell.key}"
-        )
+        teraflops = cell.missing_flops(results) / 1e12
+        print(f"{missing:3} of {cell.members:<3} {teraflops:12,.2f} TFLOPs  {cell.key}")
     print(_total(experiment, cells, results))
 
 
 def _total(experiment: Experiment, cells: Sequence["Cell"], results: "Results") -> str:
     trained = [cell for cell in cells if cell.flops]
     members = sum(cell.missing(results) for cell in trained)
-    flops = sum(cell.missing(results) * cell.flops for cell in trained)
+    flops = sum(cell.missing_flops(results) for cell in trained)
     return f"{experiment.name}: {members:,} members to train, {flops / 1e12:,.1f} TFLOPs."

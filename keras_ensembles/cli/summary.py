@@ -13,9 +13,10 @@ _METHODS = {
 def summary(metrics: dict[str, Any]) -> str:
     members = metrics["member_accuracies"]
     mean, (low, high) = statistics.fmean(members), metrics["accuracy_interval"]
+    spread = f"{min(members):.1%} to {max(members):.1%}"
     rows = {
         "Ensemble": f"{metrics['accuracy']:.2%}  (95% interval {low:.1%} to {high:.1%})",
-        "Mean member": f"{mean:.2%}  ({len(members)} members, {min(members):.1%} to {max(members):.1%})",
+        "Mean member": f"{mean:.2%}  ({len(members)} members, {spread})",
         "Gain": f"{100 * (metrics['accuracy'] - mean):+.2f} points",
         "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
     }

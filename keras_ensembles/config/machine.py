@@ -7,11 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import joblib
-
 
 def core_count() -> int:
     """The cores this process may use, within its affinity and its container's CPU limit."""
+    import joblib  # Slow to import, and `--help` must be quick.
+
     return int(joblib.cpu_count(only_physical_cores=True))
 
 

@@ -75,3 +75,8 @@ def valid_depths(family: str) -> list[int]:
     if family == "mlp":
         return list(range(1, 101))
     return [*range(10, MAX_DEPTH + 1, 6), *IMAGENET_DENSENET_BLOCKS]
+
+
+def compact_stride(input_shape: tuple[int, ...]) -> int:
+    """Of the compact network's stem, so that its stages cost about what they do at 32 px."""
+    return max(round(min(input_shape[:2]) / 32), 1)

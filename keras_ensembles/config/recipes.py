@@ -102,6 +102,7 @@ class DataSummary:
     classes: int
     examples: int
     shape: tuple[int, ...]  # Of one example: (height, width, channels), or (features,).
+    folds: int = 0
 
     @property
     def is_table(self) -> bool:

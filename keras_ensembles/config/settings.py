@@ -93,7 +93,7 @@ class Settings:
         choices=("auto", "float32", "bfloat16"),
     )  # fmt: skip
     workers: int | None = _setting(
-        None, int, "Single-threaded processes; 0 trains in this one. Default: use every core.",
+        None, int, "Single-threaded processes; 0 trains in this one. Default: by cores and data.",
         within=(0, 1024),
     )  # fmt: skip
     ray_address: str | None = _setting(None, str, "Train on the Ray cluster at host:port.")

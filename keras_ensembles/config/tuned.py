@@ -2,31 +2,40 @@
 
 import math
 
-from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.model_names import ModelName, compact_stride
 from keras_ensembles.config.recipes import AUGMENTATIONS, DataSummary, Recipe
 
 TABLE_SOFT_LIMIT = 3.0  # Standard deviations. Outliers would otherwise dominate a small table.
+TABLE_RAMPS = 8  # Per column. They let a network react to thresholds, as a tree does.
+
+# Steps of the whole ensemble. The most takes about 1.25 times as long at 32 px as the paper's
+# 20 × resnet-8-16 on 500 images.
+_STEPS_PER_IMAGE = 240
+_MOST_STEPS = 75_000
+_AUGMENTATION_SHARE = 0.1  # Of a step at 32 px. It grows with the pixels.
 
 
 def ensemble(data: DataSummary) -> tuple[str, int]:
     """The model and the number of members, unless the user names others."""
-    return ("mlp-2-128", 10) if data.is_table else ("compact-7-32", 5)
+    # Few members are enough, but cross-fitting needs two per fold to see what averaging gains.
+    if data.is_table:
+        return "mlp-2-128", 10 if data.folds else 5
+    return "compact-7-32", 10 if data.folds else 6
 
 
 def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
-    if data.is_table:
-        return Recipe(
-            _epochs(1000, data.examples, 64),
-            batch_size=64,
-            optimizer="adam",
-            learning_rate=3e-3,
-            rate_schedule="cosine",
-            label_smoothing=0.1,
-            dropout=0.1,
-            class_weighting=False,
-        )
+    return _table_recipe(data) if data.is_table else _image_recipe(data)
+
+
+def _image_recipe(data: DataSummary) -> Recipe:
+    side = math.sqrt(data.shape[0] * data.shape[1]) / 32
+    stages = (side / compact_stride(data.shape)) ** 2
+    step_cost = (1 - _AUGMENTATION_SHARE) * stages + _AUGMENTATION_SHARE * side**2
+    # Small images hold less to learn.
+    useful = _STEPS_PER_IMAGE * max(data.examples, 50) * min(side, 1) ** 1.5
+    steps = min(useful, _MOST_STEPS / max(step_cost, 1)) / ensemble(data)[1]
     return Recipe(
-        _epochs(4000, data.examples, 32),
+        _epochs(steps, data, batch_size=32),
         AUGMENTATIONS["trivial_zoom"],
         learning_rate=0.05,
         weight_decay=5e-3,
@@ -36,5 +45,25 @@ def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
     )
 
 
-def _epochs(steps: float, examples: int, batch_size: int) -> int:
-    return math.ceil(steps / max(examples // batch_size, 1))
+def _table_recipe(data: DataSummary) -> Recipe:
+    epochs = min(max(100, _epochs(150, data, batch_size=64)), _epochs(1200, data, batch_size=64))
+    return Recipe(
+        max(epochs, 15),
+        batch_size=64,
+        optimizer="adam",
+        learning_rate=3e-3,
+        weight_decay=1e-4 + 1 / _seen(data),
+        rate_schedule="cosine",
+        label_smoothing=0.1,
+        dropout=0.25,
+        class_weighting=False,
+    )
+
+
+def _epochs(steps: float, data: DataSummary, batch_size: int) -> int:
+    return math.ceil(steps / max(_seen(data) // batch_size, 1))
+
+
+def _seen(data: DataSummary) -> int:
+    """The examples that one member trains on."""
+    return data.examples * (data.folds - 1) // data.folds if data.folds else data.examples

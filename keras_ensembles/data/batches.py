@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.config.recipes import Recipe
+from keras_ensembles.config.recipes import Recipe, Schedule
 from keras_ensembles.data.augmentation import augment
 from keras_ensembles.data.labelled import Examples
 
 Batch = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # Inputs, labels, loss weights.
 _as_written = tf.autograph.experimental.do_not_convert
+_TABLE_STEPS_AT_ONCE = 100
 
 
 def batch_stream(
@@ -19,24 +20,27 @@ def batch_stream(
     """The same batches in every process that asks.
 
     Images come a batch at a time. A table's steps are too short to hand over one by one, so it
-    comes an epoch at a time, with a leading axis of steps.
+    comes some epochs at a time, with leading axes of epochs and of steps.
     """
     schedule = recipe.schedule(len(examples))
     weighted = examples.labels if recipe.class_weighting else np.zeros_like(examples.labels)
     columns = (examples.inputs, examples.labels.astype(np.int32), class_weights(weighted))
     inputs, labels, weights = (tf.constant(column) for column in columns)
     shuffle_seed, augment_seed = tf.unstack(tf.random.split(tf.constant([seed, 0], tf.int64)))
+    is_table = len(examples.shape) == 1
+    epochs = (_epochs_at_once(schedule),) if is_table else ()
 
-    def rows_of_epoch(epoch: tf.Tensor) -> tf.Tensor:
-        keys = tf.random.stateless_uniform([len(examples)], tf.random.fold_in(shuffle_seed, epoch))
-        used = tf.argsort(keys, stable=True)[: schedule.steps_per_epoch * schedule.batch_size]
-        return tf.reshape(used, [schedule.steps_per_epoch, schedule.batch_size])
+    def rows_from(epoch: tf.Tensor) -> tf.Tensor:
+        epoch_seed = tf.random.fold_in(shuffle_seed, epoch)
+        keys = tf.random.stateless_uniform([*epochs, len(examples)], epoch_seed)
+        used = tf.argsort(keys, stable=True)[..., : schedule.steps_per_epoch * schedule.batch_size]
+        return tf.reshape(used, [*epochs, schedule.steps_per_epoch, schedule.batch_size])
 
     def gather(rows: tf.Tensor) -> Batch:
         return tf.gather(inputs, rows), tf.gather(labels, rows), tf.gather(weights, rows)
 
-    stream = tf.data.Dataset.range(first_epoch, recipe.epochs).map(_as_written(rows_of_epoch))
-    if len(examples.shape) == 1:
+    stream = tf.data.Dataset.range(first_epoch, recipe.epochs, *epochs).map(_as_written(rows_from))
+    if is_table:
         stream = stream.map(_as_written(gather))
     else:
         stream = stream.unbatch().map(_as_written(gather))
@@ -47,6 +51,12 @@ def batch_stream(
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
     return stream.with_options(options)
+
+
+def _epochs_at_once(schedule: Schedule) -> int:
+    """A divisor of the epochs, so that every element has one shape and one trace."""
+    most = max(_TABLE_STEPS_AT_ONCE // schedule.steps_per_epoch, 1)
+    return max(count for count in range(1, most + 1) if schedule.epochs % count == 0)
 
 
 def class_weights(labels: np.ndarray) -> np.ndarray:

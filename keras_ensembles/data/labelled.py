@@ -22,6 +22,12 @@ class Examples:
     def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(self.inputs[rows], self.labels[rows])
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Examples) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.inputs.shape[1:]

@@ -6,10 +6,10 @@ import logging
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.config import tuned
 from keras_ensembles.config.paper import KNOWN_DATASETS
 from keras_ensembles.config.recipes import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.config.tuned import TABLE_SOFT_LIMIT
 from keras_ensembles.data.duplicates import duplicate_groups
 from keras_ensembles.data.labelled import Dataset, Examples
 from keras_ensembles.data.preprocessing import ImagePreprocessing, Preprocessing, TablePreprocessing
@@ -38,7 +38,8 @@ class Prepared:
 
     @property
     def summary(self) -> DataSummary:
-        return DataSummary(self.name, len(self.class_names), len(self.train), self.train.shape)
+        classes = len(self.class_names)
+        return DataSummary(self.name, classes, len(self.train), self.train.shape, self.folds)
 
     def held_out(self, member: int) -> np.ndarray:
         """A mask of the training examples that this member skips."""
@@ -54,12 +55,12 @@ def prepare(dataset: Dataset, settings: Settings) -> Prepared:
     raw = dataset.train.read(rows)
     preprocessing = _fit_preprocessing(raw, settings)
     train = Examples(preprocessing.encode(raw), dataset.train.labels[rows])
-    names = [dataset.train.name(row) for row in rows]
+    names = [dataset.train.name(row) for row in rows.tolist()]
     test, test_names = None, []
     if dataset.test is not None:
         test_rows = np.arange(len(dataset.test.labels))
         test = Examples(preprocessing.encode(dataset.test.read(test_rows)), dataset.test.labels)
-        test_names = [dataset.test.name(row) for row in test_rows]
+        test_names = [dataset.test.name(row) for row in test_rows.tolist()]
     groups = np.arange(len(train))
     # Equal rows of a table are separate cases that happen to agree, so they are not grouped.
     if isinstance(preprocessing, ImagePreprocessing) and not dataset.published:
@@ -95,7 +96,7 @@ def _check_classes(dataset: Dataset) -> None:
     counts = np.bincount(dataset.train.labels, minlength=len(dataset.class_names))
     if np.count_nonzero(counts) < 2:
         raise InputError(
-            f"{dataset.name} has only one class, {dataset.class_names[counts.argmax()]!r}. Training "
+            f"{dataset.name} has only one class, {dataset.class_names[counts.argmax()]!r}, and "
             "needs two or more. For images, pass the folder that directly holds the class folders."
         )
     if dataset.published:
@@ -116,7 +117,9 @@ def _check_classes(dataset: Dataset) -> None:
 
 def _fit_preprocessing(raw: np.ndarray | pd.DataFrame, settings: Settings) -> Preprocessing:
     if isinstance(raw, pd.DataFrame):
-        return TablePreprocessing.fit(raw, TABLE_SOFT_LIMIT if settings.recipe == "tuned" else None)
+        if settings.recipe == "paper":
+            return TablePreprocessing.fit(raw)
+        return TablePreprocessing.fit(raw, tuned.TABLE_SOFT_LIMIT, tuned.TABLE_RAMPS)
     side = settings.image_size
     return ImagePreprocessing.fit(conform(raw, (side, side, raw.shape[-1])) if side else raw)
 

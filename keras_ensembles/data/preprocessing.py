@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import itertools
 from typing import Any
 
 import keras
@@ -15,6 +16,8 @@ from keras import KerasTensor, layers, ops
 from keras_ensembles.data.resizing import conform
 
 _MAX_CATEGORIES = 100  # Per column. Rarer values count as unseen.
+_MAX_RAMPED_COLUMNS = 500  # A wider table has inputs enough.
+_RAMP_HEIGHT = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,10 +48,15 @@ class TablePreprocessing:
     often_missing: list[int]  # Positions among the numbers that get an is-missing feature.
     categories: dict[str, list[str]]
     soft_limit: float | None  # Standardised values are squashed smoothly to within this.
+    # A feature each, which rises from one quantile of a standardised number to the next:
+    # the number's position, where the rise starts and ends, and the feature's mean.
+    ramps: list[tuple[int, float, float, float]]
     mean = ()  # Members subtract nothing more.
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, soft_limit: float | None) -> "TablePreprocessing":
+    def fit(
+        cls, frame: pd.DataFrame, soft_limit: float | None = None, ramps: int = 0
+    ) -> "TablePreprocessing":
         values = frame.select_dtypes("number").replace([np.inf, -np.inf], np.nan)
         means, deviations = values.mean().fillna(0.0), values.std(ddof=0)
         deviations = deviations.where(deviations > 1e-6 * means.abs(), 1.0)
@@ -61,6 +69,7 @@ class TablePreprocessing:
                 if name not in values
             },
             soft_limit,
+            _fit_ramps((values - means) / deviations, ramps),
         )
 
     @property
@@ -69,17 +78,17 @@ class TablePreprocessing:
 
     def layers(self) -> tuple[Any, KerasTensor]:
         """From the inputs that `feed` makes to what `encode` gives."""
-        inputs, features = {}, []
+        inputs, features, ramps = {}, [], []
         if self.numbers:
             inputs["numbers"] = keras.Input((len(self.numbers),), name="numbers")
-            features += self._number_features(inputs["numbers"])
+            features, ramps = self._number_features(inputs["numbers"])
         for position, values in enumerate(self.categories.values()):
             name = f"category_{position}"
             inputs[name] = keras.Input((1,), dtype="string", name=name)
             index = layers.StringLookup(vocabulary=values)(inputs[name])
             # Index 0 is any unseen value. It becomes all zeros, so no untrained weight sees it.
             features.append(ops.one_hot(index[:, 0], len(values) + 1)[:, 1:])
-        return inputs, layers.Concatenate()(features)
+        return inputs, layers.Concatenate()(features + ramps)
 
     def feed(self, frame: pd.DataFrame) -> dict[str, tf.Tensor]:
         fed = {
@@ -93,18 +102,42 @@ class TablePreprocessing:
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         return np.asarray(keras.Model(*self.layers())(self.feed(frame)))
 
-    def _number_features(self, numbers: KerasTensor) -> list[KerasTensor]:
+    def without_ramps(self, encoded: np.ndarray) -> np.ndarray:
+        return encoded[:, : encoded.shape[1] - len(self.ramps)]
+
+    def _number_features(self, numbers: KerasTensor) -> tuple[list[KerasTensor], list[KerasTensor]]:
         means, deviations = np.array(list(self.numbers.values())).T
         centred = layers.Rescaling(1.0, offset=(-means).tolist())(numbers)
         scaled = layers.Rescaling((1 / deviations).tolist())(centred)
         known = ops.isfinite(scaled)
         scaled = ops.where(known, scaled, 0.0)
+        features = [scaled]
         if self.soft_limit:
-            scaled = scaled * ops.rsqrt(1.0 + ops.square(scaled / self.soft_limit))
-        if not self.often_missing:
-            return [scaled]
-        missing = ops.cast(ops.logical_not(known), "float32")
-        return [scaled, ops.take(missing, self.often_missing, axis=1)]
+            features = [scaled * ops.rsqrt(1.0 + ops.square(scaled / self.soft_limit))]
+        if self.often_missing:
+            missing = ops.cast(ops.logical_not(known), "float32")
+            features.append(ops.take(missing, self.often_missing, axis=1))
+        return features, [self._ramp_features(scaled)] if self.ramps else []
+
+    def _ramp_features(self, scaled: KerasTensor) -> KerasTensor:
+        positions, low, high, levels = map(np.array, zip(*self.ramps, strict=True))
+        stretch = layers.Rescaling((1 / (high - low)).tolist(), (low / (low - high)).tolist())
+        risen = ops.clip(stretch(ops.take(scaled, positions.tolist(), axis=1)), 0.0, 1.0)
+        return layers.Rescaling(_RAMP_HEIGHT, (-_RAMP_HEIGHT * levels).tolist())(risen)
+
+
+def _fit_ramps(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, float, float]]:
+    """Piecewise-linear encoding (Gorishniy et al., 2022). A column of two values needs none."""
+    if not count or standardised.shape[1] > _MAX_RAMPED_COLUMNS:
+        return []
+    ramps = []
+    for position, column in enumerate(standardised.fillna(0.0).to_numpy().T):
+        edges = np.unique(np.quantile(column, np.linspace(0, 1, count + 1), method="nearest"))
+        for low, high in itertools.pairwise(edges.tolist() if len(edges) > 2 else []):
+            if high - low > 1e-4:  # A narrower one would only amplify rounding errors.
+                level = float(np.clip((column - low) / (high - low), 0, 1).mean())
+                ramps.append((position, low, high, level))
+    return ramps
 
 
 Preprocessing = ImagePreprocessing | TablePreprocessing

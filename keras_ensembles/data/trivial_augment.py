@@ -1,7 +1,7 @@
 """TrivialAugment (Müller and Hutter, 2021) and random zoom, on whole batches of 0-to-1 pixels.
 
 Each image gets one operation at a strength drawn from -1 to 1. The ranges are the wide ones
-of that paper, but for rotation and translation, which would leave too little of a small image.
+of that paper, but for the moves, which would leave too little of a small image.
 """
 
 import math
@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipes import Augmentation
 
-_MAX_ROTATION = math.radians(30)
-_MAX_SHEAR = 0.3
+_MAX_ROTATION = math.radians(45)
+_MAX_SHEAR = 0.6
 _MAX_TRANSLATION = 0.3  # Of the side.
 _MAX_ASPECT = 4 / 3
 _MOVES = 6  # Identity, rotation, and shear and translation along each axis.

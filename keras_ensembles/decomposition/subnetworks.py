@@ -77,5 +77,7 @@ def error_statistics(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         "network_accuracy": float(np.mean(logits.sum(axis=0).argmax(axis=-1) == labels)),
         "subnetwork_accuracies": (1 - errors.mean(axis=1)).tolist(),
         "mean_error_correlation": float(pairs.mean()) if len(pairs) else None,
-        "error_correlations": np.where(np.isfinite(correlations), correlations, None).tolist(),
+        "error_correlations": [
+            [None if np.isnan(x) else x for x in row] for row in correlations.tolist()
+        ],
     }

@@ -16,7 +16,7 @@ _DIRECTIONS = 128
 _FIT_ROWS = 2000
 _FOLDS = 5
 _SCALES = 4
-_OPPONENT_COLOURS = np.float32([[1, 1, 1], [1, -1, 0], [1, 1, -2]]).T / np.float32([3, 2, 4])
+_OPPONENT_COLOURS = (np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]]).T / [3, 2, 4]).astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

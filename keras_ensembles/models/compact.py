@@ -4,6 +4,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
+from keras_ensembles.config.model_names import compact_stride
 from keras_ensembles.models.layers import convolution, logits
 
 _STEM = "whitening_stem"
@@ -14,8 +15,7 @@ _SMALLEST_MAP = 4
 
 
 def compact(input_shape: tuple[int, ...], classes: int, depth: int, width: int) -> keras.Model:
-    """Larger images get a strided stem, so that the stages cost what they do at 32 px."""
-    stride = max(round(min(input_shape[:2]) / 32), 1)
+    stride = compact_stride(input_shape)
     inputs = keras.Input(input_shape)
     # Each whitened direction appears with both signs, so the ReLU loses nothing.
     stem = layers.Conv2D(

@@ -9,7 +9,6 @@ import numpy as np
 from keras_ensembles.data.labelled import Examples
 from keras_ensembles.data.prepared import Prepared
 from keras_ensembles.inference.calibration import DEFAULT_COVERAGE, Calibration
-from keras_ensembles.inference.forest import fit_forest
 from keras_ensembles.inference.metrics import classification_metrics
 from keras_ensembles.inference.scores import accuracy, apply_head
 from keras_ensembles.training.scheduler import Task
@@ -43,7 +42,8 @@ def score_folds(data: Prepared, tasks: Sequence[Task], store: MemberStore, head:
     """Leaves out the examples of a fold that no member skipped."""
     labels = data.train.labels
     total, voters = np.zeros((len(labels), len(data.class_names))), np.zeros(len(labels), int)
-    members, correct_by_size = [], {}
+    members = []
+    correct_by_size: dict[int, np.ndarray] = {}
     for task in tasks:
         fold = data.held_out(task.job.index)
         scores = apply_head(store.logits(task.job, task.scored[0]), head)
@@ -82,15 +82,3 @@ def scored_metrics(
     are_probabilities = head == "softmax" or calibration is not None
     metrics = classification_metrics(scores, labels, class_names, are_probabilities)
     return {**metrics, "set_coverage": coverage, "mean_set_size": size}
-
-
-def forest_accuracy(data: Prepared, tasks: Sequence[Task], seed: int) -> float:
-    """The random forest's accuracy on the rows that the ensemble's accuracy comes from."""
-    if data.test:
-        return float(fit_forest(data.train, seed).score(data.test.inputs, data.test.labels))
-    one_per_fold = {task.job.index % data.folds: task for task in tasks}.values()
-    correct = [
-        fit_forest(task.job.examples, seed).predict(task.scored[0].inputs) == task.scored[0].labels
-        for task in one_per_fold
-    ]
-    return float(np.concatenate(correct).mean())

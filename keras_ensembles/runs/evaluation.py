@@ -49,7 +49,7 @@ def _scored_examples(dataset: Dataset, predictor: Predictor) -> Examples:
 
 
 def _as_run_labels(labels: np.ndarray, dataset: Dataset, known: tuple[str, ...]) -> np.ndarray:
-    """Classes are matched by name, since the data may hold fewer of them or order them otherwise."""
+    """Classes are matched by name, since the data may hold fewer or order them otherwise."""
     index = {name: position for position, name in enumerate(known)}
     names = dataset.class_names
     if unknown := [names[label] for label in np.unique(labels) if names[label] not in index]:

@@ -1,5 +1,6 @@
 """What the report shows, kept with the run so that the report needs no data set."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,8 +43,8 @@ def _thinned(history: np.ndarray) -> np.ndarray:
     """Epoch, loss and accuracy at a fixed number of points, averaged over the epochs between."""
     rows = np.column_stack([np.arange(1, len(history) + 1), history])
     edges = np.linspace(0, len(rows), _CURVE_POINTS + 1).astype(int)
-    spans = zip(edges[:-1], edges[1:], strict=True)  # noqa: RUF007
-    return np.float32([rows[start : max(stop, start + 1)].mean(axis=0) for start, stop in spans])
+    spans = (rows[start : max(stop, start + 1)] for start, stop in itertools.pairwise(edges))
+    return np.array([span.mean(axis=0) for span in spans], np.float32)
 
 
 def _augmented(job: MemberJob) -> np.ndarray:

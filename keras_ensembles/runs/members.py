@@ -28,6 +28,7 @@ from keras_ensembles.training.store import MemberStore
 _log = logging.getLogger(__name__)
 
 _NOT_RECORDED = ("model", "workers", "ray_address")
+_INLINE_CELLS = 1_000_000
 
 
 def train_members(
@@ -46,7 +47,7 @@ def train_members(
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None
     most = resolve_ensemble(settings, data.summary).members or 1
-    with open_workers(settings, most) as workers:
+    with open_workers(_with_default_workers(settings, data), most) as workers:
         if limit and earlier is None:
             members, epochs = fit_to_time(settings, data, workers, started_at + limit)
             choice = {"members": members, "epochs": epochs}
@@ -78,6 +79,14 @@ def train_members(
     if failures:
         raise TrainingError(f"{failures[0][:500]} Finished members are kept for the next try.")
     return tasks, config
+
+
+def _with_default_workers(settings: Settings, data: Prepared) -> Settings:
+    """A small table is trained before a new process would have imported TensorFlow."""
+    small = data.summary.is_table and data.train.inputs.size <= _INLINE_CELLS
+    return (
+        dataclasses.replace(settings, workers=0) if small and settings.workers is None else settings
+    )
 
 
 def healthy_members(tasks: Sequence[Task], store: MemberStore) -> list[Task]:

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.prepared import Prepared
@@ -19,8 +20,14 @@ _log = logging.getLogger(__name__)
 
 _TRIAL_SECONDS = 3.0
 _TRIAL_SCORED = 256
-_CLOSING_SECONDS = 7.0  # Assembling, saving and reporting, with the start-up before our clock.
+_LEAST_CLOSING_SECONDS = 5.0
 _MEMBER_SECONDS = 0.4  # Building, storing and assembling one member.
+
+
+class Timing(NamedTuple):
+    epoch: float
+    scoring: float  # Of one member.
+    closing: float  # Assembling, saving and reporting, with the start-up before our clock.
 
 
 def fit_to_time(
@@ -28,13 +35,13 @@ def fit_to_time(
 ) -> tuple[int, int]:
     """Returns the members and the epochs. Neither exceeds what the recipe would use."""
     planned = plan_members(settings, data)
-    epoch_seconds, scoring_seconds = _trial(planned[0], workers)
-    available = deadline - time.monotonic() - _CLOSING_SECONDS
+    timing = _trial(planned[0], workers)
+    available = deadline - time.monotonic() - timing.closing
     most_epochs, most_members = planned[0].job.recipe.epochs, len(planned)
 
     def epochs_for(members: int) -> int:
         per_member = available / math.ceil(members / len(workers))
-        return int((per_member - scoring_seconds - _MEMBER_SECONDS) / epoch_seconds)
+        return int((per_member - timing.scoring - _MEMBER_SECONDS) / timing.epoch)
 
     members = most_members
     if settings.members is None:
@@ -48,8 +55,8 @@ def fit_to_time(
     return members, min(max(epochs_for(members), 1), most_epochs)
 
 
-def _trial(task: Task, workers: Sequence[Worker]) -> tuple[float, float]:
-    """The seconds of an epoch and of scoring a member, with every worker busy."""
+def _trial(task: Task, workers: Sequence[Worker]) -> Timing:
+    """Seconds, with every worker busy."""
     sample = task.scored[-1][:_TRIAL_SCORED]
 
     def run(epochs: int, scored: bool, store: MemberStore) -> tuple[float, float]:
@@ -61,14 +68,15 @@ def _trial(task: Task, workers: Sequence[Worker]) -> tuple[float, float]:
 
     with tempfile.TemporaryDirectory() as folder:
         store = MemberStore(Path(folder))
-        run(1, True, store)  # Starts the workers and traces their steps.
+        # Starts the workers and traces their steps. Closing takes about as long on any machine.
+        closing = max(run(1, True, store)[0], _LEAST_CLOSING_SECONDS)
         epochs = 2
         while (seconds := run(epochs, False, store)[1]) < _TRIAL_SECONDS / 2:
             if epochs >= task.job.recipe.epochs:
                 break
             epochs = min(math.ceil(epochs * _TRIAL_SECONDS / seconds), task.job.recipe.epochs)
         scoring = run(epochs, True, store)[0]
-    return seconds / epochs, scoring * sum(map(len, task.scored)) / len(sample)
+    return Timing(seconds / epochs, scoring * sum(map(len, task.scored)) / len(sample), closing)
 
 
 def _raise_failure(update: Update) -> None:

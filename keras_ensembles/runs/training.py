@@ -19,6 +19,7 @@ from keras_ensembles.inference.scores import accuracy
 from keras_ensembles.models.architectures import build_network
 from keras_ensembles.models.ensemble import ENCODED, join, member_views
 from keras_ensembles.runs import assessment, folder
+from keras_ensembles.runs.baseline import forest_baseline
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.evidence import collect_evidence
 from keras_ensembles.runs.members import healthy_members, train_members
@@ -48,13 +49,12 @@ def train(
     chosen = Settings.from_keywords(settings)
     files.check_writable(run_dir)
     data = prepare(open_dataset(dataset, chosen), chosen)
-    with files.locked(run_dir):
+    with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_accuracy:
         tasks, config = train_members(dataset, data, chosen, run_dir, progress, started_at)
         store = MemberStore(run_dir)
         predictor, metrics, evidence = _assemble(data, tasks, store, config["head"])
-        if data.summary.is_table:
-            kept = [task for task in tasks if task.job.index not in metrics["diverged_members"]]
-            metrics["forest_accuracy"] = assessment.forest_accuracy(data, kept, chosen.seed)
+        kept = [index for index in range(len(tasks)) if index not in metrics["diverged_members"]]
+        metrics["forest_accuracy"] = forest_accuracy(kept)
         files.write_json(run_dir / folder.CONFIG, config)
         folder.save_result(run_dir, predictor, metrics, evidence)
     return Ensemble(predictor, *folder.read_records(run_dir))
@@ -92,7 +92,6 @@ def _assemble(
         "member_accuracies": scored.member_accuracies,
         "diverged_members": [task.job.index for task in tasks if task not in healthy],
         "cross_fitted_accuracy": cross_fitted,
-        "forest_accuracy": None,
         "training_seconds": round(sum(state.seconds for state in states), 1),
     }
     histories = [state.history for state in states]

@@ -50,15 +50,15 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         experiment.datasets, experiment.sizes, experiment.seeds, largest.values()
     ):
         settings = row.settings(samples_per_class=size, seed=seed, **context.machine)
-        flops = training_flops(settings, _summary(dataset, _data_settings(settings, seed=0)))
+        flops = functools.partial(_training_flops, dataset, settings)
         plan = functools.partial(_plan, dataset, settings)
         found.append(Cell(record_key(dataset, row, size, seed), row.members, flops, plan))
     return found
 
 
-def training_flops(settings: Settings, data: DataSummary) -> float:
+def _training_flops(dataset: str, settings: Settings) -> float:
     """Of one member, counting the backward pass as twice the forward one."""
-    model = str(settings.models[0])
+    data, model = _summary(dataset, _data_settings(settings, seed=0)), str(settings.models[0])
     recipe = resolve_recipe(settings, model, data)
     forward = network_cost(ModelName.parse(model), recipe.input_shape(data.shape), data.classes)[0]
     return 3.0 * forward * recipe.schedule(data.examples).examples_seen
@@ -124,9 +124,9 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
         "Data": table["dataset"],
         "Model": table["competitor"].where(table["competitor"] != "", table["row"].map(str)),
         "N": table["samples_per_class"],
-        "Measured": [outputs.plus_minus(*x, outputs.NOT_RUN) for x in table[["mean", "std"]].to_numpy()],
+        "Measured": _spreads(table["mean"], table["std"], outputs.NOT_RUN),
         "Runs": table["runs"],
-        "Published": [outputs.plus_minus(*x) for x in table[["published_mean", "published_std"]].to_numpy()],
+        "Published": _spreads(table["published_mean"], table["published_std"], outputs.NOTHING),
         "Difference": table["difference"].map(outputs.signed),
     })  # fmt: skip
     if experiment.plot == "time":
@@ -146,6 +146,10 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     sections = {"Accuracy": text, "Claims": verdicts(experiment, table)}
     figure = plot(experiment, ours) if ours["runs"].any() else None
     outputs.write_tables(experiment, folder, numbers, sections, notes, figure)
+
+
+def _spreads(means: pd.Series, deviations: pd.Series, absent: str) -> list[str]:
+    return [outputs.plus_minus(m, d, absent) for m, d in zip(means, deviations, strict=True)]
 
 
 def _lines(

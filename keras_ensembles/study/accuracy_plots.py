@@ -1,5 +1,7 @@
 """Plots of an accuracy experiment. Filled marks are measured, and hollow ones published."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -16,6 +18,8 @@ _MARKERS = "osD^vP"
 def plot(experiment: Experiment, table: pd.DataFrame) -> Figure:
     """A line of panels per data set. What has no measurement at all is left off."""
     measured = table[table["runs"] > 0]
+    if experiment.plot == "rows":
+        return _by_row(measured)
     datasets, panels = measured["dataset"].unique(), _panels(experiment)
     width = 3.7 * len(panels) if len(panels) > 1 else 6.5
     figure = Figure(figsize=(width, 4.6 * len(datasets)), layout="constrained")
@@ -54,7 +58,10 @@ def _against_size(axes: Axes, part: pd.DataFrame, rows: list[Row], sizes: list[i
     for number, row in enumerate(rows):
         cells = part[part["row"] == row].sort_values("samples_per_class")
         x = np.arange(len(sizes)) + 0.7 * ((number + 0.5) / len(rows) - 0.5)
-        style = {"color": COLORS[number % len(COLORS)], "marker": _MARKERS[number % len(_MARKERS)]}
+        style: dict[str, Any] = {
+            "color": COLORS[number % len(COLORS)],
+            "marker": _MARKERS[number % len(_MARKERS)],
+        }
         label = str(row) if cells["runs"].any() else f"{row} (not run)"
         axes.errorbar(x, cells["mean"], cells["std"], capsize=2, linewidth=1, label=label, **style)
         beside, mean, std = x + 0.2 / len(rows), cells["published_mean"], cells["published_std"]
@@ -63,6 +70,21 @@ def _against_size(axes: Axes, part: pd.DataFrame, rows: list[Row], sizes: list[i
         )
     axes.set_xticks(range(len(sizes)), [str(size) for size in sizes])
     axes.set(xlabel="Training images per class", xlim=(-0.5, len(sizes) - 0.5))
+
+
+def _by_row(measured: pd.DataFrame) -> Figure:
+    """A panel per data set and size, for rows whose names are too long for a legend."""
+    groups = measured.groupby(["dataset", "samples_per_class"])
+    figure = Figure(figsize=(9, 0.9 * len(groups) + 0.3 * len(measured)), layout="constrained")
+    panels = figure.subplots(len(groups), squeeze=False)[:, 0]
+    for ((dataset, size), cells), axes in zip(groups, panels, strict=True):
+        axes.errorbar(cells["mean"], range(len(cells)), xerr=cells["std"], fmt="o", c=COLORS[0])
+        axes.axvline(cells["mean"].iloc[0], color="grey", linewidth=0.8, linestyle="--")
+        axes.set_yticks(range(len(cells)), cells["row"].map(str), size=8)
+        axes.set(xlabel="Test accuracy (%)", ylim=(len(cells) - 0.5, -0.5))
+        axes.set_title(f"{dataset}, N = {size}", size=11, parse_math=False)
+        axes.grid(axis="y", alpha=0.3)
+    return figure
 
 
 def _against_time(axes: Axes, part: pd.DataFrame) -> None:
@@ -84,5 +106,5 @@ def _legend(axes: Axes, has_published: bool, columns: int) -> None:
     if has_published:
         handles.append(Line2D([], [], color="grey", marker="o", mfc="white", linestyle=""))
         labels.append("hollow: published")
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
     axes.legend(handles, labels, ncols=columns, frameon=False, fontsize=8, **place)

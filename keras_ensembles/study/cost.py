@@ -26,7 +26,7 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         )
 
     return [
-        Cell(key, 1, 0.0, functools.partial(plan, dataset, row.model))
+        Cell(key, 1, None, functools.partial(plan, dataset, row.model))
         for key, dataset, row, _ in _entries(experiment)
     ]
 

@@ -32,7 +32,7 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         for seed in experiment.seeds:
             settings = experiment.rows[0].settings(seed=seed, **context.machine)
             plan = functools.partial(_plan, table, settings, experiment.subnetworks)
-            flops = 0.8 * training_flops(settings, table.summary)
+            flops = functools.partial(training_flops, settings, table.summary, share=0.8)
             found.append(
                 Cell(f"{key_prefix(experiment, table.summary.name)}{seed}", 1, flops, plan)
             )

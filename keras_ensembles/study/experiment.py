@@ -11,7 +11,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError, unknown_name
 
 ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation")
-PLOTS = ("sizes", "budgets", "losses", "time")
+PLOTS = ("sizes", "budgets", "losses", "time", "rows")
 # Settings that say where and how to compute, and so are no part of a result's name.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
 _GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")

@@ -1,4 +1,4 @@
-"""The numbers of "On the Effectiveness of Deep Ensembles for Small Data Tasks"."""
+"""The numbers of "On the Effectiveness of Deep Ensembles for Small Data Tasks", and records."""
 
 import functools
 from collections.abc import Sequence

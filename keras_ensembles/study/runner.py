@@ -1,6 +1,7 @@
 """Runs a study's cells on one set of workers, loading each cell's data only when it is due."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -23,12 +24,20 @@ Plan = tuple[Sequence[Task], Callable[[MemberStore], Record]]
 class Cell:
     key: str  # Its record's name in the results.
     members: int
-    flops: float  # Of training one member.
+    flops: Callable[[], float] | None  # Of training one member. None if nothing is trained.
     plan: Callable[[], Plan]
 
     def missing(self, results: Results) -> int:
         """How many members the results lack. The store may hold some of them already."""
         return max(self.members - int(results.get(self.key).get("members", 0)), 0)
+
+    @functools.cached_property
+    def member_flops(self) -> float:
+        return self.flops() if self.flops else 0.0
+
+    def missing_flops(self, results: Results) -> float:
+        """Profiles the network only if there is work left, since that takes seconds."""
+        return self.missing(results) and self.missing(results) * self.member_flops
 
 
 @dataclasses.dataclass(eq=False)
@@ -49,9 +58,11 @@ class Runner:
         self.failures: list[str] = []
 
     def run(self, cells: Sequence[Cell], machine: Settings, progress: ProgressCallback) -> None:
-        members = sum(cell.missing(self._results) for cell in cells)
-        work = sum(cell.missing(self._results) * cell.flops for cell in cells)
-        tally = Tally(members, progress, work, lambda task: self._underway[task].cell.flops)
+        self._check_finished(cells)
+        cells = [cell for cell in cells if cell.missing(self._results)]
+        members = sum(cell.missing(self._results) for cell in cells if cell.flops)
+        work = sum(cell.missing_flops(self._results) for cell in cells)
+        tally = Tally(members, progress, work, lambda task: self._underway[task].cell.member_flops)
 
         def on_update(update: Update) -> None:
             tally(update)
@@ -61,6 +72,16 @@ class Runner:
         with open_workers(machine, max(members, 1)) as workers:
             run_tasks(self._tasks(cells), self._store, workers, on_update)
 
+    def _check_finished(self, cells: Sequence[Cell]) -> None:
+        """Refuses to add to results made with other data or precision. One cell stands for all."""
+        for cell in (cell for cell in cells if cell.flops and not cell.missing(self._results)):
+            try:
+                tasks, _ = cell.plan()
+            except InputError:  # Its data is not here, and is not needed.
+                return
+            self._identity(cell, tasks)
+            return
+
     def _tasks(self, cells: Sequence[Cell]) -> Iterator[Task]:
         for cell in cells:
             try:
@@ -68,8 +89,6 @@ class Runner:
                 identity = self._identity(cell, tasks)
             except InputError as error:
                 self._fail(cell, str(error))
-                continue
-            if not cell.missing(self._results):
                 continue
             todo = [task for task in tasks if not task.is_done(self._store)]
             underway = _Underway(cell, finish, identity, waiting=max(len(todo), 1))
@@ -88,8 +107,8 @@ class Runner:
         for name, value in identity.items():
             if earlier.get(name, value) != value:
                 raise InputError(
-                    f"Its stored result was made with other {name} ({earlier[name]}, now "
-                    f"{value}). Use another --run_dir."
+                    f"The stored result of {cell.key} was made with other {name} "
+                    f"({earlier[name]}, now {value}). Use another --run_dir."
                 )
         return identity
 

@@ -56,7 +56,9 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
     found = []
     for seed in experiment.seeds:
         settings = experiment.rows[0].settings(seed=seed, **context.machine)
-        flops = training_flops(settings, DataSummary("disc", 2, _TRAIN_SIDE**2, (2,)))
+        flops = functools.partial(
+            training_flops, settings, DataSummary("disc", 2, _TRAIN_SIDE**2, (2,))
+        )
         plan = functools.partial(_plan, settings, experiment.subnetworks)
         found.append(Cell(f"{key_prefix(experiment, 'disc')}{seed}", 1, flops, plan))
     return found
@@ -83,7 +85,10 @@ def _record(data: Prepared, task: Task, count: int, store: MemberStore) -> Recor
     }
     for number, logits in enumerate(logits_of(subnetworks, test.inputs) if subnetworks else (), 1):
         surfaces[f"{_SUBNETWORK} {number}"] = logits.argmax(axis=-1)
-    packed = {name: base64.b64encode(np.packbits(x > 0)).decode() for name, x in surfaces.items()}
+    packed = {
+        name: base64.b64encode(np.packbits(x > 0).tobytes()).decode()
+        for name, x in surfaces.items()
+    }
     return {**record, "seed": task.job.seed, "surfaces": packed}
 
 
@@ -128,7 +133,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     )
     outcomes = ", ".join(f"seed {record['seed']} {record['outcome']}" for record in records)
     notes = [
-        f"Accuracy in percent on 10,000 points, mean ± standard deviation. Runs: {outcomes or 'none'}."
+        "Accuracy in percent on 10,000 points: mean ± standard deviation.",
+        f"Runs: {outcomes or 'none'}.",
     ]
     figure = _plot(max(records, key=lambda record: len(record["surfaces"]))) if records else None
     outputs.write_tables(experiment, folder, table, {"Accuracy": text}, notes, figure)
@@ -150,7 +156,7 @@ def _plot(record: Record) -> Figure:
             vmin=0,
             vmax=1,
         )
-        axes.scatter(*points[labels == 1].T, 5, outputs.COLORS[1])
+        axes.scatter(points[labels == 1, 0], points[labels == 1, 1], s=5, c=outputs.COLORS[1])
         axes.set(xticks=[], yticks=[], xlim=(-1.02, 1.02), ylim=(-1.02, 1.02))
         axes.set_title(name, size=10)
     caption = f"Shaded: predicted positive. Dots: positive training points. Seed {record['seed']}."

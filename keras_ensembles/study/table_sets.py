@@ -59,8 +59,9 @@ def prepare_split(
     return prepare(Dataset("table", names, train, test, published=True), settings)
 
 
-def training_flops(settings: Settings, data: DataSummary) -> float:
-    """Of one dense member, from its weights. Profiling hundreds of shapes would take minutes."""
+def training_flops(settings: Settings, data: DataSummary, share: float = 1.0) -> float:
+    """Of one dense member on `share` of the rows. Profiling hundreds of shapes takes minutes."""
+    data = dataclasses.replace(data, examples=round(share * data.examples))
     model = str(settings.models[0])
     examples_seen = resolve_recipe(settings, model, data).schedule(data.examples).examples_seen
     depth, width = map(int, model.split("-")[-2:])

@@ -34,11 +34,13 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         folds = [fold for fold in experiment.seeds if fold < (4 if table.single_file else 1)]
         for row in (None, *experiment.rows):
             settings = row.settings(**context.machine) if row else Settings(recipe="paper", folds=0)
-            flops = 0.75 * training_flops(settings, table.summary) if row else 0.0
+            flops = functools.partial(training_flops, settings, table.summary, share=0.75)
             for fold in folds:
                 key = f"uci {table.summary.name} {row or _FOREST} fold={fold}"
                 plan = functools.partial(_plan, table, fold, settings, row)
-                found.append(Cell(key, row.members if row else 1, flops, plan))
+                found.append(
+                    Cell(key, row.members, flops, plan) if row else Cell(key, 1, None, plan)
+                )
     return found
 
 

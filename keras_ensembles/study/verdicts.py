@@ -40,7 +40,9 @@ def _comparisons(
     }
     for deep, wide, ensemble in experiment.budgets:
         yield f"Ensemble ({ensemble}) beats wide ({wide})", runs[ensemble] - runs[wide]
-        yield f"Wide ({wide}) beats deep ({deep})", runs[wide] - runs[deep]
+        kind = "longer" if deep.model == ensemble.model else "deep"
+        yield f"Ensemble ({ensemble}) beats {kind} ({deep})", runs[ensemble] - runs[deep]
+        yield f"Wide ({wide}) beats {kind} ({deep})", runs[wide] - runs[deep]
     for row in (row for row in runs if row.option("loss") == "cosine"):
         rival = row.changed({"loss": "cross_entropy"})
         if rival not in runs:

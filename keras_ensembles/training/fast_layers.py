@@ -69,7 +69,7 @@ class FastConv2D(keras.layers.Conv2D):
         return self.activation(outputs)
 
 
-_FAST_LAYERS = {
+_FAST_LAYERS: dict[Any, Any] = {
     keras.layers.BatchNormalization: FusedBatchNormalization,
     keras.layers.Conv2D: FastConv2D,
 }

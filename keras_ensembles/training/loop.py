@@ -20,23 +20,24 @@ from keras_ensembles.training.losses import example_losses
 from keras_ensembles.training.optimizers import Optimizer
 
 _REPORT_SECONDS = 0.2
+# XLA runs a table's epochs two to three times as fast, after some seconds of compiling.
+# On a CPU it makes convolutions slower, so images never use it.
+_COMPILED_FROM_STEPS = 2000
 
 
 class Trainer:
     """One traced step, which members of the same kind use in turn by loading their state."""
 
-    def __init__(self, model: keras.Model, recipe: Recipe, precision: str) -> None:
+    def __init__(
+        self, model: keras.Model, recipe: Recipe, precision: str, compiled: bool = False
+    ) -> None:
         self.model = fast_twin(model, precision)
         self._recipe = recipe
         self.optimizer = Optimizer(self.model.trainable_weights, recipe)
         self._variables = [*self.model.variables, *self.optimizer.variables]
         self._next_step = tf.function(lambda batches: self.step(*next(batches)), autograph=False)
-        steps = tf.function(
-            self._steps,
-            autograph=False,
-            jit_compile=bool(int(__import__("os").environ.get("JIT", 0))),
-        )
-        self._next_steps = tf.function(lambda epochs: steps(*next(epochs)), autograph=False)
+        epochs = tf.function(self._table_epochs, autograph=False, jit_compile=compiled)
+        self._next_epochs = tf.function(lambda batches: epochs(*next(batches)), autograph=False)
 
     def start(self, model: keras.Model) -> None:
         """Takes the weights and random states of a plain `model`, and resets the optimiser."""
@@ -50,11 +51,11 @@ class Trainer:
     def snapshot(self) -> list[np.ndarray]:
         return [np.asarray(variable.numpy()) for variable in self._variables]
 
-    def epoch(self, batches: tf.data.Iterator, steps: int) -> np.ndarray:
-        """Returns the mean loss and accuracy."""
+    def advance(self, batches: tf.data.Iterator, steps: int) -> list[np.ndarray]:
+        """Trains an epoch or, on a table, several. Returns each one's mean loss and accuracy."""
         if len(self.model.input_shape) == 2:
-            return self._next_steps(batches).numpy() / steps
-        return np.mean([self._next_step(batches) for _ in range(steps)], axis=0)
+            return list(self._next_epochs(batches).numpy())
+        return [np.mean([self._next_step(batches) for _ in range(steps)], axis=0)]
 
     def step(self, inputs: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
@@ -66,13 +67,16 @@ class Trainer:
         correct = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
         return tf.stack([loss, tf.reduce_mean(tf.cast(correct, tf.float32))])
 
-    def _steps(self, *epoch: tf.Tensor) -> tf.Tensor:
-        return tf.foldl(
-            lambda total, batch: total + self.step(*batch),
-            epoch,
-            tf.zeros(2),
+    def _table_epochs(self, *parts: tf.Tensor) -> tf.Tensor:
+        epochs, steps = parts[0].shape[:2]
+        batches = tuple(tf.reshape(part, [-1, *part.shape[2:]]) for part in parts)
+        figures = tf.map_fn(
+            lambda batch: self.step(*batch),
+            batches,
+            fn_output_signature=tf.TensorSpec([2]),
             parallel_iterations=1,
         )
+        return tf.reduce_mean(tf.reshape(figures, [epochs, steps, 2]), axis=1)
 
 
 def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
@@ -80,14 +84,15 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
     job, checkpoint = request.job, request.checkpoint
     schedule = job.recipe.schedule(len(job.examples))
     step_recipe = dataclasses.replace(job.recipe, epochs=0, augmentation=Augmentation())
-    trainer = _trainer(job.network, step_recipe, job.precision, schedule.batch_size)
+    compiled = len(job.examples.shape) == 1 and schedule.steps >= _COMPILED_FROM_STEPS
+    trainer = _trainer(job.network, step_recipe, job.precision, schedule.batch_size, compiled)
     trainer.optimizer.total_steps.assign(schedule.steps)
     if checkpoint is None:
         trainer.start(initial_model(job))
     else:
         trainer.restore(checkpoint.arrays)
     history = list(checkpoint.history) if checkpoint else []
-    batches = iter(batch_stream(job.examples, job.mean, job.recipe, job.seed, len(history)))
+    batches = iter(_stream(job.examples, job.mean, job.recipe, job.seed, len(history)))
     saved_at = reported_at = time.monotonic()
     started_at = saved_at - (checkpoint.seconds if checkpoint else 0.0)
 
@@ -98,7 +103,7 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
         if history and time.monotonic() - saved_at >= request.checkpoint_seconds:
             yield state(trainer.snapshot(), finished=False)
             saved_at = time.monotonic()
-        history.append(trainer.epoch(batches, schedule.steps_per_epoch))
+        history += trainer.advance(batches, schedule.steps_per_epoch)
         if not np.isfinite(history[-1]).all():
             break
         if time.monotonic() - reported_at >= _REPORT_SECONDS:
@@ -118,6 +123,11 @@ def initial_model(job: MemberJob) -> keras.Model:
     return model
 
 
+_stream = functools.lru_cache(maxsize=1)(batch_stream)  # Members on the same rows trace it once.
+
+
 @functools.lru_cache(maxsize=1)
-def _trainer(network: Network, recipe: Recipe, precision: str, batch_size: int) -> Trainer:
-    return Trainer(build_network(network), recipe, precision)
+def _trainer(
+    network: Network, recipe: Recipe, precision: str, batch_size: int, compiled: bool
+) -> Trainer:
+    return Trainer(build_network(network), recipe, precision, compiled)

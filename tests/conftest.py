@@ -1,0 +1,73 @@
+import os
+import socket
+import warnings
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+import samples
+
+import keras_ensembles
+from keras_ensembles.cli.main import run
+from keras_ensembles.config import machine
+
+os.environ.update(machine.kernel_environment())
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    connect = socket.socket.connect
+
+    def loopback_only(self, address):
+        if isinstance(address, tuple) and address[0] not in ("127.0.0.1", "::1", "localhost"):
+            raise OSError(f"Tests are offline: {address}")
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", loopback_only)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns its status, output and errors."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        with warnings.catch_warnings(action="ignore"):
+            status = run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    return samples.write_class_folders(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="session")
+def image_run(tmp_path_factory, photos):
+    """A cross-fitted run of the tuned recipe. Tests that change it take a copy."""
+    run_dir = tmp_path_factory.mktemp("image_run")
+    keras_ensembles.train(
+        photos, run_dir, model="compact-7-4", members=4, folds=2, epochs=40, workers=0
+    )
+    return run_dir
+
+
+@pytest.fixture(scope="session")
+def table_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "plants.csv"
+    samples.plants().to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def table_run(tmp_path_factory, table_file):
+    run_dir = tmp_path_factory.mktemp("table_run")
+    keras_ensembles.train(table_file, run_dir, members=2, folds=2, epochs=100)
+    return run_dir

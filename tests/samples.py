@@ -1,0 +1,76 @@
+"""Small generated data that a network can learn in seconds."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parent.parent
+CLASS_NAMES = ("<i>checks & co", "=bars", "rings é")
+
+
+def picture(label, seed, size=(16, 16)):
+    """Checks, bars or rings in random colours."""
+    random = np.random.default_rng([label, seed])
+    y, x = np.mgrid[0 : 1 : size[0] * 1j, 0 : 1 : size[1] * 1j] + random.uniform(
+        -0.2, 0.2, (2, 1, 1)
+    )
+    waves = np.sin(16 * x) * np.sin(16 * y), np.sin(16 * y), np.cos(9 * np.hypot(x - 0.5, y - 0.5))
+    pixels = random.uniform(90, 160, 3) + waves[label][..., None] * random.uniform(50, 80, 3)
+    return np.clip(pixels + random.normal(0, 6, pixels.shape), 0, 255).astype(np.uint8)
+
+
+def pictures(per_class, first_seed=0, size=(16, 16)):
+    labels = np.arange(3 * per_class) % 3
+    images = [picture(label, first_seed + row, size) for row, label in enumerate(labels)]
+    return np.stack(images), labels
+
+
+def write_class_folders(root, per_class=12, first_seed=0, size=(16, 16), names=CLASS_NAMES):
+    for row, (image, label) in enumerate(zip(*pictures(per_class, first_seed, size), strict=True)):
+        folder = root / names[label].replace("<", "<" if os.name == "posix" else "(")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{row:03}.png")
+    return root
+
+
+def write_npz(path, per_class=4):
+    (x_train, y_train), (x_test, y_test) = pictures(per_class), pictures(4, first_seed=1000)
+    np.savez(path, x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
+    return path
+
+
+def plants(rows=90, seed=0):
+    """Numbers, a category and missing values, under labels that a careless reader would change."""
+    random = np.random.default_rng(seed)
+    kind = np.arange(rows) % 3
+    table = pd.DataFrame(
+        {
+            "Height (cm)": np.round(1200 + 150 * kind + random.normal(0, 30, rows), 2),
+            "width": np.round(random.normal(kind % 2, 0.3, rows), 3),
+            "soil": np.where(kind == 2, "clay", random.choice(["sand", "peat, wet"], rows)),
+            "label": np.array(["007", "NA", "fern"])[kind],
+        }
+    )
+    table.loc[::11, "width"] = np.nan
+    return table
+
+
+def real_data(name):
+    folder = os.environ.get("KERAS_ENSEMBLES_TEST_DATA")
+    if not folder or not Path(folder, name).exists():
+        pytest.skip(f"KERAS_ENSEMBLES_TEST_DATA does not hold {name}")
+    return Path(folder, name)
+
+
+def stored_weights(run_dir):
+    """Every finished member's arrays, by store key."""
+    found = {}
+    for path in Path(run_dir, "members").glob("*.npz"):
+        if "." not in path.stem:
+            with np.load(path) as stored:
+                found[path.stem] = [stored[k].tobytes() for k in stored if k.startswith("array")]
+    return found
