@@ -61,9 +61,8 @@ class Predictor:
         members = after_preprocessing(self.model)
         return tf.function(
             lambda batch: tf.stack(keras.tree.flatten(call_frozen(members, batch))),
-            input_signature=[tf.TensorSpec(members.input_shape)],
             autograph=False,
-        )
+        ).get_concrete_function(tf.TensorSpec(members.input_shape))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_forward"}

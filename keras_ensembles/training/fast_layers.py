@@ -16,6 +16,8 @@ def fast_twin(model: keras.Model, precision: str) -> keras.Model:
     """Clones `model` with new variables, in the same order. Weights stay float32."""
 
     def clone(layer: keras.Layer) -> keras.Layer:
+        if not isinstance(layer, keras.Layer):  # An operation, such as `a + b`, has no state.
+            return layer
         config = layer.get_config()
         # Global pooling and dense layers cost little, and sums over many values need float32.
         on_maps = len(getattr(layer.output, "shape", ())) == 4

@@ -24,9 +24,23 @@ def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
     gpus, cores = machine.gpu_ids(), machine.core_count()
     threads = 1
     if count is None:
-        count = min(len(gpus) or cores, members)
+        count = min(len(gpus) or busiest_count(members, cores), members)
         threads = max(cores // count, 1)
     return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]
+
+
+def busiest_count(members: int, cores: int) -> int:
+    """A worker per core, or a few more where that keeps cores from idling in the last round.
+
+    Five members on two cores take three rounds. Three workers that share them need two and a half.
+    """
+
+    def rounds(count: int) -> float:
+        full, rest = divmod(members, count)
+        return (full * count + (max(rest, cores) if rest else 0)) / cores
+
+    best = min(range(cores, cores + cores // 2 + 1), key=rounds)
+    return best if rounds(best) < 0.9 * rounds(cores) else cores
 
 
 class LocalWorker:

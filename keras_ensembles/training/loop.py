@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
@@ -35,9 +35,9 @@ class Trainer:
         self._recipe = recipe
         self.optimizer = Optimizer(self.model.trainable_weights, recipe)
         self._variables = [*self.model.variables, *self.optimizer.variables]
-        self._next_step = tf.function(lambda batches: self.step(*next(batches)), autograph=False)
-        epochs = tf.function(self._table_epochs, autograph=False, jit_compile=compiled)
-        self._next_epochs = tf.function(lambda batches: epochs(*next(batches)), autograph=False)
+        self._is_table = len(model.input_shape) == 2
+        self._compiled = compiled
+        self._traced = functools.lru_cache(maxsize=2)(self._trace)
 
     def start(self, model: keras.Model) -> None:
         """Takes the weights and random states of a plain `model`, and resets the optimiser."""
@@ -53,9 +53,10 @@ class Trainer:
 
     def advance(self, batches: tf.data.Iterator, steps: int) -> list[np.ndarray]:
         """Trains an epoch or, on a table, several. Returns each one's mean loss and accuracy."""
-        if len(self.model.input_shape) == 2:
-            return list(self._next_epochs(batches).numpy())
-        return [np.mean([self._next_step(batches) for _ in range(steps)], axis=0)]
+        traced = self._traced(batches.element_spec)
+        if self._is_table:
+            return list(traced(batches).numpy())
+        return [np.mean([traced(batches) for _ in range(steps)], axis=0)]
 
     def step(self, inputs: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
@@ -66,6 +67,16 @@ class Trainer:
         self.optimizer.apply(tape.gradient(penalised, variables, unconnected_gradients="zero"))
         correct = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
         return tf.stack([loss, tf.reduce_mean(tf.cast(correct, tf.float32))])
+
+    def _trace(self, element: tuple[tf.TensorSpec, ...]) -> Callable[[tf.data.Iterator], tf.Tensor]:
+        """A function that trains on the stream's next element."""
+        train = self._table_epochs if self._is_table else self.step
+        if self._compiled:
+            train = tf.function(train, autograph=False, jit_compile=True).get_concrete_function(
+                *element
+            )
+        on_next = tf.function(lambda batches: train(*next(batches)), autograph=False)
+        return on_next.get_concrete_function(tf.data.IteratorSpec(element))
 
     def _table_epochs(self, *parts: tf.Tensor) -> tf.Tensor:
         epochs, steps = parts[0].shape[:2]

@@ -35,8 +35,5 @@ def _scorer(
     inputs = keras.Input(shape)
     views = member_views(inputs, network.input_shape, mean, mirrored)
     model = keras.Model(inputs, logits_of_views(member, views))
-    return member, tf.function(
-        lambda batch: model(batch, training=False),
-        input_signature=[tf.TensorSpec([None, *shape])],
-        autograph=False,
-    )
+    forward = tf.function(lambda batch: model(batch, training=False), autograph=False)
+    return member, forward.get_concrete_function(tf.TensorSpec([None, *shape]))

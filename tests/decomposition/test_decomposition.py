@@ -72,8 +72,6 @@ def test_the_command_saves_subnetworks_that_load_and_a_picture(cli, tmp_path):
         len(json.loads((folder / "decomposition.json").read_text())["subnetwork_accuracies"]) == 3
     )
     part = keras.saving.load_model(folder / "subnetwork_2.keras")
-    assert part({"numbers": np.float32([[1200, 0], [1350, 1]])}).numpy().argmax(-1).tolist() == [
-        0,
-        1,
-    ]
+    logits = part({"numbers": samples.plants(45).iloc[:, :2].to_numpy(np.float32)}).numpy()
+    assert (logits.argmax(-1) == np.arange(45) % 3).sum() >= 36  # Its training rows, at least.
     assert (folder / "decomposition.png").stat().st_size > 5000

@@ -83,6 +83,13 @@ def test_two_workers_agree_with_one_even_if_they_are_killed(data, expected, tmp_
     assert not workers_of(os.getpid())
 
 
+@pytest.mark.parametrize(
+    ("members", "cores", "count"), [(20, 2, 2), (5, 2, 3), (10, 8, 10), (15, 8, 8), (101, 2, 2)]
+)
+def test_spare_workers_fill_an_uneven_last_round(members, cores, count):
+    assert local_workers.busiest_count(members, cores) == count
+
+
 def test_a_worker_that_keeps_dying_gives_a_clear_error(data, tmp_path, monkeypatch):
     monkeypatch.setattr(local_workers, "_PROGRAM", "raise SystemExit('out of luck')")
     with pytest.raises(keras_ensembles.TrainingError, match=r"died 3 times.*out of luck"):

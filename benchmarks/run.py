@@ -1,0 +1,138 @@
+"""Times this package beside its peers. Run it on an idle machine, from the checkout:
+
+    python -m benchmarks.run [--only=fit,predict] [--rounds=3] [--peer_python=PYTHON]
+
+Each way of working lives in its own process and is warmed up first. The ways of a comparison
+then take turns, so that a machine whose speed drifts is fair to all of them.
+"""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from absl import app, flags
+
+from benchmarks import whole_runs
+from keras_ensembles.config import machine
+
+_ONLY = flags.DEFINE_list("only", None, "fit, peers, families, predict, whole. Default: all.")
+_ROUNDS = flags.DEFINE_integer("rounds", 3, "Samples of each way.")
+_SECONDS = flags.DEFINE_float("seconds", 10.0, "About how long a sample lasts.")
+_PEER_PYTHON = flags.DEFINE_string("peer_python", None, "A Python with torch and torchensemble.")
+
+Sampler = Callable[[], float]
+_RESNET = {"model": "resnet-8-16", "members": 20}
+_TRAINING_GFLOPS = 3 * 25.0e-3  # Of resnet-8-16 per image: forward, and twice that backward.
+
+
+@contextlib.contextmanager
+def way(
+    name: str, copies: int = 1, as_installed: bool = False, **options: object
+) -> Iterator[Sampler]:
+    """Yields a function that samples the rate of `copies` processes working at once."""
+    peer = name.startswith("torch")
+    program = [_PEER_PYTHON.value if peer else sys.executable, "-m"]
+    program += [f"benchmarks.{'torch' if peer else 'tensorflow'}_ways", name, json.dumps(options)]
+    kernels = {} if as_installed else machine.kernel_environment()
+    environment = {**os.environ, **kernels, "TF_CPP_MIN_LOG_LEVEL": "2"}
+    with contextlib.ExitStack() as stack:
+        pipe = subprocess.PIPE
+        processes = [
+            stack.enter_context(subprocess.Popen(program, 0, None, pipe, pipe, env=environment))
+            for _ in range(copies)
+        ]
+
+        def sample() -> float:
+            for process in processes:
+                assert process.stdin
+                process.stdin.write(b"%f\n" % _SECONDS.value)
+            return sum(float(process.stdout.readline()) for process in processes if process.stdout)
+
+        for process in processes:
+            assert process.stdout
+            process.stdout.readline()  # Written once it has warmed up.
+        yield sample
+
+
+def compare(
+    title: str, ways: dict[str, contextlib.AbstractContextManager[Sampler]]
+) -> dict[str, float]:
+    """Prints each way's median rate, and how many times as fast the first way is."""
+    with contextlib.ExitStack() as stack:
+        samplers = {name: stack.enter_context(each) for name, each in ways.items()}
+        rounds = [
+            {name: sample() for name, sample in samplers.items()} for _ in range(_ROUNDS.value)
+        ]
+    print(f"\n{title}")
+    medians = {name: statistics.median(rates[name] for rates in rounds) for name in ways}
+    for name in ways:
+        ratio = statistics.median(next(iter(rates.values())) / rates[name] for rates in rounds)
+        each = ", ".join(f"{rates[name]:.0f}" for rates in rounds)
+        print(f"  {name:<34}{medians[name]:9.0f} /s {ratio:6.2f}×   ({each})", flush=True)
+    return medians
+
+
+def against_fit(with_peers: bool) -> None:
+    cores, best = machine.core_count(), machine.resolve_precision("auto")
+    for precision in dict.fromkeys([best, "float32"]):
+        ways = {
+            "ours": way("ours", precision=precision, **_RESNET),
+            "ours, one single-threaded worker": way(
+                "ours", precision=precision, workers=1, **_RESNET
+            ),
+            "keras.Model.fit, oneDNN on": way("fit", **_RESNET),
+            "keras.Model.fit, as installed": way("fit", as_installed=True, **_RESNET),
+        }
+        if with_peers and precision == best:
+            ways["torchensemble"] = way("torchensemble")
+            ways["PyTorch tuned"] = way("torch_tuned", copies=cores, precision=precision)
+        rate = compare(f"Training resnet-8-16 in {precision}, member-images", ways)["ours"]
+        with way("products", copies=cores, precision=precision) as sample:
+            achieved, limit = rate * _TRAINING_GFLOPS, sample()
+        print(f"  {achieved:.0f} GFLOP/s: {achieved / limit:.0%} of matrix products' {limit:.0f}")
+    if best != "bfloat16":
+        print("  bfloat16: not run, since this processor lacks it")
+
+
+def families() -> None:
+    for members, model in ((1, "resnet-110-16"), (5, "vgg-5-32"), (6, "densenet-bc-16-12")):
+        ours = way("ours", model=model, members=members, precision="auto")
+        ways = {
+            "ours": ours,
+            "keras.Model.fit, oneDNN on": way("fit", model=model, members=members),
+        }
+        compare(f"Training {members} × {model}, member-images", ways)
+
+
+def prediction() -> None:
+    with whole_runs.trained_run(members=20) as run_dir:
+        for title, names in {
+            "Predicting with 20 members, images": ("predict", "keras_predict"),
+            "The SavedModel, one image at a time": ("served", "keras_served"),
+        }.items():
+            ours, plain = (way(name, run_dir=str(run_dir)) for name in names)
+            compare(title, {"ours": ours, "plain Keras, oneDNN on": plain})
+
+
+def main(arguments: Sequence[str]) -> None:
+    chosen = set(_ONLY.value or ("fit", "peers", "families", "predict", "whole"))
+    print(f"{machine.core_count()} cores. Medians of {_ROUNDS.value} rounds, then every round.")
+    if chosen & {"fit", "peers"}:
+        against_fit(with_peers="peers" in chosen and bool(_PEER_PYTHON.value))
+    if "peers" in chosen and not _PEER_PYTHON.value:
+        print("  torchensemble and PyTorch: not run, for want of --peer_python")
+    for name, part in (
+        ("families", families),
+        ("predict", prediction),
+        ("whole", whole_runs.report),
+    ):
+        if name in chosen:
+            part()
+
+
+if __name__ == "__main__":
+    app.run(main)

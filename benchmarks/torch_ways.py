@@ -1,0 +1,74 @@
+"""resnet-8-16 in PyTorch. Its batches are not augmented, which favours it a little."""
+
+import logging
+from collections.abc import Iterator
+
+import torch
+from torch import nn
+
+from benchmarks.sampling import Work, serve
+
+_SGD = {"lr": 0.1, "momentum": 0.9, "weight_decay": 1e-4, "nesterov": True}
+
+
+def _normalised(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs)]
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        first, second = _normalised(inputs, outputs, stride), _normalised(outputs, outputs)
+        self.body = nn.Sequential(*first, nn.ReLU(inplace=True), *second)
+        self.shortcut = (
+            nn.Conv2d(inputs, outputs, 1, 2, bias=False) if stride > 1 else nn.Identity()
+        )
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return torch.relu_(self.body(inputs) + self.shortcut(inputs))
+
+
+class ResNet(nn.Sequential):
+    def __init__(self) -> None:
+        blocks = Block(16, 16), Block(16, 32), Block(32, 64)
+        head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)
+        super().__init__(*_normalised(3, 16), nn.ReLU(inplace=True), *blocks, *head)
+
+
+def torch_tuned(precision: str) -> Iterator[Work]:
+    """One of a process per core: channels-last, with bfloat16 where that is asked for."""
+    torch.set_num_threads(1)
+    network = ResNet().to(memory_format=torch.channels_last)
+    optimizer = torch.optim.SGD(network.parameters(), foreach=True, **_SGD)
+    images = torch.randn(32, 3, 32, 32).contiguous(memory_format=torch.channels_last)
+
+    def step(seconds: float) -> int:
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
+            loss = nn.functional.cross_entropy(network(images), torch.arange(32) % 10)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return len(images)
+
+    yield step
+
+
+def torchensemble() -> Iterator[Work]:
+    from torchensemble import VotingClassifier
+
+    logging.disable()
+    examples = torch.utils.data.TensorDataset(torch.randn(640, 3, 32, 32), torch.arange(640) % 10)
+
+    def fit(seconds: float) -> int:
+        ensemble = VotingClassifier(ResNet, n_estimators=2, cuda=False)
+        ensemble.set_optimizer("SGD", **_SGD)
+        loader = torch.utils.data.DataLoader(examples, 32, shuffle=True)
+        ensemble.fit(loader, epochs=1, log_interval=10**6, save_model=False)
+        return 2 * len(examples)
+
+    yield fit
+
+
+if __name__ == "__main__":
+    serve({"torch_tuned": torch_tuned, "torchensemble": torchensemble})
