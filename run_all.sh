@@ -42,7 +42,8 @@ for name in "${names[@]}"; do
 done
 
 if $costs; then
-  echo "Cost of each full protocol. Shared cells train once; a CPU core does 200 TFLOPs an hour."
+  echo "Cost of each full protocol. Shared cells train once. On images, a CPU core does"
+  echo "150 TFLOPs an hour, or 600 with bfloat16."
   for name in "${names[@]}"; do
     printf '  %-16s %s\n' "$name" "$(sed -n 's/^# Cost: //p' "$root/flags/$name.cfg")"
   done

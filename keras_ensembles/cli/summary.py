@@ -17,7 +17,7 @@ def summary(metrics: dict[str, Any]) -> str:
     rows = {
         "Ensemble": f"{metrics['accuracy']:.2%}  (95% interval {low:.1%} to {high:.1%})",
         "Mean member": f"{mean:.2%}  ({len(members)} members, {spread})",
-        "Gain": f"{100 * (metrics['accuracy'] - mean):+.2f} points",
+        "Gain": f"{100 * (metrics['accuracy'] - mean):+z.2f} points",
         "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
     }
     if metrics.get("forest_accuracy") is not None:

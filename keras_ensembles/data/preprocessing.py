@@ -113,7 +113,10 @@ class TablePreprocessing:
         scaled = ops.where(known, scaled, 0.0)
         features = [scaled]
         if self.soft_limit:
-            features = [scaled * ops.rsqrt(1.0 + ops.square(scaled / self.soft_limit))]
+            # A parabola that levels off at the limit. Square roots and tanh round differently on
+            # each processor, and the encoded rows decide a member's store key.
+            near = ops.clip(scaled, -2 * self.soft_limit, 2 * self.soft_limit)
+            features = [near - near * ops.abs(near) * (0.25 / self.soft_limit)]
         if self.often_missing:
             missing = ops.cast(ops.logical_not(known), "float32")
             features.append(ops.take(missing, self.often_missing, axis=1))

@@ -21,7 +21,13 @@ def count_flops(model: keras.Model) -> int:
     graph = forward.get_concrete_function(tf.TensorSpec([1, *model.input_shape[1:]])).graph
     builder = tf.compat.v1.profiler.ProfileOptionBuilder
     options = builder(builder.float_operation()).with_empty_output().build()
-    return int(tf.compat.v1.profiler.profile(graph, options=options).total_float_ops)
+    # The profiler warns of a deprecated function that it calls itself.
+    logger = tf.get_logger()
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        return int(tf.compat.v1.profiler.profile(graph, options=options).total_float_ops)
+    finally:
+        logger.disabled = was_disabled
 
 
 def paper_mflops(model: keras.Model, family: str) -> float:

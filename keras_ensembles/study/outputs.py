@@ -26,7 +26,7 @@ def plus_minus(mean: float, std: float, absent: str = NOTHING, digits: int = 2) 
 
 
 def signed(value: float) -> str:
-    return NOTHING if pd.isna(value) else f"{value:+.2f}"
+    return NOTHING if pd.isna(value) else f"{value:+z.2f}"
 
 
 def write_tables(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data import table_files
+from keras_ensembles.data.preprocessing import TablePreprocessing
 from keras_ensembles.data.sources import open_dataset
 from keras_ensembles.data.table_values import typed_frame
 from keras_ensembles.study.table_sets import prepare_split
@@ -104,3 +105,14 @@ def test_test_rows_have_no_say_in_the_preprocessing():
     )
     assert first.preprocessing == second.preprocessing
     assert np.isfinite(second.test.inputs).all() and np.abs(second.test.inputs).max() <= 3
+
+
+def test_encoding_uses_only_arithmetic_that_every_processor_rounds_alike():
+    """Otherwise a run that moves to another machine would find none of its members."""
+    frame = pd.DataFrame({"x": np.random.default_rng(0).standard_t(2, 500)})
+    fitted = TablePreprocessing.fit(frame, soft_limit=3.0)
+    mean, deviation = fitted.numbers["x"]
+    scaled = (frame.to_numpy(np.float32) - np.float32(mean)) * np.float32(1 / deviation)
+    near = scaled.clip(-6, 6)
+    expected = near - near * np.abs(near) * np.float32(1 / 12)
+    np.testing.assert_array_equal(fitted.encode(frame), expected)

@@ -114,7 +114,7 @@ def test_run_all_works_from_anywhere_and_labels_a_quick_run(tmp_path, monkeypatc
     assert done.returncode == 0, done.stderr
     for suffix in ("md", "csv", "tex"):
         text = (tmp_path / f"out/table1b.{suffix}").read_text(encoding="utf-8")
-        assert "NOT THE PAPER'S PROTOCOL" in text and "CNTK" not in text
+        assert "NOT THE PAPER'S PROTOCOL" in text and "Published" not in text
     done = subprocess.run([*script, "table9"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2 and "table2a" in done.stderr
 
