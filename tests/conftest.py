@@ -1,4 +1,5 @@
 import os
+import secrets
 import socket
 import warnings
 
@@ -6,7 +7,10 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Ray reads these on import. Without the second, it swaps 127.0.0.1 for the machine's address.
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # Or Ray would write one to the home folder.
 
 import samples
 

@@ -39,7 +39,7 @@ def _connect(address: str) -> None:
         if address != "auto":  # Ray would keep trying a dead address for many minutes.
             socket.create_connection((host, int(port)), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(
             f"Cannot join a Ray cluster at {address} ({error}). Start one with `ray start --head` "
             "and pass its host:port."

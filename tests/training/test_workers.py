@@ -97,10 +97,9 @@ def test_a_worker_that_keeps_dying_gives_a_clear_error(data, tmp_path, monkeypat
 
 
 def test_ray_gives_the_local_result_and_survives_the_loss_of_a_node(
-    data, expected, tmp_path, caplog, monkeypatch
+    data, expected, tmp_path, caplog
 ):
     cluster_utils = pytest.importorskip("ray.cluster_utils")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
     head = {**node, "include_dashboard": False}
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
