@@ -19,6 +19,7 @@ _HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}
 def main() -> None:
     os.environ.update(machine.kernel_environment(), KERAS_BACKEND="tensorflow")
     console.silence_libraries()
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
 
 

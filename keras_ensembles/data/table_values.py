@@ -15,6 +15,10 @@ _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "-", "–", "—", ".",
 _MISSING |= {"#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!"}
 _NO_NUMBER = {"none", "missing", "unknown", "inf", "-inf"}  # Missing only among numbers.
 _DECORATION = "[\\s\u00a0\u202f'’$€£¥%]"
+_TO_ASCII = {
+    ord("−"): ord("-"),
+    **{code + 0xFEE0: code for code in range(0x21, 0x7F)},
+}  # Full-width.
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # Decimal mark, thousands mark.
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DATE = re.compile(
@@ -63,7 +67,7 @@ def _texts(column: pd.Series) -> pd.Series:
 def _readings(text: pd.Series) -> pd.DataFrame:
     """The filled cells under each decimal mark, with NaN where a cell is no number under it."""
     bare = text[(text != "") & ~text.isin(_NO_NUMBER)].str.replace(_DECORATION, "", regex=True)
-    bare = bare.str.replace("−", "-").str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
+    bare = bare.str.translate(_TO_ASCII).str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
     readings = {}
     for name, (mark, group) in _MARKS.items():
         whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{2,3}})*\{group}[0-9]{{3}})"
@@ -88,8 +92,14 @@ def _holds_dates(text: pd.Series) -> bool:
 
 
 def _holds_numbers(text: pd.Series, readings: pd.DataFrame) -> bool:
-    share = readings.notna().any(axis=1).mean()
-    return bool(share == 1 or (share > 0.8 and text.nunique() > _FEW_VALUES))
+    is_number = readings.notna().any(axis=1)
+    share = is_number.mean()
+    if 0.5 < share < 1 and not (share > 0.8 and text.nunique() > _FEW_VALUES):
+        line = is_number.idxmin()
+        message = "Column %r counts as categories, not numbers, since line %s has %r."
+        _log.warning(message, text.name, line, text[line])
+        return False
+    return bool(share > 0.8)
 
 
 def _numbers(text: pd.Series, readings: pd.DataFrame, mark: str | None, forced: bool) -> pd.Series:

@@ -116,3 +116,14 @@ def test_encoding_uses_only_arithmetic_that_every_processor_rounds_alike():
     near = scaled.clip(-6, 6)
     expected = near - near * np.abs(near) * np.float32(1 / 12)
     np.testing.assert_array_equal(fitted.encode(frame), expected)
+
+
+def test_full_width_digits_are_numbers():
+    cells = pd.DataFrame({"x": ["\uff11\uff0e\uff18", "2.5"]})
+    assert typed_frame(cells, None)["x"].tolist() == [1.8, 2.5]
+
+
+def test_a_few_numbers_and_a_word_become_categories_with_a_warning(caplog):
+    doors = ["2", "3", "4", "5more"]
+    assert typed_frame(pd.DataFrame({"doors": doors}), None)["doors"].tolist() == doors
+    assert "line 3 has '5more'" in caplog.text
