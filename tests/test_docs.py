@@ -8,6 +8,7 @@ import shlex
 import pytest
 import samples
 from absl import flags
+from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.cli import main
@@ -35,7 +36,7 @@ def workplace(tmp_path, monkeypatch):
     samples.write_class_folders(tmp_path / "photos", per_class=5, names=names)
     samples.write_class_folders(tmp_path / "checked", per_class=2, first_seed=99, names=names)
     (tmp_path / "new").mkdir()
-    samples.Image.fromarray(samples.picture(0, 500)).save(tmp_path / "new" / "a.jpg")
+    Image.fromarray(samples.picture(0, 500)).save(tmp_path / "new" / "a.jpg")
     samples.plants().rename(columns={"label": "species"}).to_csv("plants.csv", index=False)
     samples.plants(6, seed=1).drop(columns="label").to_csv("new_plants.csv", index=False)
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
@@ -76,5 +77,5 @@ def test_the_reference_names_every_flag_and_python_name():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"(?<!")\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    targets = re.findall(r'(?<!")\]\((?!http)([^)#]+)', page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -78,7 +78,9 @@ class TablePreprocessing:
 
     def layers(self) -> tuple[Any, KerasTensor]:
         """From the inputs that `feed` makes to what `encode` gives."""
-        inputs, features, ramps = {}, [], []
+        inputs = {}
+        features: list[KerasTensor] = []
+        ramps: list[KerasTensor] = []
         if self.numbers:
             inputs["numbers"] = keras.Input((len(self.numbers),), name="numbers")
             features, ramps = self._number_features(inputs["numbers"])

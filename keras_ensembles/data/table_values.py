@@ -15,10 +15,8 @@ _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "-", "–", "—", ".",
 _MISSING |= {"#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!"}
 _NO_NUMBER = {"none", "missing", "unknown", "inf", "-inf"}  # Missing only among numbers.
 _DECORATION = "[\\s\u00a0\u202f'’$€£¥%]"
-_TO_ASCII = {
-    ord("−"): ord("-"),
-    **{code + 0xFEE0: code for code in range(0x21, 0x7F)},
-}  # Full-width.
+# The typographic minus, and full-width forms.
+_TO_ASCII = {ord("−"): ord("-"), **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # Decimal mark, thousands mark.
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DATE = re.compile(
