@@ -20,6 +20,8 @@ def summary(metrics: dict[str, Any]) -> str:
         "Gain": f"{100 * (metrics['accuracy'] - mean):+z.2f} points",
         "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
     }
+    if metrics.get("extrapolated_accuracy") is not None:
+        rows["With all members"] = f"about {metrics['extrapolated_accuracy']:.0%}  (extrapolated)"
     if metrics.get("forest_accuracy") is not None:
         rows["Random forest"] = f"{metrics['forest_accuracy']:.2%}  (500 trees, same folds)"
     if metrics["calibration_error"] is not None:

@@ -21,18 +21,12 @@ class Calibration:
     true_class_probabilities: np.ndarray  # Of the held-out examples, ascending.
 
     @classmethod
-    def fit(cls, scores: np.ndarray, labels: np.ndarray, head: str) -> "Calibration":
-        logits, rows = _as_logits(scores, head), np.arange(len(labels))
-        # Platt's prior: a few examples without a mistake do not prove certainty.
-        doubt = 1 / (len(labels) + 2)
-
-        def loss(log_temperature: float) -> float:
-            logs = special.log_softmax(logits / math.exp(log_temperature), axis=-1)
-            return float(-(1 - doubt) * logs[rows, labels].mean() - doubt * logs.mean())
-
-        temperature = math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
-        probabilities = special.softmax(logits / temperature, axis=-1)
-        return cls(head, temperature, np.sort(probabilities[rows, labels]))
+    def fit(
+        cls, scores: np.ndarray, labels: np.ndarray, head: str, temperature: float | None = None
+    ) -> "Calibration":
+        temperature = temperature or fit_temperature(scores, labels, head)
+        probabilities = special.softmax(_as_logits(scores, head) / temperature, axis=-1)
+        return cls(head, temperature, np.sort(probabilities[np.arange(len(labels)), labels]))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return np.asarray(special.softmax(_as_logits(scores, self.head) / self.temperature, -1))
@@ -59,6 +53,19 @@ class Calibration:
         """A mask over classes. The top label is always in, so that no set is empty."""
         top = probabilities.max(axis=-1, keepdims=True)
         return probabilities >= np.minimum(self.threshold(coverage), top)
+
+
+def fit_temperature(scores: np.ndarray, labels: np.ndarray, head: str) -> float:
+    """The temperature with the least log loss."""
+    logits, rows = _as_logits(scores, head), np.arange(len(labels))
+    # Platt's prior: a few examples without a mistake do not prove certainty.
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        logs = special.log_softmax(logits / math.exp(log_temperature), axis=-1)
+        return float(-(1 - doubt) * logs[rows, labels].mean() - doubt * logs.mean())
+
+    return math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
 
 
 def _as_logits(scores: np.ndarray, head: str) -> np.ndarray:

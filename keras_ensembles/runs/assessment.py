@@ -1,8 +1,8 @@
-"""Scores a run from the logits in the store. No member is asked about what it trained on."""
+"""Scores a run from the logits in the store."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,47 +38,26 @@ def score_test(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: 
     return Scored(test, data.test_names, total / len(tasks), members, by_size)
 
 
-def score_folds(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: str) -> Scored:
-    """Leaves out the examples of a fold that no member skipped."""
-    labels = data.train.labels
-    total, voters = np.zeros((len(labels), len(data.class_names))), np.zeros(len(labels), int)
-    members = []
-    correct_by_size: dict[int, np.ndarray] = {}
-    for task in tasks:
-        fold = data.held_out(task.job.index)
-        scores = apply_head(store.logits(task.job, task.scored[0]), head)
-        total[fold] += scores
-        voters[fold] += 1
-        members.append(accuracy(scores, labels[fold]))
-        correct = correct_by_size.setdefault(voters[fold][0], np.zeros(len(labels), bool))
-        correct[fold] = total[fold].argmax(axis=-1) == labels[fold]
-    rows = np.flatnonzero(voters)
-    sizes = range(1, voters[rows].min() + 1)
-    return Scored(
-        data.train[rows],
-        [data.train_names[row] for row in rows],
-        total[rows] / voters[rows, None],
-        members,
-        [float(correct_by_size[size][rows].mean()) for size in sizes],
-    )
+class Answers(NamedTuple):
+    scores: np.ndarray
+    sets: np.ndarray | None  # A mask over classes, at the default coverage.
+    are_probabilities: bool
+
+    @classmethod
+    def of(cls, scores: np.ndarray, head: str, calibration: Calibration | None) -> "Answers":
+        if calibration is None:
+            return cls(scores, None, head == "softmax")
+        probabilities = calibration.probabilities(scores)
+        sets = calibration.prediction_sets(probabilities, DEFAULT_COVERAGE)
+        return cls(probabilities, sets, are_probabilities=True)
 
 
 def scored_metrics(
-    scores: np.ndarray,
-    labels: np.ndarray,
-    class_names: Sequence[str],
-    head: str,
-    calibration: Calibration | None,
+    answers: Answers, labels: np.ndarray, class_names: Sequence[str]
 ) -> dict[str, Any]:
-    """`scores` are the ensemble's own, before calibration."""
-    coverage = size = None
-    if calibration:
-        scores = calibration.probabilities(scores)
-        sets = calibration.prediction_sets(scores, DEFAULT_COVERAGE)
-        coverage, size = (
-            float(sets[np.arange(len(labels)), labels].mean()),
-            float(sets.sum(1).mean()),
-        )
-    are_probabilities = head == "softmax" or calibration is not None
-    metrics = classification_metrics(scores, labels, class_names, are_probabilities)
-    return {**metrics, "set_coverage": coverage, "mean_set_size": size}
+    scores, sets, are_probabilities = answers
+    return {
+        **classification_metrics(scores, labels, class_names, are_probabilities),
+        "set_coverage": None if sets is None else float(sets[range(len(labels)), labels].mean()),
+        "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
+    }

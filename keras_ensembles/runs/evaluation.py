@@ -13,7 +13,7 @@ from keras_ensembles.data.sources import Source, open_dataset
 from keras_ensembles.errors import InputError
 from keras_ensembles.inference.predictor import Predictor
 from keras_ensembles.inference.scores import accuracy
-from keras_ensembles.runs.assessment import scored_metrics
+from keras_ensembles.runs.assessment import Answers, scored_metrics
 
 
 def evaluate(
@@ -25,15 +25,10 @@ def evaluate(
     examples = examples or _scored_examples(dataset, predictor)
     labels = _as_run_labels(examples.labels, dataset, predictor.class_names)
     member_scores = predictor.member_scores(examples.inputs)
+    answers = Answers.of(member_scores.mean(axis=0), predictor.head, predictor.calibration)
     return {
         "method": "test_split" if dataset.test else "other_data",
-        **scored_metrics(
-            member_scores.mean(axis=0),
-            labels,
-            predictor.class_names,
-            predictor.head,
-            predictor.calibration,
-        ),
+        **scored_metrics(answers, labels, predictor.class_names),
         "member_accuracies": [accuracy(scores, labels) for scores in member_scores],
     }
 

@@ -12,7 +12,6 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.prepared import Prepared, prepare
 from keras_ensembles.data.sources import Source, open_dataset
-from keras_ensembles.inference.calibration import Calibration
 from keras_ensembles.inference.novelty import Novelty
 from keras_ensembles.inference.predictor import Predictor
 from keras_ensembles.inference.scores import accuracy
@@ -20,6 +19,7 @@ from keras_ensembles.models.architectures import build_network
 from keras_ensembles.models.ensemble import ENCODED, join, member_views
 from keras_ensembles.runs import assessment, folder
 from keras_ensembles.runs.baseline import forest_baseline
+from keras_ensembles.runs.cross_fitting import cross_fit, held_out_answers
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.evidence import collect_evidence
 from keras_ensembles.runs.members import healthy_members, train_members
@@ -73,31 +73,32 @@ def _assemble(
 ) -> tuple[Predictor, dict[str, Any], dict[str, Any]]:
     """The predictor, the metrics and the report's evidence, from members in the store."""
     healthy = healthy_members(tasks, store)
-    calibration = cross_fitted = None
+    calibration = cross_fitted = extrapolated = None
     if data.folds:
-        scored = assessment.score_folds(data, healthy, store, head)
-        calibration = Calibration.fit(scored.scores, scored.examples.labels, head)
+        folds = cross_fit(data, healthy, store, head)
+        scored, calibration = folds.scored, folds.calibration
         cross_fitted = accuracy(scored.scores, scored.examples.labels)
     if data.test:
         scored = assessment.score_test(data, healthy, store, head)
+        answers = assessment.Answers.of(scored.scores, head, calibration)
+    else:
+        answers, extrapolated = held_out_answers(scored, head), folds.extrapolated_accuracy
 
     states = [store.member(task.job) for task in healthy]
     model = _averaging_model(data, healthy, [state.arrays for state in states], head)
     novelty = Novelty.fit(data.train.inputs)
     predictor = Predictor(model, data.class_names, head, data.preprocessing, calibration, novelty)
-    labels = scored.examples.labels
     metrics = {
         "method": "test_split" if data.test else "cross_fitting",
-        **assessment.scored_metrics(scored.scores, labels, data.class_names, head, calibration),
+        **assessment.scored_metrics(answers, scored.examples.labels, data.class_names),
         "member_accuracies": scored.member_accuracies,
         "diverged_members": [task.job.index for task in tasks if task not in healthy],
         "cross_fitted_accuracy": cross_fitted,
+        "extrapolated_accuracy": extrapolated,
         "training_seconds": round(sum(state.seconds for state in states), 1),
     }
     histories = [state.history for state in states]
-    evidence = collect_evidence(
-        scored, predictor.calibrated(scored.scores), histories, healthy[0].job
-    )
+    evidence = collect_evidence(scored, answers.scores, histories, healthy[0].job)
     return predictor, metrics, evidence
 
 
