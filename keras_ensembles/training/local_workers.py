@@ -10,13 +10,16 @@ import threading
 from collections.abc import Iterator
 
 from keras_ensembles.config import machine
+from keras_ensembles.config.recipes import Network
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.training import worker
-from keras_ensembles.training.jobs import Reply, Request
+from keras_ensembles.training.jobs import Reply, Request, TrainRequest
 from keras_ensembles.training.scheduler import WorkerLostError
 
 # A fresh interpreter, where `multiprocessing` would run the user's script again.
 _PROGRAM = "from keras_ensembles.training.worker import serve; serve()"
+# TensorFlow keeps some megabytes for every network that it has traced, so a worker is replaced.
+_NETWORKS_PER_PROCESS = 40
 
 
 def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
@@ -55,11 +58,13 @@ class LocalWorker:
         }
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = contextlib.ExitStack()
+        self._networks: set[Network] = set()
         self._closed = False
         self._lock = threading.Lock()
 
     def ask(self, request: Request) -> Iterator[Reply]:
-        process = self._running_process()
+        network = request.job.network if isinstance(request, TrainRequest) else request.network
+        process = self._running_process(network)
         assert process.stdin and process.stdout
         failure = None
         try:
@@ -80,10 +85,14 @@ class LocalWorker:
             self._closed = True
             self._stop()
 
-    def _running_process(self) -> "subprocess.Popen[bytes]":
+    def _running_process(self, network: Network) -> "subprocess.Popen[bytes]":
         with self._lock:
             if self._closed:
                 raise WorkerLostError("it was stopped")
+            self._networks.add(network)
+            if len(self._networks) > _NETWORKS_PER_PROCESS:
+                self._stop()
+                self._networks = {network}
             if self._process is None:
                 self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 self._process = self._resources.enter_context(
