@@ -92,14 +92,14 @@ def test_spare_workers_fill_an_uneven_last_round(members, cores, count):
 
 def test_a_worker_is_replaced_after_many_networks(data, tmp_path, monkeypatch):
     monkeypatch.setattr(local_workers, "_NETWORKS_PER_PROCESS", 1)
-    seen = set()
-
-    def note(share, text):
-        seen.update(worker.pid for worker in workers_of(os.getpid()))
-
+    note = "import os; open('pids', 'a').write(f'{os.getpid()} '); "
+    monkeypatch.setattr(local_workers, "_PROGRAM", note + local_workers._PROGRAM)
+    monkeypatch.chdir(tmp_path)
     settings = {"model": ["mlp-1-2", "mlp-1-3"], "members": 2, "epochs": 1, "workers": 1}
-    keras_ensembles.train(data, tmp_path, progress=note, **settings)
-    assert len(seen) == 2 and len(samples.stored_weights(tmp_path)) == 2
+    keras_ensembles.train(data, tmp_path, **settings)
+    pids = (tmp_path / "pids").read_text().split()
+    assert len(pids) == 2 and not any(is_alive(int(pid)) for pid in pids)
+    assert len(samples.stored_weights(tmp_path)) == 2
 
 
 def test_a_worker_that_keeps_dying_gives_a_clear_error(data, tmp_path, monkeypatch):
