@@ -30,15 +30,12 @@ _TRAINING_GFLOPS = 3 * 25.0e-3  # Of resnet-8-16 per image: forward, and twice t
 
 
 @contextlib.contextmanager
-def way(
-    name: str, copies: int = 1, as_installed: bool = False, **options: object
-) -> Iterator[Sampler]:
+def way(name: str, copies: int = 1, **options: object) -> Iterator[Sampler]:
     """Yields a function that samples the rate of `copies` processes working at once."""
     peer = name.startswith("torch")
     program = [_PEER_PYTHON.value if peer else sys.executable, "-m"]
     program += [f"benchmarks.{'torch' if peer else 'tensorflow'}_ways", name, json.dumps(options)]
-    kernels = {} if as_installed else machine.kernel_environment()
-    environment = {**os.environ, **kernels, "TF_CPP_MIN_LOG_LEVEL": "2"}
+    environment = {**os.environ, **machine.kernel_environment(), "TF_CPP_MIN_LOG_LEVEL": "2"}
     with contextlib.ExitStack() as stack:
         pipe = subprocess.PIPE
         processes = [
@@ -54,7 +51,8 @@ def way(
 
         for process in processes:
             assert process.stdout
-            process.stdout.readline()  # Written once it has warmed up.
+            if not process.stdout.readline():  # Written once it has warmed up.
+                raise SystemExit(f"The way {name!r} failed; see above.")
         yield sample
 
 
@@ -85,7 +83,6 @@ def against_fit(with_peers: bool) -> None:
                 "ours", precision=precision, workers=1, **_RESNET
             ),
             "keras.Model.fit, oneDNN on": way("fit", **_RESNET),
-            "keras.Model.fit, as installed": way("fit", as_installed=True, **_RESNET),
         }
         if with_peers and precision == best:
             ways["torchensemble"] = way("torchensemble")

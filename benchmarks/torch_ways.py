@@ -1,5 +1,7 @@
 """resnet-8-16 in PyTorch. Its batches are not augmented, which favours it a little."""
 
+import contextlib
+import io
 import logging
 from collections.abc import Iterator
 
@@ -61,10 +63,11 @@ def torchensemble() -> Iterator[Work]:
     examples = torch.utils.data.TensorDataset(torch.randn(640, 3, 32, 32), torch.arange(640) % 10)
 
     def fit(seconds: float) -> int:
-        ensemble = VotingClassifier(ResNet, n_estimators=2, cuda=False)
+        ensemble = VotingClassifier(estimator=ResNet, n_estimators=2, cuda=False)
         ensemble.set_optimizer("SGD", **_SGD)
         loader = torch.utils.data.DataLoader(examples, 32, shuffle=True)
-        ensemble.fit(loader, epochs=1, log_interval=10**6, save_model=False)
+        with contextlib.redirect_stdout(io.StringIO()):
+            ensemble.fit(loader, epochs=1, save_model=False)
         return 2 * len(examples)
 
     yield fit
