@@ -22,6 +22,8 @@ from keras_ensembles.config import machine
 _ONLY = flags.DEFINE_list("only", None, "fit, peers, families, predict, whole. Default: all.")
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "Samples of each way.")
 _SECONDS = flags.DEFINE_float("seconds", 10.0, "About how long a sample lasts.")
+_FAMILIES = {"resnet-110-16": 1, "vgg-5-32": 5, "densenet-bc-16-12": 6}
+_MODELS = flags.DEFINE_list("models", list(_FAMILIES), "Those that `families` trains.")
 _PEER_PYTHON = flags.DEFINE_string("peer_python", None, "A Python with torch and torchensemble.")
 
 Sampler = Callable[[], float]
@@ -96,7 +98,8 @@ def against_fit(with_peers: bool) -> None:
 
 
 def families() -> None:
-    for members, model in ((1, "resnet-110-16"), (5, "vgg-5-32"), (6, "densenet-bc-16-12")):
+    for model in _MODELS.value:
+        members = _FAMILIES[model]
         ours = way("ours", model=model, members=members, precision="auto")
         ways = {
             "ours": ours,

@@ -36,15 +36,18 @@ def _job(model: str, precision: str) -> MemberJob:
 
 def _in_one_piece(train: Callable[[int], int]) -> Iterator[Work]:
     """Chooses the epochs that fill a sample, since every call has its own start-up."""
-    train(1)
-    epochs = 1
-    while True:
+
+    def timed(epochs: int) -> float:
         started = time.perf_counter()
         train(epochs)
-        if (elapsed := time.perf_counter() - started) > 2:
-            break
+        return time.perf_counter() - started
+
+    train(1)
+    start_up, epochs = timed(1), 3
+    while (elapsed := timed(epochs) - start_up) < 1.5:
         epochs *= 3
-    yield lambda seconds: seconds and train(max(round(epochs * seconds / elapsed), 1))
+    per_second = (epochs - 1) / elapsed
+    yield lambda seconds: seconds and train(max(round(seconds * per_second), 1))
 
 
 def ours(model: str, members: int, precision: str, workers: int | None = None) -> Iterator[Work]:
