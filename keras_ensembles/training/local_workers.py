@@ -19,7 +19,7 @@ from keras_ensembles.training.scheduler import WorkerLostError
 # A fresh interpreter, where `multiprocessing` would run the user's script again.
 _PROGRAM = "from keras_ensembles.training.worker import serve; serve()"
 # TensorFlow keeps some megabytes for every network that it has traced, so a worker is replaced.
-_NETWORKS_PER_PROCESS = 40
+_NETWORKS_PER_PROCESS = 20
 
 
 def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
