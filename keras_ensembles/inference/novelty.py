@@ -1,17 +1,20 @@
 """How unlike the training data an input is.
 
 A network trained on a few hundred images is often sure of itself on anything at all. So the
-score looks at the input itself: the Mahalanobis distance of its colour and texture statistics,
-or of an encoded row, from those of the training set.
+score looks at the input itself: how far its colour and texture statistics, or its encoded row,
+lie from those of the nearest training examples.
 """
 
 import dataclasses
 import itertools
 
 import numpy as np
+from sklearn.metrics.pairwise import euclidean_distances
 
 _FLAGGED_SHARE = 0.01  # Of inputs that are like the training data.
-_SHRINKAGE = 0.01  # Added to every variance of the standardised descriptors.
+_SHRINKAGE = 1.0  # Added to every variance of the standardised descriptors.
+_NEIGHBOURS = 5
+_SAMPLED_PIXELS = 512
 _DIRECTIONS = 128
 _FIT_ROWS = 2000
 _FOLDS = 5
@@ -25,6 +28,7 @@ class Novelty:
     scale: np.ndarray
     directions: np.ndarray
     variances: np.ndarray
+    reference: np.ndarray  # The training examples, along the directions.
     limit: float = 1.0
 
     @classmethod
@@ -47,16 +51,19 @@ class Novelty:
     @classmethod
     def _of(cls, described: np.ndarray) -> "Novelty":
         centre, scale = described.mean(axis=0), np.maximum(described.std(axis=0), 0.05)
-        _, values, directions = np.linalg.svd((described - centre) / scale, full_matrices=False)
-        variances = values[:_DIRECTIONS] ** 2 / len(described)
-        return cls(centre, scale, directions[:_DIRECTIONS], variances)
+        standard = (described - centre) / scale
+        directions = np.linalg.svd(standard, full_matrices=False)[2][:_DIRECTIONS]
+        along = standard @ directions.T
+        return cls(centre, scale, directions, along.var(axis=0), along.astype(np.float32))
 
     def _distances(self, described: np.ndarray) -> np.ndarray:
         standard = (described - self.centre) / self.scale
         along = standard @ self.directions.T
         across = ((standard - along @ self.directions) ** 2).sum(axis=1)
-        squares = (along**2 / (self.variances + _SHRINKAGE)).sum(axis=1)
-        return np.asarray(np.sqrt(squares + across / (self.variances[-1] + _SHRINKAGE)))
+        spread = np.sqrt(self.variances + _SHRINKAGE)
+        squares = euclidean_distances(along / spread, self.reference / spread, squared=True)
+        nearest = np.sort(squares, axis=1)[:, :_NEIGHBOURS]
+        return np.asarray(np.sqrt(nearest + across[:, None] / spread[-1] ** 2).mean(axis=1))
 
 
 def _describe(inputs: np.ndarray) -> np.ndarray:
@@ -67,11 +74,14 @@ def _describe(inputs: np.ndarray) -> np.ndarray:
 
 
 def _image_statistics(images: np.ndarray) -> np.ndarray:
-    """Mean colour, contrast, and the strength of edges at each scale, direction and channel."""
+    """Mean and extreme colours, contrast, and edge strength by scale, direction and channel."""
     pixels = images.astype(np.float32)
     planes = np.moveaxis(pixels @ _OPPONENT_COLOURS if pixels.shape[-1] == 3 else pixels, -1, 1)
     planes = np.ascontiguousarray(planes)
     statistics = [planes.mean(axis=(2, 3)) / 64, np.log(planes.std(axis=(2, 3)) + 0.1)]
+    flat = pixels.reshape(len(pixels), -1, pixels.shape[-1])
+    sample = flat[:, :: flat.shape[1] // _SAMPLED_PIXELS | 1]  # Odd, to reach every column.
+    statistics.extend(np.quantile(sample, [0.01, 0.99], axis=1) / 64)
     for _ in range(_SCALES):
         height, width = (side // 2 * 2 for side in planes.shape[2:])
         if not height or not width:
