@@ -40,7 +40,8 @@ def workers_of(pid):
 def test_ctrl_c_and_a_kill_stop_the_workers_and_lose_no_member(data, expected, tmp_path):
     # A script without a main guard. It stops itself as soon as one more member is stored.
     (script := tmp_path / "script.py").write_text(f"""
-import os, sys, psutil, keras_ensembles
+import os, signal, sys, psutil, keras_ensembles
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 def stop(share, text):
     if text.startswith("1/"):
         print(*(child.pid for child in psutil.Process().children()), flush=True)
