@@ -62,8 +62,9 @@ class FastConv2D(keras.layers.Conv2D):
     """A convolution with a fused bias and, on small maps, a quicker kernel gradient."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        usual = (self.padding, self.data_format, self.groups) == ("same", "channels_last", 1)
-        if not usual or self.dilation_rate != (1, 1):
+        same = self.padding == "same" or self.kernel_size == (1, 1)
+        usual = (self.data_format, self.groups, self.dilation_rate) == ("channels_last", 1, (1, 1))
+        if not (same and usual):
             return super().call(inputs)
         outputs = _convolve(inputs, tf.convert_to_tensor(self.kernel), [1, *self.strides, 1])
         if self.use_bias:
@@ -90,6 +91,10 @@ def _resize_channels(tensor: tf.Tensor, channels: int) -> tf.Tensor:
 
 
 def _convolve(inputs: tf.Tensor, kernel: tf.Tensor, strides: list[int]) -> tf.Tensor:
+    if kernel.shape[:2] == (1, 1) and kernel.shape[2] < _VECTOR and max(strides) > 1:
+        # With less than a vector of channels, oneDNN's strided 1×1 kernel gradient writes past
+        # its buffer: wrong numbers or a crash (github.com/uxlfoundation/oneDNN/issues/6035).
+        return tf.nn.conv2d(inputs[:, :: strides[1], :: strides[2]], kernel, 1, "SAME")
     output_pixels = inputs.shape[1] * inputs.shape[2] / (strides[1] * strides[2])
     if inputs.shape[0] is None or output_pixels > _SMALL_MAP or kernel.shape[:2] == (1, 1):
         return tf.nn.conv2d(inputs, kernel, strides, "SAME")

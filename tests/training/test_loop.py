@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_ensembles import build_member
 from keras_ensembles.config.recipes import AUGMENTATIONS, Recipe
 from keras_ensembles.data.labelled import Examples
+from keras_ensembles.training.fast_layers import FastConv2D
 from keras_ensembles.training.jobs import MemberJob, MemberState, TrainRequest
 from keras_ensembles.training.loop import Trainer, train_member
 from keras_ensembles.training.losses import example_losses
@@ -32,7 +33,7 @@ def same(first, second):
 @pytest.mark.parametrize(
     ("name", "optimizer"),
     [
-        ("resnet-8-4", "sgd"),
+        ("resnet-8-16", "sgd"),
         ("densenet-bc-10-3", "sgd"),
         ("vgg-5-4", "adam"),
         ("compact-7-4", "sgd"),
@@ -62,6 +63,21 @@ def test_the_fast_float32_step_matches_plain_keras(name, optimizer):
     for fast, plain in zip(trainer.model.get_weights(), model.get_weights(), strict=True):
         np.testing.assert_allclose(fast, plain, atol=2e-4)
     assert np.abs(model.get_weights()[-2] - before[-2]).max() > 1e-3
+
+
+@pytest.mark.parametrize("padding", ["same", "valid"])
+@pytest.mark.parametrize("side", [31, 32])
+def test_a_narrow_strided_projection_gets_the_right_gradient(padding, side):
+    # Plain Keras is no reference here: oneDNN gets this case wrong on some processors.
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(32, side, side, 6)).astype("float32")
+    upstream = random.normal(size=(32, 16, 16, 12)).astype("float32")
+    layer = FastConv2D(12, 1, strides=2, padding=padding)
+    with tf.GradientTape() as tape:
+        outputs = layer(inputs)
+    expected = np.einsum("nyxi,nyxo->io", inputs[:, ::2, ::2], upstream)
+    gradient = tape.gradient(outputs, layer.kernel.value, tf.constant(upstream))
+    np.testing.assert_allclose(gradient[0, 0], expected, atol=0.01)
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss():
