@@ -62,7 +62,8 @@ def warp(
         transforms=tf.stack([xx, xy, x0, yx, yy, y0, zeros, zeros], axis=1),
         output_shape=[height, width],
         fill_value=0.0,
-        interpolation="BILINEAR",
+        # Blending would blur every training image, and members then misread sharp textures.
+        interpolation="NEAREST",
         fill_mode="REFLECT",
     )
     return tf.ensure_shape(warped, images.shape)

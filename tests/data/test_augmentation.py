@@ -49,7 +49,7 @@ def test_recolourings_match_pillow(operation, strength):
 def test_rotation_matches_pillow():
     zeros, angle = tf.zeros([2, 1]), tf.constant([math.radians(20)])
     ours = trivial_augment.warp(batch(), angle, zeros, zeros + 1, zeros)[0].numpy() * 255
-    expected = np.asarray(Image.fromarray(PICTURE).rotate(20, Image.Resampling.BILINEAR))
+    expected = np.asarray(Image.fromarray(PICTURE).rotate(20, Image.Resampling.NEAREST))
     assert np.abs(ours - expected)[8:-8, 8:-8].max() <= 1.5
 
 
@@ -60,7 +60,7 @@ def test_shear_zoom_and_translation_match_pillow():
     shift = 16 + 32 * np.array([0.1, -0.05]) - matrix @ [16, 16]
     affine = np.column_stack([matrix, shift]).ravel()
     expected = Image.fromarray(PICTURE).transform(
-        (32, 32), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
+        (32, 32), Image.Transform.AFFINE, affine, Image.Resampling.NEAREST
     )
     assert np.abs(ours - np.asarray(expected))[6:-6, 6:-6].max() <= 1.5
 
