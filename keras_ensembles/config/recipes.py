@@ -25,11 +25,12 @@ class Augmentation:
     trivial: bool = False  # TrivialAugment: one of 14 operations, at a random strength.
     zoom: float = 0.0  # A random window is stretched to full size. It loses up to this of the area.
     recolor: bool = True  # Whether TrivialAugment may pick an operation that changes colours.
+    grey: float = 0.0  # Probability that an image loses its colours.
+    mixup: float = 0.0  # The largest share of another image that is blended in, with its label.
 
     def without_color(self) -> "Augmentation":
-        return dataclasses.replace(
-            self, brightness=0.0, contrast=0.0, saturation=0.0, hue=0.0, recolor=not self.trivial
-        )
+        off = dataclasses.replace(self, brightness=0.0, contrast=0.0, saturation=0.0, hue=0.0)
+        return dataclasses.replace(off, recolor=not self.trivial, grey=0.0)
 
 
 _STANDARD = Augmentation(shift=0.125, flip=True)
@@ -44,6 +45,7 @@ AUGMENTATIONS = {
     "aggressive": dataclasses.replace(_COLOR, erase=0.5),
     "trivial": dataclasses.replace(_STANDARD, trivial=True),
     "trivial_zoom": Augmentation(flip=True, trivial=True, zoom=0.5),
+    "blended": Augmentation(flip=True, trivial=True, zoom=0.5, grey=0.3, mixup=0.5),
 }
 
 

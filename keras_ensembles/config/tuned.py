@@ -36,11 +36,11 @@ def _image_recipe(data: DataSummary) -> Recipe:
     steps = min(useful, _MOST_STEPS / max(step_cost, 1)) / ensemble(data)[1]
     return Recipe(
         _epochs(steps, data, batch_size=32),
-        AUGMENTATIONS["trivial_zoom"],
+        AUGMENTATIONS["blended"],
         learning_rate=0.05,
         weight_decay=5e-3,
         rate_schedule="cosine",
-        label_smoothing=0.2,
+        label_smoothing=0.1,
         mirrored_view=True,
     )
 

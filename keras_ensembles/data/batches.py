@@ -7,9 +7,10 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipes import Recipe, Schedule
 from keras_ensembles.data.augmentation import augment
+from keras_ensembles.data.blending import BLEND_UNTIL, mix_up, turn_grey
 from keras_ensembles.data.labelled import Examples
 
-Batch = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # Inputs, labels, loss weights.
+Batch = tuple[tf.Tensor, ...]  # Inputs, labels, loss weights and, with mixup, the partners' shares.
 _as_written = tf.autograph.experimental.do_not_convert
 _TABLE_STEPS_AT_ONCE = 100
 
@@ -45,7 +46,7 @@ def batch_stream(
     else:
         stream = stream.unbatch().map(_as_written(gather))
         stream = stream.enumerate(first_epoch * schedule.steps_per_epoch)
-        stream = stream.map(_as_written(_augmenter(examples.shape, mean, recipe, augment_seed)))
+        stream = stream.map(_as_written(_augmenter(examples, mean, recipe, augment_seed)))
     options = tf.data.Options()
     # A worker has one core, so background threads would only take turns with the step.
     options.autotune.enabled = False
@@ -66,8 +67,10 @@ def class_weights(labels: np.ndarray) -> np.ndarray:
 
 
 def _augmenter(
-    shape: tuple[int, ...], mean: Sequence[float], recipe: Recipe, seed: tf.Tensor
+    examples: Examples, mean: Sequence[float], recipe: Recipe, seed: tf.Tensor
 ) -> Callable[[tf.Tensor, Batch], Batch]:
+    shape, changes = examples.shape, recipe.augmentation
+    blended_steps = round(BLEND_UNTIL * recipe.schedule(len(examples)).steps)
     height, width, _ = recipe.input_shape(shape)
     # Full-size where it can be, since broadcasting over a last axis of 3 is slow.
     offset = tf.constant(np.broadcast_to(mean, shape) if recipe.crop == 1 else mean, tf.float32)
@@ -75,6 +78,13 @@ def _augmenter(
     def augmented(step: tf.Tensor, batch: Batch) -> Batch:
         images = tf.cast(batch[0], tf.float32) * (1 / 255)
         step_seed = tf.random.fold_in(seed, step)
-        return augment(images, step_seed, recipe.augmentation, offset, (height, width)), *batch[1:]
+        blending = tf.cast(step < blended_steps, tf.float32)
+        if changes.grey:
+            images = turn_grey(images, tf.random.fold_in(step_seed, 4), changes.grey * blending)
+        images = augment(images, step_seed, changes, offset, (height, width))
+        if not changes.mixup:
+            return images, *batch[1:]
+        images, shares = mix_up(images, tf.random.fold_in(step_seed, 5), changes.mixup * blending)
+        return images, *batch[1:], shares
 
     return augmented

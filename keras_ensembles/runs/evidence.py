@@ -1,5 +1,6 @@
 """What the report shows, kept with the run so that the report needs no data set."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -49,7 +50,10 @@ def _thinned(history: np.ndarray) -> np.ndarray:
 
 def _augmented(job: MemberJob) -> np.ndarray:
     sample = job.examples[:: max(len(job.examples) // _AUGMENTED, 1)]
-    inputs, *_ = next(iter(batch_stream(sample, job.mean, job.recipe, job.seed)))
+    # Mixup blends the labels too, so it cannot make one wrong, and would only hide what can.
+    unmixed = dataclasses.replace(job.recipe.augmentation, mixup=0.0)
+    recipe = dataclasses.replace(job.recipe, augmentation=unmixed)
+    inputs, *_ = next(iter(batch_stream(sample, job.mean, recipe, job.seed)))
     pixels = (inputs.numpy()[:_AUGMENTED] + job.mean) * 255
     return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
 

@@ -16,7 +16,7 @@ from keras_ensembles.models.architectures import build_network
 from keras_ensembles.models.compact import fit_stem
 from keras_ensembles.training.fast_layers import fast_twin
 from keras_ensembles.training.jobs import MemberJob, MemberState, TrainRequest
-from keras_ensembles.training.losses import example_losses
+from keras_ensembles.training.losses import batch_loss
 from keras_ensembles.training.optimizers import Optimizer
 
 _REPORT_SECONDS = 0.2
@@ -58,10 +58,10 @@ class Trainer:
             return list(traced(batches).numpy())
         return [np.mean([traced(batches) for _ in range(steps)], axis=0)]
 
-    def step(self, inputs: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    def step(self, inputs: tf.Tensor, labels: tf.Tensor, *weighting: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
             logits = tf.cast(self.model(inputs, training=True), tf.float32)
-            loss = tf.reduce_mean(example_losses(logits, labels, self._recipe) * weights)
+            loss = batch_loss(self._recipe, logits, labels, *weighting)
             penalised = tf.add_n([loss, *self.model.losses])
         variables = [weight.value for weight in self.model.trainable_weights]
         self.optimizer.apply(tape.gradient(penalised, variables, unconnected_gradients="zero"))

@@ -7,8 +7,8 @@ import samples
 import tensorflow as tf
 from PIL import Image, ImageEnhance, ImageOps
 
-from keras_ensembles.config.recipes import AUGMENTATIONS, Recipe
-from keras_ensembles.data import augmentation, trivial_augment
+from keras_ensembles.config.recipes import AUGMENTATIONS, Augmentation, Recipe
+from keras_ensembles.data import augmentation, blending, trivial_augment
 from keras_ensembles.data.batches import batch_stream
 from keras_ensembles.data.labelled import Examples
 
@@ -97,7 +97,7 @@ def test_colour_changes_can_be_switched_off(name):
     assert off < 1e-5 and on > 0.1
 
 
-@pytest.mark.parametrize(("name", "channels"), [("aggressive", 3), ("trivial_zoom", 1)])
+@pytest.mark.parametrize(("name", "channels"), [("aggressive", 3), ("blended", 1), ("blended", 3)])
 def test_the_stream_depends_on_seed_and_step_alone(name, channels):
     images, labels = samples.pictures(4)
     examples = Examples(images[..., :channels], labels)
@@ -110,3 +110,31 @@ def test_the_stream_depends_on_seed_and_step_alone(name, channels):
     whole = stream(0, 0)
     assert len(set(whole)) == 9
     assert stream(0, 2) == whole[6:] != stream(1, 2)
+
+
+def test_grey_copies_match_pillow():
+    images = blending.turn_grey(batch(200), SEED, 0.3).numpy() * 255
+    grey = np.asarray(Image.fromarray(PICTURE).convert("L"))[..., None]
+    is_grey, is_same = (np.abs(images - each).max((1, 2, 3)) < 1 for each in (grey, PICTURE))
+    assert (is_grey != is_same).all() and 40 < is_grey.sum() < 80
+
+
+def test_blends_hold_the_shares_that_the_loss_is_told_and_then_stop():
+    colours = np.uint8(255 * np.eye(3))[:, None, None] * np.ones((8, 8, 1), np.uint8)
+    recipe = Recipe(8, Augmentation(mixup=0.5))
+    batches = list(batch_stream(Examples(colours, np.arange(3)), [0.0] * 3, recipe, 0))
+    for inputs, labels, _, shares in batches:
+        own, other = np.eye(3)[labels], np.eye(3)[blending.partners(labels)]
+        expected = own + shares.numpy()[:, None] * (other - own)
+        np.testing.assert_allclose(inputs[:, 0, 0], expected, atol=1e-6)
+    assert [0 < max(shares) < 0.5 for *_, shares in batches] == [True] * 6 + [False] * 2
+
+
+def test_no_colour_means_no_grey_copies():
+    flat = Examples(np.full((64, 8, 8, 3), (200, 100, 50), np.uint8), np.arange(64) % 2)
+    chosen = dataclasses.replace(AUGMENTATIONS["blended"], trivial=False)
+    on, off = (
+        np.ptp(next(iter(batch_stream(flat, [0.0] * 3, Recipe(4, kind), 0)))[0][..., 0])
+        for kind in (chosen, chosen.without_color())
+    )
+    assert off < 1e-5 and on > 0.1

@@ -12,7 +12,7 @@ from keras_ensembles.data.labelled import Examples
 from keras_ensembles.training.fast_layers import FastConv2D
 from keras_ensembles.training.jobs import MemberJob, MemberState, TrainRequest
 from keras_ensembles.training.loop import Trainer, train_member
-from keras_ensembles.training.losses import example_losses
+from keras_ensembles.training.losses import batch_loss, example_losses
 from keras_ensembles.training.optimizers import learning_rate
 
 IMAGES, LABELS = samples.pictures(4, size=(8, 8))
@@ -128,3 +128,15 @@ def test_the_cosine_loss_is_one_less_the_similarity():
 def test_the_papers_rate_drops_after_three_quarters():
     rates = learning_rate(Recipe(1), tf.constant([1.0, 75.0, 76.0]), tf.constant(100.0))
     np.testing.assert_allclose(rates, [0.1, 0.1, 0.01], rtol=1e-6)
+
+
+def test_a_blend_has_the_loss_of_its_blended_and_weighted_labels():
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(12, 3)).astype("float32")
+    labels = random.integers(3, size=12)
+    weights, shares = random.random((2, 12, 1), "float32")
+    own = np.eye(3)[labels] * weights
+    targets = (1 - shares) * own + shares * np.roll(own, 1, axis=0)
+    expected = -(targets * tf.nn.log_softmax(logits).numpy()).sum(1).mean()
+    found = batch_loss(Recipe(1), logits, labels, weights[:, 0], shares[:, 0])
+    assert float(found) == pytest.approx(expected, abs=1e-5)
