@@ -27,6 +27,7 @@ class Augmentation:
     recolor: bool = True  # Whether TrivialAugment may pick an operation that changes colours.
     grey: float = 0.0  # Probability that an image loses its colours.
     mixup: float = 0.0  # The largest share of another image that is blended in, with its label.
+    turn: bool = False  # Quarter turns, or half turns of an image that is not square.
 
     def without_color(self) -> "Augmentation":
         off = dataclasses.replace(self, brightness=0.0, contrast=0.0, saturation=0.0, hue=0.0)
@@ -36,6 +37,7 @@ class Augmentation:
 _STANDARD = Augmentation(shift=0.125, flip=True)
 _LIGHTING = dataclasses.replace(_STANDARD, brightness=0.125, contrast=0.3)
 _COLOR = dataclasses.replace(_LIGHTING, saturation=0.3, hue=0.05)
+_BLENDED = Augmentation(flip=True, trivial=True, zoom=0.5, grey=0.3, mixup=0.5)
 AUGMENTATIONS = {
     "none": Augmentation(),
     "shift": Augmentation(shift=0.125),
@@ -45,7 +47,8 @@ AUGMENTATIONS = {
     "aggressive": dataclasses.replace(_COLOR, erase=0.5),
     "trivial": dataclasses.replace(_STANDARD, trivial=True),
     "trivial_zoom": Augmentation(flip=True, trivial=True, zoom=0.5),
-    "blended": Augmentation(flip=True, trivial=True, zoom=0.5, grey=0.3, mixup=0.5),
+    "blended": _BLENDED,
+    "any_side_up": dataclasses.replace(_BLENDED, turn=True),
 }
 
 

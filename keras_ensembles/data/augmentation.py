@@ -1,5 +1,6 @@
 """Augmentation of whole batches, as a pure function of a seed. Pixels are floats of 0 to 1."""
 
+import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.config.recipes import Augmentation
@@ -25,6 +26,8 @@ def augment(
     images = distort_color(images, color_seed, augmentation)
     # Centred before padding, so that the border has the mean colour.
     images = crop_and_flip(images - mean, crop_seed, augmentation, size)
+    if augmentation.turn:
+        images = turn(images, tf.random.fold_in(seed, 6))
     if augmentation.erase:
         images = erase(images, erase_seed, augmentation.erase, mean)
     return images
@@ -65,6 +68,16 @@ def crop_and_flip(
         columns = tf.where(draws[2] < 0.5, tf.reverse(columns, [1]), columns)
     rows += tf.range(count)[:, None] * height
     pixels = rows[:, :, None] * width + columns[:, None, :]
+    return tf.gather(tf.reshape(images, [-1, channels]), pixels)
+
+
+def turn(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """Gives every image one of the right-angle turns that keep its shape."""
+    count, height, width, channels = images.shape
+    upright = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    turns = np.stack([np.rot90(upright, k) for k in range(0, 4, 1 if height == width else 2)])
+    drawn = tf.random.stateless_uniform([count], seed, 0, len(turns), tf.int32)
+    pixels = tf.gather(turns, drawn) + tf.range(count)[:, None, None] * upright.size
     return tf.gather(tf.reshape(images, [-1, channels]), pixels)
 
 

@@ -78,6 +78,17 @@ def test_standard_augmentation_gives_shifts_of_up_to_four_pixels_and_their_mirro
     assert [set(values) for values in seen] == [set(range(9)), set(range(9)), {1, -1}]
 
 
+@pytest.mark.parametrize(("width", "angles"), [(32, (0, 90, 180, 270)), (20, (0, 180))])
+def test_turns_are_pillows_and_keep_the_shape(width, angles):
+    picture = PICTURE[:, :width]
+    turned = augmentation.augment(
+        batch(64, picture), SEED, Augmentation(turn=True), 0.0, (32, width)
+    )
+    expected = {Image.fromarray(picture).rotate(angle).tobytes() for angle in angles}
+    assert {np.rint(image * 255).astype(np.uint8).tobytes() for image in turned} == expected
+    assert len(expected) == len(angles)
+
+
 def test_random_erasing_fills_one_rectangle_in_half_of_the_images():
     changed = (augmentation.erase(batch(200), SEED, 0.5, 0.0) != batch(200)).numpy().any(-1)
     areas = changed.sum(axis=(1, 2))
