@@ -146,7 +146,7 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
         row=table["row"].map(str), status=np.where(table["runs"] > 0, "measured", outputs.NOT_RUN)
     )
     sections = {"Accuracy": text, "Claims": verdicts(experiment, table)}
-    figure = plot(experiment, ours) if ours["runs"].any() else None
+    figure = plot(experiment, table) if ours["runs"].any() else None
     outputs.write_tables(experiment, folder, numbers, sections, notes, figure)
 
 

@@ -30,11 +30,12 @@ def plot(experiment: Experiment, table: pd.DataFrame) -> Figure:
         for (title, rows), axes in zip(panels.items(), line, strict=True):
             if experiment.plot == "time":
                 _against_time(axes, part[part["runs"] > 0])
+                hollow = {}
             else:
-                _against_size(axes, part, rows, sorted(sizes))
+                hollow = _against_size(axes, part[part["row"].isin(rows)], rows, sorted(sizes))
             axes.set_title(f"{dataset}: {title}" if title else dataset, size=11, parse_math=False)
             axes.grid(axis="y", alpha=0.3)
-            _legend(axes, part["published_mean"].notna().any(), columns=1 if len(panels) > 1 else 2)
+            _legend(axes, hollow, columns=1 if len(panels) > 1 else 2)
         line[0].set_ylabel("Test accuracy (%)")
     return figure
 
@@ -54,9 +55,13 @@ def _panels(experiment: Experiment) -> dict[str, list[Row]]:
     return panels
 
 
-def _against_size(axes: Axes, part: pd.DataFrame, rows: list[Row], sizes: list[int]) -> None:
+def _against_size(
+    axes: Axes, part: pd.DataFrame, rows: list[Row], sizes: list[int]
+) -> dict[str, str]:
+    """Returns the marker of each kind of published number that it drew, by legend label."""
+    ours, rivals = part[part["competitor"] == ""], part[part["competitor"] != ""]
     for number, row in enumerate(rows):
-        cells = part[part["row"] == row].sort_values("samples_per_class")
+        cells = ours[ours["row"] == row].sort_values("samples_per_class")
         x = np.arange(len(sizes)) + 0.7 * ((number + 0.5) / len(rows) - 0.5)
         style: dict[str, Any] = {
             "color": COLORS[number % len(COLORS)],
@@ -68,8 +73,12 @@ def _against_size(axes: Axes, part: pd.DataFrame, rows: list[Row], sizes: list[i
         axes.errorbar(
             beside, mean, std, linestyle="", mfc="white", alpha=0.6, elinewidth=0.7, **style
         )
+        best = rivals[rivals["row"] == row].groupby("samples_per_class")["published_mean"].max()
+        axes.plot(beside, best.reindex(sizes), "*", color=style["color"], mfc="white", ms=9)
     axes.set_xticks(range(len(sizes)), [str(size) for size in sizes])
     axes.set(xlabel="Training images per class", xlim=(-0.5, len(sizes) - 0.5))
+    kinds = (("hollow: published", "o", ours), ("best other published method", "*", rivals))
+    return {name: marker for name, marker, lines in kinds if lines["published_mean"].notna().any()}
 
 
 def _by_row(measured: pd.DataFrame) -> Figure:
@@ -101,10 +110,10 @@ def _against_time(axes: Axes, part: pd.DataFrame) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _legend(axes: Axes, has_published: bool, columns: int) -> None:
+def _legend(axes: Axes, hollow: dict[str, str], columns: int) -> None:
     handles, labels = axes.get_legend_handles_labels()
-    if has_published:
-        handles.append(Line2D([], [], color="grey", marker="o", mfc="white", linestyle=""))
-        labels.append("hollow: published")
+    for label, marker in hollow.items():
+        handles.append(Line2D([], [], color="grey", marker=marker, mfc="white", linestyle=""))
+        labels.append(label)
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
     axes.legend(handles, labels, ncols=columns, frameon=False, fontsize=8, **place)
