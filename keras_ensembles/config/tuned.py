@@ -8,7 +8,7 @@ from keras_ensembles.config.recipes import AUGMENTATIONS, DataSummary, Recipe
 TABLE_SOFT_LIMIT = 3.0  # Standard deviations. Outliers would otherwise dominate a small table.
 TABLE_RAMPS = 8  # Per column. They let a network react to thresholds, as a tree does.
 
-# Steps of the whole ensemble. The most takes about 1.25 times as long at 32 px as the paper's
+# Steps of the whole ensemble. The most takes about as long at 32 px as the paper's
 # 20 × resnet-8-16 on 500 images.
 _STEPS_PER_IMAGE = 240
 _MOST_STEPS = 75_000
