@@ -21,11 +21,17 @@ def augment(
 ) -> tf.Tensor:
     """Returns the batch as the network sees it: changed, cropped to `size`, less the mean."""
     color_seed, crop_seed, erase_seed = tf.unstack(tf.random.split(seed, 3))
+    draws = tf.random.stateless_uniform([3, images.shape[0], 1], crop_seed)
+    mirrored = (draws[2] < 0.5) & augmentation.flip
+    cropped = augmentation.shift or images.shape[1:3] != size
     if augmentation.trivial:
-        images = trivial_augment(images, tf.random.fold_in(seed, 3), augmentation)
-    images = distort_color(images, color_seed, augmentation)
+        # The last step that moves pixels also mirrors them, which saves a pass.
+        trivial_seed = tf.random.fold_in(seed, 3)
+        images = trivial_augment(images, trivial_seed, augmentation, False if cropped else mirrored)
     # Centred before padding, so that the border has the mean colour.
-    images = crop_and_flip(images - mean, crop_seed, augmentation, size)
+    images = distort_color(images, color_seed, augmentation) - mean
+    if cropped or (augmentation.flip and not augmentation.trivial):
+        images = crop_and_flip(images, draws[:2], mirrored, augmentation.shift, size)
     if augmentation.turn:
         images = turn(images, tf.random.fold_in(seed, 6))
     if augmentation.erase:
@@ -53,19 +59,15 @@ def distort_color(images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation
 
 
 def crop_and_flip(
-    images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation, size: tuple[int, int]
+    images: tf.Tensor, place: tf.Tensor, mirrored: tf.Tensor, shift: float, size: tuple[int, int]
 ) -> tf.Tensor:
     """Pads with zeros, then cuts and mirrors every image's window in one gather."""
-    if not (augmentation.shift or augmentation.flip) and images.shape[1:3] == size:
-        return images
-    pad_y, pad_x = (round(side * augmentation.shift) for side in images.shape[1:3])
+    pad_y, pad_x = (round(side * shift) for side in images.shape[1:3])
     images = tf.pad(images, [[0, 0], [pad_y, pad_y], [pad_x, pad_x], [0, 0]])
     count, height, width, channels = images.shape
-    draws = tf.random.stateless_uniform([3, count, 1], seed)
-    rows = tf.cast(draws[0] * (height - size[0] + 1), tf.int32) + tf.range(size[0])
-    columns = tf.cast(draws[1] * (width - size[1] + 1), tf.int32) + tf.range(size[1])
-    if augmentation.flip:
-        columns = tf.where(draws[2] < 0.5, tf.reverse(columns, [1]), columns)
+    rows = tf.cast(place[0] * (height - size[0] + 1), tf.int32) + tf.range(size[0])
+    columns = tf.cast(place[1] * (width - size[1] + 1), tf.int32) + tf.range(size[1])
+    columns = tf.where(mirrored, tf.reverse(columns, [1]), columns)
     rows += tf.range(count)[:, None] * height
     pixels = rows[:, :, None] * width + columns[:, None, :]
     return tf.gather(tf.reshape(images, [-1, channels]), pixels)

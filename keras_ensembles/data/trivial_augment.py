@@ -18,7 +18,9 @@ _MAX_ASPECT = 4 / 3
 _MOVES = 6  # Identity, rotation, and shear and translation along each axis.
 
 
-def trivial_augment(images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation) -> tf.Tensor:
+def trivial_augment(
+    images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation, mirrored: tf.Tensor | bool
+) -> tf.Tensor:
     count = images.shape[0]
     draws = tf.random.stateless_uniform([6, count], seed, -1.0, 1.0)
     recolorings = RECOLORINGS if augmentation.recolor else ()
@@ -42,31 +44,47 @@ def trivial_augment(images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentati
         shear=tf.stack(moves[2:4]) * _MAX_SHEAR,
         scale=window,
         offset=tf.stack(moves[4:6]) * _MAX_TRANSLATION + draws[4:6] * (1 - window) / 2,
+        mirrored=mirrored,
     )
 
 
 def warp(
-    images: tf.Tensor, angle: tf.Tensor, shear: tf.Tensor, scale: tf.Tensor, offset: tf.Tensor
+    images: tf.Tensor,
+    angle: tf.Tensor,
+    shear: tf.Tensor,
+    scale: tf.Tensor,
+    offset: tf.Tensor,
+    mirrored: tf.Tensor | bool = False,
 ) -> tf.Tensor:
-    """One affine resampling about the centre. The last three are (x, y) pairs by image."""
-    _, height, width, _ = images.shape
+    """One affine resampling about the centre. Shear, scale and offset are (x, y) pairs by image.
+
+    It is a gather, which takes a third of the time of TensorFlow's projective transform.
+    """
+    count, height, width, channels = images.shape
     cos, sin = tf.cos(angle), tf.sin(angle)
     xx, xy = cos * scale[0], (shear[0] - sin) * scale[1]
     yx, yy = (shear[1] + sin) * scale[0], cos * scale[1]
     centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
     x0 = centre_x + offset[0] * width - xx * centre_x - xy * centre_y
     y0 = centre_y + offset[1] * height - yx * centre_x - yy * centre_y
-    zeros = tf.zeros_like(angle)
-    warped = tf.raw_ops.ImageProjectiveTransformV3(
-        images=images,
-        transforms=tf.stack([xx, xy, x0, yx, yy, y0, zeros, zeros], axis=1),
-        output_shape=[height, width],
-        fill_value=0.0,
-        # Blending would blur every training image, and members then misread sharp textures.
-        interpolation="NEAREST",
-        fill_mode="REFLECT",
-    )
-    return tf.ensure_shape(warped, images.shape)
+    rows, columns = tf.range(height, dtype=tf.float32)[:, None], tf.range(width, dtype=tf.float32)
+    columns = tf.where(tf.reshape(mirrored, [-1, 1, 1]), width - 1 - columns, columns)
+    xx, xy, x0, yx, yy, y0 = tf.unstack(tf.stack([xx, xy, x0, yx, yy, y0])[:, :, None, None])
+    x = _nearest(xx * columns + xy * rows + x0, width)
+    y = _nearest(yx * columns + yy * rows + y0, height)
+    pixels = (tf.range(count)[:, None, None] * height + y) * width + x
+    return tf.gather(tf.reshape(images, [-1, channels]), pixels)
+
+
+def _nearest(position: tf.Tensor, side: int) -> tf.Tensor:
+    """The pixel at a position on an axis that is reflected at its ends.
+
+    Blending neighbours would blur every training image, and members then misread sharp textures.
+    """
+    position = tf.maximum(position, -1 - position)
+    position -= 2 * side * tf.floor(position / (2 * side))
+    position = tf.maximum(tf.minimum(position, 2 * side - position - 1), 0.0)
+    return tf.cast(tf.minimum(position, side - 1) + 0.5, tf.int32)
 
 
 def brightness(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:

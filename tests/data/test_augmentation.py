@@ -65,6 +65,39 @@ def test_shear_zoom_and_translation_match_pillow():
     assert np.abs(ours - np.asarray(expected))[6:-6, 6:-6].max() <= 1.5
 
 
+@pytest.mark.parametrize(("height", "width"), [(32, 32), (5, 64), (40, 1)])
+def test_the_warp_reflects_at_the_borders_as_tensorflow_does(height, width):
+    random = np.random.default_rng(0)
+    images = tf.constant(random.random((50, height, width, 1)), tf.float32)
+    shear, scale, offset = random.uniform(-3, 3, (3, 2, 50)).astype(np.float32)
+    ours = trivial_augment.warp(images, tf.zeros([50]), shear, scale, offset)
+    matrix = np.array([[scale[0], shear[0] * scale[1]], [shear[1] * scale[0], scale[1]]])
+    sides = np.array([width, height])
+    shift = (sides - 1) / 2 + offset.T * sides - np.moveaxis(matrix, 2, 0) @ (sides - 1) / 2
+    expected = tf.raw_ops.ImageProjectiveTransformV2(
+        images=images,
+        transforms=np.stack(
+            [*matrix[0], shift[:, 0], *matrix[1], shift[:, 1], *np.zeros((2, 50))], 1
+        ),
+        output_shape=[height, width],
+        interpolation="NEAREST",
+        fill_mode="REFLECT",
+    )
+    # A position halfway between two pixels may round either way.
+    assert np.mean(ours != expected) < 1e-3
+
+
+@pytest.mark.parametrize("name", ["blended", "color"])
+def test_half_of_the_images_are_mirrored_exactly_once(name):
+    flipping = dataclasses.replace(AUGMENTATIONS[name], shift=0.0)
+    flipped, plain = (
+        augmentation.augment(batch(200), SEED, kind, 0.0, (32, 32)).numpy()
+        for kind in (flipping, dataclasses.replace(flipping, flip=False))
+    )
+    same, mirror = ((flipped == view).all((1, 2, 3)) for view in (plain, plain[:, :, ::-1]))
+    assert (same | mirror).all() and 0.35 < mirror.mean() < 0.65
+
+
 def test_standard_augmentation_gives_shifts_of_up_to_four_pixels_and_their_mirrors():
     padded = np.pad(batch()[0], ((4, 4), (4, 4), (0, 0)))
     windows = {
@@ -73,7 +106,7 @@ def test_standard_augmentation_gives_shifts_of_up_to_four_pixels_and_their_mirro
         for x in range(9)
         for step in (1, -1)
     }
-    images = augmentation.crop_and_flip(batch(300), SEED, AUGMENTATIONS["standard"], (32, 32))
+    images = augmentation.augment(batch(300), SEED, AUGMENTATIONS["standard"], 0.0, (32, 32))
     seen = zip(*(windows[image.tobytes()] for image in images.numpy()), strict=True)
     assert [set(values) for values in seen] == [set(range(9)), set(range(9)), {1, -1}]
 
