@@ -1,0 +1,54 @@
+"""The share of a training step that the tuned recipe's augmentation takes, on one core."""
+
+import multiprocessing
+import os
+import time
+
+import numpy as np
+
+from keras_ensembles import build_member
+from keras_ensembles.config import machine, tuned
+from keras_ensembles.config.recipes import DataSummary
+from keras_ensembles.data.batches import batch_stream
+from keras_ensembles.data.labelled import Examples
+from keras_ensembles.training import worker
+from keras_ensembles.training.loop import Trainer
+
+_TARGET = 0.15
+_STEPS = 50
+_ROUNDS = 5
+
+
+def augmentation_share(side: int, precision: str) -> float:
+    """Batches alone and whole steps take turns. The result is the median of their ratios."""
+    data = DataSummary("random", 10, 500, (side, side, 3))
+    images = np.random.default_rng(0).integers(0, 256, (data.examples, *data.shape), np.uint8)
+    examples = Examples(images, np.arange(data.examples) % data.classes)
+    recipe = tuned.recipe(None, data)
+    model = build_member(tuned.ensemble(data)[0], data.shape, data.classes)
+    trainer = Trainer(model, recipe, precision)
+    trainer.optimizer.total_steps.assign(recipe.schedule(data.examples).steps)
+    batches = iter(batch_stream(examples, (0.5, 0.5, 0.5), recipe, 0))
+    trainer.advance(batches, 2)
+    shares = []
+    for _ in range(_ROUNDS):
+        started = time.perf_counter()
+        for _ in range(_STEPS):
+            next(batches)
+        drawn = time.perf_counter()
+        trainer.advance(batches, _STEPS)
+        shares.append((drawn - started) / (time.perf_counter() - drawn))
+    return float(np.median(shares))
+
+
+def main() -> None:
+    precision = machine.resolve_precision("auto")
+    os.environ.update(worker.environment(threads=1))  # TensorFlow reads it at import, so spawn.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        for side in (32, 64):
+            share = pool.apply(augmentation_share, (side, precision))
+            print(f"{side} px, {precision}: {share:.0%} of a step (target: under {_TARGET:.0%})")
+
+
+if __name__ == "__main__":
+    main()
