@@ -168,7 +168,7 @@ def _lines(
     by_seed = 100 * pd.Series(
         {s: r["accuracies"][row.members - 1] for s, r in records.items()}, dtype=float
     )
-    # Members of a series do equal work, and a busy machine only ever slows one down.
+    # Members do equal work in every run, and a busy machine only ever slows one down.
     seconds = pd.Series([min(r["seconds"]) * row.members for r in records.values()], dtype=float)
     diverged = (index for record in records.values() for index in record["diverged_members"])
     cell = {"dataset": dataset, "row": row, "samples_per_class": size}
@@ -177,7 +177,7 @@ def _lines(
         "mean": by_seed.mean(),
         "std": by_seed.std(),
         "runs": by_seed.count(),
-        "seconds": seconds.mean(),
+        "seconds": seconds.min(),
         "diverged_members": sum(index < row.members for index in diverged),
         "published_mean": np.nan,
         "published_std": np.nan,
