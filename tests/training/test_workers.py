@@ -1,5 +1,6 @@
 """Real worker processes, real signals and a real Ray cluster on 127.0.0.1."""
 
+import contextlib
 import json
 import os
 import signal
@@ -109,6 +110,17 @@ def test_a_worker_that_keeps_dying_gives_a_clear_error(data, tmp_path, monkeypat
         keras_ensembles.train(data, tmp_path, workers=1, **SETTINGS)
 
 
+def cut_power(cluster, node):
+    """Ray alone leaves a removed node's workers running long enough to finish a small member."""
+    processes = psutil.Process(node.all_processes["raylet"][0].process.pid).children()
+    for process in processes:
+        process.suspend()
+    cluster.remove_node(node, allow_graceful=False)
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 def test_ray_gives_the_local_result_and_survives_the_loss_of_a_node(
     data, expected, tmp_path, caplog
 ):
@@ -121,7 +133,7 @@ def test_ray_gives_the_local_result_and_survives_the_loss_of_a_node(
 
         def lose_the_node(share, text):
             if share > 0 and doomed:
-                cluster.remove_node(doomed.pop(), allow_graceful=False)
+                cut_power(cluster, doomed.pop())
 
         keras_ensembles.train(
             data, tmp_path, ray_address=cluster.address, progress=lose_the_node, **SETTINGS
