@@ -7,10 +7,11 @@ import time
 import numpy as np
 
 from keras_ensembles import build_member
-from keras_ensembles.config import machine, tuned
-from keras_ensembles.config.recipes import DataSummary
-from keras_ensembles.data.batches import batch_stream
-from keras_ensembles.data.labelled import Examples
+from keras_ensembles.batches.stream import batch_stream
+from keras_ensembles.config import machine
+from keras_ensembles.config.recipe import DataSummary
+from keras_ensembles.recipes import tuned
+from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training import worker
 from keras_ensembles.training.loop import Trainer
 

@@ -13,12 +13,13 @@ import tensorflow as tf
 
 import keras_ensembles
 from benchmarks.sampling import Work, serve
-from keras_ensembles.config import machine, paper
+from keras_ensembles.batches.stream import batch_stream
+from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipes import DataSummary
+from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.batches import batch_stream
-from keras_ensembles.data.labelled import Examples
+from keras_ensembles.recipes import paper
+from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.jobs import MemberJob
 from keras_ensembles.training.pools import open_workers
 from keras_ensembles.training.scheduler import Task, run_tasks

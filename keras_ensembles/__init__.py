@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from keras_ensembles.decomposition.subnetworks import decompose
+    from keras_ensembles.analysis.subnetworks import decompose
     from keras_ensembles.errors import InputError, TrainingError
     from keras_ensembles.estimator import DeepEnsembleClassifier
     from keras_ensembles.models.architectures import build_member
@@ -40,7 +40,7 @@ _MODULES = {
     "average_members": "models.ensemble",
     "build_member": "models.architectures",
     "count_flops": "models.flops",
-    "decompose": "decomposition.subnetworks",
+    "decompose": "analysis.subnetworks",
     "load": "runs.ensemble",
     "train": "runs.training",
     "write_report": "report.page",

@@ -11,10 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data import sources, tables
-from keras_ensembles.data.preprocessing import TablePreprocessing
 from keras_ensembles.errors import InputError
 from keras_ensembles.runs.training import fit_predictor
+from keras_ensembles.sources.tables import by_position
+from keras_ensembles.sources.unlabelled import read_chunks
 
 
 class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -80,7 +80,7 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         if len(classes) < 2:
             raise InputError("y has only one class. Training needs two or more.")
         settings = self.get_params(deep=False)
-        inputs = X if isinstance(X, pd.DataFrame) else checked
+        inputs = by_position(X if isinstance(X, pd.DataFrame) else checked)
         with tempfile.TemporaryDirectory() as folder:
             self._predictor = fit_predictor((inputs, labels), Settings(**settings), folder)
         self.classes_ = classes
@@ -89,15 +89,9 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         checked = validate_data(self, X, reset=False, **_checks(X))
-        predictor = self._predictor
-        if isinstance(predictor.preprocessing, TablePreprocessing):
-            frame = tables.as_frame(X if isinstance(X, pd.DataFrame) else checked)
-            frame.columns = getattr(self, "feature_names_in_", map(str, range(frame.shape[1])))
-            inputs = sources.model_rows(frame, predictor.preprocessing, None)
-        else:
-            inputs = np.stack(sources.image_list(checked))
-        member_scores = predictor.member_scores(predictor.preprocessing.encode(inputs))
-        return predictor.calibrated(member_scores.mean(axis=0))
+        inputs = by_position(X if isinstance(X, pd.DataFrame) else checked)
+        chunks = read_chunks(inputs, self._predictor.encoder.layout, None)
+        return np.vstack([self._predictor.probabilities(chunk.raw) for chunk in chunks])
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)

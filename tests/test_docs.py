@@ -12,7 +12,7 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.cli import main
-from keras_ensembles.config import tuned
+from keras_ensembles.recipes import tuned
 from keras_ensembles.runs import members
 
 PAGES = [samples.ROOT / "README.md", *sorted((samples.ROOT / "docs").glob("*.md"))]
@@ -45,7 +45,7 @@ def workplace(tmp_path, monkeypatch):
         tuned, "ensemble", lambda data: ("mlp-1-8" if data.is_table else "compact-7-2", 2)
     )
     monkeypatch.setattr(
-        members, "_with_default_workers", lambda settings, data: type(settings)(workers=0)
+        members, "resolve_workers", lambda settings, data: type(settings)(workers=0)
     )
 
 

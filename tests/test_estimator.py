@@ -31,7 +31,9 @@ def test_a_data_frame_with_text_and_gaps():
 
 
 def test_image_arrays():
-    images, labels = samples.pictures(4)
-    estimator = DeepEnsembleClassifier(**SMALL, workers=0, image_size=8, augmentation="none")
-    probabilities = estimator.fit(images, labels).predict_proba(images)
-    assert probabilities.shape == (12, 3) and np.allclose(probabilities.sum(axis=1), 1)
+    (images, labels), (new, truth) = samples.pictures(12), samples.pictures(10, first_seed=500)
+    names = np.array(["checks", "bars", "rings"])
+    settings = SMALL | {"model": "compact-7-4", "epochs": 80, "workers": 0, "augmentation": "shift"}
+    estimator = DeepEnsembleClassifier(**settings).fit(images, names[labels])
+    assert estimator.score(new, names[truth]) > 0.8
+    assert np.allclose(estimator.predict_proba(new).sum(axis=1), 1)

@@ -1,4 +1,5 @@
 import ast
+import re
 
 import samples
 
@@ -7,11 +8,14 @@ PACKAGE = samples.ROOT / "keras_ensembles"
 LAYERS = [
     {"errors"},
     {"files", "spreadsheets", "config"},
-    {"data", "models"},
-    {"training"},
-    {"inference"},
+    {"recipes", "sources"},
+    {"batches", "models"},
+    {"encoders"},
+    {"training", "uncertainty"},
+    {"predictor"},
+    {"export"},
     {"runs"},
-    {"decomposition", "report", "estimator"},
+    {"analysis", "report", "estimator"},
     {"study"},
     {"cli"},
     {"__init__", "__main__"},
@@ -37,7 +41,8 @@ def test_imports_run_one_way():
         for name in imported(nodes):
             if name[0] == "keras_ensembles":
                 assert name[1] == part or RANK[name[1]] < RANK[part], (path, name)
-            assert part != "config" or name[0] not in ("tensorflow", "keras"), (path, name)
+            if part in ("config", "recipes"):
+                assert name[0] not in ("tensorflow", "keras"), (path, name)
 
 
 def test_only_the_commands_print_or_read_flags():
@@ -45,3 +50,15 @@ def test_only_the_commands_print_or_read_flags():
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         names |= {name[0] for name in imported(nodes)}
         assert part == "cli" or not names & {"print", "absl"}, path
+
+
+def test_only_four_folders_ask_whether_the_data_is_a_table():
+    """Others may hand the answer on, as `prepare` does to the recipe."""
+    for path, part, nodes in modules():
+        tests = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp | ast.Assert)]
+        asked = [
+            text
+            for text in map(ast.unparse, tests)
+            if re.search(r"is_table|\b(Pixels|Columns)\b|\.ndim\b", text)
+        ]
+        assert part in ("sources", "encoders", "recipes", "batches") or not asked, (path, asked)

@@ -1,7 +1,6 @@
 """What commands put on the terminal: help, messages and the progress bar."""
 
 import contextlib
-import datetime
 import logging
 import os
 import sys
@@ -77,53 +76,25 @@ def flag_help(values: flags.FlagValues) -> str:
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[float, str], None]]:
     """One bar on a terminal. Elsewhere, a plain line now and then."""
-    remaining = _Forecast()
-    if not sys.stdout.isatty():
-        yield _plain_lines(remaining)
-        return
+    plain = not sys.stdout.isatty()
+    left = bars.TimeRemainingColumn()
     columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
-    bar = bars.Progress(
-        *columns, bars.TextColumn("{task.fields[left]}"), console=Console(), transient=True
-    )
-    task = bar.add_task("", total=1.0, left="")
-
-    def show(share: float, text: str) -> None:
-        bar.start()
-        bar.update(task, completed=share, description=text, left=remaining(share))
-
-    try:
-        yield show
-    finally:
-        bar.stop()
-
-
-def _plain_lines(remaining: Callable[[float], str]) -> Callable[[float, str], None]:
+    bar = bars.Progress(*columns, left, console=Console(), transient=True, disable=plain)
+    task = bar.add_task("", total=1.0)
     last_time, last_share = time.monotonic(), 0.0
 
     def show(share: float, text: str) -> None:
         nonlocal last_time, last_share
-        left = remaining(share)
-        if (
-            time.monotonic() - last_time >= _PLAIN_LINE_SECONDS
-            or share - last_share >= _PLAIN_LINE_SHARE
-        ):
-            print(f"{share:4.0%}  {text}  {left}".rstrip(), flush=True)
+        bar.start()
+        bar.update(task, completed=share, description=text)
+        due = time.monotonic() - last_time >= _PLAIN_LINE_SECONDS
+        if plain and (due or share - last_share >= _PLAIN_LINE_SHARE):
+            forecast = f"  {left.render(bar.tasks[0])} left" if bar.tasks[0].time_remaining else ""
+            print(f"{share:4.0%}  {text}{forecast}", flush=True)
             last_time, last_share = time.monotonic(), share
 
-    return show
-
-
-class _Forecast:
-    """The time left. It counts from the first real progress, which leaves start-up out."""
-
-    def __init__(self) -> None:
-        self._first: tuple[float, float] | None = None
-
-    def __call__(self, share: float) -> str:
-        now = time.monotonic()
-        if self._first is None and share > 0:
-            self._first = now, share
-        if self._first is None or share <= self._first[1] or now - self._first[0] < 2:
-            return ""
-        seconds = (now - self._first[0]) / (share - self._first[1]) * (1 - share)
-        return f"{datetime.timedelta(seconds=round(seconds))} left"
+    try:
+        yield show
+    finally:
+        if not plain:
+            bar.stop()

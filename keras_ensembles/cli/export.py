@@ -16,10 +16,10 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
-    default = run_dir / ("ensemble.tflite" if values.format == "tflite" else "saved_model")
-    output = Path(values.output or default).expanduser()
 
+    from keras_ensembles.export.formats import named_format
     from keras_ensembles.runs.ensemble import load
 
+    output = Path(values.output or run_dir / named_format(values.format).DEFAULT_NAME).expanduser()
     difference = load(run_dir).export(output, values.format)
     print(f"Wrote {output}. Its scores are within {difference:.1e} of the ensemble's.")

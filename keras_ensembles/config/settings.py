@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipes import AUGMENTATIONS, LOSSES, OPTIMIZERS, RATE_SCHEDULES
+from keras_ensembles.config.recipe import AUGMENTATIONS, LOSSES, OPTIMIZERS, RATE_SCHEDULES, RECIPES
 from keras_ensembles.errors import InputError, unknown_name
 
 # Takes the input shape and the number of classes, and returns a Keras model of logits.
@@ -55,7 +55,7 @@ class Settings:
     )  # fmt: skip
 
     # The ensemble.
-    recipe: str = _setting("tuned", str, "The defaults of the rest.", choices=("paper", "tuned"))
+    recipe: str = _setting("tuned", str, "The defaults of the rest.", choices=RECIPES)
     model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = _setting(
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )

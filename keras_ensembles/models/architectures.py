@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipes import Network
+from keras_ensembles.config.recipe import Network
 from keras_ensembles.config.settings import MemberBuilder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.compact import compact

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import KerasTensor, layers
 
 from keras_ensembles.errors import InputError, unknown_name
+from keras_ensembles.models.heads import HEADS, Head
 
-ENCODED = "encoded"  # The layer that ends a saved ensemble's preprocessing.
-HEADS = {"softmax": layers.Softmax, "l2": layers.UnitNormalization}
+ENCODED = "encoded"  # The layer that ends a saved ensemble's encoder.
 
 
 def average_members(members: Sequence[keras.Model], head: str = "softmax") -> keras.Model:
@@ -26,17 +27,17 @@ def average_members(members: Sequence[keras.Model], head: str = "softmax") -> ke
     if len(shapes) != 1:
         raise InputError(f"Members need one input shape and one output shape. Received: {shapes}.")
     inputs = keras.Input(members[0].input_shape[1:])
-    return join(inputs, [inputs], members, head)
+    return join(inputs, [inputs], members, HEADS[head])
 
 
 def join(
-    inputs: Any, views: Sequence[KerasTensor], members: Sequence[keras.Model], head: str
+    inputs: Any, views: Sequence[KerasTensor], members: Sequence[keras.Model], head: Head
 ) -> keras.Model:
     """The averaging model from `inputs`, which each member sees through `views`."""
     outputs = []
     for index, member in enumerate(members):
         named = keras.Model(member.inputs[0], member.outputs[0], name=f"member_{index}")
-        outputs.append(HEADS[head](name=f"head_{index}")(logits_of_views(named, views)))
+        outputs.append(head.layer(name=f"head_{index}")(logits_of_views(named, views)))
     return keras.Model(inputs, layers.Average(name="scores")(outputs), name="ensemble")
 
 
@@ -45,26 +46,30 @@ def logits_of_views(member: keras.Model, views: Sequence[KerasTensor]) -> KerasT
     return logits[0] if len(logits) == 1 else layers.Average()(logits)
 
 
-def member_views(
-    inputs: KerasTensor, input_shape: tuple[int, ...], mean: Sequence[float], mirrored: bool
-) -> list[KerasTensor]:
-    """What a member sees of 0-255 images at the training size, or of encoded rows."""
-    if len(input_shape) == 1:
-        return [inputs]
-    if tuple(inputs.shape[1:]) != input_shape:
-        inputs = layers.CenterCrop(*input_shape[:2])(inputs)
-    centred = layers.Rescaling(1 / 255, offset=[-value for value in mean])(inputs)
-    return [centred, keras.ops.flip(centred, axis=2)] if mirrored else [centred]
-
-
 def members_of(ensemble: keras.Model) -> list[keras.Model]:
     return [ensemble.get_layer(f"member_{i}") for i in range(len(_member_scores(ensemble)))]
 
 
-def after_preprocessing(ensemble: keras.Model) -> keras.Model:
+def encoder_of(ensemble: keras.Model) -> keras.Model:
+    return keras.Model(ensemble.input, ensemble.get_layer(ENCODED).output)
+
+
+def after_encoder(ensemble: keras.Model) -> keras.Model:
     """From encoded inputs to the list of every member's scores."""
     return keras.Model(ensemble.get_layer(ENCODED).output, _member_scores(ensemble))
 
 
 def _member_scores(ensemble: keras.Model) -> list[KerasTensor]:
     return keras.tree.flatten(ensemble.get_layer("scores").input)
+
+
+def call_frozen(model: keras.Model, inputs: Any) -> Any:
+    """Calls `model` inside a trace, with its weights as constants.
+
+    TensorFlow's graph optimiser then folds each batch norm into its convolution.
+    """
+    with tf.init_scope():
+        values = [variable.numpy() for variable in model.variables]
+    constants = zip(model.variables, map(tf.constant, values), strict=True)
+    with keras.StatelessScope(list(constants)):
+        return model(inputs, training=False)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
 
-from keras_ensembles.inference.metrics import reliability
+from keras_ensembles.uncertainty.metrics import reliability
 
 Evidence = Mapping[str, np.ndarray]
 _BLUE, _ORANGE = "#0072b2", "#d55e00"

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.sources import Source
 from keras_ensembles.errors import InputError
-from keras_ensembles.inference.calibration import DEFAULT_COVERAGE
-from keras_ensembles.inference.export import export
-from keras_ensembles.inference.inputs import read_chunks
-from keras_ensembles.inference.predictor import Predictor
+from keras_ensembles.export.formats import export
 from keras_ensembles.models.ensemble import members_of
+from keras_ensembles.predictor import Predictor
 from keras_ensembles.runs import folder
 from keras_ensembles.runs.evaluation import evaluate
+from keras_ensembles.sources.opening import Source
+from keras_ensembles.sources.unlabelled import read_chunks
+from keras_ensembles.uncertainty.calibration import DEFAULT_COVERAGE
 
 _log = logging.getLogger(__name__)
 
@@ -75,11 +75,9 @@ class Ensemble:
         columns = ["label", "confidence", "disagreement", "prediction_set"]
         columns = [*columns[: 4 if predictor.calibration else 3], "unfamiliarity", "unfamiliar"]
         chunk = None
-        for chunk in read_chunks(inputs, predictor.preprocessing, self._settings(reading).decimal):
+        for chunk in read_chunks(inputs, predictor.encoder.layout, self._settings(reading).decimal):
             read = np.flatnonzero([not error for error in chunk.errors])
-            answers = (
-                predictor.predictions(chunk.encoded, coverage) if len(read) else pd.DataFrame()
-            )
+            answers = predictor.predictions(chunk.raw, coverage) if len(read) else pd.DataFrame()
             table = answers.set_index(read).reindex(range(len(chunk.names)), columns=columns)
             table.insert(0, "input", chunk.names)
             yield table.assign(error=chunk.errors)

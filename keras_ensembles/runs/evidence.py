@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_ensembles.data.batches import batch_stream
-from keras_ensembles.data.resizing import conform
-from keras_ensembles.runs.assessment import Scored
+from keras_ensembles.batches.stream import batch_stream
+from keras_ensembles.encoders.kinds import Encoder
+from keras_ensembles.runs.held_out import HeldOut
+from keras_ensembles.sources.resizing import conform
 from keras_ensembles.training.jobs import MemberJob
 
 _MISTAKES = 24
@@ -19,23 +20,28 @@ _THUMBNAIL_SIDE = 96
 
 
 def collect_evidence(
-    scored: Scored, scores: np.ndarray, histories: Sequence[np.ndarray], job: MemberJob
+    held_out: HeldOut,
+    scores: np.ndarray,
+    histories: Sequence[np.ndarray],
+    job: MemberJob,
+    encoder: Encoder,
 ) -> dict[str, Any]:
     """`scores` are calibrated, where the run is."""
-    labels, predicted, confidence = scored.examples.labels, scores.argmax(-1), scores.max(-1)
+    labels, predicted, confidence = held_out.examples.labels, scores.argmax(-1), scores.max(-1)
     wrong = np.flatnonzero(predicted != labels)
     mistakes = wrong[np.argsort(-confidence[wrong], kind="stable")][:_MISTAKES]
     evidence = {
         "labels": labels,
         "predicted": predicted,
         "confidence": confidence.astype(np.float32),
-        "accuracy_by_size": np.array(scored.accuracy_by_size),
+        "accuracy_by_size": np.array(held_out.accuracy_by_size),
         "curves": np.stack([_thinned(history) for history in histories]),
         "mistakes": mistakes,
-        "mistake_names": np.array([scored.names[row] for row in mistakes], str),
+        "mistake_names": np.array([held_out.examples.name(row) for row in mistakes], str),
     }
-    if len(job.examples.shape) == 3:
-        evidence["mistake_images"] = _thumbnails(scored.examples.inputs[mistakes])
+    shown = np.union1d(mistakes, [0])  # Ascending, and never none.
+    if (pictures := encoder.pictures(held_out.examples.read(shown))) is not None:
+        evidence["mistake_images"] = _thumbnails(pictures[np.searchsorted(shown, mistakes)])
         evidence["augmented_images"] = _thumbnails(_augmented(job))
     return evidence
 

@@ -2,19 +2,21 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_ensembles import files
-from keras_ensembles.data.preprocessing import restore_preprocessing
+from keras_ensembles.config.recipe import Recipe
+from keras_ensembles.encoders.kinds import restore_encoder
 from keras_ensembles.errors import InputError
-from keras_ensembles.inference.calibration import Calibration
-from keras_ensembles.inference.novelty import Novelty
-from keras_ensembles.inference.predictor import Predictor
+from keras_ensembles.models.heads import HEADS
+from keras_ensembles.predictor import Predictor
+from keras_ensembles.uncertainty.calibration import Calibration
+from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
 
 CONFIG = "config.json"
 METRICS = "metrics.json"  # Written last: a run that has it is complete.
@@ -22,6 +24,7 @@ MODEL = "ensemble.keras"
 UNCERTAINTY = "uncertainty.npz"
 EVIDENCE = "evidence.npz"
 REPORT = "report.html"
+_DIFFERENCES = {"data": "the training data differs", "fold_assignment": "the folds differ"}
 
 
 def earlier_config(run_dir: Path) -> dict[str, Any] | None:
@@ -37,15 +40,17 @@ def earlier_config(run_dir: Path) -> dict[str, Any] | None:
 def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any]) -> None:
     """Refuses settings or data that would give other members than those in `run_dir`."""
     before, now = (
-        dict(_flattened({"class_names": c["class_names"], **c["identity"]}))
-        for c in (earlier, json.loads(json.dumps(config)))
+        _flat({"class_names": c["class_names"], **c["identity"]}) for c in (earlier, config)
     )
+    # A config that lacks a field was written before there was one, and so had its default.
+    # The first release kept no record of its folds, which followed from the data and the seed.
+    defaults = _flat(dataclasses.asdict(Recipe(epochs=0)))
+    defaults["fold_assignment"] = now["fold_assignment"]
+    pairs = {key: [c.get(key, defaults.get(key)) for c in (before, now)] for key in before | now}
     changes = [
-        "the training data differs"
-        if key == "data"
-        else f"{key} was {_short(before[key])}, now {_short(now[key])}"
-        for key in before
-        if key in now and before[key] != now[key]
+        _DIFFERENCES.get(key) or f"{key} was {_short(was)}, now {_short(value)}"
+        for key, (was, value) in pairs.items()
+        if was != value
     ]
     if changes:
         raise InputError(
@@ -54,12 +59,8 @@ def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any
         )
 
 
-def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _flattened(item, f"{path}.{key}" if path else key)
-    else:
-        yield path, value
+def _flat(nested: dict[str, Any]) -> dict[str, Any]:
+    return pd.json_normalize(json.loads(json.dumps(nested))).to_dict("records")[0]
 
 
 def _short(value: Any) -> str:
@@ -70,7 +71,7 @@ def _short(value: Any) -> str:
 def save_result(
     run_dir: Path, predictor: Predictor, metrics: dict[str, Any], evidence: dict[str, Any]
 ) -> None:
-    uncertainty = {f"novelty_{key}": value for key, value in vars(predictor.novelty).items()}
+    uncertainty = {f"novelty_{key}": value for key, value in vars(predictor.unfamiliarity).items()}
     if predictor.calibration:
         uncertainty["temperature"] = predictor.calibration.temperature
         uncertainty["true_class_probabilities"] = predictor.calibration.true_class_probabilities
@@ -97,14 +98,15 @@ def read_records(run_dir: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     path = run_dir / CONFIG
     try:
-        preprocessing = restore_preprocessing(config["preprocessing"])
+        encoder, head = restore_encoder(config["preprocessing"]), HEADS[config["head"]]
         path = run_dir / UNCERTAINTY
         stored: dict[str, Any] = files.read_arrays(path)
-        novelty = Novelty(*(stored[f"novelty_{f.name}"] for f in dataclasses.fields(Novelty)))
+        fields = dataclasses.fields(Unfamiliarity)
+        unfamiliarity = Unfamiliarity(*(stored[f"novelty_{field.name}"] for field in fields))
         calibration = None
         if "temperature" in stored:
             held_out = np.asarray(stored["true_class_probabilities"])
-            calibration = Calibration(config["head"], float(stored["temperature"]), held_out)
+            calibration = Calibration(head, float(stored["temperature"]), held_out)
         path = run_dir / MODEL
         # Safe mode refuses a file that asks for code to be run.
         model = keras.saving.load_model(path, compile=False, safe_mode=True)
@@ -115,7 +117,7 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.
         raise files.damaged(path, error) from error
     names = tuple(config["class_names"])
-    return Predictor(model, names, config["head"], preprocessing, calibration, novelty)
+    return Predictor(model, names, head, encoder, calibration, unfamiliarity)
 
 
 def _read_config(run_dir: Path) -> dict[str, Any]:

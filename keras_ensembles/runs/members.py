@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from keras_ensembles import files
-from keras_ensembles.config.resolve import resolve_ensemble
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.prepared import Prepared
-from keras_ensembles.data.sources import Source, source_path
 from keras_ensembles.errors import TrainingError
-from keras_ensembles.inference.scores import HEAD_OF_LOSS
+from keras_ensembles.models.heads import HEAD_OF_LOSS
+from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_workers
 from keras_ensembles.runs import folder
 from keras_ensembles.runs.time_limit import fit_to_time
+from keras_ensembles.sources.opening import Source, source_path
 from keras_ensembles.training.planning import plan_members
 from keras_ensembles.training.pools import open_workers
+from keras_ensembles.training.prepared import Prepared
 from keras_ensembles.training.progress import ProgressCallback, Tally
 from keras_ensembles.training.scheduler import Task, Update, run_tasks
 from keras_ensembles.training.store import MemberStore
@@ -28,7 +28,6 @@ from keras_ensembles.training.store import MemberStore
 _log = logging.getLogger(__name__)
 
 _NOT_RECORDED = ("model", "workers", "ray_address")
-_INLINE_CELLS = 1_000_000
 
 
 def train_members(
@@ -47,7 +46,7 @@ def train_members(
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None
     most = resolve_ensemble(settings, data.summary).members or 1
-    with open_workers(_with_default_workers(settings, data), most) as workers:
+    with open_workers(resolve_workers(settings, data.summary), most) as workers:
         if limit and earlier is None:
             members, epochs = fit_to_time(settings, data, workers, started_at + limit)
             choice = {"members": members, "epochs": epochs}
@@ -81,19 +80,11 @@ def train_members(
     return tasks, config
 
 
-def _with_default_workers(settings: Settings, data: Prepared) -> Settings:
-    """A small table is trained before a new process would have imported TensorFlow."""
-    small = data.summary.is_table and data.train.inputs.size <= _INLINE_CELLS
-    return (
-        dataclasses.replace(settings, workers=0) if small and settings.workers is None else settings
-    )
-
-
 def healthy_members(tasks: Sequence[Task], store: MemberStore) -> list[Task]:
     """Reports and drops members that diverged. Their stored logits are not finite."""
     healthy = []
     for task in tasks:
-        if all(np.isfinite(store.logits(task.job, part)).all() for part in task.scored):
+        if all(np.isfinite(store.logits(task.job, part)).all() for part in task.unseen):
             healthy.append(task)
         else:
             _log.warning("Member %d diverged (NaN) and is left out.", task.job.index)
@@ -117,22 +108,23 @@ def _config(
         if isinstance(model, str) or at < len(tasks)
     ]
     return {
-        "class_names": data.class_names,
+        "class_names": data.source.class_names,
         "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
-        "head": HEAD_OF_LOSS[job.recipe.loss],
-        "preprocessing": dataclasses.asdict(data.preprocessing),
+        "head": HEAD_OF_LOSS[job.recipe.loss].name,
+        "preprocessing": vars(data.encoder),
         "settings": {k: v for k, v in vars(settings).items() if k not in _NOT_RECORDED},
         "identity": {
             "recipe": settings.recipe,
             "model": names,
             "seed": settings.seed,
             "precision": job.precision,
-            "folds": data.folds,
+            "folds": data.folds.count,
             "examples": len(data.train),
             "input_shape": data.train.shape,
             "data": data.train.fingerprint,
             "time_limit": settings.seconds,
             **dataclasses.asdict(job.recipe),
+            "fold_assignment": data.folds.fingerprint,
         },
     }
 
@@ -150,6 +142,6 @@ def _announcement(
     )
     return (
         f"{len(tasks)} × {', '.join(identity['model'])} on {len(data.train)} examples of "
-        f"{len(data.class_names)} classes: {identity['recipe']} recipe, {identity['epochs']} "
+        f"{data.summary.classes} classes: {identity['recipe']} recipe, {identity['epochs']} "
         f"epochs, {identity['precision']}.{stored}"
     )

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.prepared import Prepared
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.prepared import Prepared
 from keras_ensembles.training.scheduler import Task, Update, Worker, run_tasks
 from keras_ensembles.training.store import MemberStore
 
@@ -47,7 +47,9 @@ def fit_to_time(
     if settings.members is None:
         # Training longer pays more than another member does, so members go first. Every fold
         # needs one, and every worker should have as many.
-        fewest = min(math.ceil(max(data.folds, 2) / len(workers)) * len(workers), most_members)
+        fewest = min(
+            math.ceil(max(data.folds.count, 2) / len(workers)) * len(workers), most_members
+        )
         sizes = range(fewest, most_members + 1, len(workers))
         members = max((size for size in sizes if epochs_for(size) >= most_epochs), default=fewest)
     if epochs_for(members) < 1:
@@ -57,7 +59,7 @@ def fit_to_time(
 
 def _trial(task: Task, workers: Sequence[Worker]) -> Timing:
     """Seconds, with every worker busy."""
-    sample = task.scored[-1][:_TRIAL_SCORED]
+    sample = task.unseen[-1][:_TRIAL_SCORED]
 
     def run(epochs: int, scored: bool, store: MemberStore) -> tuple[float, float]:
         recipe = dataclasses.replace(task.job.recipe, epochs=epochs)
@@ -76,7 +78,7 @@ def _trial(task: Task, workers: Sequence[Worker]) -> Timing:
                 break
             epochs = min(math.ceil(epochs * _TRIAL_SECONDS / seconds), task.job.recipe.epochs)
         scoring = run(epochs, True, store)[0]
-    return Timing(seconds / epochs, scoring * sum(map(len, task.scored)) / len(sample), closing)
+    return Timing(seconds / epochs, scoring * sum(map(len, task.unseen)) / len(sample), closing)
 
 
 def _raise_failure(update: Update) -> None:

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipes import DataSummary
-from keras_ensembles.config.resolve import resolve_recipe
+from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.labelled import Dataset
-from keras_ensembles.data.prepared import Prepared, prepare, summarize
-from keras_ensembles.data.sources import open_dataset
 from keras_ensembles.errors import InputError
-from keras_ensembles.inference.scores import HEAD_OF_LOSS
 from keras_ensembles.models.flops import network_cost
-from keras_ensembles.runs.assessment import score_test
+from keras_ensembles.models.heads import HEAD_OF_LOSS
+from keras_ensembles.recipes.resolve import resolve_recipe
+from keras_ensembles.runs.held_out import on_test_split
 from keras_ensembles.runs.members import healthy_members
+from keras_ensembles.sources.labelled import Dataset
+from keras_ensembles.sources.opening import open_dataset
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
@@ -29,6 +28,7 @@ from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
 from keras_ensembles.study.verdicts import verdicts
 from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.prepared import Prepared, prepare, summarize
 from keras_ensembles.training.scheduler import Task
 from keras_ensembles.training.store import MemberStore
 
@@ -67,11 +67,11 @@ def _training_flops(dataset: str, settings: Settings) -> float:
 def ensemble_record(data: Prepared, tasks: Sequence[Task], store: MemberStore) -> Record:
     """`accuracies[m - 1]` is that of the first m members, less any that diverged."""
     healthy = healthy_members(tasks, store)
-    scored = score_test(data, healthy, store, HEAD_OF_LOSS[tasks[0].job.recipe.loss])
+    held_out = on_test_split(data, healthy, store, HEAD_OF_LOSS[tasks[0].job.recipe.loss])
     counts = np.cumsum([task in healthy for task in tasks])
     return {
-        "accuracies": [scored.accuracy_by_size[count - 1] if count else None for count in counts],
-        "member_accuracies": scored.member_accuracies,
+        "accuracies": [held_out.accuracy_by_size[count - 1] if count else None for count in counts],
+        "member_accuracies": held_out.member_accuracies,
         "diverged_members": [task.job.index for task in tasks if task not in healthy],
         "seconds": [round(store.member(task.job).seconds, 1) for task in tasks],
     }

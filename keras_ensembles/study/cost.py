@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.config import paper
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.prepared import summarize
 from keras_ensembles.models.flops import network_cost
+from keras_ensembles.recipes import paper
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
 from keras_ensembles.study.published import published
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
+from keras_ensembles.training.prepared import summarize
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:

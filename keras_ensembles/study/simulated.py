@@ -10,11 +10,10 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from keras_ensembles.config.recipes import DataSummary
+from keras_ensembles.analysis.subnetworks import logits_of
+from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.prepared import Prepared
-from keras_ensembles.decomposition.subnetworks import logits_of
-from keras_ensembles.inference.forest import fit_forest
+from keras_ensembles.runs.baseline import fit_forest
 from keras_ensembles.study import outputs
 from keras_ensembles.study.decorrelation import decomposition_record, key_prefix
 from keras_ensembles.study.experiment import Context, Experiment
@@ -22,6 +21,7 @@ from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
 from keras_ensembles.study.table_sets import prepare_split, training_flops
 from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.prepared import Prepared
 from keras_ensembles.training.scheduler import Task
 from keras_ensembles.training.store import MemberStore
 
@@ -74,7 +74,7 @@ def _plan(settings: Settings, count: int) -> Plan:
 
 def _record(data: Prepared, task: Task, count: int, store: MemberStore) -> Record:
     """Each rule's answers on the test grid, which give its accuracies and its picture."""
-    (test,) = task.scored
+    (test,) = task.unseen
     record, subnetworks = decomposition_record(task, store, count)
     forest = fit_forest(data.train, task.job.seed)
     surfaces = {

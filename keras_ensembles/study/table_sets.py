@@ -9,15 +9,15 @@ import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.model_selection import StratifiedKFold
 
-from keras_ensembles.config.recipes import DataSummary
-from keras_ensembles.config.resolve import resolve_recipe
+from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.labelled import Dataset
-from keras_ensembles.data.prepared import Prepared, prepare
-from keras_ensembles.data.tables import table_split
-from keras_ensembles.data.uci import Folds, open_collection
 from keras_ensembles.errors import unknown_name
+from keras_ensembles.recipes.resolve import resolve_recipe
+from keras_ensembles.sources.labelled import Dataset
+from keras_ensembles.sources.tables import table_split
 from keras_ensembles.study.experiment import Context, Experiment
+from keras_ensembles.study.uci_archive import Folds, open_collection
+from keras_ensembles.training.prepared import Prepared, prepare
 
 Table = tuple[pd.DataFrame, np.ndarray, Folds]
 _DIGITS_ROWS = 300
@@ -56,7 +56,7 @@ def prepare_split(
     """`rows` are the training and the test rows. Preprocessing sees the former only."""
     train, test = (table_split(frame.iloc[part], labels[part]) for part in rows)
     names = tuple(map(str, range(labels.max() + 1)))
-    return prepare(Dataset("table", names, train, test, published=True), settings)
+    return prepare(Dataset("table", names, train, test, published=True, is_table=True), settings)
 
 
 def training_flops(settings: Settings, data: DataSummary, share: float = 1.0) -> float:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.inference.forest import fit_forest
+from keras_ensembles.runs.baseline import fit_forest
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import ensemble_record
 from keras_ensembles.study.experiment import Context, Experiment, Row

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_ensembles.config.recipes import Network, Recipe
-from keras_ensembles.data.labelled import Examples
+from keras_ensembles.config.recipe import Network, Recipe
+from keras_ensembles.sources.labelled import Examples
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class TrainRequest:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ScoreRequest:
+class LogitsRequest:
     """Answered with the member's float32 logits for `inputs`, which are as in `Examples`."""
 
     network: Network
@@ -83,5 +83,5 @@ class ScoreRequest:
     inputs: np.ndarray
 
 
-Request = TrainRequest | ScoreRequest
+Request = TrainRequest | LogitsRequest
 Reply = int | MemberState | np.ndarray

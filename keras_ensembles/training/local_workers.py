@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 
 from keras_ensembles.config import machine
-from keras_ensembles.config.recipes import Network
+from keras_ensembles.config.recipe import Network
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.training import worker
 from keras_ensembles.training.jobs import Reply, Request, TrainRequest

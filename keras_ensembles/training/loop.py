@@ -10,8 +10,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.config.recipes import Augmentation, Network, Recipe
-from keras_ensembles.data.batches import batch_stream
+from keras_ensembles.batches.stream import batch_stream, comes_in_epochs
+from keras_ensembles.config.recipe import Augmentation, Network, Recipe
 from keras_ensembles.models.architectures import build_network
 from keras_ensembles.models.compact import fit_stem
 from keras_ensembles.training.fast_layers import fast_twin
@@ -20,7 +20,7 @@ from keras_ensembles.training.losses import batch_loss
 from keras_ensembles.training.optimizers import Optimizer
 
 _REPORT_SECONDS = 0.2
-# XLA runs a table's epochs two to three times as fast, after some seconds of compiling.
+# XLA runs whole epochs two to three times as fast, after some seconds of compiling.
 # On a CPU it makes convolutions slower, so images never use it.
 _COMPILED_FROM_STEPS = 2000
 
@@ -35,7 +35,7 @@ class Trainer:
         self._recipe = recipe
         self.optimizer = Optimizer(self.model.trainable_weights, recipe)
         self._variables = [*self.model.variables, *self.optimizer.variables]
-        self._is_table = len(model.input_shape) == 2
+        self._whole_epochs = comes_in_epochs(model.input_shape[1:])
         self._compiled = compiled
         self._traced = functools.lru_cache(maxsize=2)(self._trace)
 
@@ -52,9 +52,9 @@ class Trainer:
         return [np.asarray(variable.numpy()) for variable in self._variables]
 
     def advance(self, batches: tf.data.Iterator, steps: int) -> list[np.ndarray]:
-        """Trains an epoch or, on a table, several. Returns each one's mean loss and accuracy."""
+        """Trains an epoch, or those that come at once. Returns each one's loss and accuracy."""
         traced = self._traced(batches.element_spec)
-        if self._is_table:
+        if self._whole_epochs:
             return list(traced(batches).numpy())
         return [np.mean([traced(batches) for _ in range(steps)], axis=0)]
 
@@ -70,7 +70,7 @@ class Trainer:
 
     def _trace(self, element: tuple[tf.TensorSpec, ...]) -> Callable[[tf.data.Iterator], tf.Tensor]:
         """A function that trains on the stream's next element."""
-        train = self._table_epochs if self._is_table else self.step
+        train = self._epochs if self._whole_epochs else self.step
         if self._compiled:
             train = tf.function(train, autograph=False, jit_compile=True).get_concrete_function(
                 *element
@@ -78,7 +78,7 @@ class Trainer:
         on_next = tf.function(lambda batches: train(*next(batches)), autograph=False)
         return on_next.get_concrete_function(tf.data.IteratorSpec(element))
 
-    def _table_epochs(self, *parts: tf.Tensor) -> tf.Tensor:
+    def _epochs(self, *parts: tf.Tensor) -> tf.Tensor:
         epochs, steps = parts[0].shape[:2]
         batches = tuple(tf.reshape(part, [-1, *part.shape[2:]]) for part in parts)
         figures = tf.map_fn(
@@ -95,7 +95,7 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
     job, checkpoint = request.job, request.checkpoint
     schedule = job.recipe.schedule(len(job.examples))
     step_recipe = dataclasses.replace(job.recipe, epochs=0, augmentation=Augmentation())
-    compiled = len(job.examples.shape) == 1 and schedule.steps >= _COMPILED_FROM_STEPS
+    compiled = comes_in_epochs(job.examples.shape) and schedule.steps >= _COMPILED_FROM_STEPS
     trainer = _trainer(job.network, step_recipe, job.precision, schedule.batch_size, compiled)
     trainer.optimizer.total_steps.assign(schedule.steps)
     if checkpoint is None:

@@ -2,8 +2,9 @@
 
 import tensorflow as tf
 
-from keras_ensembles.config.recipes import Recipe
-from keras_ensembles.data.blending import partners
+from keras_ensembles.batches.blending import partners
+from keras_ensembles.config.recipe import Recipe
+from keras_ensembles.models.heads import HEAD_OF_LOSS
 
 
 def batch_loss(
@@ -22,9 +23,5 @@ def batch_loss(
 
 
 def example_losses(logits: tf.Tensor, labels: tf.Tensor, recipe: Recipe) -> tf.Tensor:
-    classes = logits.shape[-1]
-    targets = tf.one_hot(labels, classes)
-    if recipe.loss == "cosine":
-        return 1 - tf.reduce_sum(tf.math.l2_normalize(logits, axis=-1) * targets, axis=-1)
-    targets = targets * (1 - recipe.label_smoothing) + recipe.label_smoothing / classes
-    return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
+    targets = tf.one_hot(labels, logits.shape[-1])
+    return HEAD_OF_LOSS[recipe.loss].losses(logits, targets, recipe.label_smoothing)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from keras_ensembles.config.recipes import Recipe
+from keras_ensembles.config.recipe import Recipe
 
 _ADAM_BETA_2 = 0.999
 _ADAM_EPSILON = 1e-7

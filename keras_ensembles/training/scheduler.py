@@ -9,14 +9,14 @@ from typing import Protocol
 
 import numpy as np
 
-from keras_ensembles.data.labelled import Examples
 from keras_ensembles.errors import TrainingError
+from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.jobs import (
+    LogitsRequest,
     MemberJob,
     MemberState,
     Reply,
     Request,
-    ScoreRequest,
     TrainRequest,
 )
 from keras_ensembles.training.store import MemberStore
@@ -24,7 +24,7 @@ from keras_ensembles.training.store import MemberStore
 _log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
-_SCORE_REQUEST_BYTES = 2**25  # A worker holds this much of a test set at a time.
+_LOGITS_REQUEST_BYTES = 2**25  # A worker holds this much of a test set at a time.
 
 
 class WorkerLostError(Exception):
@@ -39,14 +39,14 @@ class Worker(Protocol):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """A member to train, and the examples to score with it."""
+    """A member to train, and the examples that it does not train on and gives logits for."""
 
     job: MemberJob
-    scored: tuple[Examples, ...]
+    unseen: tuple[Examples, ...]
 
     def is_done(self, store: MemberStore) -> bool:
         return store.has_member(self.job) and all(
-            store.has_logits(self.job, examples) for examples in self.scored
+            store.has_logits(self.job, examples) for examples in self.unseen
         )
 
 
@@ -136,17 +136,17 @@ def _complete(task: Task, store: MemberStore, worker: Worker) -> Iterator[Update
             else:
                 yield Update(task, int(reply) / job.recipe.epochs)
     member = store.member(job)
-    for examples in task.scored:
+    for examples in task.unseen:
         if not store.has_logits(job, examples):
-            store.save_logits(job, examples, _score(job, member, examples.inputs, worker))
+            store.save_logits(job, examples, _logits(job, member, examples.inputs, worker))
 
 
-def _score(job: MemberJob, member: MemberState, inputs: np.ndarray, worker: Worker) -> np.ndarray:
+def _logits(job: MemberJob, member: MemberState, inputs: np.ndarray, worker: Worker) -> np.ndarray:
     if member.diverged or not len(inputs):
         return np.full((len(inputs), job.classes), np.nan, np.float32)
-    parts = np.array_split(inputs, 1 + inputs.nbytes // _SCORE_REQUEST_BYTES)
+    parts = np.array_split(inputs, 1 + inputs.nbytes // _LOGITS_REQUEST_BYTES)
     requests = (
-        ScoreRequest(job.network, job.mean, job.recipe.mirrored_view, member.arrays, part)
+        LogitsRequest(job.network, job.mean, job.recipe.mirrored_view, member.arrays, part)
         for part in parts
     )
     return np.vstack([np.asarray(logits) for request in requests for logits in worker.ask(request)])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_ensembles import files
-from keras_ensembles.data.labelled import Examples
+from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.jobs import MemberJob, MemberState
 
 

@@ -33,13 +33,13 @@ def environment(threads: int) -> dict[str, str]:
 
 def answer(request: Request) -> Iterator[Reply]:
     # Imported here, so that the process that only sends requests need not load TensorFlow.
+    from keras_ensembles.training.logits import member_logits
     from keras_ensembles.training.loop import train_member
-    from keras_ensembles.training.scoring import score_member
 
     if isinstance(request, TrainRequest):
         yield from train_member(request)
     else:
-        yield score_member(request)
+        yield member_logits(request)
 
 
 def serve() -> None:

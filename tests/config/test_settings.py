@@ -3,9 +3,9 @@ import dataclasses
 import pytest
 
 from keras_ensembles import InputError
-from keras_ensembles.config.recipes import AUGMENTATIONS, DataSummary, Recipe
-from keras_ensembles.config.resolve import resolve_ensemble, resolve_recipe
+from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_recipe
 
 
 def cifar(per_class, name="cifar10"):

@@ -23,7 +23,7 @@ def stored(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("kind", "inputs"), [("images", "images.npz"), ("table", "table.csv")])
-def test_a_stored_run_predicts_reports_and_resumes(cli, stored, kind, inputs):
+def test_a_stored_run_predicts_reports_resumes_and_grows(cli, stored, kind, inputs):
     expected = pd.read_csv(f"{kind}-predictions.csv", dtype={"label": str}, keep_default_na=False)
     found = keras_ensembles.load(kind).predict(inputs)
     assert found["label"].tolist() == expected["label"].tolist()
@@ -32,6 +32,9 @@ def test_a_stored_run_predicts_reports_and_resumes(cli, stored, kind, inputs):
     assert keras_ensembles.write_report(kind).stat().st_size > 10_000
     status, output, errors = cli("train", f"--flagfile={kind}.cfg")
     assert status == 0 and "2 are already stored" in output, errors
+    status, output, errors = cli("train", f"--flagfile={kind}.cfg", "--members=3")
+    assert status == 0 and "2 are already stored" in output, errors
+    assert len(keras_ensembles.load(kind).members) == 3
 
 
 def test_a_stored_study_is_found_finished(cli, stored):

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import math
 import shutil
 
 import numpy as np
@@ -9,11 +10,12 @@ import samples
 import keras_ensembles
 from keras_ensembles import InputError, TrainingError, files
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.prepared import prepare
-from keras_ensembles.data.sources import open_dataset
 from keras_ensembles.runs import time_limit
+from keras_ensembles.sources import folds
+from keras_ensembles.sources.opening import open_dataset
 from keras_ensembles.training import loop
 from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.prepared import prepare
 
 
 def train(run_dir, data=None, **settings):
@@ -52,6 +54,24 @@ def test_a_folder_of_another_run_is_left_alone(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_the_guard_reads_a_missing_field_as_its_default(tmp_path):
+    train(tmp_path)
+    config = json.loads((path := tmp_path / "config.json").read_text())
+    del config["identity"]["label_smoothing"], config["identity"]["fold_assignment"]
+    path.write_text(json.dumps(config))
+    with pytest.raises(InputError, match=r"label_smoothing was 0\.0, now 0\.2"):
+        train(tmp_path, label_smoothing=0.2)
+    assert len(train(tmp_path, members=3).members) == 3
+
+
+def test_the_guard_compares_the_folds(tmp_path, monkeypatch):
+    train(tmp_path)
+    assign = folds.assign_folds
+    monkeypatch.setattr(folds, "assign_folds", lambda *arguments: np.roll(assign(*arguments), 1))
+    with pytest.raises(InputError, match="the folds differ"):
+        train(tmp_path)
+
+
 def test_a_second_command_on_one_folder_is_refused(tmp_path):
     with files.locked(tmp_path), pytest.raises(InputError, match="Another command"):
         train(tmp_path)
@@ -84,7 +104,7 @@ def test_no_member_scores_what_it_trained_on_and_no_image_is_wasted(photos):
     data = prepare(open_dataset(photos, settings), settings)
     everything, scored = {image.tobytes() for image in data.train.inputs}, set()
     for task in plan_members(settings, data):
-        seen, unseen = ({x.tobytes() for x in p.inputs} for p in (task.job.examples, *task.scored))
+        seen, unseen = ({x.tobytes() for x in p.inputs} for p in (task.job.examples, *task.unseen))
         assert not seen & unseen and seen | unseen == everything
         scored |= unseen
     assert scored == everything
@@ -99,14 +119,26 @@ def test_random_labels_get_an_estimate_near_chance(tmp_path):
     assert ensemble.predict(random.normal(size=(50, 30)))["confidence"].mean() < 0.65
 
 
-def test_a_time_limit_records_its_choice_and_repeats_it(tmp_path):
-    limited = {"time_limit": "1h", "epochs": None, "members": None, "folds": 2}
+def test_a_time_limit_records_its_choice_and_repeats_it(tmp_path, monkeypatch):
+    limited = {"time_limit": "1m", "epochs": None, "members": None, "folds": 2}
     data = samples.plants(12)[["width"]], np.arange(12) % 2
-    train(tmp_path, data, **limited)
+    monkeypatch.setattr(time_limit, "_trial", lambda task, workers: time_limit.Timing(1, 1, 5))
+    first = train(tmp_path, data, **limited)
     before = samples.stored_weights(tmp_path)
     choice = json.loads((tmp_path / "config.json").read_text())["time_limit_choice"]
+    assert choice["members"] == len(first.members) == 2 and 5 < choice["epochs"] < 27
+    assert np.load(tmp_path / "evidence.npz")["curves"][0, -1, 0] == choice["epochs"]
+    # The machine is quicker now, and a new trial would choose more.
+    monkeypatch.setattr(time_limit, "_trial", lambda task, workers: time_limit.Timing(0.01, 0, 0))
     train(tmp_path, data, **limited)
-    assert choice == {"members": 5, "epochs": 200} and samples.stored_weights(tmp_path) == before
+    assert samples.stored_weights(tmp_path) == before
+
+
+def test_the_trial_times_real_epochs(tmp_path):
+    data = samples.plants(12)[["width"]], np.arange(12) % 2
+    ensemble = train(tmp_path, data, time_limit="1h", epochs=None, members=None)
+    choice = json.loads((tmp_path / "config.json").read_text())["time_limit_choice"]
+    assert choice == {"members": 5, "epochs": 200} and len(ensemble.members) == 5
 
 
 @pytest.mark.parametrize("seconds", [60, 300, 1500])
@@ -118,7 +150,10 @@ def test_a_time_limit_is_filled_and_not_passed(photos, monkeypatch, seconds):
     settings = Settings(image_size=32)
     data = prepare(open_dataset(photos, settings), settings)
     members, epochs = time_limit.fit_to_time(settings, data, [None, None], seconds)
-    assert members >= data.folds and 0.8 * seconds < members / 2 * (epochs + 1) + 5 <= seconds
+    # Two workers, a second for each epoch and for a member's logits, and five to close.
+    needed = math.ceil(members / 2) * (epochs + 1) + 5
+    assert members >= data.folds.count and 0.8 * seconds < needed <= seconds
+    assert 0 < epochs <= plan_members(settings, data)[0].job.recipe.epochs
     fixed = dataclasses.replace(settings, members=2)
     assert time_limit.fit_to_time(fixed, data, [None, None], seconds)[0] == 2
 

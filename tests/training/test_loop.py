@@ -7,8 +7,8 @@ import samples
 import tensorflow as tf
 
 from keras_ensembles import build_member
-from keras_ensembles.config.recipes import AUGMENTATIONS, Recipe
-from keras_ensembles.data.labelled import Examples
+from keras_ensembles.config.recipe import AUGMENTATIONS, Recipe
+from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.fast_layers import FastConv2D
 from keras_ensembles.training.jobs import MemberJob, MemberState, TrainRequest
 from keras_ensembles.training.loop import Trainer, train_member

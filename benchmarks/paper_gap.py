@@ -1,0 +1,141 @@
+"""Tries other readings of the ensembles paper, to see whether one closes the gap to its figures.
+
+    python -m benchmarks.paper_gap [--subsets=10] [--output=figures/paper_gap.json]
+
+Each reading trains one network on each CIFAR-10 subset, from the same initial weights, and is
+scored on 4,000 training images that the subset does not hold. The test set is never read. The
+same command resumes, and ends with each reading's paired difference from the recipe.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from absl import app, flags
+
+from keras_ensembles import files
+from keras_ensembles.batches.augmentation import augment
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.sources.labelled import Dataset, Examples
+from keras_ensembles.sources.opening import open_dataset
+from keras_ensembles.sources.sampling import balanced_rows
+from keras_ensembles.training.loop import Trainer, initial_model
+from keras_ensembles.training.planning import plan_members
+from keras_ensembles.training.prepared import prepare
+
+_SUBSETS = flags.DEFINE_integer("subsets", 10, "Seeds, each with its own subset.")
+_OUTPUT = flags.DEFINE_string("output", "figures/paper_gap.json", "The measured accuracies.")
+_SCORED, _LOOKS = 4000, 20
+RECIPE = "the recipe"
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    model: str
+    name: str = RECIPE
+    per_class: int = 10
+    settings: tuple[tuple[str, object], ...] = ()
+    short_batch: bool = False
+    black_padding: bool = False
+    pixel_scale: float = 1.0
+
+
+READINGS = (
+    Reading("resnet-8-16"),
+    Reading("resnet-8-16", "keep the short last batch", short_batch=True),
+    Reading("resnet-8-16", "float32", settings=(("precision", "float32"),)),
+    Reading("resnet-8-16", "black padding", black_padding=True),
+    Reading("resnet-8-16", "no weight decay", settings=(("weight_decay", 0.0),)),
+    Reading("vgg-5-32"),
+    Reading("vgg-5-32", "keep the short last batch", short_batch=True),
+    Reading("vgg-5-32", "pixels of about unit variance", pixel_scale=4.0),
+    Reading("vgg-5-32", "100 epochs", settings=(("epochs", 100),)),
+    Reading("vgg-5-32", "400 epochs", settings=(("epochs", 400),)),
+)
+
+
+def accuracies(reading: Reading, dataset: Dataset, seed: int) -> list[float]:
+    """After the last epoch or, for the recipe itself, at evenly spaced epochs up to it."""
+    grid = {"samples_per_class": reading.per_class, "seed": seed, "members": 1, "folds": 0}
+    settings = Settings.from_keywords(
+        {"recipe": "paper", "model": reading.model, **grid, **dict(reading.settings)}
+    )
+    unscored = dataclasses.replace(dataset, test=dataset.train[np.arange(1)])
+    job = plan_members(settings, prepare(unscored, settings))[0].job
+    free = np.setdiff1d(range(len(dataset.train.labels)), balanced_rows(dataset, 100, seed))
+    rows = np.sort(np.random.RandomState(0).permutation(free)[:_SCORED])
+    unused = Examples(dataset.train.read(rows), dataset.train.labels[rows])
+
+    recipe, count, mean = job.recipe, len(job.examples), np.float32(job.mean)
+    starts = range(0, count if reading.short_batch else count - recipe.batch_size + 1, 32)
+    trainer = Trainer(model := initial_model(job), recipe, job.precision)
+    trainer.start(model)
+    trainer.optimizer.total_steps.assign(len(starts) * recipe.epochs)
+
+    @tf.function(autograph=False)
+    def step(images: tf.Tensor, labels: tf.Tensor, draw: tf.Tensor) -> None:
+        border = mean * (not reading.black_padding)
+        seen = augment(images / 255, draw, recipe.augmentation, border, images.shape[1:3])
+        trainer.step((seen + border - mean) * reading.pixel_scale, labels, tf.ones(labels.shape))
+
+    @tf.function(autograph=False)
+    def classify(images: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(trainer.model((images / 255 - mean) * reading.pixel_scale), axis=-1)
+
+    random, found = np.random.RandomState(seed), []
+    images, labels = job.examples.inputs.astype(np.float32), job.examples.labels.astype(np.int32)
+    every = recipe.epochs // (_LOOKS if reading.name == RECIPE else 1)
+    for epoch in range(1, recipe.epochs + 1):
+        order = random.permutation(count)
+        for start in starts:
+            batch = order[start : start + recipe.batch_size]
+            step(images[batch], labels[batch], tf.constant([seed, epoch * count + start], "int64"))
+        if epoch % every == 0:
+            parts = np.split(unused.inputs.astype(np.float32), _SCORED // 50)
+            found.append(float(np.mean(np.hstack(list(map(classify, parts))) == unused.labels)))
+    return found
+
+
+def summary(records: list[dict]) -> pd.DataFrame:
+    runs = pd.DataFrame(records)
+    runs["accuracy"] = 100 * runs["accuracies"].str[-1]
+    own = runs[runs["reading"] == RECIPE]
+    best = own.assign(reading="report the best epoch", accuracy=100 * own["accuracies"].map(max))
+    pairs = ["model", "per_class", "seed"]
+    runs = pd.concat([runs, best]).merge(own[[*pairs, "accuracy"]], on=pairs, suffixes=("", "_own"))
+    runs["change"] = runs["accuracy"] - runs["accuracy_own"]
+    return runs.groupby(["model", "per_class", "reading"], sort=False).agg(
+        subsets=("seed", "count"),
+        accuracy=("accuracy", "mean"),
+        deviation=("accuracy", "std"),
+        change=("change", "mean"),
+        standard_error=("change", "sem"),
+    )
+
+
+def main(arguments: Sequence[str]) -> None:
+    output = Path(_OUTPUT.value)
+    records = files.read_json(output, ["records"])["records"] if output.exists() else []
+    dataset = None
+    for seed, reading in itertools.product(range(_SUBSETS.value), READINGS):
+        key = {"model": reading.model, "per_class": reading.per_class, "reading": reading.name}
+        key["seed"] = seed
+        if not any(key.items() <= record.items() for record in records):
+            dataset = dataset or _in_memory(open_dataset("cifar10", Settings()))
+            records.append({**key, "accuracies": accuracies(reading, dataset, seed)})
+            files.write_json(output, {"records": records})
+    print(summary(records).sort_index(level=0, sort_remaining=False).round(2).to_string())
+
+
+def _in_memory(dataset: Dataset) -> Dataset:
+    images = dataset.train.read(np.arange(len(dataset.train.labels)))
+    train = dataclasses.replace(dataset.train, read=images.__getitem__)
+    return dataclasses.replace(dataset, train=train)
+
+
+if __name__ == "__main__":
+    app.run(main)

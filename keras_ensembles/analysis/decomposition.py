@@ -1,0 +1,79 @@
+"""Decomposes a member from the store, and writes the result for a run."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from keras_ensembles import files
+from keras_ensembles.analysis.subnetworks import apply, decompose, error_statistics, logits_of
+from keras_ensembles.batches.views import member_views
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.models.architectures import build_network
+from keras_ensembles.runs.members import healthy_members, train_members
+from keras_ensembles.sources.opening import Source, open_dataset
+from keras_ensembles.training.jobs import MemberJob
+from keras_ensembles.training.prepared import prepare
+from keras_ensembles.training.progress import ProgressCallback
+from keras_ensembles.training.store import MemberStore
+
+
+def decompose_member(job: MemberJob, store: MemberStore, count: int) -> list[keras.Model]:
+    member = build_network(job.network)
+    member.set_weights(store.member(job).arrays)
+    inputs = as_member_inputs(job, job.examples.inputs)
+    return decompose(member, inputs, job.examples.labels, count, job.seed)
+
+
+def as_member_inputs(job: MemberJob, encoded: np.ndarray) -> np.ndarray:
+    inputs = keras.Input(encoded.shape[1:])
+    (view,) = member_views(inputs, job.network.input_shape, job.mean, mirrored=False)
+    return apply(keras.Model(inputs, keras.layers.Identity()(view)), encoded)
+
+
+def decompose_run(
+    source: Source, settings: Settings, run_dir: Path, count: int, progress: ProgressCallback
+) -> dict[str, Any]:
+    """Trains the run's first member if it is missing, and writes `decomposition/` beside it."""
+    files.check_writable(run_dir)
+    data = prepare(open_dataset(source, settings), settings)
+    with files.locked(run_dir):
+        tasks, _ = train_members(source, data, settings, run_dir, progress)
+        store = MemberStore(run_dir)
+        task = healthy_members(tasks, store)[0]
+        job, held_out = task.job, task.unseen[-1]
+        subnetworks = decompose_member(job, store, count)
+        logits = logits_of(subnetworks, as_member_inputs(job, held_out.inputs))
+        result = {"examples": len(held_out), **error_statistics(logits, held_out.labels)}
+
+        output = run_dir / "decomposition"
+        for stale in output.glob("subnetwork_*.keras"):
+            stale.unlink()
+        for number, subnetwork in enumerate(subnetworks):
+            inputs, encoded = data.encoder.layers()
+            (view,) = member_views(encoded, job.network.input_shape, job.mean, mirrored=False)
+            with files.staged(output / f"subnetwork_{number}.keras") as temporary:
+                keras.Model(inputs, subnetwork(view)).save(temporary)
+        with files.staged(output / "decomposition.png") as temporary:
+            _draw(result).savefig(temporary, dpi=150)
+        files.write_json(output / "decomposition.json", result)
+    return result
+
+
+def _draw(result: dict[str, Any]) -> Figure:
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    numbers = range(len(result["subnetwork_accuracies"]))
+    left.plot(numbers, result["subnetwork_accuracies"], "o", label="Sub-networks")
+    left.axhline(result["network_accuracy"], color="black", label="Whole network")
+    left.set(xlabel="Sub-network", ylabel="Held-out accuracy", xticks=numbers)
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    left.legend()
+    correlations = np.array(result["error_correlations"], float)
+    image = right.imshow(correlations, cmap="RdBu_r", vmin=-1, vmax=1)
+    right.set(xlabel="Sub-network", ylabel="Sub-network", xticks=numbers, yticks=numbers)
+    figure.colorbar(image, label="Correlation of errors")
+    return figure

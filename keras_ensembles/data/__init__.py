@@ -1,1 +1,0 @@
-"""From a data source to a stream of augmented batches."""

@@ -1,0 +1,1 @@
+"""What turns raw inputs into what members take, fitted on the training examples."""

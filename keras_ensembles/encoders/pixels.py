@@ -1,0 +1,84 @@
+"""Images at one size, for networks that learn from the pixels."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.encoders.image_bytes import decode
+from keras_ensembles.encoders.image_statistics import image_statistics
+from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature
+from keras_ensembles.sources.labelled import Layout
+from keras_ensembles.sources.resizing import conform, resize, resize_by_products
+
+
+@dataclasses.dataclass(frozen=True)
+class Pixels:
+    shape: tuple[int, ...]
+    mean: tuple[float, ...]  # Per channel, on the scale 0 to 1.
+
+    @classmethod
+    def fit(cls, images: np.ndarray, settings: Settings) -> "Pixels":
+        if side := settings.image_size:
+            images = conform(images, (side, side, images.shape[-1]))
+        # Summed in integers, so that every machine gets the same value.
+        totals = images.sum(axis=(0, 1, 2), dtype=np.int64)
+        return cls(images.shape[1:], tuple((totals / (255 * images[..., 0].size)).tolist()))
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape)
+
+    def encode(self, images: np.ndarray) -> np.ndarray:
+        return conform(images, self.shape)
+
+    pictures = encode
+
+    def layers(self) -> tuple[Any, keras.KerasTensor]:
+        images = keras.Input((None, None, self.shape[2]), name="images")
+        return images, resize(images, self.shape)
+
+    def statistics(self, encoded: np.ndarray) -> np.ndarray:
+        parts = np.array_split(encoded, 1 + encoded.nbytes // 2**23)
+        return np.concatenate([image_statistics(part) for part in parts])
+
+    def baseline_inputs(self, encoded: np.ndarray) -> None:
+        return None
+
+    def signatures(
+        self, front: keras.Model, answer: Answer, portable: bool
+    ) -> dict[str, Signature]:
+        # Traced once, so that both signatures share the weights.
+        answer = tf.function(answer, [tf.TensorSpec([None, *self.shape])], autograph=False)
+        stretch = resize_by_products if portable else resize
+
+        def from_files(files: tf.Tensor) -> Outputs:
+            def pixels(contents: tf.Tensor) -> tf.Tensor:
+                return resize(decode(contents, self.shape[2]), self.shape)
+
+            return answer(tf.map_fn(pixels, files, fn_output_signature=tf.TensorSpec(self.shape)))
+
+        spec = tf.TensorSpec([None, None, None, self.shape[2]], tf.uint8, "images")
+        found: dict[str, Signature] = {
+            "serving_default": (lambda images: answer(stretch(images, self.shape)), [spec])
+        }
+        if not portable:
+            found["serving_bytes"] = (from_files, [tf.TensorSpec([None], tf.string, "image_bytes")])
+        return found
+
+    def probes(self) -> Iterator[Probe]:
+        """Smooth random pictures: at the training size, larger and smaller."""
+        height, width, channels = self.shape
+        blotches = np.random.default_rng(0).uniform(0, 255, (8, 5, 5, channels))
+        for size in (
+            (height, width),
+            (2 * height + 3, 3 * width + 1),
+            (height - 1, width // 2 + 1),
+        ):
+            images = np.asarray(tf.image.resize(blotches, size), np.uint8)
+            files = {"image_bytes": tf.io.encode_png(images)}
+            yield images, {"serving_default": {"images": images}, "serving_bytes": files}

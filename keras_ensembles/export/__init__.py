@@ -1,0 +1,1 @@
+"""A file per format, and one check for all of them."""

@@ -1,1 +1,0 @@
-"""Using a trained ensemble: prediction, its uncertainty, metrics and export."""

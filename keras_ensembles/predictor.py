@@ -1,0 +1,73 @@
+"""A trained ensemble with all that it needs to answer."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from keras_ensembles.encoders.kinds import Encoder
+from keras_ensembles.models.ensemble import after_encoder, call_frozen
+from keras_ensembles.models.heads import Head
+from keras_ensembles.uncertainty.calibration import Calibration
+from keras_ensembles.uncertainty.metrics import disagreement
+from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
+
+_BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the cache.
+
+
+@dataclasses.dataclass(eq=False)
+class Predictor:
+    model: keras.Model
+    class_names: tuple[str, ...]
+    head: Head
+    encoder: Encoder
+    calibration: Calibration | None
+    unfamiliarity: Unfamiliarity
+
+    def member_scores(self, encoded: np.ndarray) -> np.ndarray:
+        """`[member, example, class]`, for inputs as `encoder.encode` gives them."""
+        batches = np.array_split(encoded, min(1 + encoded.nbytes // _BATCH_BYTES, len(encoded)))
+        return np.hstack([self._forward(batch.astype(np.float32)) for batch in batches])
+
+    def calibrated(self, scores: np.ndarray) -> np.ndarray:
+        return self.calibration.probabilities(scores) if self.calibration else scores
+
+    def probabilities(self, raw: Any) -> np.ndarray:
+        return self.calibrated(self.member_scores(self.encoder.encode(raw)).mean(axis=0))
+
+    def predictions(self, raw: Any, coverage: float) -> pd.DataFrame:
+        encoded = self.encoder.encode(raw)
+        member_scores = self.member_scores(encoded)
+        scores = self.calibrated(member_scores.mean(axis=0))
+        names = np.array(self.class_names, object)
+        columns: dict[str, Any] = {
+            "label": names[scores.argmax(axis=-1)],
+            "confidence": scores.max(axis=-1),
+            "disagreement": disagreement(member_scores),
+        }
+        if self.calibration:
+            sets = self.calibration.prediction_sets(scores, coverage)
+            columns["prediction_set"] = [
+                list(names[order[inside[order]]])
+                for order, inside in zip(np.argsort(-scores, kind="stable"), sets, strict=True)
+            ]
+        unfamiliarity = self.unfamiliarity.of(self.encoder.statistics(encoded))
+        return pd.DataFrame(
+            {**columns, "unfamiliarity": unfamiliarity, "unfamiliar": unfamiliarity > 1}
+        )
+
+    @functools.cached_property
+    def _forward(self) -> Callable[[np.ndarray], tf.Tensor]:
+        members = after_encoder(self.model)
+        return tf.function(
+            lambda batch: tf.stack(keras.tree.flatten(call_frozen(members, batch))),
+            autograph=False,
+        ).get_concrete_function(tf.TensorSpec(members.input_shape))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_forward"}

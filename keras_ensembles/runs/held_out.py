@@ -1,0 +1,60 @@
+"""Answers on examples that the answering members never saw, from the logits in the store."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_ensembles.models.heads import Head
+from keras_ensembles.sources.labelled import Split
+from keras_ensembles.training.prepared import Prepared
+from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.store import MemberStore
+from keras_ensembles.uncertainty.calibration import DEFAULT_COVERAGE, Calibration
+from keras_ensembles.uncertainty.metrics import accuracy, classification_metrics
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HeldOut:
+    examples: Split
+    scores: np.ndarray
+    member_accuracies: list[float]
+    accuracy_by_size: list[float]  # With 1, 2, ... members answering each example.
+
+
+def on_test_split(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: Head) -> HeldOut:
+    test, split = data.test, data.source.test
+    assert test and split
+    total, members, by_size = np.zeros((len(test), len(data.source.class_names))), [], []
+    for task in tasks:
+        scores = head.scores(store.logits(task.job, test))
+        total += scores
+        members.append(accuracy(scores, test.labels))
+        by_size.append(accuracy(total, test.labels))
+    return HeldOut(split, total / len(tasks), members, by_size)
+
+
+class Answers(NamedTuple):
+    scores: np.ndarray
+    sets: np.ndarray | None  # A mask over classes, at the default coverage.
+    are_probabilities: bool
+
+    @classmethod
+    def of(cls, scores: np.ndarray, head: Head, calibration: Calibration | None) -> "Answers":
+        if calibration is None:
+            return cls(scores, None, head.gives_probabilities)
+        probabilities = calibration.probabilities(scores)
+        sets = calibration.prediction_sets(probabilities, DEFAULT_COVERAGE)
+        return cls(probabilities, sets, are_probabilities=True)
+
+
+def answer_metrics(
+    answers: Answers, labels: np.ndarray, class_names: Sequence[str]
+) -> dict[str, Any]:
+    scores, sets, are_probabilities = answers
+    return {
+        **classification_metrics(scores, labels, class_names, are_probabilities),
+        "set_coverage": None if sets is None else float(sets[range(len(labels)), labels].mean()),
+        "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
+    }

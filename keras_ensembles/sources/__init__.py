@@ -1,0 +1,1 @@
+"""Folders, tables, arrays and TFDS become one labelled type, which `folds` deals out."""

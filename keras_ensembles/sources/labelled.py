@@ -1,0 +1,88 @@
+"""The types that every source becomes."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Examples:
+    """What members train on: uint8 images or encoded float32 rows, and their class indices."""
+
+    inputs: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
+        return Examples(self.inputs[rows], self.labels[rows])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Examples) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inputs.shape[1:]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(str(self.inputs.shape).encode())
+        digest.update(np.ascontiguousarray(self.inputs).data)
+        digest.update(self.labels.astype("<i8").tobytes())
+        return digest.hexdigest()[:16]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """All labels of a split, and a way to read just the examples that are wanted."""
+
+    labels: np.ndarray
+    read: Callable[[np.ndarray], Any]  # Ascending rows to uint8 images, or to a data frame.
+    names: Sequence[str] | None = None  # File names or line numbers, where the source has them.
+
+    def name(self, row: int) -> str:
+        return str(row) if self.names is None else self.names[row]
+
+    def __getitem__(self, rows: np.ndarray) -> "Split":
+        """The examples at ascending `rows`, under the same names."""
+        names = [self.name(row) for row in rows.tolist()]
+        return Split(self.labels[rows], lambda chosen: self.read(rows[chosen]), names)
+
+    def read_all(self) -> Any:
+        return self.read(np.arange(len(self.labels)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str  # What recipes and published numbers go by: `cifar10`, or a path's stem.
+    class_names: tuple[str, ...]
+    train: Split
+    test: Split | None
+    # A published split is used as it is. A user's own is checked for duplicates.
+    published: bool = False
+    is_table: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The raw inputs that a fitted encoder takes: images of a shape, or a table's columns."""
+
+    shape: tuple[int, ...] | None = None
+    numbers: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.numbers + self.texts
+
+    @property
+    def is_table(self) -> bool:
+        return self.shape is None

@@ -1,0 +1,89 @@
+"""Reads what `predict` is given, a chunk at a time, so that memory stays flat."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.errors import InputError
+from keras_ensembles.sources import arrays, image_files, tables
+from keras_ensembles.sources.labelled import Layout
+from keras_ensembles.sources.npz import npz_images
+from keras_ensembles.sources.resizing import Shape, conform
+from keras_ensembles.sources.table_files import TABLE_SUFFIXES, read_cells
+
+_CHUNK = 256
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Chunk:
+    names: list[str]
+    errors: list[str]  # Empty for an input that was read.
+    raw: Any  # The inputs that were read: images of one shape, or a data frame.
+
+
+def read_chunks(inputs: Any, layout: Layout, decimal: str | None) -> Iterator[Chunk]:
+    if isinstance(inputs, str | os.PathLike):
+        inputs = Path(inputs).expanduser()
+        if not inputs.exists():
+            raise InputError(f"{inputs} does not exist. Check the path.")
+    if layout.shape is None:
+        return _table_chunks(inputs, layout, decimal)
+    return _image_chunks(_images(inputs), layout.shape)
+
+
+def _table_chunks(inputs: Any, layout: Layout, decimal: str | None) -> Iterator[Chunk]:
+    if not isinstance(inputs, Path):
+        frame = tables.as_frame(inputs)
+        if not isinstance(inputs, pd.DataFrame) and frame.shape[1] == len(layout.columns):
+            frame.columns = layout.columns
+    elif inputs.suffix.lower() in TABLE_SUFFIXES:
+        frame = read_cells(inputs, layout.columns)
+    else:
+        raise InputError(f"This run predicts from tables, and {inputs} is none. Pass CSV or xlsx.")
+    rows = tables.model_rows(frame, layout, decimal)
+    for start in range(0, len(rows), 16 * _CHUNK):
+        part = rows.iloc[start : start + 16 * _CHUNK]
+        names = [str(start + position) for position in range(len(part))]
+        yield Chunk(names, [""] * len(part), part)
+
+
+def _images(inputs: Any) -> Iterable[tuple[str, Path | np.ndarray]]:
+    """Each input's name, with its pixels or its file."""
+    if isinstance(inputs, Path) and inputs.suffix.lower() == ".npz":
+        return ((str(row), image) for row, image in enumerate(npz_images(inputs, "x_test")))
+    paths: Iterable[Path]
+    if isinstance(inputs, Path):
+        if inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file():
+            raise InputError(
+                f"This run predicts from images, and {inputs} is a table. Pass a folder."
+            )
+        paths = image_files.find_images(inputs) if inputs.is_dir() else [inputs]
+    elif isinstance(inputs, Sequence) and all(isinstance(i, str | os.PathLike) for i in inputs):
+        paths = map(Path, inputs)
+    else:
+        return ((str(row), image) for row, image in enumerate(arrays.image_list(inputs)))
+    return ((image_files.display_name(path), path) for path in paths)
+
+
+def _image_chunks(images: Iterable[tuple[str, Path | np.ndarray]], shape: Shape) -> Iterator[Chunk]:
+    remaining = iter(images)
+    while True:
+        names, errors, read = [], [], []
+        for name, image in itertools.islice(remaining, _CHUNK):
+            names.append(name)
+            try:
+                pixels = image_files.read_image(image) if isinstance(image, Path) else image
+            except image_files.UnreadableImageError as error:
+                errors.append(str(error) or "unreadable")
+            else:
+                errors.append("")
+                read.append(conform(pixels, shape))
+        if not names:
+            return
+        yield Chunk(names, errors, np.array(read))

@@ -1,0 +1,64 @@
+"""How unlike the training data an input is.
+
+A network trained on a few hundred images is often sure of itself on anything at all. So the
+score asks how far the encoder's statistics of an input lie from the nearest training examples'.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.metrics.pairwise import euclidean_distances
+
+_FLAGGED_SHARE = 0.01  # Of inputs that are like the training data.
+_SHRINKAGE = 1.0  # Added to every variance of the standardised descriptors.
+_NEIGHBOURS = 5
+_DIRECTIONS = 128
+_FIT_ROWS = 2000
+_FOLDS = 5
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Unfamiliarity:
+    centre: np.ndarray
+    scale: np.ndarray
+    directions: np.ndarray
+    variances: np.ndarray
+    reference: np.ndarray  # The training examples, along the directions.
+    limit: float = 1.0
+
+    @classmethod
+    def fit(
+        cls, inputs: np.ndarray, statistics: Callable[[np.ndarray], np.ndarray]
+    ) -> "Unfamiliarity":
+        """The limit comes from inputs that were left out of the fit, as new ones will be."""
+        rows = np.random.RandomState(0).permutation(len(inputs))[:_FIT_ROWS]
+        described = statistics(inputs[rows]).astype(np.float64)
+        fold_of = np.arange(len(rows)) % _FOLDS
+        held_out = [
+            cls._around(described[fold_of != fold])._distances(described[fold_of == fold])
+            for fold in np.unique(fold_of)
+        ]
+        limit = np.quantile(np.concatenate(held_out), 1 - _FLAGGED_SHARE, method="higher")
+        return dataclasses.replace(cls._around(described), limit=max(float(limit), 1e-6))
+
+    def of(self, statistics: np.ndarray) -> np.ndarray:
+        """Above 1, an input is further out than 99% of those like the training data."""
+        return self._distances(statistics.astype(np.float64)) / self.limit
+
+    @classmethod
+    def _around(cls, described: np.ndarray) -> "Unfamiliarity":
+        centre, scale = described.mean(axis=0), np.maximum(described.std(axis=0), 0.05)
+        standard = (described - centre) / scale
+        directions = np.linalg.svd(standard, full_matrices=False)[2][:_DIRECTIONS]
+        along = standard @ directions.T
+        return cls(centre, scale, directions, along.var(axis=0), along.astype(np.float32))
+
+    def _distances(self, described: np.ndarray) -> np.ndarray:
+        standard = (described - self.centre) / self.scale
+        along = standard @ self.directions.T
+        across = ((standard - along @ self.directions) ** 2).sum(axis=1)
+        spread = np.sqrt(self.variances + _SHRINKAGE)
+        squares = euclidean_distances(along / spread, self.reference / spread, squared=True)
+        nearest = np.sort(squares, axis=1)[:, :_NEIGHBOURS]
+        return np.asarray(np.sqrt(nearest + across[:, None] / spread[-1] ** 2).mean(axis=1))
