@@ -11,7 +11,7 @@
 set -euo pipefail
 
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
-names=() mode=("--run_dir=$root/runs/paper") given=() costs=true
+names=() mode=("--run_dir=$root/runs/paper") given=() costs=true offline=false
 
 for argument in "$@"; do
   case $argument in
@@ -22,7 +22,7 @@ for argument in "$@"; do
     --quick)
       mode=("--run_dir=$root/runs/quick" --dataset=digits --samples_per_class=3 --runs=1
         --members=2 --epochs=2 --workers=0)
-      costs=false
+      costs=false offline=true
       echo "Quick check on digits, a few minutes. These are NOT the papers' results."
       ;;
     --rebuild) mode=("--run_dir=$root/figures" --notrain) costs=false ;;
@@ -64,6 +64,10 @@ fi
 
 failed=()
 for name in "${names[@]}"; do
+  if $offline && grep -q '^# Needs: ' "$root/flags/$name.cfg"; then
+    echo "$name is passed over, since it needs a download."
+    continue
+  fi
   status=0
   PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} "$python" -m keras_ensembles study \
     "--flagfile=$root/flags/$name.cfg" "${mode[@]}" ${given[@]+"${given[@]}"} || status=$?

@@ -1,6 +1,5 @@
 """The ensemble as a scikit-learn classifier."""
 
-import tempfile
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.training import fit_predictor
+from keras_ensembles.runs.training import trained_aside
 from keras_ensembles.sources.tables import by_position
 from keras_ensembles.sources.unlabelled import read_chunks
 
@@ -35,7 +34,7 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         *,
         model: Any = None,
         members: int | None = None,
-        recipe: str = "tuned",
+        recipe: str | None = None,
         loss: str | None = None,
         augmentation: str | None = None,
         flip: bool = True,
@@ -52,6 +51,7 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         seed: int = 0,
         precision: str = "auto",
         workers: int | None = None,
+        backbone: Any = (),
     ) -> None:
         self.model = model
         self.members = members
@@ -72,6 +72,7 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
         self.precision = precision
         self.workers = workers
+        self.backbone = backbone
 
     def fit(self, X: Any, y: Any) -> "DeepEnsembleClassifier":
         checked, y = validate_data(self, X, y, **_checks(X))
@@ -81,8 +82,8 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("y has only one class. Training needs two or more.")
         settings = self.get_params(deep=False)
         inputs = by_position(X if isinstance(X, pd.DataFrame) else checked)
-        with tempfile.TemporaryDirectory() as folder:
-            self._predictor = fit_predictor((inputs, labels), Settings(**settings), folder)
+        with trained_aside((inputs, labels), Settings(**settings)) as assembly:
+            self._predictor = assembly.predictor()
         self.classes_ = classes
         return self
 

@@ -11,7 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from keras_ensembles.encoders.kinds import Encoder
-from keras_ensembles.models.ensemble import after_encoder, call_frozen
+from keras_ensembles.models.ensemble import after_encoder, call_frozen, member_weights
 from keras_ensembles.models.heads import Head
 from keras_ensembles.uncertainty.calibration import Calibration
 from keras_ensembles.uncertainty.metrics import disagreement
@@ -34,21 +34,28 @@ class Predictor:
         batches = np.array_split(encoded, min(1 + encoded.nbytes // _BATCH_BYTES, len(encoded)))
         return np.hstack([self._forward(batch.astype(np.float32)) for batch in batches])
 
+    @functools.cached_property
+    def weights(self) -> np.ndarray:
+        return member_weights(self.model)
+
+    def averaged(self, member_scores: np.ndarray) -> np.ndarray:
+        return np.asarray(np.average(member_scores, axis=0, weights=self.weights), np.float32)
+
     def calibrated(self, scores: np.ndarray) -> np.ndarray:
         return self.calibration.probabilities(scores) if self.calibration else scores
 
     def probabilities(self, raw: Any) -> np.ndarray:
-        return self.calibrated(self.member_scores(self.encoder.encode(raw)).mean(axis=0))
+        return self.calibrated(self.averaged(self.member_scores(self.encoder.encode(raw))))
 
     def predictions(self, raw: Any, coverage: float) -> pd.DataFrame:
         encoded = self.encoder.encode(raw)
         member_scores = self.member_scores(encoded)
-        scores = self.calibrated(member_scores.mean(axis=0))
+        scores = self.calibrated(self.averaged(member_scores))
         names = np.array(self.class_names, object)
         columns: dict[str, Any] = {
             "label": names[scores.argmax(axis=-1)],
             "confidence": scores.max(axis=-1),
-            "disagreement": disagreement(member_scores),
+            "disagreement": disagreement(member_scores, self.weights),
         }
         if self.calibration:
             sets = self.calibration.prediction_sets(scores, coverage)

@@ -12,6 +12,7 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # Or Ray would write one to the home folder.
 
+import made_up_weights
 import samples
 
 import keras_ensembles
@@ -23,8 +24,15 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["KERAS_ENSEMBLES_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
-def offline(monkeypatch):
+def offline(monkeypatch, request):
+    if request.node.get_closest_marker("downloads"):
+        return
     connect = socket.socket.connect
 
     def loopback_only(self, address):
@@ -74,4 +82,17 @@ def table_file(tmp_path_factory):
 def table_run(tmp_path_factory, table_file):
     run_dir = tmp_path_factory.mktemp("table_run")
     keras_ensembles.train(table_file, run_dir, members=2, folds=2, epochs=100)
+    return run_dir
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    families = made_up_weights.mobilenet_v3, made_up_weights.convnext, made_up_weights.dinov2
+    return [made_up_weights.write(tmp_path_factory.mktemp("weights"), each) for each in families]
+
+
+@pytest.fixture(scope="session")
+def pretrained_run(tmp_path_factory, photos, backbones):
+    run_dir = tmp_path_factory.mktemp("pretrained_run")
+    keras_ensembles.train(photos, run_dir, recipe="pretrained", backbone=backbones, image_size=32)
     return run_dir

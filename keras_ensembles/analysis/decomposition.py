@@ -11,19 +11,20 @@ from matplotlib.ticker import PercentFormatter
 from keras_ensembles import files
 from keras_ensembles.analysis.subnetworks import apply, decompose, error_statistics, logits_of
 from keras_ensembles.batches.views import member_views
-from keras_ensembles.config.settings import Settings
-from keras_ensembles.models.architectures import build_network
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.errors import InputError
+from keras_ensembles.recipes.resolve import has_networks
+from keras_ensembles.runs import folder
 from keras_ensembles.runs.members import healthy_members, train_members
-from keras_ensembles.sources.opening import Source, open_dataset
+from keras_ensembles.solvers.kinds import finished_member
+from keras_ensembles.sources.opening import Source
 from keras_ensembles.training.jobs import MemberJob
-from keras_ensembles.training.prepared import prepare
-from keras_ensembles.training.progress import ProgressCallback
+from keras_ensembles.training.prepared import open_prepared
 from keras_ensembles.training.store import MemberStore
 
 
 def decompose_member(job: MemberJob, store: MemberStore, count: int) -> list[keras.Model]:
-    member = build_network(job.network)
-    member.set_weights(store.member(job).arrays)
+    member = finished_member(job.network, store.member(job).arrays)
     inputs = as_member_inputs(job, job.examples.inputs)
     return decompose(member, inputs, job.examples.labels, count, job.seed)
 
@@ -39,7 +40,9 @@ def decompose_run(
 ) -> dict[str, Any]:
     """Trains the run's first member if it is missing, and writes `decomposition/` beside it."""
     files.check_writable(run_dir)
-    data = prepare(open_dataset(source, settings), settings)
+    if not has_networks(settings):
+        raise InputError(f"--recipe={settings.recipe} trains no network to split. Use another.")
+    data, settings = open_prepared(source, folder.with_stored(settings, run_dir), progress)
     with files.locked(run_dir):
         tasks, _ = train_members(source, data, settings, run_dir, progress)
         store = MemberStore(run_dir)

@@ -24,8 +24,11 @@ def batch_stream(
     comes some epochs at a time, with leading axes of epochs and of steps.
     """
     schedule = recipe.schedule(len(examples))
-    weighted = examples.labels if recipe.class_weighting else np.zeros_like(examples.labels)
-    columns = (examples.inputs, examples.labels.astype(np.int32), class_weights(weighted))
+    columns = (
+        examples.inputs,
+        examples.labels.astype(np.int32),
+        examples.loss_weights(recipe.class_weighting),
+    )
     inputs, labels, weights = (tf.constant(column) for column in columns)
     shuffle_seed, augment_seed = tf.unstack(tf.random.split(tf.constant([seed, 0], tf.int64)))
     is_table = comes_in_epochs(examples.shape)
@@ -62,12 +65,6 @@ def _epochs_at_once(schedule: Schedule) -> int:
     """A divisor of the epochs, so that every element has one shape and one trace."""
     most = max(_TABLE_STEPS_AT_ONCE // schedule.steps_per_epoch, 1)
     return max(count for count in range(1, most + 1) if schedule.epochs % count == 0)
-
-
-def class_weights(labels: np.ndarray) -> np.ndarray:
-    """A weight per example, of mean 1, that gives every class the same total."""
-    counts = np.bincount(labels)
-    return np.asarray(len(labels) / (np.count_nonzero(counts) * counts[labels]), np.float32)
 
 
 def _augmenter(

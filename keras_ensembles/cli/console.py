@@ -85,6 +85,9 @@ def progress() -> Iterator[Callable[[float, str], None]]:
 
     def show(share: float, text: str) -> None:
         nonlocal last_time, last_share
+        if share < bar.tasks[0].completed:  # The next stage of the work.
+            bar.reset(task)
+            last_share = 0.0
         bar.start()
         bar.update(task, completed=share, description=text)
         due = time.monotonic() - last_time >= _PLAIN_LINE_SECONDS

@@ -41,8 +41,9 @@ _FLAGS: list[tuple[type, str, Any, str]] = [
     (int, "subnetworks", 10, "In a flag file: how many a network is split into."),
     (int, "max_rows", None, "Leave out UCI sets with more rows."),
     (list, "tuning_sets", [], "In a flag file: UCI sets that a recipe was chosen on."),
+    (int, "test_examples", None, "In a flag file: score pre-trained members on this many."),
 ]
-_NOT_FOR_STUDIES = ("samples_per_class", "time_limit", "folds")
+_NOT_FOR_STUDIES = ("samples_per_class", "time_limit", "folds", "backbone")
 
 
 def define(values: flags.FlagValues) -> None:
@@ -107,6 +108,7 @@ def _experiment(values: flags.FlagValues) -> Experiment:
         subnetworks=values.subnetworks,
         max_rows=values.max_rows,
         tuning_sets=tuple(values.tuning_sets),
+        test_examples=values.test_examples,
     )
 
 

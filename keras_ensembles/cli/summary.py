@@ -31,7 +31,11 @@ def summary(metrics: dict[str, Any]) -> str:
         rows["90% sets"] = (
             f"cover {metrics['set_coverage']:.1%} with {metrics['mean_set_size']:.2f} labels"
         )
-    lines = (f"  {name:<18} {text}" for name, text in rows.items())
+    lines = [f"  {name:<18} {text}" for name, text in rows.items()]
+    if len(kinds := metrics.get("member_kinds", ())) > 1:
+        shares = sorted(kinds, key=lambda kind: -kind["weight"])[:3]
+        heaviest = "; ".join(f"{kind['kind']} {kind['weight']:.0%}" for kind in shares)
+        lines.append(f"  {'Most weight':<18} {heaviest}")
     return "\n".join(
         [f"Accuracy on {metrics['examples']:,} {_METHODS[metrics['method']]}:", *lines]
     )

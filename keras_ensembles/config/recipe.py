@@ -5,8 +5,9 @@ default to the old behaviour, and no default here may ever change.
 """
 
 import dataclasses
+from typing import NamedTuple
 
-RECIPES = ("paper", "tuned")  # Each is a module of `recipes`.
+RECIPES = ("paper", "tuned", "pretrained")  # Each is a module of `recipes`.
 LOSSES = ("cross_entropy", "cosine")
 OPTIMIZERS = ("sgd", "adam")
 RATE_SCHEDULES = ("step", "cosine")
@@ -108,6 +109,15 @@ class Schedule:
         return self.steps * self.batch_size
 
 
+class Part(NamedTuple):
+    """A stretch of an encoded vector, such as one backbone's features at one depth."""
+
+    source: str
+    depth: int
+    start: int
+    stop: int
+
+
 @dataclasses.dataclass(frozen=True)
 class DataSummary:
     """All that a recipe may know of the training data."""
@@ -117,6 +127,7 @@ class DataSummary:
     examples: int
     shape: tuple[int, ...]  # Of one example: (height, width, channels), or (features,).
     folds: int = 0
+    parts: tuple[Part, ...] = ()
 
     @property
     def is_table(self) -> bool:

@@ -3,16 +3,20 @@
 import dataclasses
 import math
 import numbers
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import AUGMENTATIONS, LOSSES, OPTIMIZERS, RATE_SCHEDULES, RECIPES
 from keras_ensembles.errors import InputError, unknown_name
 
 # Takes the input shape and the number of classes, and returns a Keras model of logits.
 MemberBuilder = Callable[[tuple[int, ...], int], Any]
+# Receives the share of this command's work that is done, and a few words on where it stands.
+ProgressCallback = Callable[[float, str], None]
 
 
 def _setting(
@@ -55,7 +59,12 @@ class Settings:
     )  # fmt: skip
 
     # The ensemble.
-    recipe: str = _setting("tuned", str, "The defaults of the rest.", choices=RECIPES)
+    recipe: str | None = _setting(
+        None, str, "Decides the rest. Default: the run's own, or else tuned.", choices=RECIPES
+    )
+    backbone: Sequence[str] = _setting(
+        (), list, f"For pretrained: folders of weights, or from {', '.join(BACKBONES)}."
+    )
     model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = _setting(
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )
@@ -137,7 +146,9 @@ class Settings:
 def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
     kind, choices = field.metadata["kind"], field.metadata["choices"]
     if kind is list:
-        return (value,) if isinstance(value, str) or callable(value) else tuple(value)
+        one = isinstance(value, str | os.PathLike) or callable(value)
+        items = (value,) if one else value
+        return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
     if choices:
         if str(value).lower() not in choices:
             raise unknown_name(field.name, str(value), choices)

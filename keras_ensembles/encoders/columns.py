@@ -12,7 +12,8 @@ import pandas as pd
 import tensorflow as tf
 from keras import KerasTensor, layers, ops
 
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.encoders.plain import Plain
 from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.ensemble import call_frozen
@@ -24,7 +25,7 @@ _RAMP_HEIGHT = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
-class Columns:
+class Columns(Plain):
     """Standardises numbers, with the mean for a missing one, and one-hot encodes categories."""
 
     numbers: dict[str, tuple[float, float]]  # Each column's mean and standard deviation.
@@ -88,7 +89,7 @@ class Columns:
             fed["numbers"] = tf.constant(frame[list(self.numbers)].to_numpy(np.float32))
         return fed
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+    def encode(self, frame: pd.DataFrame, progress: ProgressCallback | None = None) -> np.ndarray:
         return np.asarray(keras.Model(*self.layers())(self.feed(frame)))
 
     def statistics(self, encoded: np.ndarray) -> np.ndarray:

@@ -6,16 +6,34 @@ from typing import Any, Protocol
 import keras
 import numpy as np
 
+from keras_ensembles.config.recipe import Part
+from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.encoders.backbones import Backbones
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.encoders.pixels import Pixels
 from keras_ensembles.encoders.signatures import Answer, Probe, Signature
 from keras_ensembles.sources.labelled import Layout
 
-# Each is a dataclass of JSON values, with a class method `fit(raw, settings, **options)`.
-ENCODERS: dict[str, Any] = {"pixels": Pixels, "columns": Columns}
+# Each also has the class methods `fit(raw, settings, **options)`, `restore(stored, model)` and
+# `image_side(settings, **options)`, which is the side to read image files at, if it matters.
+ENCODERS: dict[str, Any] = {"pixels": Pixels, "columns": Columns, "backbones": Backbones}
 
 
 class Encoder(Protocol):
+    @property
+    def is_exact(self) -> bool:
+        """Whether `encode` gives the same bits on every processor and in every batch."""
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The stretches of the encoded vector that a member may be given alone."""
+
+    @property
+    def identity(self) -> list[str] | None:
+        """What decides the encoding, beside the training examples."""
+
+    def stored(self) -> dict[str, Any]: ...
+
     @property
     def layout(self) -> Layout: ...
 
@@ -23,7 +41,7 @@ class Encoder(Protocol):
     def mean(self) -> tuple[float, ...]:
         """What members subtract from each channel."""
 
-    def encode(self, raw: Any) -> np.ndarray: ...
+    def encode(self, raw: Any, progress: ProgressCallback | None = None) -> np.ndarray: ...
 
     def layers(self) -> tuple[Any, keras.KerasTensor]:
         """`encode` as the first layers of `ensemble.keras`: its inputs, and the encoded ones."""
@@ -46,9 +64,12 @@ class Encoder(Protocol):
         """Made-up inputs to check an export on."""
 
 
-def restore_encoder(stored: dict[str, Any]) -> Encoder:
-    return (
-        Pixels(tuple(stored["shape"]), tuple(stored["mean"]))
-        if "shape" in stored
-        else Columns(**stored)
-    )
+def kind_of(encoder: Encoder) -> str:
+    return next(name for name, kind in ENCODERS.items() if type(encoder) is kind)
+
+
+def restore_encoder(config: dict[str, Any], model: keras.Model) -> Encoder:
+    stored = config["preprocessing"]
+    # Format version 1 had two kinds, and did not name them.
+    kind = config.get("encoder") or ("pixels" if "shape" in stored else "columns")
+    return ENCODERS[kind].restore(stored, model)

@@ -8,16 +8,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.image_bytes import decode
 from keras_ensembles.encoders.image_statistics import image_statistics
+from keras_ensembles.encoders.plain import Plain
 from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature
 from keras_ensembles.sources.labelled import Layout
 from keras_ensembles.sources.resizing import conform, resize, resize_by_products
 
 
 @dataclasses.dataclass(frozen=True)
-class Pixels:
+class Pixels(Plain):
     shape: tuple[int, ...]
     mean: tuple[float, ...]  # Per channel, on the scale 0 to 1.
 
@@ -29,11 +30,15 @@ class Pixels:
         totals = images.sum(axis=(0, 1, 2), dtype=np.int64)
         return cls(images.shape[1:], tuple((totals / (255 * images[..., 0].size)).tolist()))
 
+    @classmethod
+    def restore(cls, stored: dict[str, Any], model: Any) -> "Pixels":
+        return cls(tuple(stored["shape"]), tuple(stored["mean"]))
+
     @property
     def layout(self) -> Layout:
         return Layout(self.shape)
 
-    def encode(self, images: np.ndarray) -> np.ndarray:
+    def encode(self, images: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
         return conform(images, self.shape)
 
     pictures = encode

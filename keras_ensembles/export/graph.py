@@ -17,7 +17,7 @@ def signatures(predictor: Predictor, portable: bool) -> dict[str, Signature]:
 
 def _outputs(predictor: Predictor, members: keras.Model, encoded: tf.Tensor) -> Outputs:
     each = keras.tree.flatten(call_frozen(members, encoded))
-    scores = tf.add_n(each) / len(each)
+    scores = tf.add_n([s * float(w) for s, w in zip(each, predictor.weights, strict=True)])
     label = tf.gather(tf.constant(predictor.class_names), tf.argmax(scores, -1, tf.int32))
     if predictor.calibration:
         evidence = predictor.head.evidence(scores, keras.ops)

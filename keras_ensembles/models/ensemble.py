@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import KerasTensor, layers
 
@@ -31,13 +32,20 @@ def average_members(members: Sequence[keras.Model], head: str = "softmax") -> ke
 
 
 def join(
-    inputs: Any, views: Sequence[KerasTensor], members: Sequence[keras.Model], head: Head
+    inputs: Any,
+    views: Sequence[KerasTensor],
+    members: Sequence[keras.Model],
+    head: Head,
+    weights: Sequence[float] | None = None,
 ) -> keras.Model:
     """The averaging model from `inputs`, which each member sees through `views`."""
     outputs = []
     for index, member in enumerate(members):
         named = keras.Model(member.inputs[0], member.outputs[0], name=f"member_{index}")
-        outputs.append(head.layer(name=f"head_{index}")(logits_of_views(named, views)))
+        scores = head.layer(name=f"head_{index}")(logits_of_views(named, views))
+        if weights is not None:
+            scores = layers.Rescaling(weights[index] * len(members), name=f"weight_{index}")(scores)
+        outputs.append(scores)
     return keras.Model(inputs, layers.Average(name="scores")(outputs), name="ensemble")
 
 
@@ -59,8 +67,16 @@ def after_encoder(ensemble: keras.Model) -> keras.Model:
     return keras.Model(ensemble.get_layer(ENCODED).output, _member_scores(ensemble))
 
 
+def member_weights(ensemble: keras.Model) -> np.ndarray:
+    """They sum to 1."""
+    scales = {layer.name: getattr(layer, "scale", 1.0) for layer in ensemble.layers}
+    count = len(_member_scores(ensemble))
+    return np.array([scales.get(f"weight_{index}", 1.0) / count for index in range(count)])
+
+
 def _member_scores(ensemble: keras.Model) -> list[KerasTensor]:
-    return keras.tree.flatten(ensemble.get_layer("scores").input)
+    count = len(keras.tree.flatten(ensemble.get_layer("scores").input))
+    return [ensemble.get_layer(f"head_{index}").output for index in range(count)]
 
 
 def call_frozen(model: keras.Model, inputs: Any) -> Any:

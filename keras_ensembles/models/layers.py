@@ -1,6 +1,7 @@
-"""The two weighted layers that all families share, with the paper's initialisation."""
+"""The weighted layers that families share. Those that are trained start as in the paper."""
 
 import keras
+import numpy as np
 from keras import KerasTensor
 
 
@@ -14,3 +15,11 @@ def convolution(
 
 def logits(features: KerasTensor, classes: int) -> KerasTensor:
     return keras.layers.Dense(classes, kernel_initializer="he_normal")(features)
+
+
+def loaded(layer: keras.Layer, inputs: KerasTensor, *arrays: np.ndarray) -> KerasTensor:
+    """Applies a layer whose weights are known already."""
+    layer.trainable = False
+    outputs = layer(inputs)
+    layer.set_weights(arrays)
+    return outputs

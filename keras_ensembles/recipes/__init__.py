@@ -1,5 +1,6 @@
-"""A file per recipe, named in `config.recipe.RECIPES`. Each has three functions.
+"""A file per recipe, named in `config.recipe.RECIPES`.
 
-`encoder` gives the kind of encoder and the options of its `fit`, `ensemble` the model and the
-number of members unless the user names others, and `recipe` how one member is trained.
+`encoder` gives the kind of encoder and the options of its `fit`. A recipe with networks has
+`ensemble`, for their model and number unless the user names others, and `recipe`, for how one is
+trained. One with members in closed form has `solved`, which names them.
 """

@@ -16,9 +16,8 @@ from keras_ensembles import files
 from keras_ensembles.report import plots
 from keras_ensembles.runs import folder
 
+_NETWORK_PLOTS = {"curves": plots.learning_curves, "size": plots.ensemble_size}
 _PLOTS = {
-    "curves": plots.learning_curves,
-    "size": plots.ensemble_size,
     "reliability": plots.reliability_diagram,
     "answered": plots.share_answered,
 }
@@ -32,7 +31,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
     names = config["class_names"]
     images = {
         key: plots.render(functools.partial(draw, evidence=evidence))
-        for key, draw in _PLOTS.items()
+        for key, draw in (_PLOTS | _NETWORK_PLOTS if len(evidence["curves"]) else _PLOTS).items()
     }
     side = min(4 + 0.25 * len(names), 10)
     images["confusion"] = plots.render(

@@ -22,7 +22,7 @@ def fit_forest(examples: Examples, seed: int) -> RandomForestClassifier:
 
 @contextlib.contextmanager
 def forest_baseline(data: Prepared, seed: int) -> Iterator[Callable[[Sequence[int]], float | None]]:
-    """Yields the accuracy on the rows that the given members are scored on."""
+    """Yields the accuracy on the test split or, without one, on the given folds."""
     rows = data.encoder.baseline_inputs(data.train.inputs)
     if rows is None:
         yield lambda members: None
@@ -35,8 +35,8 @@ def forest_baseline(data: Prepared, seed: int) -> Iterator[Callable[[Sequence[in
         answers = forest.predict(data.encoder.baseline_inputs(unseen.inputs))
         return np.asarray(answers == unseen.labels)
 
-    def accuracy(members: Sequence[int]) -> float:
-        answered = {member % len(parts) for member in members}
+    def accuracy(folds: Sequence[int]) -> float:
+        answered = [0] if data.test else folds
         return float(np.concatenate([parts[part].result() for part in answered]).mean())
 
     pool = ThreadPoolExecutor(1)

@@ -6,6 +6,7 @@ for one member and for those few are extended along that line to all of them.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -13,10 +14,11 @@ import numpy as np
 
 from keras_ensembles.models.heads import Head
 from keras_ensembles.runs.held_out import Answers, HeldOut
+from keras_ensembles.runs.weighting import cross_weighted, fit_weights
 from keras_ensembles.training.prepared import Prepared
-from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.scheduler import NETWORKS, Task
 from keras_ensembles.training.store import MemberStore
-from keras_ensembles.uncertainty.calibration import Calibration, fit_temperature
+from keras_ensembles.uncertainty.calibration import Calibration, fit_head_temperature
 from keras_ensembles.uncertainty.metrics import accuracy
 
 _CALIBRATION_PARTS = 10
@@ -28,23 +30,59 @@ class CrossFitted:
     held_out: HeldOut
     calibration: Calibration  # For the whole ensemble.
     extrapolated_accuracy: float | None  # None unless two members answer every example.
+    weights: dict[str, float]  # Of each kind of member.
+    kind_accuracies: dict[str, float]
 
 
 def cross_fit(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: Head) -> CrossFitted:
+    """`held_out` has the accuracy of each shipped member: for one in closed form, its kind's."""
+    kinds = {
+        kind: _of_one_kind(
+            data, [t for t in tasks if t.kind == kind and t.fold is not None], store, head
+        )
+        for kind in dict.fromkeys(task.kind for task in tasks)
+    }
+    if list(kinds) == [NETWORKS]:
+        return kinds[NETWORKS]
+    parts = {kind: found.held_out for kind, found in kinds.items()}
+    rows = functools.reduce(np.intersect1d, (part.rows for part in parts.values()))
+    scores = np.stack([part.scores[np.isin(part.rows, rows)] for part in parts.values()])
+    labels = data.train.labels[rows]
+    mixed = cross_weighted(scores, labels, data.folds.fold_of[rows])
+    accuracies = {kind: accuracy(each, labels) for kind, each in zip(kinds, scores, strict=True)}
+    networks = parts.get(NETWORKS)
+    members = [accuracies[kind] for kind in kinds if kind != NETWORKS]
+    held_out = HeldOut(
+        data.source.train[rows],
+        rows,
+        mixed,
+        networks.member_accuracies + members if networks else members,
+        networks.accuracy_by_size if networks else [],
+    )
+    weights = dict(zip(kinds, fit_weights(scores, labels).tolist(), strict=True))
+    return CrossFitted(held_out, Calibration.fit(mixed, labels, head), None, weights, accuracies)
+
+
+def _of_one_kind(
+    data: Prepared, tasks: Sequence[Task], store: MemberStore, head: Head
+) -> CrossFitted:
     singles = [head.scores(store.logits(task.job, task.unseen[0])) for task in tasks]
     held_out, voters = _on_folds(data, tasks, singles)
     labels = held_out.examples.labels
-    temperature, extrapolated = fit_temperature(held_out.scores, labels, head), None
+    temperature, extrapolated = fit_head_temperature(held_out.scores, labels, head), None
     if voters.min() > 1:
         noise = float(np.mean(1 / voters))
         reach = (noise - 1 / len(tasks)) / (1 - noise)
         alone = np.vstack(singles), np.concatenate([task.unseen[0].labels for task in tasks])
-        change = reach * math.log(temperature / fit_temperature(*alone, head))
+        change = reach * math.log(temperature / fit_head_temperature(*alone, head))
         temperature *= math.exp(np.clip(change, -_MOST_SHARPENING, 0))
         together = accuracy(held_out.scores, labels)
         extrapolated = min(together + reach * max(together - accuracy(*alone), 0), 1.0)
     calibration = Calibration.fit(held_out.scores, labels, head, temperature)
-    return CrossFitted(held_out, calibration, extrapolated)
+    kind = tasks[0].kind
+    return CrossFitted(
+        held_out, calibration, extrapolated, {kind: 1.0}, {kind: accuracy(held_out.scores, labels)}
+    )
 
 
 def held_out_answers(held_out: HeldOut, head: Head) -> Answers:
@@ -71,7 +109,7 @@ def _on_folds(
     members = []
     correct_by_size: dict[int, np.ndarray] = {}
     for task, scores in zip(tasks, singles, strict=True):
-        fold = data.folds.held_out(task.job.index)
+        fold = data.folds.held_out(task.fold)
         total[fold] += scores
         voters[fold] += 1
         members.append(accuracy(scores, labels[fold]))
@@ -81,6 +119,7 @@ def _on_folds(
     sizes = range(1, voters[rows].min() + 1)
     held_out = HeldOut(
         data.source.train[rows],
+        rows,
         total[rows] / voters[rows, None],
         members,
         [float(correct_by_size[size][rows].mean()) for size in sizes],

@@ -18,12 +18,12 @@ def evaluate(
     predictor: Predictor, source: Source, settings: Settings, own_data: bool
 ) -> dict[str, Any]:
     dataset = open_dataset(source, settings, predictor.encoder.layout)
-    # The run's own test split loses its copies of training images again.
-    split = prepare(dataset, settings).source.test if own_data and not dataset.published else None
-    split = split or dataset.test or dataset.train
+    split = dataset.test or dataset.train
+    if own_data and not dataset.published:  # It loses its copies of training images again.
+        split = prepare(dataset, settings).source.test or split
     labels = _as_run_labels(split.labels, dataset, predictor.class_names)
     member_scores = predictor.member_scores(predictor.encoder.encode(split.read_all()))
-    answers = Answers.of(member_scores.mean(axis=0), predictor.head, predictor.calibration)
+    answers = Answers.of(predictor.averaged(member_scores), predictor.head, predictor.calibration)
     return {
         "method": "test_split" if dataset.test else "other_data",
         **answer_metrics(answers, labels, predictor.class_names),

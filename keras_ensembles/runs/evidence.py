@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,10 @@ _THUMBNAIL_SIDE = 96
 def collect_evidence(
     held_out: HeldOut,
     scores: np.ndarray,
-    histories: Sequence[np.ndarray],
-    job: MemberJob,
+    histories: Mapping[MemberJob, np.ndarray],
     encoder: Encoder,
 ) -> dict[str, Any]:
-    """`scores` are calibrated, where the run is."""
+    """`scores` are calibrated, where the run is. `histories` are those of the networks."""
     labels, predicted, confidence = held_out.examples.labels, scores.argmax(-1), scores.max(-1)
     wrong = np.flatnonzero(predicted != labels)
     mistakes = wrong[np.argsort(-confidence[wrong], kind="stable")][:_MISTAKES]
@@ -35,14 +34,15 @@ def collect_evidence(
         "predicted": predicted,
         "confidence": confidence.astype(np.float32),
         "accuracy_by_size": np.array(held_out.accuracy_by_size),
-        "curves": np.stack([_thinned(history) for history in histories]),
+        "curves": np.array([_thinned(history) for history in histories.values()]),
         "mistakes": mistakes,
         "mistake_names": np.array([held_out.examples.name(row) for row in mistakes], str),
     }
     shown = np.union1d(mistakes, [0])  # Ascending, and never none.
     if (pictures := encoder.pictures(held_out.examples.read(shown))) is not None:
         evidence["mistake_images"] = _thumbnails(pictures[np.searchsorted(shown, mistakes)])
-        evidence["augmented_images"] = _thumbnails(_augmented(job))
+        if histories:
+            evidence["augmented_images"] = _thumbnails(_augmented(next(iter(histories))))
     return evidence
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from keras_ensembles import files
 from keras_ensembles.config.recipe import Recipe
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.kinds import restore_encoder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.heads import HEADS
@@ -35,6 +36,15 @@ def earlier_config(run_dir: Path) -> dict[str, Any] | None:
         if (run_dir / name).exists():
             raise InputError(f"{run_dir} holds a {name} of something else. Use another --run_dir.")
     return None
+
+
+def with_stored(settings: Settings, run_dir: Path) -> Settings:
+    """A run goes on with its own recipe and backbones, where the command names none."""
+    if (earlier := earlier_config(run_dir)) is None:
+        return settings
+    recipe = settings.recipe or earlier["identity"]["recipe"]
+    own = earlier["settings"].get("backbone", ()) if recipe == earlier["identity"]["recipe"] else ()
+    return dataclasses.replace(settings, recipe=recipe, backbone=settings.backbone or own)
 
 
 def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any]) -> None:
@@ -98,7 +108,7 @@ def read_records(run_dir: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     path = run_dir / CONFIG
     try:
-        encoder, head = restore_encoder(config["preprocessing"]), HEADS[config["head"]]
+        head = HEADS[config["head"]]
         path = run_dir / UNCERTAINTY
         stored: dict[str, Any] = files.read_arrays(path)
         fields = dataclasses.fields(Unfamiliarity)
@@ -112,6 +122,8 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
         model = keras.saving.load_model(path, compile=False, safe_mode=True)
         if model.output_shape[-1] != len(config["class_names"]):
             raise ValueError("other classes")
+        path = run_dir / CONFIG
+        encoder = restore_encoder(config, model)
     except InputError:
         raise
     except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.

@@ -18,21 +18,29 @@ from keras_ensembles.uncertainty.metrics import accuracy, classification_metrics
 @dataclasses.dataclass(frozen=True, eq=False)
 class HeldOut:
     examples: Split
+    rows: np.ndarray  # Their places in the training examples, or in the test split.
     scores: np.ndarray
     member_accuracies: list[float]
     accuracy_by_size: list[float]  # With 1, 2, ... members answering each example.
 
 
-def on_test_split(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: Head) -> HeldOut:
+def on_test_split(
+    data: Prepared,
+    tasks: Sequence[Task],
+    store: MemberStore,
+    head: Head,
+    weights: Sequence[float] | None = None,
+) -> HeldOut:
     test, split = data.test, data.source.test
     assert test and split
-    total, members, by_size = np.zeros((len(test), len(data.source.class_names))), [], []
-    for task in tasks:
+    weights = weights or [1.0] * len(tasks)
+    total, members, by_size = np.zeros((len(test), data.summary.classes)), [], []
+    for task, weight in zip(tasks, weights, strict=True):
         scores = head.scores(store.logits(task.job, test))
-        total += scores
+        total += weight * scores
         members.append(accuracy(scores, test.labels))
         by_size.append(accuracy(total, test.labels))
-    return HeldOut(split, total / len(tasks), members, by_size)
+    return HeldOut(split, np.arange(len(test)), total / sum(weights), members, by_size)
 
 
 class Answers(NamedTuple):

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from keras_ensembles import files
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.encoders.kinds import kind_of
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.models.heads import HEAD_OF_LOSS
 from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_workers
@@ -21,8 +22,8 @@ from keras_ensembles.sources.opening import Source, source_path
 from keras_ensembles.training.planning import plan_members
 from keras_ensembles.training.pools import open_workers
 from keras_ensembles.training.prepared import Prepared
-from keras_ensembles.training.progress import ProgressCallback, Tally
-from keras_ensembles.training.scheduler import Task, Update, run_tasks
+from keras_ensembles.training.progress import Tally
+from keras_ensembles.training.scheduler import NETWORKS, Task, Update, run_tasks
 from keras_ensembles.training.store import MemberStore
 
 _log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ def train_members(
                 settings, time_limit=None, members=members, epochs=choice["epochs"]
             )
         tasks = plan_members(chosen, data)
-        config = _config(source, data, settings, tasks) | {"time_limit_choice": choice}
+        config = _config(source, data, settings, tasks, choice)
         if earlier is not None:
             folder.check_same_run(run_dir, earlier, config)
         else:
@@ -96,7 +97,7 @@ def healthy_members(tasks: Sequence[Task], store: MemberStore) -> list[Task]:
 
 
 def _config(
-    source: Source, data: Prepared, settings: Settings, tasks: list[Task]
+    source: Source, data: Prepared, settings: Settings, tasks: list[Task], choice: Any
 ) -> dict[str, Any]:
     job = tasks[0].job
     path = source_path(source)
@@ -105,13 +106,13 @@ def _config(
     names = [
         model if isinstance(model, str) else f"custom-{_digest(tasks[at].job.architecture)}"
         for at, model in enumerate(models)
-        if isinstance(model, str) or at < len(tasks)
+        if isinstance(model, str) or at < sum(task.kind == NETWORKS for task in tasks)
     ]
     return {
         "class_names": data.source.class_names,
         "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
         "head": HEAD_OF_LOSS[job.recipe.loss].name,
-        "preprocessing": vars(data.encoder),
+        "preprocessing": data.encoder.stored(),
         "settings": {k: v for k, v in vars(settings).items() if k not in _NOT_RECORDED},
         "identity": {
             "recipe": settings.recipe,
@@ -125,7 +126,11 @@ def _config(
             "time_limit": settings.seconds,
             **dataclasses.asdict(job.recipe),
             "fold_assignment": data.folds.fingerprint,
+            "solved": list(dict.fromkeys(t.kind for t in tasks if t.kind != NETWORKS)) or None,
+            "backbones": data.encoder.identity,
         },
+        "time_limit_choice": choice,
+        "encoder": kind_of(data.encoder),
     }
 
 
@@ -137,11 +142,12 @@ def _announcement(
     data: Prepared, config: dict[str, Any], tasks: list[Task], missing: list[Task]
 ) -> str:
     identity = config["identity"]
-    stored = (
-        f" {len(tasks) - len(missing)} are already stored." if len(missing) < len(tasks) else ""
-    )
+    networks, solved = sum(task.kind == NETWORKS for task in tasks), identity["solved"] or ()
+    members = [f"{networks} × {', '.join(identity['model'])}"] * bool(networks)
+    members += [f"{len(solved)} members in closed form"] * bool(solved)
+    training = f", {identity['epochs']} epochs, {identity['precision']}" * bool(networks)
+    stored = sum(task.shipped and task not in missing for task in tasks)
     return (
-        f"{len(tasks)} × {', '.join(identity['model'])} on {len(data.train)} examples of "
-        f"{data.summary.classes} classes: {identity['recipe']} recipe, {identity['epochs']} "
-        f"epochs, {identity['precision']}.{stored}"
+        f"{' and '.join(members)} on {len(data.train)} examples of {data.summary.classes} classes: "
+        f"{identity['recipe']} recipe{training}.{f' {stored} are already stored.' * bool(stored)}"
     )

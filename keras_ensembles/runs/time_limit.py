@@ -13,7 +13,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.training.planning import plan_members
 from keras_ensembles.training.prepared import Prepared
-from keras_ensembles.training.scheduler import Task, Update, Worker, run_tasks
+from keras_ensembles.training.scheduler import NETWORKS, Task, Update, Worker, run_tasks
 from keras_ensembles.training.store import MemberStore
 
 _log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def fit_to_time(
     settings: Settings, data: Prepared, workers: Sequence[Worker], deadline: float
 ) -> tuple[int, int]:
     """Returns the members and the epochs. Neither exceeds what the recipe would use."""
-    planned = plan_members(settings, data)
+    planned = [task for task in plan_members(settings, data) if task.kind == NETWORKS]
     timing = _trial(planned[0], workers)
     available = deadline - time.monotonic() - timing.closing
     most_epochs, most_members = planned[0].job.recipe.epochs, len(planned)

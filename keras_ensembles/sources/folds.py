@@ -3,13 +3,15 @@
 import dataclasses
 import hashlib
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.sources.duplicates import duplicate_groups
-from keras_ensembles.sources.labelled import Dataset, Examples, Split
+from keras_ensembles.sources.labelled import Dataset, Split
 from keras_ensembles.sources.sampling import shuffled_classes
 
 _log = logging.getLogger(__name__)
@@ -21,10 +23,11 @@ _DEFAULT_FOLDS = 5
 class Folds:
     count: int
     fold_of: np.ndarray  # For each training example; -1 without cross-fitting.
+    groups: np.ndarray  # For each, the first row that must share its fold.
 
-    def held_out(self, member: int) -> np.ndarray:
-        """A mask of the training examples that this member skips."""
-        return self.fold_of == (member % self.count if self.count else 0)
+    def held_out(self, fold: int | None) -> np.ndarray:
+        """A mask of the training examples in this fold."""
+        return self.fold_of == fold
 
     @property
     def fingerprint(self) -> str:
@@ -32,19 +35,27 @@ class Folds:
 
 
 def deal(
-    dataset: Dataset, split: Split, train: Examples, test: Examples | None, settings: Settings
+    dataset: Dataset,
+    split: Split,
+    raws: Sequence[Any],
+    pictures: Sequence[Any],
+    settings: Settings,
+    needed: bool,
 ) -> tuple[Folds, np.ndarray]:
-    """The folds of `train`, which was read from `split`, and the test rows that copy none of it."""
-    groups = np.arange(len(train) + len(test or ()))
+    """The folds of `split`, and the test rows that copy none of it.
+
+    `raws` and `pictures` hold its examples, then the test split's. With `needed`, a benchmark is
+    cross-fitted too.
+    """
+    groups, size = np.arange(sum(map(len, raws))), len(split.labels)
     # Equal rows of a table are separate cases that happen to agree, so they are not grouped.
     if not dataset.is_table and not dataset.published:
-        groups = duplicate_groups(np.concatenate([part.inputs for part in (train, test) if part]))
-    groups, fresh = groups[: len(train)], groups[len(train) :] >= len(train)
+        groups = duplicate_groups(np.concatenate(pictures))
+    groups, fresh = groups[:size], groups[size:] >= size
     _report_copies(groups, fresh, split, dataset.class_names)
-    count = _fold_count(settings, dataset, has_test=bool(fresh.any()))
-    return Folds(count, assign_folds(train.labels, groups, count, settings.seed)), np.flatnonzero(
-        fresh
-    )
+    count = _fold_count(settings, dataset, bool(fresh.any()), needed)
+    fold_of = assign_folds(split.labels, groups, count, settings.seed)
+    return Folds(count, fold_of, groups), np.flatnonzero(fresh)
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -75,7 +86,7 @@ def _report_copies(
         _log.warning("One picture has two labels: %s and %s.", *pair)
 
 
-def _fold_count(settings: Settings, dataset: Dataset, has_test: bool) -> int:
+def _fold_count(settings: Settings, dataset: Dataset, has_test: bool, needed: bool) -> int:
     if settings.folds is not None:
         if not settings.folds and not has_test:
             raise InputError(
@@ -84,4 +95,4 @@ def _fold_count(settings: Settings, dataset: Dataset, has_test: bool) -> int:
             )
         return settings.folds
     # A test split in arrays marks a benchmark. A user's files are cross-fitted to be calibrated.
-    return 0 if has_test and dataset.train.names is None else _DEFAULT_FOLDS
+    return 0 if has_test and dataset.train.names is None and not needed else _DEFAULT_FOLDS

@@ -15,12 +15,17 @@ class Examples:
 
     inputs: np.ndarray
     labels: np.ndarray
+    # Stand for inputs whose last bits depend on the processor: a hash of each one's picture.
+    origins: np.ndarray | None = None
+    groups: np.ndarray | None = None  # Equal for copies, and for examples of one subject.
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(self.inputs[rows], self.labels[rows])
+        columns = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return Examples(**{name: x[rows] for name, x in columns.items() if x is not None})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Examples) and self.fingerprint == other.fingerprint
@@ -35,9 +40,27 @@ class Examples:
     @functools.cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(str(self.inputs.shape).encode())
-        digest.update(np.ascontiguousarray(self.inputs).data)
+        content = self.inputs if self.origins is None else self.origins
+        digest.update(np.ascontiguousarray(content).data)
         digest.update(self.labels.astype("<i8").tobytes())
+        if self.weights is not None:
+            digest.update(self.weights.astype("<f4").tobytes())
         return digest.hexdigest()[:16]
+
+    def loss_weights(self, class_weighting: bool) -> np.ndarray:
+        """Of mean 1. With `class_weighting`, every class has the same total."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        classes = self.labels if class_weighting else np.zeros_like(self.labels)
+        totals = np.bincount(classes, weights)
+        return np.asarray(
+            weights * len(self) / (np.count_nonzero(totals) * totals[classes]), np.float32
+        )
+
+
+def row_digests(inputs: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each example."""
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in inputs)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -20,19 +20,25 @@ from keras_ensembles.sources.table_files import TABLE_SUFFIXES
 Source = str | os.PathLike[str] | tuple[Any, Any] | Dataset
 
 
-def open_dataset(source: Source, settings: Settings, layout: Layout | None = None) -> Dataset:
-    """With a `layout`, the data is read as that trained model needs it."""
-    dataset = _open(source, settings, layout)
+def open_dataset(
+    source: Source, settings: Settings, layout: Layout | None = None, side: int | None = None
+) -> Dataset:
+    """With a `layout`, the data is read as that trained model needs it.
+
+    Otherwise `side`, if given, is the size of images that have no common one.
+    """
+    side = side or settings.image_size
+    shape = (layout and layout.shape) or (side and (side, side, 3)) or None
+    dataset = _open(source, settings, layout, shape)
     if layout and dataset.is_table != layout.is_table:
         kind = "a table" if layout.is_table else "images"
         raise InputError(f"This run was trained on {kind}. Pass {kind} as --dataset.")
     return dataset
 
 
-def _open(source: Source, settings: Settings, layout: Layout | None) -> Dataset:
-    shape = layout.shape if layout else None
-    if shape is None and settings.image_size:
-        shape = (settings.image_size, settings.image_size, 3)
+def _open(
+    source: Source, settings: Settings, layout: Layout | None, shape: Shape | None
+) -> Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, tuple):
@@ -80,7 +86,8 @@ def _named(name: str, settings: Settings, shape: Shape | None) -> Dataset:
         return arrays.digits()
     from keras_ensembles.sources.tfds import load_tfds  # TFDS takes seconds to import.
 
-    shape = shape or (KNOWN_DATASETS[name][0] if name in KNOWN_DATASETS else None)
+    if name in KNOWN_DATASETS and not settings.image_size:
+        shape = min(shape or KNOWN_DATASETS[name][0], KNOWN_DATASETS[name][0])
     return load_tfds(name, settings.data_dir, shape[0] if shape else None)
 
 

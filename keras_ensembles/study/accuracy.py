@@ -158,13 +158,8 @@ def _lines(
     experiment: Experiment, results: Results, dataset: str, row: Row, size: int
 ) -> list[Record]:
     """Our line for a cell, then one for each published competitor."""
-    # Every stored seed is reported, also those outside this command's --runs.
-    prefix = record_key(dataset, row, size, 0).removesuffix("0")
-    records = {
-        int(key.removeprefix(prefix)): record
-        for key, record in results.records.items()
-        if key.startswith(prefix) and record["members"] >= row.members
-    }
+    stored = results.by_seed(record_key(dataset, row, size, 0).removesuffix("0"))
+    records = {seed: record for seed, record in stored.items() if record["members"] >= row.members}
     by_seed = 100 * pd.Series(
         {s: r["accuracies"][row.members - 1] for s, r in records.items()}, dtype=float
     )

@@ -15,18 +15,16 @@ from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
 from keras_ensembles.study.published import published
 from keras_ensembles.study.results import Record, Results
-from keras_ensembles.study.runner import Cell, Plan
+from keras_ensembles.study.runner import Cell, untrained_cell
 from keras_ensembles.training.prepared import summarize
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
-    def plan(dataset: str, model: str) -> Plan:
-        return [], lambda store: _measure(
-            dataset, ModelName.parse(model), Settings(**context.machine)
-        )
-
+    settings = Settings(**context.machine)
     return [
-        Cell(key, 1, None, functools.partial(plan, dataset, row.model))
+        untrained_cell(
+            key, functools.partial(_measure, dataset, ModelName.parse(row.model), settings)
+        )
         for key, dataset, row, _ in _entries(experiment)
     ]
 

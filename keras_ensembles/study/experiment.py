@@ -10,12 +10,13 @@ from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError, unknown_name
 
-ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation")
+ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", "pretrained")
+_WITHOUT_ROWS = ("pretrained",)  # These compare fixed methods.
 PLOTS = ("sizes", "budgets", "losses", "time", "rows")
 # Settings that say where and how to compute, and so are no part of a result's name.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
 _GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")
-_UNSUPPORTED = ("time_limit", "folds")
+_UNSUPPORTED = ("time_limit", "folds", "backbone")
 _IMPLIED = {"recipe": "paper", "loss": "cross_entropy"}
 
 
@@ -90,6 +91,7 @@ class Experiment:
     subnetworks: int = 10
     max_rows: int | None = None
     tuning_sets: tuple[str, ...] = ()
+    test_examples: int | None = None
     changes: tuple[str, ...] = ()  # How this departs from its flag file.
 
     def __post_init__(self) -> None:
@@ -103,7 +105,7 @@ class Experiment:
                 raise unknown_name(kind, value, known)
         if any(len(budget) != 3 for budget in self.budgets):
             raise InputError("A --budget names three rows: deep, wide, ensemble.")
-        if not self.rows or not self.seeds:
+        if not (self.rows or self.analysis in _WITHOUT_ROWS) or not self.seeds:
             raise InputError(f"{self.name} needs a --row or a --budget, and --runs of 1 or more.")
         if self.analysis == "accuracy" and not (self.datasets and self.sizes):
             raise InputError(f"{self.name} needs --datasets and --sizes.")

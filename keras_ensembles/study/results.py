@@ -20,6 +20,11 @@ class Results:
         """Empty for what has not been run."""
         return self.records.get(key, {})
 
+    def by_seed(self, prefix: str) -> dict[int, Record]:
+        """Every stored seed of a cell, also those outside this command's --runs."""
+        keys = (key for key in self.records if key.startswith(prefix))
+        return dict(sorted((int(key.removeprefix(prefix)), self.records[key]) for key in keys))
+
     def put(self, key: str, record: Record) -> None:
         self.records[key] = json.loads(json.dumps(record), parse_float=lambda x: round(float(x), 6))
         # A line per record, so that version control shows which results changed.

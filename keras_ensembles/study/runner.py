@@ -6,11 +6,11 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.errors import InputError, TrainingError
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.training.pools import open_workers
-from keras_ensembles.training.progress import ProgressCallback, Tally
+from keras_ensembles.training.progress import Tally
 from keras_ensembles.training.scheduler import Task, Update, run_tasks
 from keras_ensembles.training.store import MemberStore
 
@@ -38,6 +38,11 @@ class Cell:
     def missing_flops(self, results: Results) -> float:
         """Profiles the network only if there is work left, since that takes seconds."""
         return self.missing(results) and self.missing(results) * self.member_flops
+
+
+def untrained_cell(key: str, measure: Callable[[], Record]) -> Cell:
+    """A cell that needs no member of the study's store."""
+    return Cell(key, 1, None, lambda: ([], lambda store: measure()))
 
 
 @dataclasses.dataclass(eq=False)

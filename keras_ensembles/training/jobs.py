@@ -71,6 +71,10 @@ class TrainRequest:
     checkpoint: MemberState | None = None
     checkpoint_seconds: float = 30.0
 
+    @property
+    def network(self) -> Network:
+        return self.job.network
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LogitsRequest:

@@ -13,7 +13,7 @@ from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.training import worker
-from keras_ensembles.training.jobs import Reply, Request, TrainRequest
+from keras_ensembles.training.jobs import Reply, Request
 from keras_ensembles.training.scheduler import WorkerLostError
 
 # A fresh interpreter, where `multiprocessing` would run the user's script again.
@@ -63,8 +63,7 @@ class LocalWorker:
         self._lock = threading.Lock()
 
     def ask(self, request: Request) -> Iterator[Reply]:
-        network = request.job.network if isinstance(request, TrainRequest) else request.network
-        process = self._running_process(network)
+        process = self._running_process(request.network)
         assert process.stdin and process.stdout
         failure = None
         try:

@@ -1,35 +1,60 @@
 """Turns settings and prepared data into one task per member."""
 
+from keras_ensembles.config.recipe import Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.models.architectures import describe
-from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_precision, resolve_recipe
+from keras_ensembles.recipes import resolve
 from keras_ensembles.training.jobs import MemberJob
 from keras_ensembles.training.prepared import Prepared
-from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.scheduler import NETWORKS, Task
 
 
 def plan_members(settings: Settings, data: Prepared) -> list[Task]:
-    """Member i is the same whatever the number of members. It scores its fold, then the test."""
-    settings = resolve_ensemble(settings, data.summary)
-    classes = len(data.source.class_names)
-    precision = resolve_precision(settings, data.summary)
-    kinds = []
-    for model in settings.models:
-        recipe = resolve_recipe(settings, model, data.summary)
-        shape = recipe.input_shape(data.train.shape)
-        kinds.append((model if isinstance(model, str) else describe(model, shape, classes), recipe))
+    """The networks, then the members in closed form.
+
+    Network i is the same whatever their number, and skips fold i. A kind in closed form is cheap
+    enough to be solved without each fold, to answer it, and once more on everything, to be shipped.
+    """
+    summary, folds = data.summary, range(data.folds.count)
+    settings = resolve.resolve_ensemble(settings, summary)
+    precision = resolve.resolve_precision(settings, summary)
     test = (data.test,) if data.test else ()
-    parts = [
-        (data.train[~data.folds.held_out(fold)], (data.train[data.folds.held_out(fold)], *test))
-        for fold in range(data.folds.count)
-    ] or [(data.train, test)]
-    tasks = []
-    for index in range(settings.members or 0):
-        architecture, recipe = kinds[index % len(kinds)]
-        examples, unseen = parts[index % len(parts)]
-        mean = data.encoder.mean
-        job = MemberJob(
-            architecture, classes, examples, mean, recipe, precision, settings.seed, index
+    parts = {
+        fold: (
+            data.train[~data.folds.held_out(fold)],
+            (data.train[data.folds.held_out(fold)], *test),
         )
-        tasks.append(Task(job, unseen))
+        for fold in folds
+    } | {None: (data.train, test)}
+
+    def task(kind: str, architecture: str, recipe: Recipe, index: int, fold: int | None) -> Task:
+        examples, unseen = parts[fold]
+        shipped = kind == NETWORKS or fold is None
+        job = MemberJob(
+            architecture,
+            summary.classes,
+            examples,
+            data.encoder.mean,
+            recipe,
+            precision,
+            settings.seed,
+            index,
+        )
+        return Task(job, unseen if shipped else unseen[:1], kind, fold, shipped)
+
+    networks = []
+    for model in settings.models:
+        recipe = resolve.resolve_recipe(settings, model, summary)
+        shape = recipe.input_shape(summary.shape)
+        text = model if isinstance(model, str) else describe(model, shape, summary.classes)
+        networks.append((text, recipe))
+    tasks = [
+        task(
+            NETWORKS, *networks[index % len(networks)], index, index % len(folds) if folds else None
+        )
+        for index in range(settings.members or 0)
+    ]
+    for kind, (architecture, recipe) in resolve.resolve_solved(settings, summary).items():
+        for index, fold in enumerate([*folds, None]):
+            tasks.append(task(kind, architecture, recipe, index, fold))
     return tasks

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
+from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.training.scheduler import Task, Update
-
-# Receives the share of this command's work that is done, and a few words on where it stands.
-ProgressCallback = Callable[[float, str], None]
 
 
 class Tally:

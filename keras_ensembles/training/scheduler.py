@@ -23,6 +23,7 @@ from keras_ensembles.training.store import MemberStore
 
 _log = logging.getLogger(__name__)
 
+NETWORKS = "networks"
 _ATTEMPTS = 3
 _LOGITS_REQUEST_BYTES = 2**25  # A worker holds this much of a test set at a time.
 
@@ -43,6 +44,9 @@ class Task:
 
     job: MemberJob
     unseen: tuple[Examples, ...]
+    kind: str = NETWORKS  # Members of a kind share one weight in the ensemble.
+    fold: int | None = None  # The one that it skips, which is then the first of `unseen`.
+    shipped: bool = True  # Otherwise it is there only to answer its fold.
 
     def is_done(self, store: MemberStore) -> bool:
         return store.has_member(self.job) and all(

@@ -33,13 +33,14 @@ def environment(threads: int) -> dict[str, str]:
 
 def answer(request: Request) -> Iterator[Reply]:
     # Imported here, so that the process that only sends requests need not load TensorFlow.
-    from keras_ensembles.training.logits import member_logits
-    from keras_ensembles.training.loop import train_member
+    from keras_ensembles.solvers.kinds import solver_of
+    from keras_ensembles.training import closed_form, logits, loop
 
+    solver, _ = solver_of(request.network.architecture)
     if isinstance(request, TrainRequest):
-        yield from train_member(request)
+        yield from (closed_form.solve_member if solver else loop.train_member)(request)
     else:
-        yield member_logits(request)
+        yield (closed_form.member_logits if solver else logits.member_logits)(request)
 
 
 def serve() -> None:

@@ -4,10 +4,11 @@ import dataclasses
 import math
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.heads import Head
+from keras_ensembles.uncertainty.temperature import fit_temperature
 
 DEFAULT_COVERAGE = 0.9
 
@@ -24,7 +25,7 @@ class Calibration:
     def fit(
         cls, scores: np.ndarray, labels: np.ndarray, head: Head, temperature: float | None = None
     ) -> "Calibration":
-        temperature = temperature or fit_temperature(scores, labels, head)
+        temperature = temperature or fit_head_temperature(scores, labels, head)
         probabilities = special.softmax(
             head.evidence(scores.astype(np.float64)) / temperature, axis=-1
         )
@@ -58,14 +59,5 @@ class Calibration:
         return probabilities >= np.minimum(self.threshold(coverage), top)
 
 
-def fit_temperature(scores: np.ndarray, labels: np.ndarray, head: Head) -> float:
-    """The temperature with the least log loss."""
-    logits, rows = head.evidence(scores.astype(np.float64)), np.arange(len(labels))
-    # Platt's prior: a few examples without a mistake do not prove certainty.
-    doubt = 1 / (len(labels) + 2)
-
-    def loss(log_temperature: float) -> float:
-        logs = special.log_softmax(logits / math.exp(log_temperature), axis=-1)
-        return float(-(1 - doubt) * logs[rows, labels].mean() - doubt * logs.mean())
-
-    return math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
+def fit_head_temperature(scores: np.ndarray, labels: np.ndarray, head: Head) -> float:
+    return fit_temperature(head.evidence(scores.astype(np.float64)), labels)

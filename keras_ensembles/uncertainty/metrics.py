@@ -56,7 +56,7 @@ def accuracy(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(scores.argmax(axis=-1) == labels))
 
 
-def disagreement(member_scores: np.ndarray) -> np.ndarray:
-    """The share of members, on the first axis, that would not give the ensemble's label."""
-    votes = member_scores.argmax(axis=-1)
-    return np.asarray(np.mean(votes != member_scores.mean(axis=0).argmax(axis=-1), axis=0))
+def disagreement(member_scores: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The share of members, by weight, that would not give the ensemble's label."""
+    label = np.average(member_scores, axis=0, weights=weights).argmax(axis=-1)
+    return np.asarray(np.average(member_scores.argmax(axis=-1) != label, axis=0, weights=weights))

@@ -10,7 +10,8 @@ from keras_ensembles.models.heads import Softmax
 from keras_ensembles.runs.cross_fitting import cross_fit, held_out_answers
 from keras_ensembles.sources.folds import Folds
 from keras_ensembles.sources.labelled import Dataset, Examples, Split
-from keras_ensembles.uncertainty.calibration import fit_temperature
+from keras_ensembles.training.scheduler import Task
+from keras_ensembles.uncertainty.calibration import fit_head_temperature
 from keras_ensembles.uncertainty.metrics import accuracy
 
 
@@ -22,13 +23,15 @@ def simulate(count, members):
     data = SimpleNamespace(
         train=Examples(signal, labels),
         source=Dataset("", tuple("abcde"), Split(labels, None), None),
-        folds=Folds(5, np.arange(count) % 5),
+        folds=Folds(5, np.arange(count) % 5, np.arange(count)),
     )
     tasks = [
-        SimpleNamespace(job=SimpleNamespace(index=i), unseen=[data.train[data.folds.held_out(i)]])
+        Task(SimpleNamespace(index=i), [data.train[data.folds.held_out(i % 5)]], fold=i % 5)
         for i in range(members)
     ]
-    store = SimpleNamespace(logits=lambda job, _: logits[job.index][data.folds.held_out(job.index)])
+    store = SimpleNamespace(
+        logits=lambda job, _: logits[job.index][data.folds.held_out(job.index % 5)]
+    )
     return cross_fit(data, tasks, store, Softmax()), special.softmax(logits, -1).mean(0), labels
 
 
@@ -36,7 +39,9 @@ def test_extrapolation_comes_nearer_to_the_whole_ensemble():
     folds, whole, labels = simulate(20_000, members=10)
     truth, counted = accuracy(whole, labels), accuracy(folds.held_out.scores, labels)
     assert abs(folds.extrapolated_accuracy - truth) < abs(counted - truth) / 2
-    best, plain = (fit_temperature(s, labels, Softmax()) for s in (whole, folds.held_out.scores))
+    best, plain = (
+        fit_head_temperature(s, labels, Softmax()) for s in (whole, folds.held_out.scores)
+    )
     assert abs(folds.calibration.temperature - best) < abs(plain - best) / 2
 
 

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_ensembles import InputError
-from keras_ensembles.batches.stream import class_weights
 from keras_ensembles.sources.folds import assign_folds
-from keras_ensembles.sources.labelled import Dataset, Split
+from keras_ensembles.sources.labelled import Dataset, Examples, Split
 from keras_ensembles.sources.sampling import balanced_rows
 
 counts = st.lists(st.integers(4, 30), min_size=2, max_size=6)
@@ -47,5 +46,5 @@ def test_folds_spread_every_class_evenly(sizes, folds, seed):
 @given(counts)
 def test_class_weights_give_each_class_the_same_total(sizes):
     labels = dataset(sizes).train.labels
-    totals = np.bincount(labels, class_weights(labels))
+    totals = np.bincount(labels, Examples(labels, labels).loss_weights(True))
     np.testing.assert_allclose(totals, len(labels) / len(sizes), rtol=1e-5)

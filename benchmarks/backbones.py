@@ -1,0 +1,71 @@
+"""Checks each backbone's features against its publisher's own implementation, in float32.
+
+    python3 -m venv peers && peers/bin/pip install torch timm transformers
+    python -m benchmarks.backbones peers/bin/python
+
+The publishers' code runs in the other Python, on the same weights and the same made-up images.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+_TOLERANCE = 1e-3  # Of the features' root mean square.
+
+
+def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]:
+    import timm
+    import torch
+    import transformers
+
+    mean, deviation = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+    x = torch.tensor((images / 255 - mean) / deviation).float().permute(0, 3, 1, 2)
+    torch.set_grad_enabled(False)
+    if "dinov2" in repository:
+        model = transformers.AutoModel.from_pretrained(repository).eval()
+        states = map(model.layernorm, model(x, output_hidden_states=True).hidden_states[3::3])
+        return [torch.cat([s[:, 0], s[:, 1:].mean(1)], 1).numpy() for s in states]
+    model, found = timm.create_model(f"hf_hub:{repository}", pretrained=True).eval(), []
+    if "convnext" in repository:
+        taps = [block for stage in model.stages for block in stage.blocks[2::3]]
+        taps[-1] = model.head.norm
+    else:
+        taps = model.blocks[2:]
+    for tap in taps:
+        tap.register_forward_hook(lambda _, __, maps: found.append(maps.mean((2, 3)).numpy()))
+    model(x)
+    return found
+
+
+def main(peer_python: str) -> int:
+    from keras_ensembles.config.backbones import BACKBONES
+    from keras_ensembles.models.backbones.checkpoints import find_checkpoint
+    from keras_ensembles.models.backbones.extractor import extractor
+    from keras_ensembles.sources.resizing import conform
+
+    worst = 0.0
+    blotches = np.random.default_rng(0).integers(0, 256, (4, 12, 12, 3), np.uint8)
+    for name, backbone in BACKBONES.items():
+        images = conform(blotches, (backbone.side, backbone.side, 3))
+        model = extractor(find_checkpoint(name), backbone.side, backbone.side, "checked")
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(path := Path(folder, "exchange.npz"), images)
+            subprocess.run([peer_python, __file__, backbone.repository, path], check=True)
+            theirs = list(np.load(path).values())
+        errors = [
+            np.abs(np.asarray(ours) - expected).max() / np.sqrt(np.mean(expected**2))
+            for ours, expected in zip(model(images.astype(np.float32)), theirs, strict=True)
+        ]
+        print(f"{name}: largest difference by depth {', '.join(f'{e:.1e}' for e in errors)}")
+        worst = max(worst, *errors)
+    return int(not worst <= _TOLERANCE)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 3:  # In the publishers' Python.
+        np.savez(sys.argv[2], *publishers_features(sys.argv[1], np.load(sys.argv[2])["arr_0"]))
+    else:
+        sys.exit(main(sys.argv[1]))

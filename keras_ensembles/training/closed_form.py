@@ -1,0 +1,25 @@
+"""Answers a worker's requests for members that are solved, as the loop does for networks."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from keras_ensembles.solvers.kinds import solver_of
+from keras_ensembles.solvers.least_squares import Problem
+from keras_ensembles.training.jobs import LogitsRequest, MemberState, TrainRequest
+
+
+def solve_member(request: TrainRequest) -> Iterator[MemberState]:
+    job, examples, started = request.job, request.job.examples, time.monotonic()
+    solver, options = solver_of(job.architecture)
+    weights = examples.loss_weights(job.recipe.class_weighting).astype(np.float64)
+    groups = np.arange(len(examples)) if examples.groups is None else examples.groups
+    problem = Problem(examples.inputs, examples.labels, job.classes, weights, groups, job.seed)
+    arrays = solver.solve(options, problem)
+    yield MemberState(arrays, np.empty((0, 2)), time.monotonic() - started, finished=True)
+
+
+def member_logits(request: LogitsRequest) -> np.ndarray:
+    solver, options = solver_of(request.network.architecture)
+    return np.asarray(solver.logits(options, request.weights, request.inputs), np.float32)

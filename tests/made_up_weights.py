@@ -1,0 +1,57 @@
+"""Tiny random checkpoints with the publishers' names and layouts."""
+
+import numpy as np
+from safetensors.numpy import save_file
+
+
+def convnext():
+    shapes = {"stem.0": (8, 3, 4, 4), "stem.1": (8,), "head.norm": (16,)}
+    shapes |= {"stages.1.downsample.0": (8,), "stages.1.downsample.1": (16, 8, 2, 2)}
+    plain = {}
+    for stage, width in enumerate((8, 16)):
+        for name in (f"stages.{stage}.blocks.{block}" for block in range(3)):
+            shapes |= {f"{name}.conv_dw": (width, 1, 7, 7), f"{name}.norm": (width,)}
+            shapes |= {f"{name}.mlp.fc1": (24, width), f"{name}.mlp.fc2": (width, 24)}
+            plain[f"{name}.gamma"] = (width,)
+    return shapes, plain
+
+
+def dinov2():
+    shapes = {"embeddings.patch_embeddings.projection": (16, 3, 14, 14), "layernorm": (16,)}
+    plain = {"embeddings.cls_token": (1, 1, 16), "embeddings.position_embeddings": (1, 26, 16)}
+    for name in ("encoder.layer.0", "encoder.layer.1"):
+        parts = "attention.query", "attention.key", "attention.value", "output.dense"
+        shapes |= {f"{name}.attention.{part}": (16, 16) for part in parts}
+        shapes |= {f"{name}.mlp.fc1": (24, 16), f"{name}.mlp.fc2": (16, 24)}
+        shapes |= {f"{name}.norm{number}": (16,) for number in (1, 2)}
+        plain |= {f"{name}.layer_scale{number}.lambda1": (16,) for number in (1, 2)}
+    return shapes, plain
+
+
+def mobilenet_v3():
+    shapes = {"conv_stem": (8, 3, 3, 3), "bn1": (8,)}
+    shapes |= {"blocks.6.0.conv": (24, 8, 1, 1), "blocks.6.0.bn1": (24,)}
+    shapes |= {"blocks.0.0.conv_dw": (8, 1, 3, 3), "blocks.0.0.conv_pw": (8, 8, 1, 1)}
+    shapes |= {"blocks.0.0.bn1": (8,), "blocks.0.0.bn2": (8,)}
+    block = {"conv_pw": (12, 8, 1, 1), "conv_dw": (12, 1, 5, 5), "conv_pwl": (8, 12, 1, 1)}
+    block |= {"se.conv_reduce": (4, 12, 1, 1), "se.conv_expand": (12, 4, 1, 1)}
+    block |= {"bn1": (12,), "bn2": (12,), "bn3": (8,)}
+    shapes |= {
+        f"blocks.{stage}.0.{part}": shape for stage in (2, 3) for part, shape in block.items()
+    }
+    norms = {name: shape for name, shape in shapes.items() if "bn" in name}
+    return shapes, {
+        f"{n}.running_{x}": shape for n, shape in norms.items() for x in ("mean", "var")
+    }
+
+
+def write(folder, family, seed=0):
+    random, (shapes, plain) = np.random.default_rng(seed), family()
+    weights = {name: random.uniform(0.2, 0.6, shape) for name, shape in plain.items()}
+    for name, shape in shapes.items():
+        kernel = random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        weights[f"{name}.weight"] = kernel if len(shape) > 1 else np.ones(shape)
+        weights[f"{name}.bias"] = random.normal(0, 0.1, shape[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file({k: v.astype(np.float32) for k, v in weights.items()}, folder / "model.safetensors")
+    return folder
