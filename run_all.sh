@@ -71,7 +71,7 @@ for name in "${names[@]}"; do
   status=0
   PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} "$python" -m keras_ensembles study \
     "--flagfile=$root/flags/$name.cfg" "${mode[@]}" ${given[@]+"${given[@]}"} || status=$?
-  [[ $status -ne 130 ]] || exit 130
+  [[ $status -ne 130 && $status -ne 143 ]] || exit $status
   [[ $status -eq 0 ]] || failed+=("$name")
 done
 if [[ ${#failed[@]} -gt 0 ]]; then

@@ -21,3 +21,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     if len(choices) <= 12:
         message += f" Choose from: {', '.join(choices)}."
     return InputError(message)
+
+
+def missing_extra(what: str, extra: str) -> str:
+    return f'{what} needs the `{extra}` extra. In the checkout: pip install ".[{extra}]"'

@@ -1,19 +1,33 @@
 """The ensemble as a scikit-learn classifier."""
 
+import dataclasses
+import numbers
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import (
+    Tags,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
+from keras_ensembles.export.formats import export
+from keras_ensembles.recipes.resolve import estimator_networks
 from keras_ensembles.runs.training import trained_aside
 from keras_ensembles.sources.tables import by_position
 from keras_ensembles.sources.unlabelled import read_chunks
+from keras_ensembles.sources.weighted import as_counted, take, with_weights
+from keras_ensembles.training.prepared import open_for
 
 
 class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -21,11 +35,12 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     `X` is a 2-D array, a data frame that may hold text and missing values, or images of the
     shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
-    flags of `train`, and None leaves one to the recipe.
+    flags of `train`, and None leaves one to the recipe. `random_state`, if given, replaces `seed`.
+    Unless `networks` is true, a table of under 1,000 rows gets kernel members only, which is quick.
 
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
-    >>> DeepEnsembleClassifier(members=2).fit(X, y).predict(X[:2]).tolist()
+    >>> DeepEnsembleClassifier().fit(X, y).predict(X[:2]).tolist()
     [0, 0]
     """
 
@@ -52,6 +67,8 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         precision: str = "auto",
         workers: int | None = None,
         backbone: Any = (),
+        networks: bool | None = None,
+        random_state: Any = None,
     ) -> None:
         self.model = model
         self.members = members
@@ -73,26 +90,44 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         self.precision = precision
         self.workers = workers
         self.backbone = backbone
+        self.networks = networks
+        self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> "DeepEnsembleClassifier":
-        checked, y = validate_data(self, X, y, **_checks(X))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DeepEnsembleClassifier":
+        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
+        inputs = self._validated(X, reset=True, y=y)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
+        check_consistent_length(inputs, y)
         classes, labels = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
+        rows, weights = as_counted(inputs, labels, _checked_weights(sample_weight, len(y)))
+        self._present = np.unique(labels[rows])
+        if len(self._present) < 2:
             raise InputError("y has only one class. Training needs two or more.")
-        settings = self.get_params(deep=False)
-        inputs = by_position(X if isinstance(X, pd.DataFrame) else checked)
-        with trained_aside((inputs, labels), Settings(**settings)) as assembly:
-            self._predictor = assembly.predictor()
+        settings = self._settings(inputs)
+        dataset = open_for((take(inputs, rows), labels[rows]), settings)
+        with trained_aside(with_weights(dataset, weights), settings) as assembly:
+            names = tuple(map(str, classes[self._present]))
+            self._predictor = dataclasses.replace(assembly.predictor(), class_names=names)
+        self._reading = Settings(**dataset.settled)
         self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        checked = validate_data(self, X, reset=False, **_checks(X))
-        inputs = by_position(X if isinstance(X, pd.DataFrame) else checked)
-        chunks = read_chunks(inputs, self._predictor.encoder.layout, None)
-        return np.vstack([self._predictor.probabilities(chunk.raw) for chunk in chunks])
+        inputs = self._validated(X, reset=False)
+        chunks = read_chunks(inputs, self._predictor.encoder.layout, self._reading)
+        found = np.vstack([self._predictor.probabilities(c.raw, steady=True) for c in chunks])
+        probabilities = np.zeros((len(found), len(self.classes_)))
+        probabilities[:, self._present] = found
+        return probabilities
+
+    def export(
+        self, output: str | os.PathLike[str], format: str = "saved_model", **options: Any
+    ) -> float:
+        """As `Ensemble.export`. The inputs are named as the columns that `fit` was given."""
+        check_is_fitted(self)
+        return export(self._predictor, Path(output), format, **options)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -104,7 +139,35 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
+    def _validated(self, X: Any, reset: bool, **labels: Any) -> Any:
+        # A data frame may mix text, dates and numbers, which no one array holds.
+        framed = isinstance(X, pd.DataFrame)
+        checks = {"allow_nd": True, "ensure_all_finite": "allow-nan", "skip_check_array": framed}
+        if labels and labels["y"] is None:
+            validate_data(self, X, None)  # For scikit-learn's own message.
+        checked = validate_data(self, X, reset=reset, **checks)
+        return by_position(checked, getattr(self, "feature_names_in_", None))
 
-def _checks(X: Any) -> dict[str, Any]:
-    dtype = None if isinstance(X, pd.DataFrame) else "numeric"
-    return {"dtype": dtype, "allow_nd": True, "ensure_all_finite": "allow-nan"}
+    def _settings(self, inputs: Any) -> Settings:
+        given = self.get_params(deep=False)
+        networks, state = given.pop("networks"), given.pop("random_state")
+        if state is not None:
+            whole = isinstance(state, numbers.Integral)
+            given["seed"] = state % 2**31 if whole else check_random_state(state).randint(2**31 - 1)
+        settings = Settings(**given)
+        return dataclasses.replace(
+            settings,
+            networks=estimator_networks(settings, inputs.shape) if networks is None else networks,
+        )
+
+
+def _checked_weights(sample_weight: Any, count: int) -> np.ndarray:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    weights = weights if weights.shape else np.full(count, weights)
+    if weights.shape != (count,) or not np.isfinite(weights).all() or weights.min() < 0:
+        raise InputError(
+            f"sample_weight is {count} numbers of 0 or more. Received: {weights.shape}."
+        )
+    if not weights.any():
+        raise InputError("Every sample weight is zero. Some examples must count.")
+    return weights

@@ -1,8 +1,11 @@
 """Stored files: written whole or not at all, stamped with a version, one writer per folder."""
 
 import contextlib
+import errno
 import json
 import os
+import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,22 +17,55 @@ import numpy as np
 
 from keras_ensembles.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STAGING_PREFIX = ".partial-"
+_ASIDE_PREFIX = ".replaced-"
+_IN_USE = ".in-use"
 
 
 @contextlib.contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yields a temporary name, and renames it to `path` if the block succeeds."""
+    """Yields a temporary name, and puts that file or folder at `path` if the block succeeds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=path.parent)
     except OSError as error:
         raise _unwritable(path.parent, error) from error
-    with staging as folder:
-        temporary = Path(folder, path.name)
-        yield temporary
-        os.replace(temporary, path)
+    try:
+        with staging as folder, filelock.FileLock(Path(folder, _IN_USE)):
+            yield (temporary := Path(folder, path.name))
+            _replace(temporary, path)
+    except Exception as error:  # TensorFlow and h5py each report a full disk in their own way.
+        if not re.search("No space left|quota exceeded|File too large", str(error), re.I):
+            raise
+        raise OSError(errno.ENOSPC, f"The disk is full at {path}. Free some space.") from error
+
+
+def _replace(new: Path, path: Path) -> None:
+    """A folder cannot be renamed over another, so the old one waits beside it for a moment."""
+    if not path.is_dir():
+        os.replace(new, path)
+        return
+    aside = path.with_name(f"{_ASIDE_PREFIX}{path.name}")
+    shutil.rmtree(aside, ignore_errors=True)
+    try:
+        path.rename(aside)
+        new.rename(path)
+    finally:
+        restore(path)
+
+
+def restore(path: Path) -> None:
+    """Finishes or undoes the replacing of a folder, where that was cut short."""
+    if (aside := path.parent / f"{_ASIDE_PREFIX}{path.name}").is_dir():
+        shutil.rmtree(aside, ignore_errors=True) if path.exists() else aside.rename(path)
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Removes what killed commands were writing. A living one holds its staging folder's lock."""
+    for staging in folder.glob(f"{_STAGING_PREFIX}{'?' * 8}/"):
+        with contextlib.suppress(OSError), filelock.FileLock(staging / _IN_USE, timeout=0):
+            shutil.rmtree(staging)
 
 
 def check_writable(folder: Path) -> None:
@@ -55,6 +91,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise _unwritable(folder, error) from error
     try:
+        for place in (folder, *folder.glob("[!.]*/")):
+            clear_leftovers(place)
         yield
     finally:
         lock.release()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +14,14 @@ import tensorflow as tf
 from keras_ensembles.encoders.kinds import Encoder
 from keras_ensembles.models.ensemble import after_encoder, call_frozen, member_weights
 from keras_ensembles.models.heads import Head
+from keras_ensembles.sources.labelled import row_digests
 from keras_ensembles.uncertainty.calibration import Calibration
 from keras_ensembles.uncertainty.metrics import disagreement
 from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
 
 _BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the cache.
+_STEADY_BATCH = 48  # Whole tiles of any matrix-product kernel.
+_MOST_BATCH = 1024
 
 
 @dataclasses.dataclass(eq=False)
@@ -28,10 +32,20 @@ class Predictor:
     encoder: Encoder
     calibration: Calibration | None
     unfamiliarity: Unfamiliarity
+    training_digests: np.ndarray | None  # A run of format version 1 has none.
+
+    def were_trained_on(self, raw: Any, encoded: np.ndarray) -> np.ndarray:
+        if self.training_digests is None:
+            return self.unfamiliarity.are_known(self.encoder.statistics(encoded))
+        digests = row_digests(encoded if self.encoder.is_exact else self.encoder.pictures(raw))
+        return np.isin(digests, self.training_digests)
 
     def member_scores(self, encoded: np.ndarray) -> np.ndarray:
         """`[member, example, class]`, for inputs as `encoder.encode` gives them."""
-        batches = np.array_split(encoded, min(1 + encoded.nbytes // _BATCH_BYTES, len(encoded)))
+        batches = np.array_split(
+            encoded,
+            min(1 + max(encoded.nbytes // _BATCH_BYTES, len(encoded) // _MOST_BATCH), len(encoded)),
+        )
         return np.hstack([self._forward(batch.astype(np.float32)) for batch in batches])
 
     @functools.cached_property
@@ -44,8 +58,16 @@ class Predictor:
     def calibrated(self, scores: np.ndarray) -> np.ndarray:
         return self.calibration.probabilities(scores) if self.calibration else scores
 
-    def probabilities(self, raw: Any) -> np.ndarray:
-        return self.calibrated(self.averaged(self.member_scores(self.encoder.encode(raw))))
+    def probabilities(self, raw: Any, steady: bool = False) -> np.ndarray:
+        """With `steady`, batches have one size, so that a row's last bits ignore its neighbours."""
+        encoded = self.encoder.encode(raw)
+        if not steady:
+            return self.calibrated(self.averaged(self.member_scores(encoded)))
+        filled = np.resize(
+            encoded, (math.ceil(len(encoded) / _STEADY_BATCH), _STEADY_BATCH, *encoded.shape[1:])
+        )
+        scores = np.hstack([self._forward(batch.astype(np.float32)) for batch in filled])
+        return self.calibrated(self.averaged(scores[:, : len(encoded)]))
 
     def predictions(self, raw: Any, coverage: float) -> pd.DataFrame:
         encoded = self.encoder.encode(raw)

@@ -1,5 +1,8 @@
 import numpy as np
+import pandas as pd
+import pytest
 import samples
+import tensorflow as tf
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -11,10 +14,48 @@ from keras_ensembles import DeepEnsembleClassifier
 SMALL = {"model": "mlp-1-16", "members": 1, "folds": 2, "epochs": 10, "learning_rate": 0.05}
 
 
-def test_check_estimator_passes():
-    results = check_estimator(DeepEnsembleClassifier(**SMALL), on_fail=None, on_skip=None)
+@pytest.mark.parametrize("settings", [{"folds": 2}, SMALL], ids=["kernels", "networks"])
+def test_check_estimator_passes(settings):
+    results = check_estimator(DeepEnsembleClassifier(**settings), on_fail=None, on_skip=None)
     failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert not failures and sum(r["status"] == "passed" for r in results) > 40
+
+
+@pytest.mark.parametrize("names", [[3, 1, 0, 2], ["x", "X", " x", "self"]])
+def test_any_data_frame_gives_the_result_of_its_array(names):
+    rows, labels = load_iris(return_X_y=True)
+    frame = pd.DataFrame(rows, columns=names)
+    first, second = (
+        DeepEnsembleClassifier().fit(x, labels).predict_proba(x) for x in (rows, frame)
+    )
+    np.testing.assert_array_equal(first, second)
+
+
+def test_a_row_has_one_answer_whatever_its_batch_and_the_seed_is_random_state():
+    rows, labels = load_iris(return_X_y=True)
+    estimator = DeepEnsembleClassifier(random_state=3).fit(rows, labels)
+    alone = np.vstack([estimator.predict_proba(row[None]) for row in rows[::7]])
+    np.testing.assert_array_equal(estimator.predict_proba(rows)[::7], alone)
+    same, other = (
+        DeepEnsembleClassifier(seed=s).fit(rows, labels).predict_proba(rows[::7]) for s in (3, 4)
+    )
+    assert (same == alone).all() and (other != alone).any()
+
+
+@pytest.mark.parametrize("settings", [{}, SMALL])
+def test_fractional_weights_move_the_boundary(settings):
+    rows, labels = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
+    for favoured in (0, 1):
+        weights = np.where(labels == favoured, 0.95, 0.05)
+        estimator = DeepEnsembleClassifier(**settings).fit(rows, labels, weights)
+        assert np.mean(estimator.predict(rows + 0.1) == favoured) > 0.85
+
+
+def test_it_exports_with_its_own_names_and_dates(tmp_path):
+    table = samples.plants().assign(sown=pd.date_range("2024-01-01", periods=90))
+    DeepEnsembleClassifier().fit(table.drop(columns="label"), table["label"]).export(tmp_path / "m")
+    serve = tf.saved_model.load(str(tmp_path / "m")).signatures["serving_default"]
+    assert serve(height_cm=[1500.0], width=[0.0], soil=["clay"], sown=[19760.0])["label"] == b"fern"
 
 
 def test_grid_search_over_a_pipeline():

@@ -41,7 +41,7 @@ def decompose_run(
     """Trains the run's first member if it is missing, and writes `decomposition/` beside it."""
     files.check_writable(run_dir)
     if not has_networks(settings):
-        raise InputError(f"--recipe={settings.recipe} trains no network to split. Use another.")
+        raise InputError("This run has no network to split. Use another --run_dir.")
     data, settings = open_prepared(source, folder.with_stored(settings, run_dir), progress)
     with files.locked(run_dir):
         tasks, _ = train_members(source, data, settings, run_dir, progress)

@@ -1,17 +1,16 @@
 """Flags that several commands share. Those of `Settings` are made from its fields."""
 
-import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from absl import flags
 
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.errors import InputError
 
-SETTINGS = {field.name: field for field in dataclasses.fields(Settings)}
-READING = ("data_dir", "label_column", "decimal", "skip_unreadable")
+UNLABELLED = ("decimal", "encoding", "sheet", "date_order", "pixel_range")
+READING = ("data_dir", "label_column", "skip_unreadable", *UNLABELLED)
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -25,15 +24,15 @@ def define(values: flags.FlagValues, kind: type, name: str, default: Any, text: 
     _DEFINERS[kind](name, default, text, flag_values=values)
 
 
-def define_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -> None:
+def define_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> None:
     for name in names:
-        field = SETTINGS[name]
+        field = FLAGS[name]
         choices = " | ".join(field.metadata["choices"])
         text = f"{choices}. {field.metadata['help']}" if choices else field.metadata["help"]
         define(values, field.metadata["kind"], name, field.default, text)
 
 
-def given_settings(values: flags.FlagValues, names: Iterable[str] = SETTINGS) -> dict[str, Any]:
+def given_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> dict[str, Any]:
     """The settings that the user passed, checked."""
     present = (name for name in names if name in values and values[name].present)
     given: dict[str, Any] = {name: values[name].value for name in present}

@@ -14,7 +14,7 @@ def define(values: flags.FlagValues) -> None:
     text = "A run whose first member is split. In a new folder, the paper's MLP is trained."
     common_flags.define(values, str, "run_dir", None, text)
     common_flags.define(values, int, "subnetworks", 10, "How many to find.")
-    common_flags.define_settings(values, [s for s in common_flags.SETTINGS if s not in _NOT_USED])
+    common_flags.define_settings(values, [s for s in common_flags.FLAGS if s not in _NOT_USED])
     values.set_default("recipe", "paper")
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -20,20 +21,29 @@ def main() -> None:
     os.environ.update(machine.kernel_environment(), KERAS_BACKEND="tensorflow")
     console.silence_libraries()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run(sys.argv[1:]))
 
 
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
+
+
 def run(arguments: Sequence[str]) -> int:
-    """Returns the exit status: 2 for a mistake, 1 for a failure, 130 for Ctrl-C."""
+    """The exit status: 2 for a mistake, 1 for a failure, 130 for Ctrl-C, 143 for SIGTERM."""
     try:
         with console.messages():
             return _dispatch(arguments)
     except (InputError, TrainingError, OSError) as error:
         print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Stopped. Finished members are kept, and the same command resumes.", file=sys.stderr)
-        return 130
+        return 143 if isinstance(stop, _Terminated) else 130
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

@@ -21,7 +21,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "output", None, "The CSV to write. Default: standard output.")
     text = "How often a prediction set should hold the true label. Default: 0.9."
     common_flags.define(values, float, "coverage", None, text)
-    common_flags.define_settings(values, ["decimal"])
+    common_flags.define_settings(values, common_flags.UNLABELLED)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -61,6 +61,7 @@ def _output(name: str | None) -> Iterator[IO[str]]:
         raise InputError(
             f"{path} exists and holds no earlier predictions. Choose another --output."
         )
+    files.clear_leftovers(path.parent)
     with files.staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         yield file
 

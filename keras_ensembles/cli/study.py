@@ -43,7 +43,15 @@ _FLAGS: list[tuple[type, str, Any, str]] = [
     (list, "tuning_sets", [], "In a flag file: UCI sets that a recipe was chosen on."),
     (int, "test_examples", None, "In a flag file: score pre-trained members on this many."),
 ]
-_NOT_FOR_STUDIES = ("samples_per_class", "time_limit", "folds", "backbone")
+_NOT_FOR_STUDIES = (
+    "samples_per_class",
+    "time_limit",
+    "folds",
+    "backbone",
+    "networks",
+    "group_column",
+    "group_pattern",
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -58,7 +66,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def _settings() -> list[str]:
-    return [name for name in common_flags.SETTINGS if name not in _NOT_FOR_STUDIES]
+    return [name for name in common_flags.FLAGS if name not in _NOT_FOR_STUDIES]
 
 
 def run(values: flags.FlagValues) -> None:

@@ -20,10 +20,17 @@ def summary(metrics: dict[str, Any]) -> str:
         "Gain": f"{100 * (metrics['accuracy'] - mean):+z.2f} points",
         "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
     }
+    if metrics.get("roc_auc") is not None:
+        rows["ROC AUC"] = f"{metrics['roc_auc']:.3f}"
+    if seen := metrics.get("examples_in_training"):
+        new = metrics["accuracy_on_new"]
+        rest = "" if new is None else f"; the accuracy on the others is {new:.2%}"
+        rows["Not new"] = f"{seen:,} were in the training data{rest}"
     if metrics.get("extrapolated_accuracy") is not None:
         rows["With all members"] = f"about {metrics['extrapolated_accuracy']:.0%}  (extrapolated)"
     if metrics.get("forest_accuracy") is not None:
-        rows["Random forest"] = f"{metrics['forest_accuracy']:.2%}  (500 trees, same folds)"
+        trees = metrics.get("forest_trees") or 500
+        rows["Random forest"] = f"{metrics['forest_accuracy']:.2%}  ({trees} trees, same folds)"
     if metrics["calibration_error"] is not None:
         uncalibrated = "  (uncalibrated)" if metrics["set_coverage"] is None else ""
         rows["Calibration error"] = f"{metrics['calibration_error']:.3f}{uncalibrated}"

@@ -7,7 +7,7 @@ default to the old behaviour, and no default here may ever change.
 import dataclasses
 from typing import NamedTuple
 
-RECIPES = ("paper", "tuned", "pretrained")  # Each is a module of `recipes`.
+RECIPES = ("paper", "tuned", "tuned-2", "pretrained")  # Each is a module of `recipes`.
 LOSSES = ("cross_entropy", "cosine")
 OPTIMIZERS = ("sgd", "adam")
 RATE_SCHEDULES = ("step", "cosine")

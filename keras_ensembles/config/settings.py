@@ -1,5 +1,6 @@
 """What a user can set. Each field is a flag of `train` and a keyword of the Python `train`."""
 
+import codecs
 import dataclasses
 import math
 import numbers
@@ -17,6 +18,7 @@ from keras_ensembles.errors import InputError, unknown_name
 MemberBuilder = Callable[[tuple[int, ...], int], Any]
 # Receives the share of this command's work that is done, and a few words on where it stands.
 ProgressCallback = Callable[[float, str], None]
+READING_VERSION = 2
 
 
 def _setting(
@@ -53,6 +55,27 @@ class Settings:
     decimal: str | None = _setting(
         None, str, "A table's decimal mark, where it cannot be told.", choices=("point", "comma")
     )
+    encoding: str | None = _setting(
+        None, str, "Of a table, such as cp1251. Default: UTF-8, UTF-16 or Windows-1252."
+    )
+    sheet: str | None = _setting(
+        None, str, "Of a workbook, by name or number from 1. Default: the first with the columns."
+    )
+    date_order: str | None = _setting(
+        None,
+        str,
+        "What comes first in 01/02/2024, where it cannot be told.",
+        choices=("day", "month"),
+    )
+    pixel_range: Sequence[float] | None = _setting(
+        None, list, "Black and white in images that are not 8-bit, as in 0,4095. Default: fitted."
+    )
+    group_column: str | None = _setting(
+        None, str, "Rows that agree in this column, such as a patient's, share a fold."
+    )
+    group_pattern: str | None = _setting(
+        None, str, "Files whose paths agree in what this regular expression finds share a fold."
+    )
     folds: int | None = _setting(
         None, int, "Cross-fitting folds, or 0. Default: 5, but 0 for a benchmark's test split.",
         within=(0, 100),
@@ -60,7 +83,10 @@ class Settings:
 
     # The ensemble.
     recipe: str | None = _setting(
-        None, str, "Decides the rest. Default: the run's own, or else tuned.", choices=RECIPES
+        None,
+        str,
+        "Decides the rest. Default: the run's own; tuned-2 for a table, tuned for images.",
+        choices=RECIPES,
     )
     backbone: Sequence[str] = _setting(
         (), list, f"For pretrained: folders of weights, or from {', '.join(BACKBONES)}."
@@ -69,6 +95,7 @@ class Settings:
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )
     members: int | None = _setting(None, int, "Networks in the ensemble.", within=(1, 1000))
+    networks: bool = _setting(True, bool, "For tuned-2: train networks beside the kernel members.")
     time_limit: str | None = _setting(
         None, str, "Choose members and epochs to finish in about this long: 90s, 5m, 1.5h."
     )
@@ -107,6 +134,9 @@ class Settings:
     )  # fmt: skip
     ray_address: str | None = _setting(None, str, "Train on the Ray cluster at host:port.")
 
+    # No flag: a stored run keeps the rules for reading and for folds that it was made with.
+    reading_version: int = _setting(READING_VERSION, int, "", within=(1, READING_VERSION))
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
@@ -116,14 +146,21 @@ class Settings:
             raise InputError("--folds is 0, for no cross-fitting, or at least 2. Received: 1.")
         if self.seconds is not None and self.epochs is not None:
             raise InputError("--time_limit chooses the epochs. Pass it or --epochs, not both.")
+        if self.pixel_range is not None:
+            object.__setattr__(self, "pixel_range", _two_ends(self.pixel_range))
+        for name, check in (("encoding", codecs.lookup), ("group_pattern", re.compile)):
+            try:
+                if getattr(self, name):
+                    check(getattr(self, name))
+            except (LookupError, re.error) as error:
+                raise InputError(f"--{name} cannot be used: {error}. Correct it.") from None
         models = tuple(m if callable(m) else str(ModelName.parse(str(m))) for m in self.models)
         object.__setattr__(self, "model", models or None)
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
-        names = [field.name for field in dataclasses.fields(cls)]
-        for name in keywords.keys() - names:
-            raise unknown_name("setting", name, names)
+        for name in keywords.keys() - {field.name for field in dataclasses.fields(cls)}:
+            raise unknown_name("setting", name, FLAGS)
         return cls(**keywords)
 
     @property
@@ -143,10 +180,23 @@ class Settings:
         return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2][0]]
 
 
+FLAGS = {field.name: field for field in dataclasses.fields(Settings) if field.metadata["help"]}
+
+
+def _two_ends(given: Sequence[Any]) -> tuple[float, float]:
+    try:
+        low, high = map(float, ",".join(map(str, given)).split(","))
+    except ValueError:
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"--pixel_range is two rising numbers, as in 0,4095. Received: {given}.")
+    return low, high
+
+
 def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
     kind, choices = field.metadata["kind"], field.metadata["choices"]
     if kind is list:
-        one = isinstance(value, str | os.PathLike) or callable(value)
+        one = isinstance(value, str | os.PathLike | numbers.Number) or callable(value)
         items = (value,) if one else value
         return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
     if choices:

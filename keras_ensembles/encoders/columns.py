@@ -1,9 +1,9 @@
 """A table's columns as one vector. `layers` is the one definition of it."""
 
 import dataclasses
+import functools
 import itertools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -12,16 +12,19 @@ import pandas as pd
 import tensorflow as tf
 from keras import KerasTensor, layers, ops
 
+from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.encoders import column_fitting as fitting
+from keras_ensembles.encoders.column_signatures import as_category, input_names
 from keras_ensembles.encoders.plain import Plain
 from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.ensemble import call_frozen
 from keras_ensembles.sources.labelled import Layout
 
-_MAX_CATEGORIES = 100  # Per column. Rarer values count as unseen.
-_MAX_RAMPED_COLUMNS = 500  # A wider table has inputs enough.
 _RAMP_HEIGHT = 0.5
+_HARD_LIMIT = 10.0
+_COUNTED_FROM = 12  # With more categories than this, how common a row's is becomes a feature.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +38,10 @@ class Columns(Plain):
     # A feature each, which rises from one quantile of a standardised number to the next:
     # the number's position, where the rise starts and ends, and the feature's mean.
     ramps: list[tuple[int, float, float, float]]
+    hard_limit: float | None = None  # Without a soft one, where far-out values were met.
+    # The last of the numbers, as days since 1970, with the lengths of their cycles.
+    dates: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    commonness: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # By category.
     mean = ()  # Members subtract nothing more.
 
     @classmethod
@@ -44,25 +51,52 @@ class Columns(Plain):
         settings: Settings,
         soft_limit: float | None = None,
         ramps: int = 0,
+        rich: bool = False,
     ) -> "Columns":
-        values = frame.select_dtypes("number").replace([np.inf, -np.inf], np.nan)
-        means, deviations = values.mean().fillna(0.0), values.std(ddof=0)
+        """`rich` adds dates and many categories, and scales by the values that are not far out."""
+        dated = frame.select_dtypes("datetime")
+        days = {name: fitting.as_days(dated[name]) for name in dated if rich}
+        values = pd.concat([frame.select_dtypes("number"), pd.DataFrame(days, frame.index)], axis=1)
+        values = values.where(values.abs() < np.finfo(np.float32).max)
+        usual = values
+        if settings.reading_version > 1 and len(values.columns):
+            usual = fitting.without_far_values(values, tolerated=1.5 if rich else None)
+        means, deviations = usual.mean().fillna(0.0), usual.std(ddof=0)
         deviations = deviations.where(deviations > 1e-6 * means.abs(), 1.0)
+        texts = [name for name in frame if name not in values and name not in dated]
+        if not texts and not len(values.columns):
+            raise InputError("The table has only dates beside its labels. Use --recipe=tuned-2.")
+        categories = {name: fitting.fit_categories(frame[name], many=rich) for name in texts}
+        counts = {n: frame[n].value_counts()[known].to_numpy() for n, known in categories.items()}
         return cls(
             {name: (float(means[name]), float(deviations[name])) for name in values},
             np.flatnonzero(values.isna().any()).tolist(),
-            {
-                name: sorted(frame[name].value_counts(sort=False).nlargest(_MAX_CATEGORIES).index)
-                for name in frame
-                if name not in values
-            },
+            categories,
             soft_limit,
-            _fit_ramps((values - means) / deviations, ramps),
+            fitting.fit_ramps((usual - means) / deviations, ramps),
+            None if soft_limit or usual.equals(values) else _HARD_LIMIT,
+            {name: fitting.periods(column) for name, column in days.items()},
+            {
+                name: (2 * np.sqrt(count / count.max())).tolist()
+                for name, count in counts.items()
+                if rich and len(count) > _COUNTED_FROM
+            },
         )
+
+    @functools.cached_property
+    def parts(self) -> tuple[Part, ...]:
+        width = self._front.output_shape[-1]
+        plain = width - len(self.ramps)
+        return Part("columns", 1, 0, plain), Part("ramps", 2, plain, width)
 
     @property
     def layout(self) -> Layout:
-        return Layout(None, tuple(self.numbers), tuple(self.categories))
+        return Layout(
+            None,
+            tuple(n for n in self.numbers if n not in self.dates),
+            tuple(self.categories),
+            tuple(self.dates),
+        )
 
     def layers(self) -> tuple[Any, KerasTensor]:
         """From the inputs that `feed` makes to what `encode` gives."""
@@ -72,12 +106,15 @@ class Columns(Plain):
         if self.numbers:
             inputs["numbers"] = keras.Input((len(self.numbers),), name="numbers")
             features, ramps = self._number_features(inputs["numbers"])
-        for position, values in enumerate(self.categories.values()):
+        for position, (column, values) in enumerate(self.categories.items()):
             name = f"category_{position}"
             inputs[name] = keras.Input((1,), dtype="string", name=name)
-            index = layers.StringLookup(vocabulary=values)(inputs[name])
+            index = layers.StringLookup(vocabulary=values, name=f"index_{position}")(inputs[name])
             # Index 0 is any unseen value. It becomes all zeros, so no untrained weight sees it.
             features.append(ops.one_hot(index[:, 0], len(values) + 1)[:, 1:])
+            if column in self.commonness:
+                counted = layers.Rescaling(self.commonness[column])(features[-1])
+                features.append(ops.sum(counted, axis=1, keepdims=True))
         return inputs, layers.Concatenate()(features + ramps)
 
     def feed(self, frame: pd.DataFrame) -> dict[str, tf.Tensor]:
@@ -86,11 +123,22 @@ class Columns(Plain):
             for position, name in enumerate(self.categories)
         }
         if self.numbers:
-            fed["numbers"] = tf.constant(frame[list(self.numbers)].to_numpy(np.float32))
+            numbers = frame[list(self.numbers)]
+            for name in self.dates:
+                numbers[name] = fitting.as_days(numbers[name])
+            fed["numbers"] = tf.cast(numbers.to_numpy(np.float64), tf.float32)
         return fed
 
     def encode(self, frame: pd.DataFrame, progress: ProgressCallback | None = None) -> np.ndarray:
-        return np.asarray(keras.Model(*self.layers())(self.feed(frame)))
+        starts = range(0, len(frame), 8192)
+        return np.vstack([self._front(self.feed(frame.iloc[at : at + 8192])) for at in starts])
+
+    @functools.cached_property
+    def _front(self) -> keras.Model:
+        return keras.Model(*self.layers())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.stored()
 
     def statistics(self, encoded: np.ndarray) -> np.ndarray:
         return encoded
@@ -110,8 +158,10 @@ class Columns(Plain):
         def serve(*columns: tf.Tensor) -> Outputs:
             numbers, texts = columns[: len(self.numbers)], columns[len(self.numbers) :]
             fed = {
-                f"category_{position}": tf.strings.lower(tf.strings.strip(text), "utf-8")[:, None]
-                for position, text in enumerate(texts)
+                f"category_{position}": as_category(text, known)[:, None]
+                for position, (text, known) in enumerate(
+                    zip(texts, self.categories.values(), strict=True)
+                )
             }
             if numbers:
                 fed["numbers"] = tf.stack(numbers, axis=1)
@@ -128,12 +178,19 @@ class Columns(Plain):
         random = np.random.default_rng(0)
         frame = pd.DataFrame(
             {name: [np.nan, *random.normal(*fit, 8)] for name, fit in self.numbers.items()}
-            | {name: ["\0", *random.choice(known, 8)] for name, known in self.categories.items()}
+            | {
+                name: [_unused(known), *random.choice(known, 8)]
+                for name, known in self.categories.items()
+            }
         )
         columns = {
             name: frame[column].to_numpy(np.float32 if column in self.numbers else object)
             for column, name in input_names(self.layout.columns).items()
         }
+        for name in self.dates:  # Whole seconds, from the days as an export gets them.
+            frame[name] = pd.to_datetime(
+                (frame[name].astype(np.float32).astype(float) * 86400).round(), unit="s"
+            )
         yield frame, {"serving_default": columns}
 
     def _number_features(self, numbers: KerasTensor) -> tuple[list[KerasTensor], list[KerasTensor]]:
@@ -142,7 +199,9 @@ class Columns(Plain):
         scaled = layers.Rescaling((1 / deviations).tolist())(centred)
         known = ops.isfinite(scaled)
         scaled = ops.where(known, scaled, 0.0)
-        features = [scaled]
+        features = [
+            ops.clip(scaled, -self.hard_limit, self.hard_limit) if self.hard_limit else scaled
+        ]
         if self.soft_limit:
             # A parabola that levels off at the limit. Square roots and tanh round differently on
             # each processor, and the encoded rows decide a member's store key.
@@ -151,7 +210,21 @@ class Columns(Plain):
         if self.often_missing:
             missing = ops.cast(ops.logical_not(known), "float32")
             features.append(ops.take(missing, self.often_missing, axis=1))
+        if self.dates:
+            features.append(self._cycle_features(ops.where(known, numbers, 0.0)))
         return features, [self._ramp_features(scaled)] if self.ramps else []
+
+    def _cycle_features(self, numbers: KerasTensor) -> KerasTensor:
+        """Two triangle waves, a quarter turn apart, for each cycle. Sines round unevenly."""
+        waves = [
+            (list(self.numbers).index(name), 1 / period, phase)
+            for name, periods in self.dates.items()
+            for period in periods
+            for phase in (0.0, 0.25)
+        ]
+        positions, rates, phases = map(list, zip(*waves, strict=True))
+        turns = layers.Rescaling(rates, phases)(ops.take(numbers, positions, axis=1))
+        return ops.abs(turns - ops.floor(turns) - 0.5) * 4.0 - 1.0
 
     def _ramp_features(self, scaled: KerasTensor) -> KerasTensor:
         positions, low, high, levels = map(np.array, zip(*self.ramps, strict=True))
@@ -160,27 +233,5 @@ class Columns(Plain):
         return layers.Rescaling(_RAMP_HEIGHT, (-_RAMP_HEIGHT * levels).tolist())(risen)
 
 
-def _fit_ramps(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, float, float]]:
-    """Piecewise-linear encoding (Gorishniy et al., 2022). A column of two values needs none."""
-    if not count or standardised.shape[1] > _MAX_RAMPED_COLUMNS:
-        return []
-    ramps = []
-    for position, column in enumerate(standardised.fillna(0.0).to_numpy().T):
-        edges = np.unique(np.quantile(column, np.linspace(0, 1, count + 1), method="nearest"))
-        for low, high in itertools.pairwise(edges.tolist() if len(edges) > 2 else []):
-            if high - low > 1e-4:  # A narrower one would only amplify rounding errors.
-                level = float(np.clip((column - low) / (high - low), 0, 1).mean())
-                ramps.append((position, low, high, level))
-    return ramps
-
-
-def input_names(columns: Iterable[str]) -> dict[str, str]:
-    """Each column's name in a signature, where only lower-case ASCII identifiers are safe."""
-    names: dict[str, str] = {}
-    for column in columns:
-        name = re.sub(r"[^a-z0-9]+", "_", column.lower()).strip("_")
-        name = name if name[:1].isalpha() else f"column_{name}".strip("_")
-        while name in names.values():
-            name += "_"
-        names[column] = name
-    return names
+def _unused(values: list[str]) -> str:
+    return next(text for n in itertools.count() if (text := f"unseen {n}") not in values)

@@ -16,6 +16,8 @@ from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signatur
 from keras_ensembles.sources.labelled import Layout
 from keras_ensembles.sources.resizing import conform, resize, resize_by_products
 
+_SMALLEST_SIDE = 4
+
 
 @dataclasses.dataclass(frozen=True)
 class Pixels(Plain):
@@ -24,7 +26,7 @@ class Pixels(Plain):
 
     @classmethod
     def fit(cls, images: np.ndarray, settings: Settings) -> "Pixels":
-        if side := settings.image_size:
+        if side := settings.image_size or (min(images.shape[1:3]) < 2 and _SMALLEST_SIDE):
             images = conform(images, (side, side, images.shape[-1]))
         # Summed in integers, so that every machine gets the same value.
         totals = images.sum(axis=(0, 1, 2), dtype=np.int64)

@@ -24,4 +24,4 @@ class Plain:
         return cls(**stored)
 
     def stored(self) -> dict[str, Any]:
-        return vars(self)
+        return {name: getattr(self, name) for name in type(self).__annotations__}

@@ -25,6 +25,8 @@ def named_format(name: str) -> Any:
 def export(predictor: Predictor, output: Path, name: str) -> float:
     """Returns the largest difference between the export's scores and the ensemble's."""
     format = named_format(name)
+    files.restore(output)
+    files.clear_leftovers(output.parent)
     if output.exists() and not format.is_export(output):
         raise InputError(f"{output} exists and is no earlier export. Choose another --output.")
     with files.staged(output) as temporary:
@@ -35,8 +37,6 @@ def export(predictor: Predictor, output: Path, name: str) -> float:
                 f"The export's scores differ from the ensemble's by {difference:.3g}, so nothing "
                 "was written. Use ensemble.keras or the other format."
             )
-        if output.is_dir():  # Removed with the staging folder, once the new one is in place.
-            output.rename(temporary.with_name(f"{temporary.name}.replaced"))
     return difference
 
 

@@ -4,9 +4,11 @@ Text can be hashed into a store key and sent to a worker that cannot import the 
 """
 
 import json
+import logging
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import Network
@@ -14,9 +16,12 @@ from keras_ensembles.config.settings import MemberBuilder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.compact import compact
 from keras_ensembles.models.densenet import densenet_bc
+from keras_ensembles.models.layers import ends_in_softmax
 from keras_ensembles.models.mlp import mlp
 from keras_ensembles.models.resnet import resnet
 from keras_ensembles.models.vgg import vgg
+
+_log = logging.getLogger(__name__)
 
 _FAMILIES = {"resnet": resnet, "vgg": vgg, "densenet-bc": densenet_bc, "compact": compact}
 
@@ -55,9 +60,15 @@ def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int)
             f"A member maps {(None, *input_shape)} to {(None, classes)} logits. "
             f"Received: {model.input_shape} to {model.output_shape}."
         )
-    last = model.layers[-1]
-    if isinstance(last, keras.layers.Softmax) or last.get_config().get("activation") == "softmax":
+    if ends_in_softmax(model):
         raise InputError("A member returns logits. Remove the softmax from its last layer.")
+    # Fresh kernels are random, so equal ones in a second build were loaded, trained or seeded.
+    pairs = zip(model.get_weights(), builder(input_shape, classes).get_weights(), strict=False)
+    if any(len(a.shape) > 1 and a.std() > 0 and np.array_equal(a, b) for a, b in pairs):
+        _log.warning(
+            "The weights that the model function sets are dropped: every member starts from random "
+            "ones. For pre-trained networks, use --recipe=pretrained."
+        )
     config = json.loads(model.to_json())
     config.pop("compile_config", None)
     return json.dumps(_canonical(config, names={}))

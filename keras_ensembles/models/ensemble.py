@@ -10,12 +10,15 @@ from keras import KerasTensor, layers
 
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.models.heads import HEADS, Head
+from keras_ensembles.models.layers import ends_in_softmax
 
 ENCODED = "encoded"  # The layer that ends a saved ensemble's encoder.
 
 
 def average_members(members: Sequence[keras.Model], head: str = "softmax") -> keras.Model:
     """Joins models of logits into one that averages their softmax or L2-normalised outputs.
+
+    A member that ends in a softmax does not get a second one.
 
     >>> from keras_ensembles import build_member
     >>> members = [build_member("vgg-5-8", (32, 32, 3), 10) for _ in range(3)]
@@ -42,7 +45,10 @@ def join(
     outputs = []
     for index, member in enumerate(members):
         named = keras.Model(member.inputs[0], member.outputs[0], name=f"member_{index}")
-        scores = head.layer(name=f"head_{index}")(logits_of_views(named, views))
+        done = head.gives_probabilities and ends_in_softmax(member)
+        scores = (layers.Identity if done else head.layer)(name=f"head_{index}")(
+            logits_of_views(named, views)
+        )
         if weights is not None:
             scores = layers.Rescaling(weights[index] * len(members), name=f"weight_{index}")(scores)
         outputs.append(scores)

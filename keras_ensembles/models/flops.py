@@ -2,11 +2,13 @@
 
 import functools
 import math
+import re
 
 import keras
 import tensorflow as tf
 
 from keras_ensembles.config.model_names import MAX_WIDTH, ModelName
+from keras_ensembles.errors import InputError
 from keras_ensembles.models.architectures import build_member
 
 
@@ -19,6 +21,12 @@ def count_flops(model: keras.Model) -> int:
     """
     forward = tf.function(lambda inputs: model(inputs, training=False), autograph=False)
     graph = forward.get_concrete_function(tf.TensorSpec([1, *model.input_shape[1:]])).graph
+    costly = (op for op in graph.get_operations() if re.search("Conv[23]D|Conv2d|MatMul", op.type))
+    if not all(op.outputs[0].shape.is_fully_defined() for op in costly):
+        raise InputError(
+            f"FLOPs depend on the input's size, which {model.input_shape} leaves open. Build the "
+            "model for one size."
+        )
     builder = tf.compat.v1.profiler.ProfileOptionBuilder
     options = builder(builder.float_operation()).with_empty_output().build()
     # The profiler warns of a deprecated function that it calls itself.

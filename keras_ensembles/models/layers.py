@@ -23,3 +23,10 @@ def loaded(layer: keras.Layer, inputs: KerasTensor, *arrays: np.ndarray) -> Kera
     outputs = layer(inputs)
     layer.set_weights(arrays)
     return outputs
+
+
+def ends_in_softmax(model: keras.Model) -> bool:
+    last = model.operations[-1] if hasattr(model, "operations") else model.layers[-1]
+    if isinstance(last, keras.Model):
+        return ends_in_softmax(last)
+    return type(last).__name__ == "Softmax" or last.get_config().get("activation") == "softmax"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import logging
 import os
 from typing import Any
 
@@ -11,6 +12,9 @@ from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import MemberBuilder, Settings
 from keras_ensembles.errors import InputError
 
+_log = logging.getLogger(__name__)
+
+ESTIMATOR_NETWORKS_FROM = 1000
 _INLINE_CELLS = 1_000_000
 # The settings that replace a recipe's field of the same name.
 OVERRIDES = tuple(
@@ -25,23 +29,41 @@ _OF_NETWORKS = {"model", "members", "time_limit", "augmentation", *OVERRIDES} - 
 
 
 def named_recipe(settings: Settings) -> Any:
-    return importlib.import_module(f"{__package__}.{settings.recipe or 'tuned'}".replace("-", "_"))
+    return importlib.import_module(f"{__package__}.{_name(settings).replace('-', '_')}")
+
+
+def _name(settings: Settings) -> str:
+    return settings.recipe or ("pretrained" if settings.backbone else "tuned")
 
 
 def resolve_name(settings: Settings, is_table: bool) -> Settings:
     """Returns the settings with `recipe` decided, and refuses those that it has no use for."""
-    name = settings.recipe or ("pretrained" if settings.backbone else "tuned")
-    settings = dataclasses.replace(settings, recipe=name)
     given = sorted(f"--{key}" for key in _OF_NETWORKS if getattr(settings, key) is not None)
+    name = _name(settings)
+    if is_table and not settings.recipe and name == "tuned":
+        # Such flags described the whole ensemble before it had other members, and still do.
+        name = "tuned" if given and settings.networks else "tuned-2"
+        if name == "tuned":
+            _log.info(
+                "With %s, the recipe is tuned. --recipe=tuned-2 adds kernel members.", given[0]
+            )
+    if not is_table and name == "tuned-2":
+        _log.info("tuned-2 is for tables, so these images get the tuned recipe.")
+        name = "tuned"
+    settings = dataclasses.replace(settings, recipe=name)
+    if not settings.networks and not has_solved(settings):
+        raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
     if given and not has_networks(settings):
-        raise InputError(f"--recipe={name} trains no network. Leave out {', '.join(given)}.")
+        raise InputError(f"This run of {name} trains no network. Leave out {', '.join(given)}.")
+    if settings.loss == "cosine" and has_solved(settings):
+        raise InputError(f"--recipe={name} averages probabilities. For --loss=cosine, use tuned.")
     if settings.backbone and name != "pretrained":
         raise InputError(f"--backbone is for --recipe=pretrained. Received: --recipe={name}.")
     return settings
 
 
 def has_networks(settings: Settings) -> bool:
-    return hasattr(named_recipe(settings), "ensemble")
+    return settings.networks and hasattr(named_recipe(settings), "ensemble")
 
 
 def has_solved(settings: Settings) -> bool:
@@ -102,8 +124,14 @@ def resolve_recipe(settings: Settings, model: str | MemberBuilder, data: DataSum
 
 
 def better_recipe(config: dict[str, Any]) -> str | None:
-    """A hint after a run from scratch on a user's own image files."""
-    source = config["dataset"] or ""
-    if config["encoder"] == "pixels" and os.path.isabs(source) and not source.endswith(".npz"):
+    """A hint after a run from scratch on a folder."""
+    if config["encoder"] == "pixels" and os.path.isdir(config["dataset"] or ""):
         return "If you may use outside weights, --recipe=pretrained is likely far more accurate."
     return None
+
+
+def estimator_networks(settings: Settings, shape: tuple[int, ...]) -> bool:
+    """On a small table the networks take most of the time, and cross-validation fits it often."""
+    small = len(shape) == 2 and shape[0] < ESTIMATOR_NETWORKS_FROM
+    given = any(getattr(settings, key) is not None for key in _OF_NETWORKS)
+    return given or not small or settings.recipe not in (None, "tuned-2")

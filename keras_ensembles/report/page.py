@@ -46,6 +46,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
     page = environment.get_template("template.html").render(
         title=Path(config["dataset"] or "arrays").name,
         identity=config["identity"],
+        understood=config.get("understood"),
         metrics=metrics,
         plots=images,
         mistakes=_mistakes(evidence, names),

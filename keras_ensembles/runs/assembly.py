@@ -16,10 +16,11 @@ from keras_ensembles.runs.evidence import collect_evidence
 from keras_ensembles.runs.held_out import Answers, answer_metrics, on_test_split
 from keras_ensembles.runs.members import healthy_members
 from keras_ensembles.solvers.kinds import finished_member
+from keras_ensembles.sources.labelled import row_digests
 from keras_ensembles.training.prepared import Prepared
 from keras_ensembles.training.scheduler import NETWORKS, Task
 from keras_ensembles.training.store import MemberStore
-from keras_ensembles.uncertainty.metrics import accuracy
+from keras_ensembles.uncertainty.metrics import accuracy, roc_auc
 from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
 
 
@@ -56,13 +57,15 @@ class Assembly:
         inputs, encoded = data.encoder.layers()
         encoded = keras.layers.Identity(name=ENCODED)(encoded)
         views = member_views(encoded, job.network.input_shape, job.mean, job.recipe.mirrored_view)
+        origins = data.train.origins
         return Predictor(
             join(inputs, views, members, self._head, self._weights),
             data.source.class_names,
             self._head,
             data.encoder,
             self._folds.calibration if self._folds else None,
-            Unfamiliarity.fit(data.train.inputs, data.encoder.statistics),
+            Unfamiliarity.fit(data.train.inputs, data.encoder.statistics, data.folds.groups),
+            np.unique(row_digests(data.train.inputs) if origins is None else origins),
         )
 
     def figures(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -77,7 +80,9 @@ class Assembly:
         states = {task: self._store.member(task.job) for task in self.healthy}
         metrics = {
             "method": "test_split" if data.test else "cross_fitting",
-            **answer_metrics(answers, held_out.examples.labels, data.source.class_names),
+            **answer_metrics(
+                answers, held_out.examples.labels, data.source.class_names, held_out.groups
+            ),
             "member_accuracies": held_out.member_accuracies,
             "diverged_members": self._diverged,
             "cross_fitted_accuracy": folds
@@ -96,6 +101,8 @@ class Assembly:
                 }
                 for kind, count in self._counts.items()
             ],
+            "roc_auc": roc_auc(answers.scores, held_out.examples.labels),
+            "forest_trees": None,
         }
         networks = {
             task.job: states[task].history for task in self.healthy if task.kind == NETWORKS

@@ -58,9 +58,16 @@ def cross_fit(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: H
         mixed,
         networks.member_accuracies + members if networks else members,
         networks.accuracy_by_size if networks else [],
+        data.folds.groups[rows],
     )
     weights = dict(zip(kinds, fit_weights(scores, labels).tolist(), strict=True))
-    return CrossFitted(held_out, Calibration.fit(mixed, labels, head), None, weights, accuracies)
+    return CrossFitted(
+        held_out,
+        Calibration.fit(mixed, labels, head, groups=held_out.groups),
+        None,
+        weights,
+        accuracies,
+    )
 
 
 def _of_one_kind(
@@ -78,7 +85,7 @@ def _of_one_kind(
         temperature *= math.exp(np.clip(change, -_MOST_SHARPENING, 0))
         together = accuracy(held_out.scores, labels)
         extrapolated = min(together + reach * max(together - accuracy(*alone), 0), 1.0)
-    calibration = Calibration.fit(held_out.scores, labels, head, temperature)
+    calibration = Calibration.fit(held_out.scores, labels, head, temperature, held_out.groups)
     kind = tasks[0].kind
     return CrossFitted(
         held_out, calibration, extrapolated, {kind: 1.0}, {kind: accuracy(held_out.scores, labels)}
@@ -89,10 +96,11 @@ def held_out_answers(held_out: HeldOut, head: Head) -> Answers:
     """Each example is calibrated on others, so that its own label cannot flatter the figures."""
     scores, labels = held_out.scores, held_out.examples.labels
     probabilities, sets = np.empty(scores.shape), np.empty(scores.shape, bool)
-    for part in range(min(_CALIBRATION_PARTS, len(labels))):
-        own = np.arange(len(labels)) % _CALIBRATION_PARTS == part
+    groups = np.unique(np.asarray(held_out.groups), return_inverse=True)[1]
+    for part in np.unique(groups % _CALIBRATION_PARTS):
+        own = groups % _CALIBRATION_PARTS == part
         others = own if own.all() else ~own
-        calibration = Calibration.fit(scores[others], labels[others], head)
+        calibration = Calibration.fit(scores[others], labels[others], head, groups=groups[others])
         probabilities[own], sets[own], _ = Answers.of(scores[own], head, calibration)
     return Answers(probabilities, sets, are_probabilities=True)
 
@@ -123,5 +131,6 @@ def _on_folds(
         total[rows] / voters[rows, None],
         members,
         [float(correct_by_size[size][rows].mean()) for size in sizes],
+        data.folds.groups[rows],
     )
     return held_out, voters[rows]

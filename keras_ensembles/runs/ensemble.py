@@ -56,7 +56,7 @@ class Ensemble:
     ) -> pd.DataFrame:
         """A row per input, with the columns of the `predict` command.
 
-        `inputs` is a path, a list of image paths, images or rows. `reading` takes `decimal`.
+        `inputs` is a path, a list of image paths, images or rows. `reading` is as its flags.
         """
         return pd.concat(
             self.predict_chunks(inputs, coverage=coverage, **reading), ignore_index=True
@@ -75,7 +75,7 @@ class Ensemble:
         columns = ["label", "confidence", "disagreement", "prediction_set"]
         columns = [*columns[: 4 if predictor.calibration else 3], "unfamiliarity", "unfamiliar"]
         chunk = None
-        for chunk in read_chunks(inputs, predictor.encoder.layout, self._settings(reading).decimal):
+        for chunk in read_chunks(inputs, predictor.encoder.layout, self._settings(reading)):
             read = np.flatnonzero([not error for error in chunk.errors])
             answers = predictor.predictions(chunk.raw, coverage) if len(read) else pd.DataFrame()
             table = answers.set_index(read).reindex(range(len(chunk.names)), columns=columns)
@@ -93,12 +93,13 @@ class Ensemble:
         its cross-fitted metrics. `reading` takes `train`'s settings for reading data.
         """
         own = self._config["dataset"]
+        if dataset is None and (own is None or self._metrics["method"] == "cross_fitting"):
+            return self._metrics
         if dataset is None or (
             isinstance(dataset, str | os.PathLike) and own in (dataset, os.path.abspath(dataset))
         ):
-            if own is None or self._metrics["method"] == "cross_fitting":
-                return self._metrics
-            return evaluate(self._predictor, own, self._settings(reading), own_data=True)
+            settings = Settings.from_keywords(self._config["settings"] | reading)
+            return evaluate(self._predictor, own, settings, own_data=True)
         return evaluate(self._predictor, dataset, self._settings(reading), own_data=False)
 
     def export(self, output: str | os.PathLike[str], format: str = "saved_model") -> float:
@@ -109,7 +110,9 @@ class Ensemble:
         return export(self._predictor, Path(output), format)
 
     def _settings(self, reading: dict[str, Any]) -> Settings:
-        return Settings.from_keywords({**self._config["settings"], **reading})
+        """For other files than the run's own, which need not share its encoding or its sheet."""
+        own_file = dict.fromkeys(("encoding", "sheet", "group_pattern"))
+        return Settings.from_keywords(self._config["settings"] | own_file | reading)
 
 
 def load(run_dir: str | os.PathLike[str]) -> Ensemble:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,15 @@ import pandas as pd
 
 from keras_ensembles import files
 from keras_ensembles.config.recipe import Recipe
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import READING_VERSION, Settings
 from keras_ensembles.encoders.kinds import restore_encoder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.heads import HEADS
 from keras_ensembles.predictor import Predictor
 from keras_ensembles.uncertainty.calibration import Calibration
 from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
+
+_log = logging.getLogger(__name__)
 
 CONFIG = "config.json"
 METRICS = "metrics.json"  # Written last: a run that has it is complete.
@@ -39,12 +42,19 @@ def earlier_config(run_dir: Path) -> dict[str, Any] | None:
 
 
 def with_stored(settings: Settings, run_dir: Path) -> Settings:
-    """A run goes on with its own recipe and backbones, where the command names none."""
+    """A run goes on with its own rules for reading and, unless told otherwise, its recipe."""
     if (earlier := earlier_config(run_dir)) is None:
         return settings
     recipe = settings.recipe or earlier["identity"]["recipe"]
     own = earlier["settings"].get("backbone", ()) if recipe == earlier["identity"]["recipe"] else ()
-    return dataclasses.replace(settings, recipe=recipe, backbone=settings.backbone or own)
+    if not settings.recipe and recipe == "tuned" and "numbers" in earlier["preprocessing"]:
+        _log.info("This run keeps the tuned recipe. In a new folder the default is tuned-2.")
+    version = earlier["settings"]["reading_version"]
+    if version < READING_VERSION:
+        _log.info("This run keeps its earlier rules for reading files and for copied rows.")
+    return dataclasses.replace(
+        settings, recipe=recipe, backbone=settings.backbone or own, reading_version=version
+    )
 
 
 def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any]) -> None:
@@ -85,6 +95,8 @@ def save_result(
     if predictor.calibration:
         uncertainty["temperature"] = predictor.calibration.temperature
         uncertainty["true_class_probabilities"] = predictor.calibration.true_class_probabilities
+    if predictor.training_digests is not None:
+        uncertainty["training_digests"] = predictor.training_digests
     with files.staged(run_dir / MODEL) as temporary:
         predictor.model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
@@ -129,9 +141,17 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.
         raise files.damaged(path, error) from error
     names = tuple(config["class_names"])
-    return Predictor(model, names, head, encoder, calibration, unfamiliarity)
+    return Predictor(
+        model, names, head, encoder, calibration, unfamiliarity, stored.get("training_digests")
+    )
 
 
 def _read_config(run_dir: Path) -> dict[str, Any]:
     keys = ("class_names", "dataset", "head", "preprocessing", "settings", "identity")
-    return files.read_json(run_dir / CONFIG, keys)
+    config = files.read_json(run_dir / CONFIG, keys)
+    try:
+        config["settings"].setdefault("reading_version", 1)
+        config["identity"]["recipe"]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise files.damaged(run_dir / CONFIG, error) from error
+    return config

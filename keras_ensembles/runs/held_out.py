@@ -22,6 +22,7 @@ class HeldOut:
     scores: np.ndarray
     member_accuracies: list[float]
     accuracy_by_size: list[float]  # With 1, 2, ... members answering each example.
+    groups: np.ndarray | None
 
 
 def on_test_split(
@@ -40,7 +41,9 @@ def on_test_split(
         total += weight * scores
         members.append(accuracy(scores, test.labels))
         by_size.append(accuracy(total, test.labels))
-    return HeldOut(split, np.arange(len(test)), total / sum(weights), members, by_size)
+    return HeldOut(
+        split, np.arange(len(test)), total / sum(weights), members, by_size, split.groups
+    )
 
 
 class Answers(NamedTuple):
@@ -58,11 +61,11 @@ class Answers(NamedTuple):
 
 
 def answer_metrics(
-    answers: Answers, labels: np.ndarray, class_names: Sequence[str]
+    answers: Answers, labels: np.ndarray, class_names: Sequence[str], groups: np.ndarray | None
 ) -> dict[str, Any]:
     scores, sets, are_probabilities = answers
     return {
-        **classification_metrics(scores, labels, class_names, are_probabilities),
+        **classification_metrics(scores, labels, class_names, are_probabilities, groups),
         "set_coverage": None if sets is None else float(sets[range(len(labels)), labels].mean()),
         "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
     }

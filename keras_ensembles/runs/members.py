@@ -15,7 +15,7 @@ from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.kinds import kind_of
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.models.heads import HEAD_OF_LOSS
-from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_workers
+from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_solved, resolve_workers
 from keras_ensembles.runs import folder
 from keras_ensembles.runs.time_limit import fit_to_time
 from keras_ensembles.sources.opening import Source, source_path
@@ -46,7 +46,9 @@ def train_members(
     earlier = folder.earlier_config(run_dir)
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None
-    most = resolve_ensemble(settings, data.summary).members or 1
+    most = (resolve_ensemble(settings, data.summary).members or 1) + len(
+        resolve_solved(settings, data.summary)
+    )
     with open_workers(resolve_workers(settings, data.summary), most) as workers:
         if limit and earlier is None:
             members, epochs = fit_to_time(settings, data, workers, started_at + limit)
@@ -131,6 +133,7 @@ def _config(
         },
         "time_limit_choice": choice,
         "encoder": kind_of(data.encoder),
+        "understood": data.understood,
     }
 
 

@@ -16,7 +16,7 @@ from keras_ensembles.runs.baseline import forest_baseline
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.members import train_members
 from keras_ensembles.sources.opening import Source
-from keras_ensembles.training.prepared import open_prepared
+from keras_ensembles.training.prepared import open_prepared, silent
 from keras_ensembles.training.store import MemberStore
 
 
@@ -30,7 +30,8 @@ def train(
     """Trains the members that `run_dir` lacks, then scores and saves their ensemble.
 
     Args:
-        dataset: A name or a path, as for `--dataset`, or a pair `(inputs, labels)`. Inputs are
+        dataset: A name or a path, as for `--dataset`, a data frame with its labels, or a pair
+            `(inputs, labels)`. Inputs are
             an array of images, a list of images of any sizes, a 2-D array or a data frame.
         run_dir: The run folder. The same call resumes it, and more `members` extend it.
         progress: Called with the share of the work done and a short text.
@@ -41,12 +42,12 @@ def train(
     chosen = Settings.from_keywords(settings)
     files.check_writable(run_dir)
     chosen = folder.with_stored(chosen, run_dir)
-    data, chosen = open_prepared(dataset, chosen, progress)
+    data, chosen = open_prepared(dataset, chosen, progress or silent)
     with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_accuracy:
         tasks, config = train_members(dataset, data, chosen, run_dir, progress, started_at)
         assembly = Assembly(data, tasks, MemberStore(run_dir))
         predictor, (metrics, evidence) = assembly.predictor(), assembly.figures()
-        metrics["forest_accuracy"] = forest_accuracy(assembly.answered_folds)
+        metrics |= forest_accuracy(assembly.answered_folds)
         files.write_json(run_dir / folder.CONFIG, config)
         folder.save_result(run_dir, predictor, metrics, evidence)
     return Ensemble(predictor, *folder.read_records(run_dir))

@@ -30,7 +30,12 @@ def duplicate_groups(images: np.ndarray) -> np.ndarray:
         ]
         + list(enumerate(exact))
     )
-    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(images),) * 2)
+    return linked(pairs, len(images))
+
+
+def linked(pairs: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` rows, the first that a chain of `pairs` joins it to."""
+    links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     _, component = sparse.csgraph.connected_components(links, directed=False)
     return np.asarray(np.unique(component, return_index=True)[1][component])
 

@@ -1,17 +1,19 @@
-"""Who may answer which example. Classes are spread over the folds, and copies stay together."""
+"""Who may answer which example. Classes are spread out, and copies and groups stay whole."""
 
 import dataclasses
 import hashlib
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
-from keras_ensembles.sources.duplicates import duplicate_groups
-from keras_ensembles.sources.labelled import Dataset, Split
+from keras_ensembles.sources.duplicates import duplicate_groups, linked
+from keras_ensembles.sources.labelled import Dataset
+from keras_ensembles.sources.repeats import repeated_rows
 from keras_ensembles.sources.sampling import shuffled_classes
 
 _log = logging.getLogger(__name__)
@@ -34,28 +36,45 @@ class Folds:
         return hashlib.sha256(self.fold_of.astype("<i8").tobytes()).hexdigest()[:16]
 
 
-def deal(
-    dataset: Dataset,
-    split: Split,
-    raws: Sequence[Any],
-    pictures: Sequence[Any],
-    settings: Settings,
-    needed: bool,
-) -> tuple[Folds, np.ndarray]:
-    """The folds of `split`, and the test rows that copy none of it.
+class Grouping(NamedTuple):
+    groups: np.ndarray  # For each training example, the first that must share its fold.
+    fresh: np.ndarray  # The test rows that share no group with those.
+    findings: list[str]
 
-    `raws` and `pictures` hold its examples, then the test split's. With `needed`, a benchmark is
-    cross-fitted too.
-    """
-    groups, size = np.arange(sum(map(len, raws))), len(split.labels)
-    # Equal rows of a table are separate cases that happen to agree, so they are not grouped.
-    if not dataset.is_table and not dataset.published:
+
+def find_groups(
+    dataset: Dataset, raws: Sequence[Any], pictures: Sequence[Any], settings: Settings
+) -> Grouping:
+    """`raws` and `pictures` hold the training examples, then the test split's."""
+    splits = [split for split in (dataset.train, dataset.test) if split]
+    rows, size = np.arange(sum(map(len, raws))), len(dataset.train.labels)
+    groups, findings = rows, []
+    if dataset.is_table and not dataset.published and settings.reading_version > 1:
+        equal, are_copies = repeated_rows(pd.concat(raws), np.hstack([s.labels for s in splits]))
+        groups = equal if are_copies else rows
+        if repeats := int(sum(equal != rows)):
+            verdict = "as copies, and share a fold" if are_copies else "by chance, and count apart"
+            findings.append(f"{repeats:,} rows repeat others {verdict}")
+    elif not dataset.is_table and not dataset.published:
         groups = duplicate_groups(np.concatenate(pictures))
-    groups, fresh = groups[:size], groups[size:] >= size
-    _report_copies(groups, fresh, split, dataset.class_names)
-    count = _fold_count(settings, dataset, bool(fresh.any()), needed)
-    fold_of = assign_folds(split.labels, groups, count, settings.seed)
-    return Folds(count, fold_of, groups), np.flatnonzero(fresh)
+        _report_two_labels(groups[:size], dataset)
+        if copies := int(sum(groups[:size] != rows[:size])):
+            findings.append(f"{copies:,} images are copies of others, and share a fold with them")
+    if dataset.train.groups is not None:
+        names = np.hstack([np.asarray(split.groups) for split in splits])
+        _, firsts, name_of = np.unique(names, return_index=True, return_inverse=True)
+        subjects = np.where(names == "", rows, firsts[name_of])
+        groups = linked(np.column_stack([np.tile(rows, 2), np.append(groups, subjects)]), len(rows))
+        findings.append(f"{len(np.unique(groups[:size])):,} groups, each within one fold")
+    if leaked := int(sum(groups[size:] < size)):
+        findings.append(f"{leaked:,} test examples are not scored, as training has their like")
+    return Grouping(groups[:size], np.flatnonzero(groups[size:] >= size), findings)
+
+
+def deal(dataset: Dataset, groups: np.ndarray, settings: Settings, needed: bool) -> Folds:
+    """With `needed`, a benchmark is cross-fitted too."""
+    count = _fold_count(settings, dataset, needed)
+    return Folds(count, assign_folds(dataset.train.labels, groups, count, settings.seed), groups)
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -65,20 +84,15 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
     firsts, group_of = np.unique(groups, return_inverse=True)
     if len(firsts) < max(folds, 4):
         raise InputError(
-            f"{len(firsts)} distinct examples are too few for {folds} folds. Add examples, or "
-            "lower --folds."
+            f"{len(firsts)} distinct examples or groups are too few for {folds} folds. Add more, "
+            "or lower --folds."
         )
     order = np.concatenate(shuffled_classes(labels[firsts], seed))
     return np.asarray(np.argsort(order)[group_of] % folds)
 
 
-def _report_copies(
-    groups: np.ndarray, fresh: np.ndarray, split: Split, class_names: tuple[str, ...]
-) -> None:
-    if not fresh.all():
-        _log.warning("%d test images are copies of training images, and not scored.", sum(~fresh))
-    if copies := len(groups) - len(np.unique(groups)):
-        _log.warning("%d training images are copies of others. Copies share a fold.", copies)
+def _report_two_labels(groups: np.ndarray, dataset: Dataset) -> None:
+    split, class_names = dataset.train, dataset.class_names
     for row in np.flatnonzero(split.labels != split.labels[groups]):
         pair = [
             f"{split.name(int(at))} ({class_names[split.labels[at]]})" for at in (groups[row], row)
@@ -86,13 +100,17 @@ def _report_copies(
         _log.warning("One picture has two labels: %s and %s.", *pair)
 
 
-def _fold_count(settings: Settings, dataset: Dataset, has_test: bool, needed: bool) -> int:
+def _fold_count(settings: Settings, dataset: Dataset, needed: bool) -> int:
     if settings.folds is not None:
-        if not settings.folds and not has_test:
+        if not settings.folds and not dataset.test:
             raise InputError(
                 f"{dataset.name} has no test split, so nothing could be scored with --folds=0. "
                 "Use 2 or more."
             )
         return settings.folds
     # A test split in arrays marks a benchmark. A user's files are cross-fitted to be calibrated.
-    return 0 if has_test and dataset.train.names is None and not needed else _DEFAULT_FOLDS
+    return (
+        0
+        if dataset.test and not (dataset.of_files or dataset.is_table) and not needed
+        else _DEFAULT_FOLDS
+    )

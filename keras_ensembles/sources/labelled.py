@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class Examples:
         )
 
 
-def row_digests(inputs: np.ndarray) -> np.ndarray:
+def row_digests(inputs: Any) -> np.ndarray:
     """A 64-bit hash of each example."""
     digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in inputs)
     return np.frombuffer(b"".join(digests), "<u8")
@@ -70,6 +70,8 @@ class Split:
     labels: np.ndarray
     read: Callable[[np.ndarray], Any]  # Ascending rows to uint8 images, or to a data frame.
     names: Sequence[str] | None = None  # File names or line numbers, where the source has them.
+    groups: np.ndarray | None = None  # The subject of each example, as text. "" is none.
+    weights: np.ndarray | None = None
 
     def name(self, row: int) -> str:
         return str(row) if self.names is None else self.names[row]
@@ -77,7 +79,10 @@ class Split:
     def __getitem__(self, rows: np.ndarray) -> "Split":
         """The examples at ascending `rows`, under the same names."""
         names = [self.name(row) for row in rows.tolist()]
-        return Split(self.labels[rows], lambda chosen: self.read(rows[chosen]), names)
+        groups, weights = (x if x is None else x[rows] for x in (self.groups, self.weights))
+        return Split(
+            self.labels[rows], lambda chosen: self.read(rows[chosen]), names, groups, weights
+        )
 
     def read_all(self) -> Any:
         return self.read(np.arange(len(self.labels)))
@@ -92,6 +97,11 @@ class Dataset:
     # A published split is used as it is. A user's own is checked for duplicates.
     published: bool = False
     is_table: bool = False
+    of_files: bool = False
+    # The settings that were worked out from the data, and that later inputs are read with.
+    settled: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    label_column: str | None = None
+    left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Columns, with reasons.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,10 +111,11 @@ class Layout:
     shape: tuple[int, ...] | None = None
     numbers: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.numbers + self.texts
+        return self.numbers + self.dates + self.texts
 
     @property
     def is_table(self) -> bool:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
-from keras_ensembles.sources.arrays import as_images, encode_labels, label_texts
+from keras_ensembles.sources.arrays import as_images, with_pixel_range
 from keras_ensembles.sources.labelled import Dataset, Split
+from keras_ensembles.sources.labels import encode_labels, label_texts
 
 
-def load_npz(path: Path) -> Dataset:
+def load_npz(path: Path, settings: Settings) -> Dataset:
     arrays = _mapped(path, "x_train", "y_train", "x_test", "y_test", "class_names")
     keys = [key for key in ("train", "test") if arrays.keys() >= {f"x_{key}", f"y_{key}"}]
     if "train" not in keys:
@@ -26,18 +28,26 @@ def load_npz(path: Path) -> Dataset:
             raise InputError(f"{path} needs a distinct entry in class_names for each label.")
         names, labels = given, [text.astype(np.int64) for text in texts]
 
+    settings = with_pixel_range(arrays["x_train"], settings)
+
     def split(key: str, indices: np.ndarray) -> Split:
-        return Split(indices, lambda rows: as_images(arrays[f"x_{key}"][rows]))
+        return Split(indices, lambda rows: as_images(arrays[f"x_{key}"][rows], settings))
 
     train, *test = map(split, keys, labels)
-    return Dataset(path.stem, names, train, test[0] if test else None)
+    return Dataset(
+        path.stem,
+        names,
+        train,
+        test[0] if test else None,
+        settled={"pixel_range": settings.pixel_range},
+    )
 
 
-def npz_images(path: Path, key: str) -> Iterator[np.ndarray]:
+def npz_images(path: Path, key: str, settings: Settings) -> Iterator[np.ndarray]:
     if (images := _mapped(path, key).get(key)) is None:
         raise InputError(f"{path} has no array {key}. Save the images under that name.")
     for start in range(0, len(images), 1024):
-        yield from as_images(images[start : start + 1024])
+        yield from as_images(images[start : start + 1024], settings)
 
 
 def _mapped(path: Path, *keys: str) -> dict[str, np.ndarray]:

@@ -1,8 +1,9 @@
 """Opens whatever `--dataset` names."""
 
+import dataclasses
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,19 @@ import pandas as pd
 from keras_ensembles.config.recipe import KNOWN_DATASETS
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
-from keras_ensembles.sources import arrays, folders, tables
+from keras_ensembles.sources import arrays, tables
+from keras_ensembles.sources.archives import load_zip
+from keras_ensembles.sources.folders import list_folder
 from keras_ensembles.sources.labelled import Dataset, Layout, Split
+from keras_ensembles.sources.labels import encode_labels, label_texts
+from keras_ensembles.sources.listings import Listed, load_files
 from keras_ensembles.sources.npz import load_npz
+from keras_ensembles.sources.path_tables import named_images
 from keras_ensembles.sources.resizing import DEFAULT_SIDE, Shape, conform
-from keras_ensembles.sources.table_files import TABLE_SUFFIXES
+from keras_ensembles.sources.table_formats import TABLE_SUFFIXES
 
-# A name, a path, or (inputs, labels) from Python.
-Source = str | os.PathLike[str] | tuple[Any, Any] | Dataset
+# A name, a path, or from Python a data frame or (inputs, labels).
+Source: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | pd.DataFrame | Dataset
 
 
 def open_dataset(
@@ -33,6 +39,14 @@ def open_dataset(
     if layout and dataset.is_table != layout.is_table:
         kind = "a table" if layout.is_table else "images"
         raise InputError(f"This run was trained on {kind}. Pass {kind} as --dataset.")
+    if (
+        not layout
+        and (settings.group_column or settings.group_pattern)
+        and dataset.train.groups is None
+    ):
+        raise InputError(
+            "No groups were found. Use --group_column with a table, --group_pattern with files."
+        )
     return dataset
 
 
@@ -41,30 +55,44 @@ def _open(
 ) -> Dataset:
     if isinstance(source, Dataset):
         return source
+    if isinstance(source, pd.DataFrame):
+        table = tables.split_labels(tables.as_frame(source), settings)
+        return tables.table_dataset("arrays", table, settings, layout)
     if isinstance(source, tuple):
-        return _from_python(*source, settings, shape, layout)
+        return _from_python(source[0], source[1], settings, shape, layout)
     path = source_path(source)
     if path is None:
         return _named(str(source).lower(), settings, shape)
+
+    def folder(root: Path) -> Dataset:
+        return load_files(root, list_folder(root, settings.reading_version), shape, settings)
+
+    suffix = path.suffix.lower()
     if path.is_dir():
-        return folders.load_files(path, folders.list_folder(path), shape, settings.skip_unreadable)
-    if path.suffix.lower() == ".npz":
-        return load_npz(path)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return folder(path)
+    if suffix == ".zip":
+        return load_zip(path, folder)
+    if suffix == ".npz":
+        return load_npz(path, settings)
+    if suffix not in TABLE_SUFFIXES or path.name.lower().endswith(".tar.gz"):
         raise InputError(
-            f"Cannot train on {path}. Pass a folder, or a file ending in .npz, "
-            f"{', '.join(TABLE_SUFFIXES)}."
+            f"Cannot train on {path}. Pass a folder, or a file ending in .zip, .npz, "
+            f"{', '.join(TABLE_SUFFIXES).replace('.gz', '.csv.gz')}."
         )
-    cells, labels = tables.read_labelled(path, settings.label_column)
-    usable = cells.drop(columns=list(settings.ignore_columns), errors="ignore")
-    if listing := tables.image_listing(path, usable, labels):
-        return folders.load_files(path, [listing], shape, settings.skip_unreadable)
-    return tables.table_dataset(path.stem, cells, list(labels), settings, layout)
+    table = tables.read_labelled(path, settings)
+    usable, groups, _ = tables.set_aside(table.cells, settings, strict=False)
+    if (layout and layout.is_table) or (files := named_images(path, usable)) is None:
+        return tables.table_dataset(path.stem, table, settings, layout)
+    listing = list(
+        map(Listed, files, table.labels, [""] * len(files) if groups is None else groups)
+    )
+    dataset = load_files(path.parent, [listing], shape, settings)
+    return dataclasses.replace(dataset, name=path.stem, label_column=table.label_column)
 
 
 def source_path(source: Source) -> Path | None:
     """The file or folder that `source` names. None for a data set's name, or data in memory."""
-    if isinstance(source, tuple | Dataset) or source in KNOWN_DATASETS:
+    if isinstance(source, tuple | pd.DataFrame | Dataset) or source in KNOWN_DATASETS:
         return None
     path = Path(source).expanduser()
     if path.exists():
@@ -94,14 +122,17 @@ def _named(name: str, settings: Settings, shape: Shape | None) -> Dataset:
 def _from_python(
     inputs: Any, labels: Any, settings: Settings, shape: Shape | None, layout: Layout | None
 ) -> Dataset:
-    texts = arrays.label_texts(labels, len(inputs)).tolist()
+    texts = label_texts(labels, len(inputs)).tolist()
     if not texts:
         raise InputError("There are no examples. Pass at least two classes.")
     if isinstance(inputs, pd.DataFrame) or np.ndim(inputs[0]) == 1:
-        return tables.table_dataset("arrays", tables.as_frame(inputs), texts, settings, layout)
-    images = arrays.image_list(inputs)
+        return tables.table_dataset(
+            "arrays", tables.Labelled(tables.as_frame(inputs), texts), settings, layout
+        )
+    settings = arrays.with_pixel_range(inputs, settings)
+    images = arrays.image_list(inputs, settings)
     shapes = {image.shape for image in images}
     shape = shapes.pop() if len(shapes) == 1 else shape or (DEFAULT_SIDE, DEFAULT_SIDE, 3)
-    names, (indices,) = arrays.encode_labels(texts)
+    names, (indices,) = encode_labels(texts)
     split = Split(indices, lambda rows: np.stack([conform(images[row], shape) for row in rows]))
-    return Dataset("arrays", names, split, None)
+    return Dataset("arrays", names, split, None, settled={"pixel_range": settings.pixel_range})

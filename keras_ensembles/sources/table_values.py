@@ -7,49 +7,45 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
+from keras_ensembles.sources.labelled import Layout
 
 _log = logging.getLogger(__name__)
 
-_MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "-", "–", "—", ".", "<na>", "nat"}
-_MISSING |= {"#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!"}
+MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "-", "–", "—", ".", "<na>", "nat"}
+MISSING |= {"#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!"}
+_SIGNS = {"-", "–", "—", "."}  # Missing among numbers, but values in a column of + and -.
 _NO_NUMBER = {"none", "missing", "unknown", "inf", "-inf"}  # Missing only among numbers.
 _DECORATION = "[\\s\u00a0\u202f'’$€£¥%]"
 # The typographic minus, and full-width forms.
 _TO_ASCII = {ord("−"): ord("-"), **{code + 0xFEE0: code for code in range(0x21, 0x7F)}}
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # Decimal mark, thousands mark.
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_DATE = re.compile(
-    rf"(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
-    rf"|{_MONTH} \d{{1,2}},? \d{{4}})(?:[t ,]+\d.*)?"
-)
 _FEW_VALUES = 12  # With no more than this, "2, 3, 4, 5more" is a category and no typing slip.
 
 
 def typed_frame(
-    frame: pd.DataFrame, decimal: str | None, numeric: Collection[str] | None = None
+    frame: pd.DataFrame, settings: Settings, layout: Layout | None = None
 ) -> pd.DataFrame:
     """Float columns with NaN, and lower-case text columns with "", for what is missing.
 
-    Training finds out which columns are `numeric`, and leaves dates out. Prediction is told.
+    Training finds out what each column holds, and leaves dates as text. Prediction is told.
     """
+    numeric = layout.numbers if layout else None
     texts = {name: _texts(frame[name]) for name in frame if not _is_numeric(frame[name])}
     candidates = {name: text for name, text in texts.items() if numeric is None or name in numeric}
     readings = {name: _readings(text) for name, text in candidates.items()}
-    mark = decimal or _evident_mark(readings, frame.attrs.get("separator", ","))
+    mark = settings.decimal or _evident_mark(readings, frame.attrs.get("separator", ","))
     columns = {}
     for name in frame:
-        if name not in texts:
-            is_text = numeric is not None and name not in numeric
-            columns[name] = _texts(frame[name]) if is_text else frame[name].astype(float)
-        elif name not in readings:
-            columns[name] = texts[name]
-        elif numeric is None and _holds_dates(texts[name]):
-            _log.warning("Column %r holds dates and is left out. Derive numbers from it.", name)
-        elif numeric is None and not _holds_numbers(texts[name], readings[name]):
-            columns[name] = texts[name]
+        if name not in texts and (numeric is None or name in numeric):
+            columns[name] = frame[name].astype(float)
+        elif name in readings and (numeric or _holds_numbers(texts[name], readings[name])):
+            columns[name] = _numbers(texts[name], readings[name], mark, bool(settings.decimal))
+        elif settings.reading_version == 1:
+            columns[name] = _texts(frame[name])
         else:
-            columns[name] = _numbers(texts[name], readings[name], mark, forced=bool(decimal))
+            columns[name] = _texts(frame[name], MISSING - _SIGNS).str.normalize("NFC")
     return pd.DataFrame(columns, frame.index)
 
 
@@ -57,14 +53,17 @@ def _is_numeric(column: pd.Series) -> bool:
     return bool(column.dtype.kind in "iuf")
 
 
-def _texts(column: pd.Series) -> pd.Series:
-    text = column.astype(object).where(column.notna(), "").astype(str).str.strip().str.lower()
-    return text.where(~text.isin(_MISSING), "")
+def _texts(column: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
+    text = column.astype(object).where(column.notna(), "").astype(str).str.replace("\0", "")
+    text = text.str.strip().str.lower()
+    return text.where(~text.isin(missing), "")
 
 
 def _readings(text: pd.Series) -> pd.DataFrame:
     """The filled cells under each decimal mark, with NaN where a cell is no number under it."""
-    bare = text[(text != "") & ~text.isin(_NO_NUMBER)].str.replace(_DECORATION, "", regex=True)
+    filled = text[(text != "") & ~text.isin(_NO_NUMBER)]
+    codes, distinct = filled.factorize()
+    bare = pd.Series(distinct, dtype=str).str.replace(_DECORATION, "", regex=True)
     bare = bare.str.translate(_TO_ASCII).str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
     readings = {}
     for name, (mark, group) in _MARKS.items():
@@ -72,7 +71,7 @@ def _readings(text: pd.Series) -> pd.DataFrame:
         valid = bare.str.fullmatch(rf"[-+]?{whole}(?:\{mark}[0-9]*)?(?:e[-+]?[0-9]+)?")
         plain = bare.where(valid).str.replace(group, "").str.replace(mark, ".")
         readings[name] = pd.to_numeric(plain, errors="coerce").astype(float)
-    return pd.DataFrame(readings)
+    return pd.DataFrame(readings).iloc[codes].set_axis(filled.index)
 
 
 def _evident_mark(readings: dict[str, pd.DataFrame], separator: str) -> str | None:
@@ -82,11 +81,6 @@ def _evident_mark(readings: dict[str, pd.DataFrame], separator: str) -> str | No
     if proven:
         return str(proven.pop()) if len(proven) == 1 else None
     return "point" if separator in (",", "") else None
-
-
-def _holds_dates(text: pd.Series) -> bool:
-    filled = text[text != ""]
-    return bool(len(filled) and filled.map(_DATE.fullmatch).notna().mean() > 0.9)
 
 
 def _holds_numbers(text: pd.Series, readings: pd.DataFrame) -> bool:
@@ -127,3 +121,7 @@ def looks_like_row_id(column: pd.Series) -> bool:
     named = re.search(r"(^|[\W_])(?i:id|index|no|nr|key)$|[a-z]I[dD]$", str(column.name))
     dense = np.ptp(column.to_numpy()) < 2 * len(column)
     return bool((column % 1 == 0).all() and (named or dense or column.is_monotonic_increasing))
+
+
+def are_numbers(cells: pd.Series) -> pd.Series:
+    return _readings(_texts(cells)).notna().any(axis=1).reindex(cells.index, fill_value=False)

@@ -1,110 +1,206 @@
-"""A user's table as a data set: rows of features, or rows that name image files."""
+"""A user's table as a data set: its labels, its groups, and the columns that are of use."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError, unknown_name
-from keras_ensembles.sources.arrays import encode_labels
-from keras_ensembles.sources.folders import Listing
-from keras_ensembles.sources.image_files import IMAGE_SUFFIX
+from keras_ensembles.sources import dates
 from keras_ensembles.sources.labelled import Dataset, Layout, Split
+from keras_ensembles.sources.labels import encode_labels, in_one_spelling, label_texts
 from keras_ensembles.sources.table_files import MissingColumnError, column_key, read_cells
-from keras_ensembles.sources.table_values import looks_like_row_id, typed_frame
+from keras_ensembles.sources.table_values import are_numbers, looks_like_row_id, typed_frame
 
 _log = logging.getLogger(__name__)
 
 _USUAL_LABEL_COLUMNS = ("label", "class", "target")
 
 
-def read_labelled(path: Path, label_column: str | None) -> tuple[pd.DataFrame, pd.Series]:
-    """The cells and, apart from them, the labels as typed."""
-    wanted = [label_column] if label_column else _USUAL_LABEL_COLUMNS
+class Labelled(NamedTuple):
+    cells: pd.DataFrame  # Or values, from Python.
+    labels: list[str]
+    label_column: str | None = None
+
+
+def read_labelled(path: Path, settings: Settings) -> Labelled:
     try:
-        cells = read_cells(path, wanted)
+        cells = read_cells(path, _label_columns(settings), settings)
     except MissingColumnError as error:
         raise InputError(f"{error} Name the column of labels with --label_column.") from None
+    table = split_labels(cells, settings)
+    if settings.reading_version > 1 and _header_is_data(cells, str(table.label_column)):
+        raise InputError(f"The first row of {path} seems to be data. Add a header above it.")
+    return table
+
+
+def split_labels(cells: pd.DataFrame, settings: Settings) -> Labelled:
+    wanted = _label_columns(settings)
     found = [name for name in cells if column_key(name) in map(column_key, wanted)]
-    if len(found) > 1:
-        raise InputError(f"{path} has the columns {found}. Choose one with --label_column.")
-    labelled = cells[found[0]] != ""
+    if len(found) != 1:
+        raise InputError(
+            f"The table has the columns {(found or list(cells))[:30]}. Name the one with the "
+            "labels with --label_column."
+        )
+    column = cells[found[0]]
+    labelled = column.notna() & (column != "")
     if not labelled.any():
-        raise InputError(f"Column {found[0]!r} of {path} is empty. Fill in the labels.")
+        raise InputError(f"Column {found[0]!r} is empty. Fill in the labels.")
     if not labelled.all():
         lines = ", ".join(map(str, cells.index[~labelled][:10]))
         _log.warning("%d rows have no label and are passed over: line %s.", sum(~labelled), lines)
-    return cells[labelled].drop(columns=found), cells.loc[labelled, found[0]]
+    labels = label_texts(column[labelled], labelled.sum()).tolist()
+    labels = in_one_spelling(labels) if settings.reading_version > 1 else labels
+    return Labelled(cells[labelled].drop(columns=found), labels, found[0])
 
 
-def image_listing(path: Path, cells: pd.DataFrame, labels: pd.Series) -> Listing | None:
-    """The files that a column names, relative to the table. None if no column names images."""
-    for name in cells:
-        if cells[name].map(IMAGE_SUFFIX.search).notna().mean() > 0.5:
-            files = (path.parent / cell.replace("\\", "/") for cell in cells[name])
-            return list(zip(files, labels, strict=True))
-    return None
+def _label_columns(settings: Settings) -> Sequence[str]:
+    return [settings.label_column] if settings.label_column else _USUAL_LABEL_COLUMNS
 
 
-def model_rows(frame: pd.DataFrame, layout: Layout, decimal: str | None) -> pd.DataFrame:
+def _header_is_data(cells: pd.DataFrame, label_column: str) -> bool:
+    """The label column is named as one of its labels, and most others could be values too."""
+    names = cells.columns.to_series()
+    if not (cells[label_column] == label_column).any() or list(names) == list(
+        map(str, range(len(names)))
+    ):
+        return False
+    return bool((are_numbers(names) | (cells == names).any()).mean() > 0.7)
+
+
+def set_aside(
+    cells: pd.DataFrame, settings: Settings, strict: bool
+) -> tuple[pd.DataFrame, np.ndarray | None, dict[str, str]]:
+    """The cells less the columns that the settings name, the groups, and what was left out.
+
+    Unless `strict`, those columns may be absent.
+    """
+    reasons = dict.fromkeys(settings.ignore_columns, "--ignore_columns")
+    reasons |= {settings.group_column: "--group_column"} if settings.group_column else {}
+    present = {column_key(name): name for name in cells}
+    left_out, groups = {}, None
+    for name, reason in reasons.items():
+        if (found := present.get(column_key(str(name)))) is not None:
+            left_out[found] = reason
+            if name == settings.group_column:
+                text = cells[found].astype(object).where(cells[found].notna(), "").astype(str)
+                groups = text.str.strip().str.casefold().to_numpy(str)
+        elif strict:
+            raise unknown_name("column", str(name), cells.columns)
+    return cells.drop(columns=list(left_out)), groups, left_out
+
+
+def model_rows(frame: pd.DataFrame, layout: Layout, settings: Settings) -> pd.DataFrame:
     """Cells or values in any order and letter case, as the columns that a model was trained on."""
-    present, names = {column_key(str(name)): name for name in frame}, list(layout.columns)
-    if missing := [name for name in names if column_key(name) not in present]:
-        raise InputError(f"The table lacks columns that the model needs: {missing}. Add them.")
-    chosen = frame[[present[column_key(name)] for name in names]].set_axis(names, axis=1)
-    return typed_frame(chosen, decimal, layout.numbers)
+    rows = typed_frame(select_columns(frame, layout.columns), settings, layout)
+    for name in layout.dates:
+        rows[name] = dates.as_dates(rows[name], settings.date_order)
+    return rows
 
 
-def table_dataset(
-    name: str,
-    features: pd.DataFrame,
-    labels: Sequence[str],
-    settings: Settings,
-    layout: Layout | None,
-) -> Dataset:
-    """`features` holds cells or values. They are typed, and columns of no use are left out."""
+def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    present = {column_key(name): name for name in frame}
+    found = [name if name in frame else present.get(column_key(name)) for name in names]
+    if missing := [name for name, own in zip(names, found, strict=True) if own is None]:
+        raise InputError(f"The table lacks columns that are needed: {missing}. Add them.")
+    return frame[found].set_axis(list(names), axis=1)
+
+
+def table_dataset(name: str, table: Labelled, settings: Settings, layout: Layout | None) -> Dataset:
+    """Types the columns and leaves out those of no use, or takes those that `layout` names."""
+    if settings.group_pattern:
+        raise InputError("--group_pattern is for image files. For a table, use --group_column.")
+    cells, groups, left_out = set_aside(table.cells, settings, strict=layout is None)
+    settled = {}
     if layout and layout.is_table:
-        return _labelled_rows(name, model_rows(features, layout, settings.decimal), labels)
-    present = {column_key(column): column for column in features}
-    for column in settings.ignore_columns:
-        if column_key(column) not in present:
-            raise unknown_name("column", column, features.columns)
-    features = features.drop(columns=[present[column_key(c)] for c in settings.ignore_columns])
-    frame = typed_frame(features, settings.decimal)
-    for column in [column for column in frame if looks_like_row_id(frame[column])]:
-        if frame[column].dtype.kind == "f":
-            advice = "It can leak the label; leave it out with --ignore_columns"
-        else:
-            advice = "No value repeats, so it is left out"
-            del frame[column]
-        _log.warning("Column %r looks like a row ID. %s.", column, advice)
+        frame = model_rows(cells, layout, settings)
+    else:
+        frame = typed_frame(cells, settings)
+        settled["date_order"] = _read_dates(frame, settings, left_out)
+        left_out |= _useless_texts(frame)
+        frame = frame.drop(columns=list(left_out), errors="ignore")
     if frame.columns.empty:
         raise InputError(f"{name} has no usable column beside the labels. Add features.")
-    return _labelled_rows(name, frame, labels)
+    names, (indices,) = encode_labels(table.labels)
+    return Dataset(
+        name,
+        names,
+        table_split(frame, indices, groups),
+        None,
+        is_table=True,
+        settled=settled,
+        label_column=table.label_column,
+        left_out=left_out,
+    )
 
 
-def _labelled_rows(name: str, frame: pd.DataFrame, labels: Sequence[str]) -> Dataset:
-    names, (indices,) = encode_labels(labels)
-    if len({label.casefold() for label in names}) < len(names):
-        _log.warning("Some labels differ only in letter case. They count as separate classes.")
-    return Dataset(name, names, table_split(frame, indices), None, is_table=True)
+def _read_dates(frame: pd.DataFrame, settings: Settings, left_out: dict[str, str]) -> str | None:
+    """Turns columns of dates into dates, and returns the order of day and month."""
+    names = [name for name in frame if dates.holds_dates(frame[name])]
+    order = settings.date_order or (
+        dates.evident_order([frame[n] for n in names]) if names else None
+    )
+    for name in names:
+        try:
+            frame[name] = dates.as_dates(frame[name], order)
+        except InputError as error:
+            _log.warning("%s. Until then the column is left out.", error)
+            left_out[name] = "unclear dates"
+            del frame[name]
+    return order
 
 
-def table_split(frame: pd.DataFrame, labels: np.ndarray) -> Split:
-    return Split(labels, frame.iloc.__getitem__, [f"line {line}" for line in frame.index])
+def _useless_texts(frame: pd.DataFrame) -> dict[str, str]:
+    left_out = {}
+    for name in (name for name in frame if frame[name].dtype.kind != "M"):
+        column, is_text = frame[name], frame[name].dtype.kind != "f"
+        if looks_like_row_id(column) and is_text:
+            left_out[name] = "no value repeats"
+            _log.warning(
+                "Column %r is left out, since no text in it repeats. %s", name, _hint(column)
+            )
+        elif looks_like_row_id(column):
+            advice = "It can leak the label; leave it out with --ignore_columns"
+            _log.warning("Column %r looks like a row ID. %s.", name, advice)
+        elif (
+            is_text
+            and (count := column.nunique()) > 12
+            and (count > (column != "").sum() / 2 or column.str.match(r"[-+<>~]?\d").mean() > 0.8)
+        ):
+            _log.warning(
+                "Column %r counts as %d unrelated categories. %s", name, count, _hint(column)
+            )
+    return left_out
+
+
+def _hint(column: pd.Series) -> str:
+    return (
+        f"If cells such as {column.max()[:40]!r} are amounts or times, write them as plain numbers."
+    )
+
+
+def table_split(frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None = None) -> Split:
+    return Split(labels, frame.iloc.__getitem__, [f"line {line}" for line in frame.index], groups)
 
 
 def as_frame(rows: np.ndarray | pd.DataFrame) -> pd.DataFrame:
     """Rows from Python, with text for column names and a plain index."""
-    return pd.DataFrame(rows).infer_objects().rename(columns=str).reset_index(drop=True)
+    frame = pd.DataFrame(rows).infer_objects().reset_index(drop=True)
+    frame.columns = names = pd.Index(list(map(str, frame.columns)), dtype=object)
+    if names.has_duplicates:
+        raise InputError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")
+    return frame
 
 
-def by_position(inputs: Any) -> Any:
-    """Rows under the names 0, 1, ..., as scikit-learn knows columns. Images stay as they are."""
+def by_position(inputs: Any, names: Sequence[str] | None) -> Any:
+    """Rows under `names` or else 0, 1, ..., as scikit-learn goes by position. Images stay."""
     if np.ndim(inputs) != 2:
         return inputs
-    return as_frame(pd.DataFrame(inputs).set_axis(range(inputs.shape[1]), axis=1))
+    distinct = names is not None and len(set(names)) == inputs.shape[1]
+    return as_frame(
+        pd.DataFrame(inputs).set_axis(names if distinct else range(inputs.shape[1]), axis=1)
+    )

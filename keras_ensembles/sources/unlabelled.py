@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.sources import arrays, image_files, tables
+from keras_ensembles.sources.image_formats import UnreadableImageError
 from keras_ensembles.sources.labelled import Layout
 from keras_ensembles.sources.npz import npz_images
 from keras_ensembles.sources.resizing import Shape, conform
-from keras_ensembles.sources.table_files import TABLE_SUFFIXES, read_cells
+from keras_ensembles.sources.table_files import read_cells
+from keras_ensembles.sources.table_formats import TABLE_SUFFIXES
 
 _CHUNK = 256
 
@@ -27,36 +30,44 @@ class Chunk:
     raw: Any  # The inputs that were read: images of one shape, or a data frame.
 
 
-def read_chunks(inputs: Any, layout: Layout, decimal: str | None) -> Iterator[Chunk]:
+def read_chunks(inputs: Any, layout: Layout, settings: Settings) -> Iterator[Chunk]:
     if isinstance(inputs, str | os.PathLike):
         inputs = Path(inputs).expanduser()
         if not inputs.exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
     if layout.shape is None:
-        return _table_chunks(inputs, layout, decimal)
-    return _image_chunks(_images(inputs), layout.shape)
+        return _table_chunks(inputs, layout, settings)
+    return _image_chunks(_images(inputs, settings), layout.shape, settings)
 
 
-def _table_chunks(inputs: Any, layout: Layout, decimal: str | None) -> Iterator[Chunk]:
+def _table_chunks(inputs: Any, layout: Layout, settings: Settings) -> Iterator[Chunk]:
     if not isinstance(inputs, Path):
         frame = tables.as_frame(inputs)
-        if not isinstance(inputs, pd.DataFrame) and frame.shape[1] == len(layout.columns):
+        # An array's columns go by position, unless the run was trained on an array too.
+        known = set(layout.columns) <= set(frame)
+        if (
+            not isinstance(inputs, pd.DataFrame)
+            and not known
+            and frame.shape[1] == len(layout.columns)
+        ):
             frame.columns = layout.columns
     elif inputs.suffix.lower() in TABLE_SUFFIXES:
-        frame = read_cells(inputs, layout.columns)
+        frame = read_cells(inputs, layout.columns, settings, keep_empty=True)
     else:
         raise InputError(f"This run predicts from tables, and {inputs} is none. Pass CSV or xlsx.")
-    rows = tables.model_rows(frame, layout, decimal)
+    rows = tables.model_rows(frame, layout, settings)
     for start in range(0, len(rows), 16 * _CHUNK):
         part = rows.iloc[start : start + 16 * _CHUNK]
         names = [str(start + position) for position in range(len(part))]
         yield Chunk(names, [""] * len(part), part)
 
 
-def _images(inputs: Any) -> Iterable[tuple[str, Path | np.ndarray]]:
+def _images(inputs: Any, settings: Settings) -> Iterable[tuple[str, Path | np.ndarray]]:
     """Each input's name, with its pixels or its file."""
     if isinstance(inputs, Path) and inputs.suffix.lower() == ".npz":
-        return ((str(row), image) for row, image in enumerate(npz_images(inputs, "x_test")))
+        return (
+            (str(row), image) for row, image in enumerate(npz_images(inputs, "x_test", settings))
+        )
     paths: Iterable[Path]
     if isinstance(inputs, Path):
         if inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file():
@@ -67,19 +78,23 @@ def _images(inputs: Any) -> Iterable[tuple[str, Path | np.ndarray]]:
     elif isinstance(inputs, Sequence) and all(isinstance(i, str | os.PathLike) for i in inputs):
         paths = map(Path, inputs)
     else:
-        return ((str(row), image) for row, image in enumerate(arrays.image_list(inputs)))
+        return ((str(row), image) for row, image in enumerate(arrays.image_list(inputs, settings)))
     return ((image_files.display_name(path), path) for path in paths)
 
 
-def _image_chunks(images: Iterable[tuple[str, Path | np.ndarray]], shape: Shape) -> Iterator[Chunk]:
+def _image_chunks(
+    images: Iterable[tuple[str, Path | np.ndarray]], shape: Shape, settings: Settings
+) -> Iterator[Chunk]:
     remaining = iter(images)
     while True:
         names, errors, read = [], [], []
         for name, image in itertools.islice(remaining, _CHUNK):
             names.append(name)
             try:
-                pixels = image_files.read_image(image) if isinstance(image, Path) else image
-            except image_files.UnreadableImageError as error:
+                pixels = (
+                    image_files.read_image(image, settings) if isinstance(image, Path) else image
+                )
+            except UnreadableImageError as error:
                 errors.append(str(error) or "unreadable")
             else:
                 errors.append("")

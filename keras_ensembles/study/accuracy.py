@@ -84,7 +84,10 @@ def _plan(dataset: str, settings: Settings) -> Plan:
 
 
 def _data_settings(settings: Settings, **changes: Any) -> Settings:
-    reading = {name: getattr(settings, name) for name in (*_DATA_SETTINGS, "label_column")}
+    reading = {
+        name: getattr(settings, name)
+        for name in (*_DATA_SETTINGS, "label_column", "pixel_range", "encoding", "sheet")
+    }
     return Settings(**reading | changes)
 
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.errors import InputError, unknown_name
 
-ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", "pretrained")
-_WITHOUT_ROWS = ("pretrained",)  # These compare fixed methods.
+ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", "pretrained", "tables")
+_WITHOUT_ROWS = ("pretrained", "tables")  # These compare fixed methods.
 PLOTS = ("sizes", "budgets", "losses", "time", "rows")
 # Settings that say where and how to compute, and so are no part of a result's name.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
 _GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")
-_UNSUPPORTED = ("time_limit", "folds", "backbone")
+_UNSUPPORTED = ("time_limit", "folds", "backbone", "networks", "group_column", "group_pattern")
 _IMPLIED = {"recipe": "paper", "loss": "cross_entropy"}
 
 
@@ -62,7 +62,7 @@ class Row:
 
 
 def _option(name: str, text: str) -> tuple[str, Any]:
-    kinds = {field.name: field.metadata["kind"] for field in dataclasses.fields(Settings)}
+    kinds = {name: field.metadata["kind"] for name, field in FLAGS.items()}
     allowed = kinds.keys() - {*MACHINE_SETTINGS, *_GRID_SETTINGS, *_UNSUPPORTED}
     if name not in allowed:
         raise unknown_name("row option", name, allowed)

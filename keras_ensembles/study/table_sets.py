@@ -56,6 +56,7 @@ def prepare_split(
     """`rows` are the training and the test rows. Preprocessing sees the former only."""
     train, test = (table_split(frame.iloc[part], labels[part]) for part in rows)
     names = tuple(map(str, range(labels.max() + 1)))
+    settings = dataclasses.replace(settings, reading_version=1)  # These need no mending.
     return prepare(Dataset("table", names, train, test, published=True, is_table=True), settings)
 
 

@@ -100,6 +100,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     )
     sections = {"Measured": comparison, "Published, over 116 sets": paper, "By set": by_set}
     notes = ["Test accuracy in percent, averaged over each set's folds and then over the sets."]
+    if not table["single_file"].all():
+        notes.append("The two files of a set with a given split are each standardised by itself.")
     figure = _scatter(small, methods[1:]) if len(small) else None
     outputs.write_tables(experiment, folder, table, sections, notes, figure)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import scale
 
 from keras_ensembles import files
 from keras_ensembles.errors import InputError
@@ -34,6 +35,9 @@ class UciSet:
         try:
             parts = [np.loadtxt(path, skiprows=1, ndmin=2) for path in self.data_files]
             if len(parts) == 2:
+                # The archive has most such pairs on different scales, so each is standardised.
+                for part in parts:
+                    part[:, 1:-1] = scale(part[:, 1:-1])
                 indices = np.split(np.arange(len(parts[0]) + len(parts[1])), [len(parts[0])])
             else:
                 lines = self.data_files[0].with_name(_FOLDS_FILE).read_text().strip().splitlines()

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, missing_extra
 from keras_ensembles.training.jobs import Reply, Request
 from keras_ensembles.training.local_workers import local_workers
 from keras_ensembles.training.scheduler import Worker, WorkerLostError
@@ -20,7 +20,7 @@ def open_workers(settings: Settings, members: int) -> Iterator[Sequence[Worker]]
         workers: Sequence[Worker]
         if settings.ray_address:
             if importlib.util.find_spec("ray") is None:
-                raise InputError('--ray_address needs Ray. In the checkout: pip install ".[ray]"')
+                raise InputError(missing_extra("--ray_address", "ray"))
             from keras_ensembles.training.ray_workers import ray_workers
 
             workers = stack.enter_context(ray_workers(settings.ray_address, settings.workers))

@@ -107,7 +107,7 @@ def run_tasks(
         for worker in workers:
             worker.close()
         for thread in threads.values():
-            thread.join(timeout=10)  # It may be saving a member that has just finished.
+            thread.join(timeout=1)  # It may be saving a member that has just finished.
         raise
 
 

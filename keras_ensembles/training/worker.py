@@ -4,6 +4,8 @@ import os
 import pickle
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 
 from keras_ensembles.config import machine
@@ -49,6 +51,7 @@ def serve() -> None:
     None ends an answer, and a string before it is the error that cut it short.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent stops its workers.
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not mix with the replies.
 
@@ -63,3 +66,10 @@ def serve() -> None:
         except Exception as error:
             send(f"{type(error).__name__}: {error}")
         send(None)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that was killed could not stop this process, and an epoch can take minutes."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

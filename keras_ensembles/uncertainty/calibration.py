@@ -8,6 +8,7 @@ from scipy import special
 
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.heads import Head
+from keras_ensembles.uncertainty.metrics import effective_count
 from keras_ensembles.uncertainty.temperature import fit_temperature
 
 DEFAULT_COVERAGE = 0.9
@@ -23,13 +24,22 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, scores: np.ndarray, labels: np.ndarray, head: Head, temperature: float | None = None
+        cls,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        head: Head,
+        temperature: float | None = None,
+        groups: np.ndarray | None = None,
     ) -> "Calibration":
         temperature = temperature or fit_head_temperature(scores, labels, head)
         probabilities = special.softmax(
             head.evidence(scores.astype(np.float64)) / temperature, axis=-1
         )
-        return cls(head, temperature, np.sort(probabilities[np.arange(len(labels)), labels]))
+        truths = probabilities[np.arange(len(labels)), labels]
+        # Copies and groups are worth fewer examples, and a threshold must allow for that.
+        count = round(effective_count(truths, groups))
+        kept = ((np.arange(count) + 0.5) * len(labels) / count).astype(int)
+        return cls(head, temperature, np.sort(truths)[kept])
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         evidence = self.head.evidence(scores.astype(np.float64))

@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 _CALIBRATION_BINS = 10
 
 
 def classification_metrics(
-    scores: np.ndarray, labels: np.ndarray, class_names: Sequence[str], are_probabilities: bool
+    scores: np.ndarray,
+    labels: np.ndarray,
+    class_names: Sequence[str],
+    are_probabilities: bool,
+    groups: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The last three figures are None for scores that are no probabilities."""
     predicted = scores.argmax(axis=-1)
     correct = predicted == labels
-    interval = stats.binomtest(int(correct.sum()), len(labels)).proportion_ci(method="wilson")
     precision, recall, f1, support = precision_recall_fscore_support(
         labels, predicted, labels=range(len(class_names)), zero_division=0
     )
@@ -28,7 +31,7 @@ def classification_metrics(
     }
     return {
         "accuracy": float(correct.mean()),
-        "accuracy_interval": [float(interval.low), float(interval.high)],
+        "accuracy_interval": _wilson(float(correct.mean()), effective_count(correct, groups)),
         "examples": len(labels),
         "balanced_accuracy": float(recall[support > 0].mean()),
         "per_class": {
@@ -37,6 +40,33 @@ def classification_metrics(
         },
         **{key: float(v) if are_probabilities else None for key, v in probabilistic.items()},
     }
+
+
+def effective_count(values: np.ndarray, groups: np.ndarray | None) -> float:
+    """How many independent examples would pin the mean of `values` as well as these groups do."""
+    group_of = np.unique(np.arange(len(values)) if groups is None else groups, return_inverse=True)[
+        1
+    ]
+    count, deviations = group_of.max() + 1, values - values.mean()
+    between = np.sum(np.bincount(group_of, deviations) ** 2)
+    if count == len(values) or between < 1e-12:
+        return float(count)
+    return float(np.clip(len(values) * np.sum(deviations**2) / between, 1, len(values)))
+
+
+def _wilson(share: float, count: float) -> list[float]:
+    z = stats.norm.ppf(0.975)
+    spread = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
+    ends = (share + z**2 / (2 * count) + np.array([-spread, spread])) / (1 + z**2 / count)
+    return np.clip(ends, 0, 1).round(12).tolist()
+
+
+def roc_auc(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    """Each class against the rest, averaged over the classes that occur."""
+    present = np.unique(labels)
+    if len(present) < 2:
+        return None
+    return float(np.mean([roc_auc_score(labels == label, scores[:, label]) for label in present]))
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:

@@ -6,8 +6,11 @@ score asks how far the encoder's statistics of an input lie from the nearest tra
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.metrics.pairwise import euclidean_distances
 
 _FLAGGED_SHARE = 0.01  # Of inputs that are like the training data.
@@ -29,12 +32,16 @@ class Unfamiliarity:
 
     @classmethod
     def fit(
-        cls, inputs: np.ndarray, statistics: Callable[[np.ndarray], np.ndarray]
+        cls,
+        inputs: np.ndarray,
+        statistics: Callable[[np.ndarray], Any],
+        groups: np.ndarray | None = None,
     ) -> "Unfamiliarity":
-        """The limit comes from inputs that were left out of the fit, as new ones will be."""
+        """The limit comes from inputs left out with their groups, as new ones will be."""
         rows = np.random.RandomState(0).permutation(len(inputs))[:_FIT_ROWS]
         described = statistics(inputs[rows]).astype(np.float64)
-        fold_of = np.arange(len(rows)) % _FOLDS
+        fold_of = pd.factorize(rows if groups is None else groups[rows])[0]
+        fold_of = (fold_of if fold_of.any() else np.arange(len(rows))) % _FOLDS
         held_out = [
             cls._around(described[fold_of != fold])._distances(described[fold_of == fold])
             for fold in np.unique(fold_of)
@@ -45,6 +52,11 @@ class Unfamiliarity:
     def of(self, statistics: np.ndarray) -> np.ndarray:
         """Above 1, an input is further out than 99% of those like the training data."""
         return self._distances(statistics.astype(np.float64)) / self.limit
+
+    def are_known(self, statistics: np.ndarray) -> np.ndarray:
+        """Whether each input is one of the training examples that are kept here."""
+        along = ((statistics - self.centre) / self.scale) @ self.directions.T
+        return np.asarray(pairwise_distances_argmin_min(along, self.reference)[1] < 1e-3)
 
     @classmethod
     def _around(cls, described: np.ndarray) -> "Unfamiliarity":

@@ -46,3 +46,25 @@ def test_a_mixed_ensemble_trains_resumes_and_loads(tmp_path):
 def test_unusable_builders_are_refused(tail, message):
     with pytest.raises(InputError, match=message):
         describe(lambda shape, _: keras.Sequential([keras.Input(shape), *tail()]), (5,), 3)
+
+
+def test_weights_that_would_be_dropped_are_announced(caplog):
+    describe(nested, (8, 8, 3), 3)
+    assert not caplog.text
+    trained = nested((8, 8, 3), 3)
+    describe(lambda shape, classes: trained, (8, 8, 3), 3)
+    assert "are dropped" in caplog.text
+
+
+@pytest.mark.parametrize("last", [layers.Softmax, lambda: layers.Activation("softmax")])
+def test_members_that_end_in_a_softmax_get_no_second_one(last):
+    members = [keras.Sequential([keras.Input((3,)), last()]) for _ in "ab"]
+    scores = keras_ensembles.average_members(members)(keras.ops.array([[50.0, 0, 0]]))
+    assert float(scores[0, 0]) == pytest.approx(1)
+
+
+def test_flops_need_a_size():
+    with pytest.raises(InputError, match="leaves open"):
+        keras_ensembles.count_flops(
+            keras.Sequential([keras.Input((None, None, 3)), layers.Conv2D(8, 3)])
+        )

@@ -43,6 +43,22 @@ def test_a_stored_study_is_found_finished(cli, stored):
     assert pd.read_csv("study/tiny.csv")["status"].tolist() == ["measured"]
 
 
+def test_a_stored_run_keeps_its_reading_and_its_folds(cli, tmp_path):
+    """Its rows have copies, two spellings of a label, a minus sign and a far-out value."""
+    shutil.copytree(FIXTURES / "version_1_untidy", tmp_path, dirs_exist_ok=True)
+    where = f"--dataset={tmp_path}/table.csv", "--model=mlp-1-4", "--folds=2", "--epochs=5"
+    status, output, errors = cli("train", *where, f"--run_dir={tmp_path}/run", "--members=3")
+    assert status == 0 and "2 are already stored" in output and "earlier rules" in output, errors
+    assert keras_ensembles.load(tmp_path / "run").class_names == ("0", "1", "1.0")
+    assert cli("train", *where, f"--run_dir={tmp_path}/run", "--members=3")[0] == 0
+    assert cli("train", *where, f"--run_dir={tmp_path}/new", "--members=2")[0] == 0
+    assert keras_ensembles.load(tmp_path / "new").class_names == ("0", "1")
+
+
+def test_a_stored_run_knows_its_training_examples(stored):
+    assert keras_ensembles.load("table").evaluate("table.csv")["examples_in_training"] == 18
+
+
 def test_a_newer_format_is_refused(stored):
     path = stored / "table" / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))

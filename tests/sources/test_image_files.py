@@ -3,9 +3,16 @@ import pytest
 import samples
 from PIL import Image
 
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.image_bytes import decode
 from keras_ensembles.sources import image_files
-from keras_ensembles.sources.image_files import UnreadableImageError, read_image
+from keras_ensembles.sources.image_files import read_image as read_as
+from keras_ensembles.sources.image_formats import UnreadableImageError
+
+
+def read_image(path):
+    return read_as(path, Settings())
+
 
 PIXELS = np.asarray(Image.fromarray(samples.picture(2, 0, (6, 8))).resize((64, 48)))
 IMAGE = Image.fromarray(PIXELS)

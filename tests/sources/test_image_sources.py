@@ -8,7 +8,7 @@ from PIL import Image
 
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.sources import folders
+from keras_ensembles.sources import listings
 from keras_ensembles.sources.opening import open_dataset
 from keras_ensembles.training.prepared import prepare
 
@@ -59,7 +59,7 @@ def test_all_unreadable_images_are_named_and_can_be_skipped(folder):
 
 
 def test_too_many_images_are_refused(folder, monkeypatch):
-    monkeypatch.setattr(folders, "MAX_IMAGES", 11)
+    monkeypatch.setattr(listings, "MAX_IMAGES", 11)
     with pytest.raises(InputError, match="over 11 images"):
         prepared(folder)
 
@@ -107,7 +107,7 @@ def test_a_few_images_are_picked_from_a_large_npz_without_loading_it(tmp_path):
     [
         ({"x": np.zeros(3)}, "needs x_train and y_train"),
         ({"x_train": np.zeros((4, 8, 8)), "y_train": np.eye(4)}, "not one-hot"),
-        ({"x_train": np.full((4, 8, 8), -1.0), "y_train": [0, 1, 0, 1]}, "without normalisation"),
+        ({"x_train": np.full((4, 8, 8), np.nan), "y_train": [0, 1, 0, 1]}, "Replace NaNs"),
         ({"x_train": np.zeros((4, 3, 8, 8)), "y_train": [0, 1, 0, 1]}, "have the shape"),
         ({"x_train": np.zeros((2, 8, 8)), "y_train": [{}, {}]}, "Python objects"),
         ({"x_train": np.zeros((4, 8, 8)), "y_train": [1, 1, 1, 1]}, "only one class"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.columns import Columns
-from keras_ensembles.sources import table_files
+from keras_ensembles.sources import table_formats
 from keras_ensembles.sources.opening import open_dataset
 from keras_ensembles.sources.table_values import typed_frame
 from keras_ensembles.study.table_sets import prepare_split
@@ -77,7 +77,7 @@ def test_broken_tables_name_the_cause(tmp_path, content, message):
 
 
 def test_an_oversized_table_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_files, "MAX_TABLE_BYTES", 100)
+    monkeypatch.setattr(table_formats, "MAX_TABLE_BYTES", 100)
     with pytest.raises(InputError, match="the limit"):
         read(tmp_path / "a.csv", CLEAN)
 
@@ -92,7 +92,7 @@ def test_a_row_id_is_warned_of_and_can_be_left_out(tmp_path, caplog):
 def test_numbers_survive_either_convention(numbers, german):
     swap = str.maketrans(",.", ".,") if german else {}
     cells = pd.DataFrame({"x": [f"{number:,}".translate(swap) for number in numbers]})
-    assert typed_frame(cells, None)["x"].tolist() == pytest.approx(list(map(float, numbers)))
+    assert typed_frame(cells, Settings())["x"].tolist() == pytest.approx(list(map(float, numbers)))
 
 
 def test_test_rows_have_no_say_in_the_preprocessing():
@@ -120,10 +120,10 @@ def test_encoding_uses_only_arithmetic_that_every_processor_rounds_alike():
 
 def test_full_width_digits_are_numbers():
     cells = pd.DataFrame({"x": ["\uff11\uff0e\uff18", "2.5"]})
-    assert typed_frame(cells, None)["x"].tolist() == [1.8, 2.5]
+    assert typed_frame(cells, Settings())["x"].tolist() == [1.8, 2.5]
 
 
 def test_a_few_numbers_and_a_word_become_categories_with_a_warning(caplog):
     doors = ["2", "3", "4", "5more"]
-    assert typed_frame(pd.DataFrame({"doors": doors}), None)["doors"].tolist() == doors
+    assert typed_frame(pd.DataFrame({"doors": doors}), Settings())["doors"].tolist() == doors
     assert "line 3 has '5more'" in caplog.text

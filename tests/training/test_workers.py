@@ -63,6 +63,17 @@ keras_ensembles.train({str(data)!r}, "run", workers=1, progress=stop, **{SETTING
     assert samples.stored_weights(tmp_path / "run") == expected
 
 
+def test_sigterm_ends_the_command_and_its_workers(data, tmp_path):
+    flags = f"--dataset={data}", "--model=vgg-5-2", "--epochs=100000", "--workers=1"
+    command = [sys.executable, "-m", "keras_ensembles", "train", *flags]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not (workers := workers_of(process.pid)):
+            time.sleep(0.1)
+        process.terminate()
+        assert process.wait(60) == 143 and "Stopped" in process.stderr.read()
+    assert not any(is_alive(worker.pid) for worker in workers)
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
