@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.export.formats import export
+from keras_ensembles.export.graph import Options
 from keras_ensembles.recipes.resolve import estimator_networks
 from keras_ensembles.runs.training import trained_aside
 from keras_ensembles.sources.tables import by_position
@@ -127,7 +128,12 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
     ) -> float:
         """As `Ensemble.export`. The inputs are named as the columns that `fit` was given."""
         check_is_fitted(self)
-        return export(self._predictor, Path(output), format, **options)
+        return export(
+            self._predictor,
+            Path(output),
+            format,
+            Options(**options, pixel_range=self._reading.pixel_range),
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)

@@ -15,6 +15,7 @@ from keras_ensembles.encoders.kinds import Encoder
 from keras_ensembles.models.ensemble import after_encoder, call_frozen, member_weights
 from keras_ensembles.models.heads import Head
 from keras_ensembles.sources.labelled import row_digests
+from keras_ensembles.uncertainty.acceptance import Acceptance
 from keras_ensembles.uncertainty.calibration import Calibration
 from keras_ensembles.uncertainty.metrics import disagreement
 from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
@@ -33,6 +34,7 @@ class Predictor:
     calibration: Calibration | None
     unfamiliarity: Unfamiliarity
     training_digests: np.ndarray | None  # A run of format version 1 has none.
+    acceptance: Acceptance | None
 
     def were_trained_on(self, raw: Any, encoded: np.ndarray) -> np.ndarray:
         if self.training_digests is None:
@@ -69,8 +71,8 @@ class Predictor:
         scores = np.hstack([self._forward(batch.astype(np.float32)) for batch in filled])
         return self.calibrated(self.averaged(scores[:, : len(encoded)]))
 
-    def predictions(self, raw: Any, coverage: float) -> pd.DataFrame:
-        encoded = self.encoder.encode(raw)
+    def predictions(self, encoded: np.ndarray, coverage: float) -> tuple[pd.DataFrame, np.ndarray]:
+        """The columns that `predict` always gives, and every class's score."""
         member_scores = self.member_scores(encoded)
         scores = self.calibrated(self.averaged(member_scores))
         names = np.array(self.class_names, object)
@@ -86,9 +88,8 @@ class Predictor:
                 for order, inside in zip(np.argsort(-scores, kind="stable"), sets, strict=True)
             ]
         unfamiliarity = self.unfamiliarity.of(self.encoder.statistics(encoded))
-        return pd.DataFrame(
-            {**columns, "unfamiliarity": unfamiliarity, "unfamiliar": unfamiliarity > 1}
-        )
+        columns |= {"unfamiliarity": unfamiliarity, "unfamiliar": unfamiliarity > 1}
+        return pd.DataFrame(columns), scores
 
     @functools.cached_property
     def _forward(self) -> Callable[[np.ndarray], tf.Tensor]:

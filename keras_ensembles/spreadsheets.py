@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
@@ -12,9 +13,14 @@ _NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
     """Lists become JSON. Text that would run as a formula gets an apostrophe in front."""
-    table.map(_cell).to_csv(
+    table.map(_cell).rename(columns=_cell).to_csv(
         stream, header=header, index=False, float_format="%.6g", lineterminator="\n"
     )
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_rows(table, file)
 
 
 def _cell(value: Any) -> Any:

@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 import socket
 import warnings
 
@@ -7,6 +8,8 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Two test processes share two cores, and idle threads would spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1")
 # Ray reads these on import. Without the second, it swaps 127.0.0.1 for the machine's address.
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -27,6 +30,13 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["KERAS_ENSEMBLES_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_forest():
+    from keras_ensembles.runs import baseline
+
+    baseline._TREES = 20  # The whole forest takes longer than a small run does.
 
 
 @pytest.fixture(autouse=True)
@@ -96,3 +106,32 @@ def pretrained_run(tmp_path_factory, photos, backbones):
     run_dir = tmp_path_factory.mktemp("pretrained_run")
     keras_ensembles.train(photos, run_dir, recipe="pretrained", backbone=backbones, image_size=32)
     return run_dir
+
+
+@pytest.fixture(scope="session")
+def kernel_run(tmp_path_factory):
+    """Of tuned-2, with gaps in its text, and class names that look like markup."""
+    table = samples.plants().replace(
+        dict(zip(("007", "NA", "fern"), samples.CLASS_NAMES, strict=True))
+    )
+    table.loc[::7, "soil"] = ""
+    run_dir = tmp_path_factory.mktemp("kernel_run")
+    keras_ensembles.train(table, run_dir, recipe="tuned-2", members=2, folds=2, epochs=50)
+    return run_dir
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    if not (driver := shutil.which("chromedriver")):
+        pytest.skip("needs chromedriver")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or ""
+    quiet = "background-networking", "component-update", "sync", "quic", "gpu"
+    for argument in ("--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)):
+        options.add_argument(argument)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened

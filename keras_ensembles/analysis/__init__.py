@@ -1,1 +1,1 @@
-"""What a trained run can tell: its sub-networks."""
+"""What a trained ensemble can tell: sub-networks, what to label next, and why it answers so."""

@@ -24,7 +24,7 @@ def run(values: flags.FlagValues) -> None:
     if values.subnetworks < 2:
         raise InputError(f"--subnetworks is at least 2. Received: {values.subnetworks}.")
 
-    from keras_ensembles.analysis.decomposition import decompose_run
+    from keras_ensembles.runs.decomposition import decompose_run
     from keras_ensembles.runs.folder import earlier_config
 
     dataset, defaults = (

@@ -1,17 +1,28 @@
-"""Write a SavedModel or a TFLite file, checked against the ensemble."""
+"""Write a SavedModel, a TFLite or an ONNX file, checked against `predict`."""
 
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from keras_ensembles.cli import common_flags
 
+_OPTIONS: list[tuple[type, str, object, str]] = [
+    (float, "coverage", None, "Of the prediction sets. Default: 0.9."),
+    (bool, "unfamiliarity", True, "Include it, and with it statistics of training examples."),
+    (bool, "label", True, "Include the label as text, which LiteRT's CompiledModel refuses."),
+    (bool, "quantize", False, "For tflite: 8-bit weights, at about a quarter of the size."),
+    (str, "inputs", None, "What a quantized export is tried on. Default: the run's own data."),
+]
+
 
 def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
-    common_flags.define(values, str, "format", "saved_model", "saved_model | tflite.")
-    text = "Default: saved_model or ensemble.tflite, in the run folder."
+    common_flags.define(values, str, "format", "saved_model", "saved_model | tflite | onnx.")
+    text = "Default: saved_model, ensemble.tflite or ensemble.onnx, in the run folder."
     common_flags.define(values, str, "output", None, text)
+    for option in _OPTIONS:
+        common_flags.define(values, *option)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -21,5 +32,6 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.runs.ensemble import load
 
     output = Path(values.output or run_dir / named_format(values.format).DEFAULT_NAME).expanduser()
-    difference = load(run_dir).export(output, values.format)
+    options: dict[str, Any] = {name: values[name].value for _, name, *_ in _OPTIONS}
+    difference = load(run_dir).export(output, values.format, **options)
     print(f"Wrote {output}. Its scores are within {difference:.1e} of the ensemble's.")

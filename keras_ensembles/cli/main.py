@@ -13,7 +13,19 @@ from keras_ensembles.cli import console
 from keras_ensembles.config import machine
 from keras_ensembles.errors import InputError, TrainingError, unknown_name
 
-COMMANDS = ("train", "evaluate", "predict", "export", "report", "flops", "study", "decompose")
+COMMANDS = (
+    "train",
+    "evaluate",
+    "predict",
+    "export",
+    "report",
+    "flops",
+    "study",
+    "decompose",
+    "suggest",
+    "explain",
+    "serve",
+)
 _HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}
 
 

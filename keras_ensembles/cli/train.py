@@ -15,6 +15,8 @@ def define(values: flags.FlagValues) -> None:
         values, str, "run_dir", None, "Where the run is kept. Default: runs/DATASET."
     )
     common_flags.define_settings(values)
+    text = "Replace the run in --run_dir. It stays whole until the new one is complete."
+    common_flags.define(values, bool, "overwrite", False, text)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -27,7 +29,9 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.runs.training import train
 
     with console.progress() as progress:
-        ensemble = train(values.dataset, run_dir, progress=progress, **settings)
+        ensemble = train(
+            values.dataset, run_dir, progress=progress, overwrite=values.overwrite, **settings
+        )
     print(summary(ensemble.metrics), flush=True)
     print(f"Saved to {run_dir}. Report: {write_report(run_dir)}")
     if suggestion := better_recipe(read_records(run_dir)[0]):

@@ -7,6 +7,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
+_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
+# TensorFlow would claim all of a GPU's memory, and round float32 products to ten bits.
+GPU_ENVIRONMENT = {_GROWTH: "true", "NVIDIA_TF32_OVERRIDE": "0"}
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or its container's limit."""
+    limits = [Path(name).read_text().strip() for name in _MEMORY_LIMITS if os.access(name, os.R_OK)]
+    return min([psutil.virtual_memory().total, *(int(x) for x in limits if x.isdecimal())])
+
 
 def core_count() -> int:
     """The cores this process may use, within its affinity and its container's CPU limit."""
@@ -42,6 +55,12 @@ def kernel_environment() -> dict[str, str]:
     TensorFlow leaves oneDNN off on x86 processors before Cascade Lake, where it trains three
     times as fast as the default kernels.
     """
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        return {}
-    return {"TF_ENABLE_ONEDNN_OPTS": os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1")}
+    wanted = dict(GPU_ENVIRONMENT)
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        wanted["TF_ENABLE_ONEDNN_OPTS"] = "1"
+    return {name: os.environ.get(name, value) for name, value in wanted.items()}
+
+
+def share_gpus() -> None:
+    """For a Python caller, before its first operation: leave the GPU's memory to the workers."""
+    os.environ.setdefault(_GROWTH, "true")

@@ -13,7 +13,7 @@ from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.feature_cache import FeatureCache
 from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.encoders.signatures import Answer, Probe, Signature
+from keras_ensembles.encoders.signatures import Answer, Probe, Signature, Target
 from keras_ensembles.models.backbones.checkpoints import Checkpoint, find_checkpoint
 from keras_ensembles.models.backbones.extractor import extractor
 from keras_ensembles.models.ensemble import call_frozen
@@ -69,6 +69,10 @@ class Backbones:
         return Layout(self.shape)
 
     @property
+    def text_inputs(self) -> dict[str, list[str]]:
+        return {}
+
+    @property
     def parts(self) -> tuple[Part, ...]:
         found, start = [], 0
         for record in self.backbones:
@@ -101,7 +105,7 @@ class Backbones:
         images, resized = self._pixels.layers()
         return images, self._joined(resized, lambda model, inputs: model(inputs))
 
-    def statistics(self, encoded: tf.Tensor) -> tf.Tensor:
+    def statistics(self, encoded: Any) -> Any:
         return encoded
 
     def baseline_inputs(self, encoded: np.ndarray) -> None:
@@ -112,11 +116,14 @@ class Backbones:
         return np.concatenate([conform(images[at : at + 256], _PICTURE) for at in starts])
 
     def signatures(
-        self, front: keras.Model, answer: Answer, portable: bool
+        self, front: keras.Model, answer: Answer, target: Target
     ) -> dict[str, Signature]:
         return self._pixels.signatures(
-            front, lambda resized: answer(self._joined(resized, call_frozen)), portable
+            front, lambda resized: answer(self._joined(resized, call_frozen)), target
         )
+
+    def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        return self._pixels.export_inputs(images)
 
     def probes(self) -> Iterator[Probe]:
         return self._pixels.probes()

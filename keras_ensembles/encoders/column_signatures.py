@@ -20,13 +20,14 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def category_pattern(value: str) -> str:
-    """For RE2: the cells that `predict` reads as this category."""
-    spellings = MISSING if value == "" else [value]
+def category_pattern(chosen: Iterable[str], known: list[str]) -> str:
+    """For RE2: the cells that `predict` reads as one of the `chosen` among the `known` texts."""
+    spellings = set(chosen)
+    spellings |= MISSING - set(known) if "" in spellings else set()
     escaped = (
         "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in x) for x in sorted(spellings)
     )
-    return rf"(?i)\s*(?:{'|'.join(escaped)})\s*"
+    return rf"(?i)[\s\pZ]*(?:{'|'.join(escaped)})[\s\pZ]*"
 
 
 def as_category(cells: tf.Tensor, known: list[str]) -> tf.Tensor:

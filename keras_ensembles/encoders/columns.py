@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders import column_fitting as fitting
 from keras_ensembles.encoders.column_signatures import as_category, input_names
 from keras_ensembles.encoders.plain import Plain
-from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature
+from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature, Target
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.ensemble import call_frozen
 from keras_ensembles.sources.labelled import Layout
@@ -140,7 +141,7 @@ class Columns(Plain):
     def __getstate__(self) -> dict[str, Any]:
         return self.stored()
 
-    def statistics(self, encoded: np.ndarray) -> np.ndarray:
+    def statistics(self, encoded: Any) -> Any:
         return encoded
 
     def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray:
@@ -150,16 +151,20 @@ class Columns(Plain):
         return None
 
     def signatures(
-        self, front: keras.Model, answer: Answer, portable: bool
+        self, front: keras.Model, answer: Answer, target: Target
     ) -> dict[str, Signature]:
-        if portable and self.categories:
-            raise InputError("TFLite lacks the text operations of this table. Use saved_model.")
+        text_type = tf.int64 if target.portable else tf.string
+        if target.portable:  # From after the lookups, which such runtimes lack.
+            lookups = (x for x in front.layers if isinstance(x, layers.StringLookup))
+            indices = {lookup.input.name: lookup.output for lookup in lookups}
+            with warnings.catch_warnings(action="ignore"):  # Of inputs under other names.
+                front = keras.Model(front.input | indices, front.output)
 
         def serve(*columns: tf.Tensor) -> Outputs:
             numbers, texts = columns[: len(self.numbers)], columns[len(self.numbers) :]
             fed = {
-                f"category_{position}": as_category(text, known)[:, None]
-                for position, (text, known) in enumerate(
+                f"category_{at}": (text if target.portable else as_category(text, known))[:, None]
+                for at, (text, known) in enumerate(
                     zip(texts, self.categories.values(), strict=True)
                 )
             }
@@ -168,10 +173,23 @@ class Columns(Plain):
             return answer(call_frozen(front, fed))
 
         specs = [
-            tf.TensorSpec([None], tf.float32 if column in self.numbers else tf.string, name)
+            tf.TensorSpec([None], tf.float32 if column in self.numbers else text_type, name)
             for column, name in input_names(self.layout.columns).items()
         ]
         return {"serving_default": (serve, specs)}
+
+    @property
+    def text_inputs(self) -> dict[str, list[str]]:
+        names = input_names(self.layout.columns)
+        return {names[column]: known for column, known in self.categories.items()}
+
+    def export_inputs(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {
+            name: (
+                fitting.as_days(frame[column]) if column in self.dates else frame[column]
+            ).to_numpy(np.float32 if column in self.numbers else object)
+            for column, name in input_names(self.layout.columns).items()
+        }
 
     def probes(self) -> Iterator[Probe]:
         """Random rows, of which the first is all missing or unseen."""
@@ -183,15 +201,9 @@ class Columns(Plain):
                 for name, known in self.categories.items()
             }
         )
-        columns = {
-            name: frame[column].to_numpy(np.float32 if column in self.numbers else object)
-            for column, name in input_names(self.layout.columns).items()
-        }
-        for name in self.dates:  # Whole seconds, from the days as an export gets them.
-            frame[name] = pd.to_datetime(
-                (frame[name].astype(np.float32).astype(float) * 86400).round(), unit="s"
-            )
-        yield frame, {"serving_default": columns}
+        for name in self.dates:
+            frame[name] = pd.to_datetime(frame[name].clip(-1e5, 1e5).round(), unit="D")
+        yield frame, {"serving_default": self.export_inputs(frame)}
 
     def _number_features(self, numbers: KerasTensor) -> tuple[list[KerasTensor], list[KerasTensor]]:
         means, deviations = np.array(list(self.numbers.values())).T

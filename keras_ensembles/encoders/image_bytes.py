@@ -1,36 +1,53 @@
 """Decodes image files inside an export."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 # The EXIF entry for orientation up to its value, in either byte order.
 _ORIENTATION_ENTRIES = (b"\x12\x01\x03\0\x01\0\0\0", b"\x01\x12\0\x03\0\0\0\x01\0")
-_EXIF_SEARCH_BYTES = 4096
+_EXIF_BYTES = 2**16  # The most that a JPEG's segment holds.
+_PNG_DEPTH_AT = 24
 
 
-def decode(contents: tf.Tensor, channels: int) -> tf.Tensor:
+def decode(
+    contents: tf.Tensor, channels: int, pixel_range: Sequence[float] | None = None
+) -> tf.Tensor:
     """JPEG or PNG bytes as `read_image` shows them: upright, with transparency over white."""
 
     def jpeg() -> tf.Tensor:
         image = tf.io.decode_jpeg(contents, channels=3, dct_method="INTEGER_ACCURATE")
-        return tf.cast(_upright(image, contents), tf.float32)
+        return _upright(tf.cast(image, tf.float32), _after(contents, b"Exif\0\0"))
 
     def png() -> tf.Tensor:
         image = tf.cast(tf.io.decode_png(contents, channels=4), tf.float32)
         return tf.round(255 + (image[..., :3] - 255) * image[..., 3:] / 255)
 
-    image = tf.ensure_shape(tf.cond(tf.io.is_jpeg(contents), jpeg, png), [None, None, 3])
+    def deep_png() -> tf.Tensor:
+        low, high = pixel_range or (0, 65535)
+        image = tf.cast(tf.io.decode_png(contents, channels=3, dtype=tf.uint16), tf.float32)
+        return tf.round(tf.clip_by_value((image - low) * (255 / (high - low)), 0, 255))
+
+    def any_png() -> tf.Tensor:
+        image = tf.cond(tf.strings.substr(contents, _PNG_DEPTH_AT, 1) == b"\x10", deep_png, png)
+        return _upright(image, _after(contents, b"eXIf"))
+
+    image = tf.ensure_shape(tf.cond(tf.io.is_jpeg(contents), jpeg, any_png), [None, None, 3])
     return image if channels == 3 else tf.round(tf.image.rgb_to_grayscale(image))
 
 
-def _upright(image: tf.Tensor, contents: tf.Tensor) -> tf.Tensor:
+def _after(contents: tf.Tensor, marker: bytes) -> tf.Tensor:
+    """What follows the first `marker`. Nothing, if there is none."""
+    parts = tf.concat([tf.strings.split(contents, marker, maxsplit=1), [b""]], axis=0)
+    return tf.strings.substr(parts[1], 0, _EXIF_BYTES)
+
+
+def _upright(image: tf.Tensor, exif: tf.Tensor) -> tf.Tensor:
     """Phones store photos sideways with an EXIF note, which TensorFlow's decoder ignores."""
-    start = tf.io.decode_raw(contents, tf.uint8, fixed_length=_EXIF_SEARCH_BYTES)
-    windows = tf.signal.frame(tf.cast(start, tf.int32), 10, 1)
-    values = tf.add_n([
-        tf.where(tf.reduce_all(windows[:, : len(e)] == list(e), axis=1), windows[:, len(e)], 0)
-        for e in _ORIENTATION_ENTRIES
-    ])  # fmt: skip
-    orientation = values[tf.argmax(tf.sign(values))]
+    values = [_after(exif, entry) for entry in _ORIENTATION_ENTRIES]
+    orientation = tf.cast(
+        tf.reduce_max(tf.io.decode_raw(values, tf.uint8, fixed_length=1)), tf.int32
+    )
 
     def among(*codes: int) -> tf.Tensor:
         return tf.reduce_any(orientation == codes)

@@ -11,7 +11,7 @@ from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.encoders.backbones import Backbones
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.encoders.signatures import Answer, Probe, Signature
+from keras_ensembles.encoders.signatures import Answer, Probe, Signature, Target
 from keras_ensembles.sources.labelled import Layout
 
 # Each also has the class methods `fit(raw, settings, **options)`, `restore(stored, model)` and
@@ -46,8 +46,8 @@ class Encoder(Protocol):
     def layers(self) -> tuple[Any, keras.KerasTensor]:
         """`encode` as the first layers of `ensemble.keras`: its inputs, and the encoded ones."""
 
-    def statistics(self, encoded: np.ndarray) -> np.ndarray:
-        """A vector per example, by whose distances an input is unfamiliar."""
+    def statistics(self, encoded: Any) -> Any:
+        """A vector per example, by whose distances an input is unfamiliar. Arrays or tensors."""
 
     def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray | None:
         """What the random forest learns from, if there is to be one."""
@@ -56,9 +56,16 @@ class Encoder(Protocol):
         """For the report."""
 
     def signatures(
-        self, front: keras.Model, answer: Answer, portable: bool
+        self, front: keras.Model, answer: Answer, target: Target
     ) -> dict[str, Signature]:
-        """An export's functions. `front` holds `layers`. `portable` ones use common operations."""
+        """An export's functions. `front` holds `layers`."""
+
+    @property
+    def text_inputs(self) -> dict[str, list[str]]:
+        """Their categories. A portable signature takes each one's place among them, from 1."""
+
+    def export_inputs(self, raw: Any) -> dict[str, np.ndarray]:
+        """The arguments of `serving_default`."""
 
     def probes(self) -> Iterator[Probe]:
         """Made-up inputs to check an export on."""

@@ -12,7 +12,7 @@ from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.image_bytes import decode
 from keras_ensembles.encoders.image_statistics import image_statistics
 from keras_ensembles.encoders.plain import Plain
-from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature
+from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature, Target
 from keras_ensembles.sources.labelled import Layout
 from keras_ensembles.sources.resizing import conform, resize, resize_by_products
 
@@ -49,23 +49,22 @@ class Pixels(Plain):
         images = keras.Input((None, None, self.shape[2]), name="images")
         return images, resize(images, self.shape)
 
-    def statistics(self, encoded: np.ndarray) -> np.ndarray:
-        parts = np.array_split(encoded, 1 + encoded.nbytes // 2**23)
-        return np.concatenate([image_statistics(part) for part in parts])
+    def statistics(self, encoded: Any) -> Any:
+        return image_statistics(encoded)
 
     def baseline_inputs(self, encoded: np.ndarray) -> None:
         return None
 
     def signatures(
-        self, front: keras.Model, answer: Answer, portable: bool
+        self, front: keras.Model, answer: Answer, target: Target
     ) -> dict[str, Signature]:
         # Traced once, so that both signatures share the weights.
         answer = tf.function(answer, [tf.TensorSpec([None, *self.shape])], autograph=False)
-        stretch = resize_by_products if portable else resize
+        stretch = resize_by_products if target.portable else resize
 
         def from_files(files: tf.Tensor) -> Outputs:
             def pixels(contents: tf.Tensor) -> tf.Tensor:
-                return resize(decode(contents, self.shape[2]), self.shape)
+                return resize(decode(contents, self.shape[2], target.pixel_range), self.shape)
 
             return answer(tf.map_fn(pixels, files, fn_output_signature=tf.TensorSpec(self.shape)))
 
@@ -73,19 +72,24 @@ class Pixels(Plain):
         found: dict[str, Signature] = {
             "serving_default": (lambda images: answer(stretch(images, self.shape)), [spec])
         }
-        if not portable:
+        if not target.portable:
             found["serving_bytes"] = (from_files, [tf.TensorSpec([None], tf.string, "image_bytes")])
         return found
 
+    def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        return {"images": conform(images, self.shape)}
+
     def probes(self) -> Iterator[Probe]:
-        """Smooth random pictures: at the training size, larger and smaller."""
+        """Random pictures: at the training size, larger and smaller."""
         height, width, channels = self.shape
-        blotches = np.random.default_rng(0).uniform(0, 255, (8, 5, 5, channels))
+        random = np.random.default_rng(0)
+        blotches = random.uniform(0, 255, (8, 5, 5, channels))
         for size in (
             (height, width),
             (2 * height + 3, 3 * width + 1),
             (height - 1, width // 2 + 1),
         ):
-            images = np.asarray(tf.image.resize(blotches, size), np.uint8)
+            grain = random.uniform(-12, 12, (8, *size, channels))
+            images = np.clip(tf.image.resize(blotches, size) + grain, 0, 255).astype(np.uint8)
             files = {"image_bytes": tf.io.encode_png(images)}
             yield images, {"serving_default": {"images": images}, "serving_bytes": files}

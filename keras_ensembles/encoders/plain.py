@@ -15,6 +15,10 @@ class Plain:
     def parts(self) -> tuple[Part, ...]:
         return ()
 
+    @property
+    def text_inputs(self) -> dict[str, list[str]]:
+        return {}
+
     @classmethod
     def image_side(cls, settings: Settings, **options: Any) -> None:
         return None

@@ -7,10 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_ensembles.export.graph import signatures
+from keras_ensembles.export.graph import Options, signatures
 from keras_ensembles.predictor import Predictor
 
 DEFAULT_NAME = "saved_model"
+QUANTIZES = False
 
 
 def is_export(path: Path) -> bool:
@@ -18,14 +19,19 @@ def is_export(path: Path) -> bool:
     return path.is_dir() and {entry.name for entry in path.iterdir()} <= ours
 
 
-def write(predictor: Predictor, folder: Path, portable: bool = False) -> None:
+def write(predictor: Predictor, folder: Path, options: Options, portable: bool = False) -> None:
     module = tf.Module()
     lookups = [x for x in predictor.model.layers if isinstance(x, keras.layers.StringLookup)]
     module.tables = [layer.lookup_table for layer in lookups]
     module.class_names = tf.Variable(predictor.class_names, trainable=False)
-    found = signatures(predictor, portable)
+    found = signatures(predictor, options, portable)
     if not portable:
         found["class_names"] = (lambda: {"class_names": module.class_names}, [])
+        # TensorFlow Serving's REST API cannot call a signature that has no input.
+        found["class_name"] = (
+            lambda index: {"class_name": tf.gather(module.class_names, index)},
+            [tf.TensorSpec([None], tf.int32, "index")],
+        )
     traced = {
         name: tf.function(function, specs, autograph=False).get_concrete_function()
         for name, (function, specs) in found.items()

@@ -13,13 +13,18 @@ import numpy as np
 from PIL import Image
 
 from keras_ensembles import files
+from keras_ensembles.analysis.heat_maps import overlaid
 from keras_ensembles.report import plots
 from keras_ensembles.runs import folder
 
-_NETWORK_PLOTS = {"curves": plots.learning_curves, "size": plots.ensemble_size}
+# Each plot, with the evidence that it needs.
 _PLOTS = {
-    "reliability": plots.reliability_diagram,
-    "answered": plots.share_answered,
+    "curves": (plots.learning_curves, "curves"),
+    "size": (plots.ensemble_size, "curves"),
+    "reliability": (plots.reliability_diagram, "confidence"),
+    "answered": (plots.share_answered, "confidence"),
+    "examples": (plots.accuracy_by_examples, "accuracy_by_examples"),
+    "importance": (plots.importance, "importance_column"),
 }
 
 
@@ -31,7 +36,8 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
     names = config["class_names"]
     images = {
         key: plots.render(functools.partial(draw, evidence=evidence))
-        for key, draw in (_PLOTS | _NETWORK_PLOTS if len(evidence["curves"]) else _PLOTS).items()
+        for key, (draw, needed) in _PLOTS.items()
+        if len(evidence.get(needed, ()))
     }
     side = min(4 + 0.25 * len(names), 10)
     images["confusion"] = plots.render(
@@ -50,6 +56,8 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
         metrics=metrics,
         plots=images,
         mistakes=_mistakes(evidence, names),
+        heat_maps=_heat_maps(evidence, names),
+        refitted=str(evidence.get("refitted_kind", "")),
         augmented=[_png(image) for image in evidence.get("augmented_images", ())],
     )
     files.write_text(run_dir / folder.REPORT, page)
@@ -57,16 +65,31 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
 
 
 def _mistakes(evidence: plots.Evidence, names: Sequence[str]) -> list[dict[str, Any]]:
-    images = evidence.get("mistake_images")
+    def column(name: str) -> np.ndarray:  # Format version 1 has rows of the whole columns.
+        return (
+            evidence[name][evidence["mistakes"]]
+            if "mistakes" in evidence
+            else evidence[f"mistake_{name}"]
+        )
+
+    images, rows = evidence.get("mistake_images"), evidence.get("mistake_rows")
     return [
         {
-            "name": str(evidence["mistake_names"][position]),
-            "label": names[evidence["labels"][row]],
-            "predicted": names[evidence["predicted"][row]],
-            "confidence": evidence["confidence"][row],
-            "image": None if images is None else _png(images[position]),
+            "name": str(name if rows is None else rows[at]),
+            "label": names[column("labels")[at]],
+            "predicted": names[column("predicted")[at]],
+            "confidence": column("confidence")[at],
+            "image": None if images is None else _png(images[at]),
         }
-        for position, row in enumerate(evidence["mistakes"])
+        for at, name in enumerate(evidence["mistake_names"])
+    ]
+
+
+def _heat_maps(evidence: plots.Evidence, names: Sequence[str]) -> list[dict[str, Any]]:
+    columns = (evidence.get(f"heat_{key}", ()) for key in ("images", "maps", "predicted"))
+    return [
+        {"image": _png(image), "heat": _png(overlaid(image, heat)), "predicted": names[predicted]}
+        for image, heat, predicted in zip(*columns, strict=True)
     ]
 
 

@@ -15,6 +15,7 @@ from keras_ensembles.uncertainty.metrics import reliability
 Evidence = Mapping[str, np.ndarray]
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 _NAMED_CLASSES = 30  # More names than this would not be legible on the confusion matrix.
+_NAMED_COLUMNS = 12
 
 
 def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4)) -> bytes:
@@ -75,6 +76,28 @@ def share_answered(axes: Axes, evidence: Evidence) -> None:
     _percent_axes(axes)
 
 
+def accuracy_by_examples(axes: Axes, evidence: Evidence) -> None:
+    examples, accuracy, low, high = evidence["accuracy_by_examples"].T
+    axes.fill_between(examples, low, high, color=_BLUE, alpha=0.15, linewidth=0)
+    axes.plot(examples, accuracy, "o-", color=_BLUE)
+    axes.set(xlabel="Training examples", ylabel="Held-out accuracy", xscale="log")
+    axes.set_xticks(examples, [f"{count:,.0f}" for count in examples])
+    axes.set_xticks([], minor=True)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def importance(axes: Axes, evidence: Evidence) -> None:
+    keys = ("column", "importance", "standard_error")
+    names, values, errors = (evidence[f"importance_{key}"][:_NAMED_COLUMNS] for key in keys)
+    axes.barh(range(len(names)), values, xerr=errors, color=_BLUE, ecolor="grey")
+    axes.set_yticks(range(len(names)), list(map(_short, names)), parse_math=False)
+    axes.set(xlabel="Log loss that shuffling it adds", ylim=(len(names) - 0.5, -0.5))
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 22 else f"{name[:21]}…"
+
+
 def confusion(axes: Axes, evidence: Evidence, class_names: Sequence[str]) -> None:
     classes = range(len(class_names))
     counts = confusion_matrix(evidence["labels"], evidence["predicted"], labels=classes)
@@ -83,7 +106,7 @@ def confusion(axes: Axes, evidence: Evidence, class_names: Sequence[str]) -> Non
     axes.set(xlabel="Predicted class", ylabel="Labelled class")
     if len(class_names) > _NAMED_CLASSES:
         return
-    names = [name if len(name) <= 22 else f"{name[:21]}…" for name in class_names]
+    names = list(map(_short, class_names))
     # Without `parse_math`, a name between dollar signs would be read as a formula.
     axes.set_xticks(
         classes, names, rotation=45, ha="right", rotation_mode="anchor", parse_math=False

@@ -15,7 +15,7 @@ from keras_ensembles.training.prepared import Prepared
 
 # On a larger table the baseline would take longer than the members.
 _FULL_FOREST_ROWS, _FEWER_TREES, _MOST_ROWS_PER_TREE = 2000, 100, 20_000
-_TREES_AT_ONCE = 10
+_TREES, _TREES_AT_ONCE = 500, 10
 
 
 def fit_forest(examples: Examples, seed: int) -> RandomForestClassifier:
@@ -35,7 +35,7 @@ def forest_baseline(
     if rows is None:
         yield lambda folds: {}
         return
-    trees, stopping = 500 if len(rows) <= _FULL_FOREST_ROWS else _FEWER_TREES, threading.Event()
+    trees, stopping = _TREES if len(rows) <= _FULL_FOREST_ROWS else _FEWER_TREES, threading.Event()
 
     def hits(fold: int) -> np.ndarray:
         mask = data.folds.held_out(fold) & (not data.test)

@@ -1,8 +1,11 @@
 """A finished run, as Python users hold it."""
 
+import contextlib
+import importlib.util
+import itertools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +13,32 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.config.settings import Settings
-from keras_ensembles.errors import InputError
+from keras_ensembles import files
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.errors import InputError, missing_extra
 from keras_ensembles.export.formats import export
+from keras_ensembles.export.graph import Options
 from keras_ensembles.models.ensemble import members_of
 from keras_ensembles.predictor import Predictor
 from keras_ensembles.runs import folder
+from keras_ensembles.runs.answers import Answering, checked_coverage
 from keras_ensembles.runs.evaluation import evaluate
-from keras_ensembles.sources.opening import Source
-from keras_ensembles.sources.unlabelled import read_chunks
-from keras_ensembles.uncertainty.calibration import DEFAULT_COVERAGE
+from keras_ensembles.runs.explanations import explain
+from keras_ensembles.sources.opening import Source, open_dataset
+from keras_ensembles.sources.unlabelled import Chunk, read_chunks
+from keras_ensembles.training.prepared import silent
 
 _log = logging.getLogger(__name__)
+
+_SAMPLES = 500
 
 
 class Ensemble:
     """A trained ensemble. `train` and `load` make one; do not construct it."""
 
-    def __init__(
-        self, predictor: Predictor, config: dict[str, Any], metrics: dict[str, Any]
-    ) -> None:
-        self._predictor, self._config, self._metrics = predictor, config, metrics
+    def __init__(self, predictor: Predictor, run_dir: Path) -> None:
+        self._predictor, self._run_dir = predictor, run_dir.absolute()
+        self._config, self._metrics = folder.read_records(run_dir)
 
     @property
     def model(self) -> keras.Model:
@@ -52,39 +60,65 @@ class Ensemble:
         return self._metrics
 
     def predict(
-        self, inputs: Any, *, coverage: float | None = None, **reading: Any
+        self,
+        inputs: Any,
+        *,
+        coverage: float | None = None,
+        probabilities: bool = False,
+        keep_columns: Sequence[str] = (),
+        min_accuracy: float | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
-        """A row per input, with the columns of the `predict` command.
+        """A row per input, with the columns of the `predict` command, whose flags these are.
 
-        `inputs` is a path, a list of image paths, images or rows. `reading` is as its flags.
+        `inputs` is a path, a list of image paths, images or rows.
         """
+        answering = Answering(self._predictor, coverage, probabilities, min_accuracy)
         return pd.concat(
-            self.predict_chunks(inputs, coverage=coverage, **reading), ignore_index=True
+            answering.tables(self._chunks(inputs, keep_columns, reading)), ignore_index=True
         )
 
     def predict_chunks(
-        self, inputs: Any, *, coverage: float | None = None, **reading: Any
+        self,
+        inputs: Any,
+        *,
+        coverage: float | None = None,
+        probabilities: bool = False,
+        keep_columns: Sequence[str] = (),
+        min_accuracy: float | None = None,
+        **reading: Any,
     ) -> Iterator[pd.DataFrame]:
         """As `predict`, a few hundred rows at a time, for inputs that do not fit in memory."""
-        predictor = self._predictor
-        if coverage is not None and predictor.calibration is None:
-            raise InputError("--coverage needs a calibrated run. Train with --folds=5.")
-        coverage = DEFAULT_COVERAGE if coverage is None else coverage
-        if predictor.calibration and (shortfall := predictor.calibration.shortfall(coverage)):
-            _log.warning(shortfall)
-        columns = ["label", "confidence", "disagreement", "prediction_set"]
-        columns = [*columns[: 4 if predictor.calibration else 3], "unfamiliarity", "unfamiliar"]
-        chunk = None
-        for chunk in read_chunks(inputs, predictor.encoder.layout, self._settings(reading)):
-            read = np.flatnonzero([not error for error in chunk.errors])
-            answers = predictor.predictions(chunk.raw, coverage) if len(read) else pd.DataFrame()
-            table = answers.set_index(read).reindex(range(len(chunk.names)), columns=columns)
-            table.insert(0, "input", chunk.names)
-            yield table.assign(error=chunk.errors)
-        if chunk is None:
-            raise InputError(
-                "There is nothing to predict: no image or row was found in the inputs."
-            )
+        answering = Answering(self._predictor, coverage, probabilities, min_accuracy)
+        yield from answering.tables(self._chunks(inputs, keep_columns, reading))
+
+    def suggest(
+        self,
+        inputs: Any,
+        count: int = 20,
+        *,
+        keep_columns: Sequence[str] = (),
+        progress: ProgressCallback | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The rows of `predict` for the `count` inputs most worth labelling, best first."""
+        chunks = self._chunks(inputs, keep_columns, reading)
+        return Answering(self._predictor).suggestions(chunks, count, progress or silent)
+
+    def explain(
+        self,
+        output: str | os.PathLike[str],
+        inputs: Any = None,
+        *,
+        progress: ProgressCallback | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """Writes a folder of heat maps or of column importances, and returns its table."""
+        evidence = files.read_arrays(self._run_dir / folder.EVIDENCE) if inputs is None else {}
+        settings = self._settings(reading)
+        return explain(
+            self._predictor, evidence, inputs, Path(output), settings, progress or silent
+        )
 
     def evaluate(self, dataset: Source | None = None, **reading: Any) -> dict[str, Any]:
         """Metrics on `dataset`'s test split, or on all of it if it has none.
@@ -102,12 +136,55 @@ class Ensemble:
             return evaluate(self._predictor, own, settings, own_data=True)
         return evaluate(self._predictor, dataset, self._settings(reading), own_data=False)
 
-    def export(self, output: str | os.PathLike[str], format: str = "saved_model") -> float:
-        """Writes a `saved_model` or `tflite` export, after checking it against the ensemble.
+    def export(
+        self,
+        output: str | os.PathLike[str],
+        format: str = "saved_model",
+        *,
+        coverage: float | None = None,
+        unfamiliarity: bool = True,
+        label: bool = True,
+        quantize: bool = False,
+        inputs: Any = None,
+    ) -> float:
+        """Writes a `saved_model`, `tflite` or `onnx` export, after checking it against `predict`.
 
-        Returns the largest difference in a score that the check found.
+        Returns the largest difference in a score that the check found. The other arguments are the
+        flags of the `export` command.
         """
-        return export(self._predictor, Path(output), format)
+        coverage, reading = checked_coverage(self._predictor, coverage), self._settings({})
+        options = Options(coverage, unfamiliarity, label, quantize, reading.pixel_range)
+        kinds = self._metrics.get("member_kinds", ())
+        if not unfamiliarity and any("kernel" in kind["kind"] for kind in kinds):
+            _log.warning("The kernel members still hold training rows. --recipe=tuned has none.")
+        return export(self._predictor, Path(output), format, options, self._samples(inputs))
+
+    def serve(self, host: str = "127.0.0.1", port: int = 8000) -> None:
+        """Answers HTTP requests until it is stopped. It has no login."""
+        if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
+            raise InputError(missing_extra("serve", "serve"))
+        from keras_ensembles.serving.server import serve
+
+        serve(self.predict, self._predictor, host, port)
+
+    def _samples(self, inputs: Any) -> Iterator[Any]:
+        """Up to 500 of `inputs` or, failing that, of the run's own data if it is still there."""
+        layout, own = self._predictor.encoder.layout, self._config["dataset"]
+        if inputs is not None:
+            raws = (chunk.raw for chunk in self._chunks(inputs, (), {}) if len(chunk.raw))
+            yield from (raw[: _SAMPLES // 2] for raw in itertools.islice(raws, 2))
+        elif own is not None:
+            with contextlib.suppress(InputError):
+                dataset = open_dataset(
+                    own, Settings.from_keywords(self._config["settings"]), layout
+                )
+                split = dataset.test or dataset.train
+                rows = np.arange(0, len(split.labels), len(split.labels) // _SAMPLES + 1)
+                yield from map(split.read, np.array_split(rows, len(rows) // 32 + 1))
+
+    def _chunks(self, inputs: Any, keep: Sequence[str], reading: dict[str, Any]) -> Iterator[Chunk]:
+        keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+        return read_chunks(inputs, self._predictor.encoder.layout, self._settings(reading), keep)
 
     def _settings(self, reading: dict[str, Any]) -> Settings:
         """For other files than the run's own, which need not share its encoding or its sheet."""
@@ -117,5 +194,5 @@ class Ensemble:
 
 def load(run_dir: str | os.PathLike[str]) -> Ensemble:
     """Opens a finished run. Nothing in the folder is executed."""
-    config, metrics = folder.read_records(Path(run_dir))
-    return Ensemble(folder.load_predictor(Path(run_dir), config), config, metrics)
+    config, _ = folder.read_records(Path(run_dir))
+    return Ensemble(folder.load_predictor(Path(run_dir), config), Path(run_dir))

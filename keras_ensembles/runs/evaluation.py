@@ -26,7 +26,7 @@ def evaluate(
     split = dataset.test or dataset.train
     if own_data and dataset.test and not dataset.published:
         split = _without_leaks(with_subset(dataset, settings), predictor, settings)
-    labels = _as_run_labels(split.labels, dataset, predictor.class_names)
+    labels = as_run_labels(split.labels, dataset, predictor.class_names)
     encoded = predictor.encoder.encode(raw := split.read_all())
     member_scores = predictor.member_scores(encoded)
     answers = Answers.of(predictor.averaged(member_scores), predictor.head, predictor.calibration)
@@ -52,7 +52,7 @@ def _without_leaks(dataset: Dataset, predictor: Predictor, settings: Settings) -
     return dataset.test[fresh] if len(fresh) else dataset.test
 
 
-def _as_run_labels(labels: np.ndarray, dataset: Dataset, known: tuple[str, ...]) -> np.ndarray:
+def as_run_labels(labels: np.ndarray, dataset: Dataset, known: tuple[str, ...]) -> np.ndarray:
     """Classes are matched by name, since the data may hold fewer or order them otherwise."""
     index = {key(name): at for key in (label_key, str) for at, name in enumerate(known)}
     names = [name if name in index else label_key(name) for name in dataset.class_names]

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from keras_ensembles.encoders.kinds import restore_encoder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.heads import HEADS
 from keras_ensembles.predictor import Predictor
+from keras_ensembles.spreadsheets import write_table
+from keras_ensembles.uncertainty.acceptance import Acceptance
 from keras_ensembles.uncertainty.calibration import Calibration
 from keras_ensembles.uncertainty.unfamiliarity import Unfamiliarity
 
@@ -28,6 +31,9 @@ MODEL = "ensemble.keras"
 UNCERTAINTY = "uncertainty.npz"
 EVIDENCE = "evidence.npz"
 REPORT = "report.html"
+HELD_OUT = "held_out.csv"
+NEXT = ".next"  # Where a run is trained that will replace this one.
+_READY = ".ready"  # The same, once it is complete and being moved in.
 _DIFFERENCES = {"data": "the training data differs", "fold_assignment": "the folds differ"}
 
 
@@ -41,10 +47,14 @@ def earlier_config(run_dir: Path) -> dict[str, Any] | None:
     return None
 
 
-def with_stored(settings: Settings, run_dir: Path) -> Settings:
+def with_stored(settings: Settings, run_dir: Path, overwrite: bool = False) -> Settings:
     """A run goes on with its own rules for reading and, unless told otherwise, its recipe."""
     if (earlier := earlier_config(run_dir)) is None:
         return settings
+    if overwrite:  # A new run, which only keeps to a recipe that had to be asked for.
+        if settings.recipe or earlier["identity"]["recipe"] not in ("paper", "pretrained"):
+            return settings
+        earlier["settings"]["reading_version"] = READING_VERSION
     recipe = settings.recipe or earlier["identity"]["recipe"]
     own = earlier["settings"].get("backbone", ()) if recipe == earlier["identity"]["recipe"] else ()
     if not settings.recipe and recipe == "tuned" and "numbers" in earlier["preprocessing"]:
@@ -74,8 +84,8 @@ def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any
     ]
     if changes:
         raise InputError(
-            f"{run_dir} holds another run: {'; '.join(changes[:8])}. Use the earlier settings, "
-            "or another --run_dir."
+            f"{run_dir} holds another run: {'; '.join(changes[:8])}. Use the earlier settings "
+            "or another --run_dir, or replace it with --overwrite."
         )
 
 
@@ -89,7 +99,11 @@ def _short(value: Any) -> str:
 
 
 def save_result(
-    run_dir: Path, predictor: Predictor, metrics: dict[str, Any], evidence: dict[str, Any]
+    run_dir: Path,
+    predictor: Predictor,
+    metrics: dict[str, Any],
+    evidence: dict[str, Any],
+    held_out: pd.DataFrame | None,
 ) -> None:
     uncertainty = {f"novelty_{key}": value for key, value in vars(predictor.unfamiliarity).items()}
     if predictor.calibration:
@@ -97,18 +111,51 @@ def save_result(
         uncertainty["true_class_probabilities"] = predictor.calibration.true_class_probabilities
     if predictor.training_digests is not None:
         uncertainty["training_digests"] = predictor.training_digests
+    if predictor.acceptance:
+        uncertainty |= {f"held_out_{key}": x for key, x in vars(predictor.acceptance).items()}
     with files.staged(run_dir / MODEL) as temporary:
         predictor.model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
-        for name in (METRICS, REPORT):
+        for name in (METRICS, REPORT, HELD_OUT):
             (run_dir / name).unlink(missing_ok=True)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
     files.write_arrays(run_dir / EVIDENCE, evidence)
+    if held_out is not None:
+        with files.staged(run_dir / HELD_OUT) as temporary:
+            write_table(held_out, temporary)
     files.write_json(run_dir / METRICS, metrics)
+
+
+def replace_with_next(run_dir: Path) -> None:
+    """The one rename decides it. If the moves are cut short, the next command ends them."""
+    (run_dir / NEXT).rename(run_dir / _READY)
+    _move_in(run_dir)
+    _log.info("The earlier run is replaced. Its exports are not; export again.")
+
+
+def finish_replacing(run_dir: Path) -> None:
+    if (run_dir / _READY).exists():
+        with files.locked(run_dir):
+            _move_in(run_dir)
+
+
+def _move_in(run_dir: Path) -> None:
+    """Only the run's own files are touched: the folder may hold the user's too."""
+    ready = run_dir / _READY
+    if (ready / CONFIG).exists():  # It moves first, so nothing has moved yet.
+        for name in (METRICS, REPORT, HELD_OUT):
+            (run_dir / name).unlink(missing_ok=True)
+        for name in ("members", "decomposition"):
+            shutil.rmtree(run_dir / name, ignore_errors=True)
+    for name in (CONFIG, "members", MODEL, UNCERTAINTY, EVIDENCE, HELD_OUT, METRICS):
+        if (ready / name).exists():
+            (ready / name).replace(run_dir / name)
+    shutil.rmtree(ready)
 
 
 def read_records(run_dir: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The config and the metrics of a complete run."""
+    finish_replacing(run_dir)
     if not (run_dir / CONFIG).exists():
         raise InputError(f"{run_dir} holds no run. Pass the --run_dir that `train` wrote to.")
     config = _read_config(run_dir)
@@ -129,6 +176,7 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
         if "temperature" in stored:
             held_out = np.asarray(stored["true_class_probabilities"])
             calibration = Calibration(head, float(stored["temperature"]), held_out)
+        acceptance = _acceptance(run_dir, stored) if calibration else None
         path = run_dir / MODEL
         # Safe mode refuses a file that asks for code to be run.
         model = keras.saving.load_model(path, compile=False, safe_mode=True)
@@ -142,8 +190,28 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
         raise files.damaged(path, error) from error
     names = tuple(config["class_names"])
     return Predictor(
-        model, names, head, encoder, calibration, unfamiliarity, stored.get("training_digests")
+        model,
+        names,
+        head,
+        encoder,
+        calibration,
+        unfamiliarity,
+        stored.get("training_digests"),
+        acceptance,
     )
+
+
+def _acceptance(run_dir: Path, stored: dict[str, Any]) -> Acceptance | None:
+    if "held_out_correct" in stored:
+        return Acceptance(*(stored[f"held_out_{f.name}"] for f in dataclasses.fields(Acceptance)))
+    # Format version 1 has the held-out answers among its evidence, unless it had a test split.
+    if (
+        read_records(run_dir)[1].get("method") != "cross_fitting"
+        or not (run_dir / EVIDENCE).exists()
+    ):
+        return None
+    evidence = files.read_arrays(run_dir / EVIDENCE)
+    return Acceptance(evidence["confidence"], evidence["predicted"] == evidence["labels"])
 
 
 def _read_config(run_dir: Path) -> dict[str, Any]:

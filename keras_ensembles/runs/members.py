@@ -38,12 +38,14 @@ def train_members(
     run_dir: Path,
     progress: ProgressCallback | None,
     started_at: float = 0.0,
+    disposable: bool = False,
 ) -> tuple[list[Task], dict[str, Any]]:
     """Returns every member's task, and the config. The caller holds the folder's lock.
 
-    A time limit counts from `started_at`, on the monotonic clock.
+    A time limit counts from `started_at`, on the monotonic clock. What a `disposable` folder
+    holds is resumed where it fits, and never in the way.
     """
-    earlier = folder.earlier_config(run_dir)
+    earlier = None if disposable else folder.earlier_config(run_dir)
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None
     most = (resolve_ensemble(settings, data.summary).members or 1) + len(
@@ -68,6 +70,8 @@ def train_members(
             files.write_json(run_dir / folder.CONFIG, config)
 
         store = MemberStore(run_dir)
+        if disposable:
+            store.keep_only(task.job for task in tasks)
         missing = [task for task in tasks if not task.is_done(store)]
         _log.info(_announcement(data, config, tasks, missing))
         tally, failures = Tally(len(missing), progress), []

@@ -25,6 +25,7 @@ def train(
     run_dir: str | os.PathLike[str],
     *,
     progress: ProgressCallback | None = None,
+    overwrite: bool = False,
     **settings: Any,
 ) -> Ensemble:
     """Trains the members that `run_dir` lacks, then scores and saves their ensemble.
@@ -35,22 +36,30 @@ def train(
             an array of images, a list of images of any sizes, a 2-D array or a data frame.
         run_dir: The run folder. The same call resumes it, and more `members` extend it.
         progress: Called with the share of the work done and a short text.
+        overwrite: Replace the run in `run_dir`, which stays whole until the new one is complete.
         **settings: Any other flag of the `train` command. `model` may also be a function
             `(input_shape, classes) -> keras.Model` of logits, or a list of names and functions.
     """
     started_at, run_dir = time.monotonic(), Path(run_dir)
     chosen = Settings.from_keywords(settings)
     files.check_writable(run_dir)
-    chosen = folder.with_stored(chosen, run_dir)
+    folder.finish_replacing(run_dir)
+    chosen = folder.with_stored(chosen, run_dir, overwrite)
     data, chosen = open_prepared(dataset, chosen, progress or silent)
     with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_accuracy:
-        tasks, config = train_members(dataset, data, chosen, run_dir, progress, started_at)
-        assembly = Assembly(data, tasks, MemberStore(run_dir))
-        predictor, (metrics, evidence) = assembly.predictor(), assembly.figures()
-        metrics |= forest_accuracy(assembly.answered_folds)
-        files.write_json(run_dir / folder.CONFIG, config)
-        folder.save_result(run_dir, predictor, metrics, evidence)
-    return Ensemble(predictor, *folder.read_records(run_dir))
+        replacing = overwrite and folder.earlier_config(run_dir) is not None
+        place = run_dir / folder.NEXT if replacing else run_dir
+        place.mkdir(exist_ok=True)
+        tasks, config = train_members(dataset, data, chosen, place, progress, started_at, replacing)
+        assembly = Assembly(data, tasks, MemberStore(place))
+        predictor = assembly.predictor()
+        evidence, held_out = assembly.evidence(predictor), assembly.held_out_table()
+        metrics = assembly.metrics() | forest_accuracy(assembly.answered_folds)
+        files.write_json(place / folder.CONFIG, config)
+        folder.save_result(place, predictor, metrics, evidence, held_out)
+        if replacing:
+            folder.replace_with_next(run_dir)
+    return Ensemble(predictor, run_dir)
 
 
 @contextlib.contextmanager

@@ -69,7 +69,7 @@ class Split:
 
     labels: np.ndarray
     read: Callable[[np.ndarray], Any]  # Ascending rows to uint8 images, or to a data frame.
-    names: Sequence[str] | None = None  # File names or line numbers, where the source has them.
+    names: Sequence[str] | None = None  # File names or row numbers, where the source has them.
     groups: np.ndarray | None = None  # The subject of each example, as text. "" is none.
     weights: np.ndarray | None = None
 

@@ -46,7 +46,9 @@ def typed_frame(
             columns[name] = _texts(frame[name])
         else:
             columns[name] = _texts(frame[name], MISSING - _SIGNS).str.normalize("NFC")
-    return pd.DataFrame(columns, frame.index)
+    typed = pd.DataFrame(columns, frame.index)
+    typed.attrs = frame.attrs
+    return typed
 
 
 def _is_numeric(column: pd.Series) -> bool:

@@ -21,17 +21,24 @@ _log = logging.getLogger(__name__)
 _USUAL_LABEL_COLUMNS = ("label", "class", "target")
 
 
+class MissingLabelsError(InputError):
+    pass
+
+
 class Labelled(NamedTuple):
     cells: pd.DataFrame  # Or values, from Python.
     labels: list[str]
     label_column: str | None = None
+    numbers: np.ndarray | None = None  # Of these rows among all, from 0, as `predict` counts.
 
 
 def read_labelled(path: Path, settings: Settings) -> Labelled:
     try:
-        cells = read_cells(path, _label_columns(settings), settings)
+        cells = read_cells(path, _label_columns(settings), settings, keep_empty=True)
     except MissingColumnError as error:
-        raise InputError(f"{error} Name the column of labels with --label_column.") from None
+        raise MissingLabelsError(
+            f"{error} Name the column of labels with --label_column."
+        ) from None
     table = split_labels(cells, settings)
     if settings.reading_version > 1 and _header_is_data(cells, str(table.label_column)):
         raise InputError(f"The first row of {path} seems to be data. Add a header above it.")
@@ -42,7 +49,7 @@ def split_labels(cells: pd.DataFrame, settings: Settings) -> Labelled:
     wanted = _label_columns(settings)
     found = [name for name in cells if column_key(name) in map(column_key, wanted)]
     if len(found) != 1:
-        raise InputError(
+        raise (InputError if found else MissingLabelsError)(
             f"The table has the columns {(found or list(cells))[:30]}. Name the one with the "
             "labels with --label_column."
         )
@@ -50,12 +57,12 @@ def split_labels(cells: pd.DataFrame, settings: Settings) -> Labelled:
     labelled = column.notna() & (column != "")
     if not labelled.any():
         raise InputError(f"Column {found[0]!r} is empty. Fill in the labels.")
-    if not labelled.all():
-        lines = ", ".join(map(str, cells.index[~labelled][:10]))
-        _log.warning("%d rows have no label and are passed over: line %s.", sum(~labelled), lines)
+    if len(lost := cells.index[~labelled & (cells != "").any(axis=1)]):
+        lines = ", ".join(map(str, lost[:10]))
+        _log.warning("%d rows have no label and are passed over: line %s.", len(lost), lines)
     labels = label_texts(column[labelled], labelled.sum()).tolist()
     labels = in_one_spelling(labels) if settings.reading_version > 1 else labels
-    return Labelled(cells[labelled].drop(columns=found), labels, found[0])
+    return Labelled(cells[labelled].drop(columns=found), labels, found[0], np.flatnonzero(labelled))
 
 
 def _label_columns(settings: Settings) -> Sequence[str]:
@@ -129,7 +136,12 @@ def table_dataset(name: str, table: Labelled, settings: Settings, layout: Layout
     return Dataset(
         name,
         names,
-        table_split(frame, indices, groups),
+        Split(
+            indices,
+            frame.iloc.__getitem__,
+            None if table.numbers is None else list(map(str, table.numbers)),
+            groups,
+        ),
         None,
         is_table=True,
         settled=settled,
@@ -181,10 +193,6 @@ def _hint(column: pd.Series) -> str:
     return (
         f"If cells such as {column.max()[:40]!r} are amounts or times, write them as plain numbers."
     )
-
-
-def table_split(frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None = None) -> Split:
-    return Split(labels, frame.iloc.__getitem__, [f"line {line}" for line in frame.index], groups)
 
 
 def as_frame(rows: np.ndarray | pd.DataFrame) -> pd.DataFrame:

@@ -28,19 +28,26 @@ class Chunk:
     names: list[str]
     errors: list[str]  # Empty for an input that was read.
     raw: Any  # The inputs that were read: images of one shape, or a data frame.
+    kept: pd.DataFrame | None = None  # Columns to carry through, as they were given.
 
 
-def read_chunks(inputs: Any, layout: Layout, settings: Settings) -> Iterator[Chunk]:
+def read_chunks(
+    inputs: Any, layout: Layout, settings: Settings, keep: Sequence[str] = ()
+) -> Iterator[Chunk]:
     if isinstance(inputs, str | os.PathLike):
         inputs = Path(inputs).expanduser()
         if not inputs.exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
     if layout.shape is None:
-        return _table_chunks(inputs, layout, settings)
+        return _table_chunks(inputs, layout, settings, keep)
+    if keep:
+        raise InputError("--keep_columns is for tables. An image's path is in the column `input`.")
     return _image_chunks(_images(inputs, settings), layout.shape, settings)
 
 
-def _table_chunks(inputs: Any, layout: Layout, settings: Settings) -> Iterator[Chunk]:
+def _table_chunks(
+    inputs: Any, layout: Layout, settings: Settings, keep: Sequence[str]
+) -> Iterator[Chunk]:
     if not isinstance(inputs, Path):
         frame = tables.as_frame(inputs)
         # An array's columns go by position, unless the run was trained on an array too.
@@ -56,10 +63,11 @@ def _table_chunks(inputs: Any, layout: Layout, settings: Settings) -> Iterator[C
     else:
         raise InputError(f"This run predicts from tables, and {inputs} is none. Pass CSV or xlsx.")
     rows = tables.model_rows(frame, layout, settings)
+    kept = tables.select_columns(frame, keep)
     for start in range(0, len(rows), 16 * _CHUNK):
         part = rows.iloc[start : start + 16 * _CHUNK]
         names = [str(start + position) for position in range(len(part))]
-        yield Chunk(names, [""] * len(part), part)
+        yield Chunk(names, [""] * len(part), part, kept.iloc[start : start + len(part)])
 
 
 def _images(inputs: Any, settings: Settings) -> Iterable[tuple[str, Path | np.ndarray]]:

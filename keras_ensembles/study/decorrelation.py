@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.model_selection import train_test_split
 
-from keras_ensembles.analysis.decomposition import decompose_member
 from keras_ensembles.analysis.linear_program import NoSolutionError, NotFittedError
 from keras_ensembles.analysis.subnetworks import error_statistics, logits_of
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.runs.decomposition import decompose_member
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.results import Record, Results

@@ -33,7 +33,7 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         dataset = with_test_split(source, settings, experiment.test_examples)
         chosen = dataclasses.replace(settings, samples_per_class=size, seed=seed)
         with trained_aside(dataset, chosen) as assembly:
-            metrics, _ = assembly.figures()
+            metrics = assembly.metrics()
         return {**{key: metrics[key] for key in _FIGURES}, "logistic": _logistic(assembly.data)}
 
     return [

@@ -13,8 +13,7 @@ from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import unknown_name
 from keras_ensembles.recipes.resolve import resolve_recipe
-from keras_ensembles.sources.labelled import Dataset
-from keras_ensembles.sources.tables import table_split
+from keras_ensembles.sources.labelled import Dataset, Split
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.uci_archive import Folds, open_collection
 from keras_ensembles.training.prepared import Prepared, prepare
@@ -54,7 +53,7 @@ def prepare_split(
     frame: pd.DataFrame, labels: np.ndarray, rows: tuple[np.ndarray, np.ndarray], settings: Settings
 ) -> Prepared:
     """`rows` are the training and the test rows. Preprocessing sees the former only."""
-    train, test = (table_split(frame.iloc[part], labels[part]) for part in rows)
+    train, test = (Split(labels[part], frame.iloc[part].iloc.__getitem__) for part in rows)
     names = tuple(map(str, range(labels.max() + 1)))
     settings = dataclasses.replace(settings, reading_version=1)  # These need no mending.
     return prepare(Dataset("table", names, train, test, published=True, is_table=True), settings)

@@ -1,9 +1,11 @@
 """Answers a worker's requests for members that are solved, as the loop does for networks."""
 
+import functools
 import time
 from collections.abc import Iterator
 
 import numpy as np
+import threadpoolctl
 
 from keras_ensembles.solvers.kinds import solver_of
 from keras_ensembles.solvers.least_squares import Problem
@@ -16,8 +18,15 @@ def solve_member(request: TrainRequest) -> Iterator[MemberState]:
     weights = examples.loss_weights(job.recipe.class_weighting).astype(np.float64)
     groups = np.arange(len(examples)) if examples.groups is None else examples.groups
     problem = Problem(examples.inputs, examples.labels, job.classes, weights, groups, job.seed)
-    arrays = solver.solve(options, problem)
+    with _libraries().limit(limits=1, user_api="blas"):
+        arrays = solver.solve(options, problem)
     yield MemberState(arrays, np.empty((0, 2)), time.monotonic() - started, finished=True)
+
+
+@functools.cache
+def _libraries() -> threadpoolctl.ThreadpoolController:
+    """BLAS threads wait by spinning, which on a busy machine slows small solves a hundredfold."""
+    return threadpoolctl.ThreadpoolController()
 
 
 def member_logits(request: LogitsRequest) -> np.ndarray:

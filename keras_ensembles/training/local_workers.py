@@ -1,4 +1,4 @@
-"""Worker processes on this machine: one per core, or one per GPU."""
+"""Worker processes on this machine: one per core, or a few per GPU."""
 
 import contextlib
 import os
@@ -20,6 +20,8 @@ from keras_ensembles.training.scheduler import WorkerLostError
 _PROGRAM = "from keras_ensembles.training.worker import serve; serve()"
 # TensorFlow keeps some megabytes for every network that it has traced, so a worker is replaced.
 _NETWORKS_PER_PROCESS = 20
+_WORKERS_PER_GPU = 4  # One small network leaves a GPU mostly idle.
+_PROCESS_BYTES = 1_200_000_000
 
 
 def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
@@ -27,7 +29,9 @@ def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
     gpus, cores = machine.gpu_ids(), machine.core_count()
     threads = 1
     if count is None:
-        count = min(len(gpus) or busiest_count(members, cores), members)
+        count = min(cores, _WORKERS_PER_GPU * len(gpus)) if gpus else busiest_count(members, cores)
+        room = machine.memory_bytes() // _PROCESS_BYTES - 1  # This process is one too.
+        count = max(min(max(count, len(gpus)), members, room), 1)
         threads = max(cores // count, 1)
     return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]
 
@@ -52,7 +56,7 @@ class LocalWorker:
     def __init__(self, threads: int, gpu: str) -> None:
         self._environment = {
             **os.environ,
-            **worker.environment(threads),
+            **worker.environment(threads, on_gpu=bool(gpu)),
             "CUDA_VISIBLE_DEVICES": gpu,
             "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
         }

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from typing import Any
 
+from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.kinds import ENCODERS, Encoder
@@ -50,6 +51,7 @@ def open_prepared(
     source: Source, settings: Settings, progress: ProgressCallback | None = None
 ) -> tuple[Prepared, Settings]:
     """Also returns the settings, with the recipe decided."""
+    machine.share_gpus()
     dataset = open_for(source, settings)
     settings = resolve_name(settings, dataset.is_table)
     data = prepare(dataset, settings, progress)

@@ -1,5 +1,6 @@
 """The member store: finished members, checkpoints and logits, by the key of their job."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,12 @@ class MemberStore:
 
     def save_logits(self, job: MemberJob, examples: Examples, logits: np.ndarray) -> None:
         files.write_arrays(self._logits_path(job, examples), {"logits": logits})
+
+    def keep_only(self, jobs: Iterable[MemberJob]) -> None:
+        keys = {job.key for job in jobs}
+        for path in self._folder.glob("*.npz"):
+            if path.name.partition(".")[0] not in keys:
+                path.unlink()
 
     def _path(self, job: MemberJob, kind: str = "") -> Path:
         return self._folder / f"{job.key}{kind}.npz"

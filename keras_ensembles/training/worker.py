@@ -12,7 +12,7 @@ from keras_ensembles.config import machine
 from keras_ensembles.training.jobs import Reply, Request, TrainRequest
 
 
-def environment(threads: int) -> dict[str, str]:
+def environment(threads: int, on_gpu: bool = False) -> dict[str, str]:
     """The variables a worker needs before it imports TensorFlow."""
     return {
         **machine.kernel_environment(),
@@ -22,7 +22,8 @@ def environment(threads: int) -> dict[str, str]:
         "TF_NUM_INTEROP_THREADS": "1",
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",
-        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        # A key must always give the same weights, which on a GPU has to be asked for.
+        **({"TF_DETERMINISTIC_OPS": "1"} if on_gpu else {}),
         # Keep oneDNN's backward convolutions, which TensorFlow otherwise rebuilds on each step.
         "TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE": "0",
         # Keep glibc from handing feature maps back to the system between steps.

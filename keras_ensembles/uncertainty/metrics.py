@@ -31,7 +31,7 @@ def classification_metrics(
     }
     return {
         "accuracy": float(correct.mean()),
-        "accuracy_interval": _wilson(float(correct.mean()), effective_count(correct, groups)),
+        "accuracy_interval": accuracy_interval(correct, groups),
         "examples": len(labels),
         "balanced_accuracy": float(recall[support > 0].mean()),
         "per_class": {
@@ -54,8 +54,9 @@ def effective_count(values: np.ndarray, groups: np.ndarray | None) -> float:
     return float(np.clip(len(values) * np.sum(deviations**2) / between, 1, len(values)))
 
 
-def _wilson(share: float, count: float) -> list[float]:
-    z = stats.norm.ppf(0.975)
+def accuracy_interval(correct: np.ndarray, groups: np.ndarray | None) -> list[float]:
+    """Wilson's 95% interval."""
+    share, count, z = correct.mean(), effective_count(correct, groups), stats.norm.ppf(0.975)
     spread = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
     ends = (share + z**2 / (2 * count) + np.array([-spread, spread])) / (1 + z**2 / count)
     return np.clip(ends, 0, 1).round(12).tolist()

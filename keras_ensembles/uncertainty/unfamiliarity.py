@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.metrics.pairwise import euclidean_distances
 
@@ -53,10 +54,14 @@ class Unfamiliarity:
         """Above 1, an input is further out than 99% of those like the training data."""
         return self._distances(statistics.astype(np.float64)) / self.limit
 
+    def places(self, statistics: np.ndarray) -> np.ndarray:
+        """Coordinates like those of `reference`."""
+        return np.asarray((statistics - self.centre) / self.scale @ self.directions.T, np.float32)
+
     def are_known(self, statistics: np.ndarray) -> np.ndarray:
         """Whether each input is one of the training examples that are kept here."""
-        along = ((statistics - self.centre) / self.scale) @ self.directions.T
-        return np.asarray(pairwise_distances_argmin_min(along, self.reference)[1] < 1e-3)
+        places = self.places(statistics).astype(np.float64)
+        return np.asarray(pairwise_distances_argmin_min(places, self.reference)[1] < 1e-3)
 
     @classmethod
     def _around(cls, described: np.ndarray) -> "Unfamiliarity":
@@ -74,3 +79,16 @@ class Unfamiliarity:
         squares = euclidean_distances(along / spread, self.reference / spread, squared=True)
         nearest = np.sort(squares, axis=1)[:, :_NEIGHBOURS]
         return np.asarray(np.sqrt(nearest + across[:, None] / spread[-1] ** 2).mean(axis=1))
+
+    def in_graph(self, statistics: tf.Tensor) -> tf.Tensor:
+        """`of`, for an export."""
+        spread = np.sqrt(self.variances + _SHRINKAGE).astype(np.float32)
+        reference, directions = self.reference / spread, self.directions.astype(np.float32)
+        standard = (statistics - np.float32(self.centre)) * np.float32(1 / self.scale)
+        along = tf.matmul(standard, directions.T)
+        across = tf.reduce_sum(tf.square(standard - tf.matmul(along, directions)), 1, keepdims=True)
+        along /= spread
+        squares = tf.reduce_sum(tf.square(along), 1, keepdims=True) + (reference**2).sum(axis=1)
+        closeness = 2 * tf.matmul(along, reference.T) - squares
+        nearest = tf.nn.relu(-tf.math.top_k(closeness, min(_NEIGHBOURS, len(reference))).values)
+        return tf.reduce_mean(tf.sqrt(nearest + across / spread[-1] ** 2), 1) / float(self.limit)

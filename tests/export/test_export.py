@@ -73,7 +73,7 @@ def test_tflite_resizes_and_labels_as_predict_does(image_run, tmp_path):
 
 def test_an_export_that_answers_otherwise_is_not_kept(table_run, tmp_path, monkeypatch):
     outputs = graph._outputs
-    monkeypatch.setattr(graph, "_outputs", lambda p, model, rows: outputs(p, model, rows[::-1]))
+    monkeypatch.setattr(graph, "_outputs", lambda *given: outputs(*given[:3], given[3][::-1]))
     with pytest.raises(InputError, match="nothing was written"):
         keras_ensembles.load(table_run).export(tmp_path / "model")
     assert not list(tmp_path.iterdir())

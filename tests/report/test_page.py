@@ -1,5 +1,6 @@
 import html.parser
 
+import pytest
 import samples
 
 from keras_ensembles import write_report
@@ -30,3 +31,12 @@ def test_a_tables_report_shows_the_forest(cli, table_run):
     assert cli("report", f"--run_dir={table_run}")[0] == 0
     page = Page(table_run / "report.html")
     assert "Random forest" in page.text and "Augmented" not in page.text
+
+
+@pytest.mark.parametrize("run", ["image_run", "kernel_run"])
+def test_the_report_fits_a_phone(browser, request, run):
+    metrics = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    browser.get(write_report(request.getfixturevalue(run)).as_uri())
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    assert samples.CLASS_NAMES[0] in browser.find_element("tag name", "body").text

@@ -59,6 +59,17 @@ def test_a_stored_run_knows_its_training_examples(stored):
     assert keras_ensembles.load("table").evaluate("table.csv")["examples_in_training"] == 18
 
 
+@pytest.mark.parametrize(("kind", "inputs"), [("images", "images.npz"), ("table", "table.csv")])
+def test_a_stored_run_explains_and_exports(stored, kind, inputs):
+    ensemble = keras_ensembles.load(kind)
+    assert len(ensemble.explain("why", inputs)) and ensemble.export("exported") < 0.01
+
+
+def test_a_stored_run_has_its_held_out_answers(stored):
+    found = keras_ensembles.load("table").predict("table.csv", min_accuracy=0.05)
+    assert found["accept"].any()
+
+
 def test_a_newer_format_is_refused(stored):
     path = stored / "table" / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))

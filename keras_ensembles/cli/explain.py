@@ -1,0 +1,30 @@
+"""Show what the answers rest on: heat maps for images, the columns' importance for a table."""
+
+from pathlib import Path
+
+from absl import flags
+
+from keras_ensembles.cli import common_flags, console
+
+
+def define(values: flags.FlagValues) -> None:
+    common_flags.define_finished_run(values)
+    text = "Images, or labelled rows. Default: the report's pictures, or the held-out rows."
+    common_flags.define(values, str, "inputs", None, text)
+    text = "The folder to write. Default: explanations, in the run folder."
+    common_flags.define(values, str, "output", None, text)
+    common_flags.define_settings(values, ("label_column", *common_flags.UNLABELLED))
+
+
+def run(values: flags.FlagValues) -> None:
+    run_dir = common_flags.required_path(values, "run_dir")
+    inputs = common_flags.required_path(values, "inputs") if values.inputs else None
+    output = Path(values.output or run_dir / "explanations").expanduser()
+    reading = common_flags.given_settings(values)
+
+    from keras_ensembles.runs.ensemble import load
+
+    with console.progress() as progress:
+        table = load(run_dir).explain(output, inputs, progress=progress, **reading)
+    print(table.head(10).to_string(index=False, float_format="{:.3f}".format))
+    print(f"Wrote {output}.")

@@ -1,0 +1,20 @@
+"""Answer HTTP requests, and show a page to try the model on. It has no login."""
+
+from absl import flags
+
+from keras_ensembles.cli import common_flags
+
+
+def define(values: flags.FlagValues) -> None:
+    common_flags.define_finished_run(values)
+    text = "The address to listen on. Anyone who can reach it can use the model."
+    common_flags.define(values, str, "host", "127.0.0.1", text)
+    common_flags.define(values, int, "port", 8000, "With 0, any free one.")
+
+
+def run(values: flags.FlagValues) -> None:
+    run_dir = common_flags.required_path(values, "run_dir")
+
+    from keras_ensembles.runs.ensemble import load
+
+    load(run_dir).serve(values.host, values.port)
