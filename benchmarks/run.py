@@ -19,7 +19,7 @@ from absl import app, flags
 from benchmarks import whole_runs
 from keras_ensembles.config import machine
 
-_ONLY = flags.DEFINE_list("only", None, "fit, peers, families, predict, whole. Default: all.")
+_ONLY = flags.DEFINE_list("only", None, "fit, peers, families, predict, whole, tables, pretrained.")
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "Samples of each way.")
 _SECONDS = flags.DEFINE_float("seconds", 10.0, "About how long a sample lasts.")
 _FAMILIES = {"resnet-110-16": 1, "vgg-5-32": 5, "densenet-bc-16-12": 6}
@@ -119,7 +119,9 @@ def prediction() -> None:
 
 
 def main(arguments: Sequence[str]) -> None:
-    chosen = set(_ONLY.value or ("fit", "peers", "families", "predict", "whole"))
+    chosen = set(
+        _ONLY.value or ("fit", "peers", "families", "predict", "whole", "tables", "pretrained")
+    )
     print(f"{machine.core_count()} cores. Medians of {_ROUNDS.value} rounds, then every round.")
     if chosen & {"fit", "peers"}:
         against_fit(with_peers="peers" in chosen and bool(_PEER_PYTHON.value))
@@ -129,6 +131,8 @@ def main(arguments: Sequence[str]) -> None:
         ("families", families),
         ("predict", prediction),
         ("whole", whole_runs.report),
+        ("tables", whole_runs.tables),
+        ("pretrained", whole_runs.pretrained),
     ):
         if name in chosen:
             part()

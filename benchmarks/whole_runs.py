@@ -1,6 +1,7 @@
 """Commands from start to exit: fixed costs, and how time and memory grow."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,19 +17,22 @@ _RESNETS = ("--recipe=paper", "--model=resnet-8-16", "--epochs=1")
 
 
 def timed(title: str, *arguments: str) -> None:
-    """Prints the seconds, and the peak memory of the command and of its largest worker."""
-    started, own, worker = time.perf_counter(), 0, 0
+    """Prints the seconds, and the peak memory of the command, its largest worker and all."""
+    started, own, worker, total = time.perf_counter(), 0, 0, 0
     command = [sys.executable, "-m", "keras_ensembles", *arguments]
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 own = max(own, process.memory_info().rss)
-                worker = max([worker, *(child.memory_info().rss for child in process.children())])
+                children = [child.memory_info().rss for child in process.children()]
+                worker = max([worker, *children])
+                total = max(total, process.memory_info().rss + sum(children))
             time.sleep(0.1)
     if process.returncode:
         raise SystemExit(f"{title} failed.")
     seconds = time.perf_counter() - started
-    print(f"  {title:<34}{seconds:7.1f} s {own / 1e9:6.2f} GB {worker / 1e9:6.2f} GB", flush=True)
+    sizes = " ".join(f"{size / 1e9:6.2f} GB" for size in (own, worker, total))
+    print(f"  {title:<34}{seconds:7.1f} s {sizes}", flush=True)
 
 
 def _images(folder: str, per_class: int) -> str:
@@ -52,15 +56,47 @@ def trained_run(members: int, per_class: int = 10) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _tables(folder: str) -> None:
-    for rows in (600, 6000):
-        features = np.random.default_rng(0).normal(size=(rows, 20))
-        table = np.column_stack([features, features[:, 0] * features[:, 1] > features[:, 2]])
-        header = ",".join([*(f"x{column}" for column in range(20)), "label"])
-        np.savetxt(path := f"{folder}/{rows}.csv", table, "%g", ",", header=header, comments="")
-        timed(
-            f"A table of {rows:,} rows", "train", f"--dataset={path}", f"--run_dir={folder}/{rows}"
-        )
+def _table(rows: int) -> np.ndarray:
+    features = np.random.default_rng(0).normal(size=(rows, 20))
+    return np.column_stack([features, features[:, 0] * features[:, 1] > features[:, 2]])
+
+
+def tables() -> None:
+    header = ",".join([*(f"x{column}" for column in range(20)), "label"])
+    for rows in (600, 6000, 60_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            np.savetxt(
+                path := f"{folder}/a.csv", _table(rows), "%g", ",", header=header, comments=""
+            )
+            timed(f"A table of {rows:,} rows", "train", f"--dataset={path}", f"--run_dir={folder}")
+    from keras_ensembles import DeepEnsembleClassifier
+
+    for title, networks in (("first", None), ("second", None), ("networks=True", True)):
+        table, started = _table(300), time.perf_counter()
+        DeepEnsembleClassifier(networks=networks).fit(table[:, :-1], table[:, -1])
+        print(f"  {f'Estimator, 300 rows, {title}':<34}{time.perf_counter() - started:7.1f} s")
+
+
+def pretrained() -> None:
+    """With the weights downloaded, and no features kept from before."""
+    random = np.random.default_rng(0)
+    for title, count, anew in (
+        ("500 images", 500, True),
+        ("The same, 50 of them new", 50, False),
+        ("5,000 images", 5000, True),
+    ):
+        if anew:
+            folder = tempfile.TemporaryDirectory()
+            os.environ["KERAS_ENSEMBLES_CACHE"] = folder.name
+        for number in range(count):
+            (place := Path(folder.name, "images", str(number % 10))).mkdir(
+                parents=True, exist_ok=True
+            )
+            Image.fromarray(random.integers(0, 256, (64, 64, 3), np.uint8)).save(
+                place / f"{number}.png"
+            )
+        where = f"--dataset={folder.name}/images", f"--run_dir={folder.name}/run"
+        timed(f"pretrained: {title}", "train", *where, "--recipe=pretrained", "--overwrite")
 
 
 def _predictions(run_dir: Path) -> None:
@@ -75,10 +111,9 @@ def _predictions(run_dir: Path) -> None:
 
 
 def report() -> None:
-    print("\nWhole commands, once each: time, own memory, largest worker's memory")
+    print("\nWhole commands, once each: time, own memory, largest worker's memory, all together")
     with tempfile.TemporaryDirectory() as folder:
         timed("train with no flags", "train", f"--run_dir={folder}/digits")
-        _tables(folder)
     for members, per_class in ((20, 10), (50, 25), (5, 250), (5, 25)):
         with trained_run(members, per_class) as run_dir:
             if (members, per_class) == (5, 25):

@@ -13,7 +13,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.sources.duplicates import duplicate_groups, linked
 from keras_ensembles.sources.labelled import Dataset
-from keras_ensembles.sources.repeats import repeated_rows
+from keras_ensembles.sources.repeats import content_order, repeated_rows
 from keras_ensembles.sources.sampling import shuffled_classes
 
 _log = logging.getLogger(__name__)
@@ -53,8 +53,10 @@ def find_groups(
         equal, are_copies = repeated_rows(pd.concat(raws), np.hstack([s.labels for s in splits]))
         groups = equal if are_copies else rows
         if repeats := int(sum(equal != rows)):
-            verdict = "as copies, and share a fold" if are_copies else "by chance, and count apart"
-            findings.append(f"{repeats:,} rows repeat others {verdict}")
+            verdict = (
+                "as copies, and share their fold" if are_copies else "by chance, and count apart"
+            )
+            findings.append(f"rows that repeat others {verdict}: {repeats:,}")
     elif not dataset.is_table and not dataset.published:
         groups = duplicate_groups(np.concatenate(pictures))
         _report_two_labels(groups[:size], dataset)
@@ -71,10 +73,20 @@ def find_groups(
     return Grouping(groups[:size], np.flatnonzero(groups[size:] >= size), findings)
 
 
-def deal(dataset: Dataset, groups: np.ndarray, settings: Settings, needed: bool) -> Folds:
-    """With `needed`, a benchmark is cross-fitted too."""
-    count = _fold_count(settings, dataset, needed)
-    return Folds(count, assign_folds(dataset.train.labels, groups, count, settings.seed), groups)
+def deal(dataset: Dataset, groups: np.ndarray, settings: Settings, weighing: bool) -> Folds:
+    """`weighing` is for a recipe that weighs its members by the folds.
+
+    It cross-fits a benchmark too. And it deals a table's rows by their content, so that the same
+    rows in another order get the same folds.
+    """
+    count, labels = _fold_count(settings, dataset, weighing), dataset.train.labels
+    order = np.arange(len(labels))
+    if weighing and dataset.is_table:
+        order = content_order(dataset.train.read_all(), labels)
+    renamed = pd.factorize(groups[order])[0]
+    firsts = np.unique(renamed, return_index=True)[1][renamed]
+    fold_of = assign_folds(labels[order], firsts, count, settings.seed)
+    return Folds(count, fold_of[np.argsort(order)], groups)
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -100,7 +112,7 @@ def _report_two_labels(groups: np.ndarray, dataset: Dataset) -> None:
         _log.warning("One picture has two labels: %s and %s.", *pair)
 
 
-def _fold_count(settings: Settings, dataset: Dataset, needed: bool) -> int:
+def _fold_count(settings: Settings, dataset: Dataset, weighing: bool) -> int:
     if settings.folds is not None:
         if not settings.folds and not dataset.test:
             raise InputError(
@@ -111,6 +123,6 @@ def _fold_count(settings: Settings, dataset: Dataset, needed: bool) -> int:
     # A test split in arrays marks a benchmark. A user's files are cross-fitted to be calibrated.
     return (
         0
-        if dataset.test and not (dataset.of_files or dataset.is_table) and not needed
+        if dataset.test and not (dataset.of_files or dataset.is_table) and not weighing
         else _DEFAULT_FOLDS
     )

@@ -1,5 +1,6 @@
 """Labels as class names and indices, and the checks that they name classes at all."""
 
+import collections
 import logging
 import re
 import unicodedata
@@ -45,16 +46,27 @@ def _natural(text: str) -> tuple[str, str]:
 
 
 def label_key(label: str) -> str:
-    """Equal for spellings of one label: 1 and 1.0, or two normal forms of an accent."""
-    return re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", label))
+    """Equal for spellings of one label: 1 and 1.0, or well, Well and WELL.
+
+    Letter case tells short labels apart, such as a and A, and those that mix it, such as AaBb.
+    """
+    text = re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label))
+    if len(word := text.removesuffix(".")) > 2 and word in (
+        word.lower(),
+        word.upper(),
+        word.title(),
+    ):
+        return word.casefold()
+    return text
 
 
 def in_one_spelling(labels: list[str]) -> list[str]:
-    spellings: dict[str, str] = {}
-    for label in sorted(set(labels), key=lambda label: (len(label), label)):
+    """The shortest spelling of each, and of those the commonest."""
+    counts, spellings = collections.Counter(labels), dict[str, str]()
+    for label in sorted(counts, key=lambda label: (len(label), -counts[label], label)):
         if (first := spellings.setdefault(label_key(label), label)) != label:
             _log.warning("The labels %r and %r count as one class.", first, label)
-    chosen = {label: spellings[label_key(label)] for label in set(labels)}
+    chosen = {label: spellings[label_key(label)] for label in counts}
     return [chosen[label] for label in labels]
 
 

@@ -27,6 +27,12 @@ def repeated_rows(frame: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, 
     return firsts[row_of], bool(explained.mean() < 0.5 or _too_regular(multiples))
 
 
+def content_order(frame: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
+    """The rows in an order that depends on neither their own nor the columns' order or names."""
+    hashes = sum(pd.util.hash_array(frame[name].to_numpy()) for name in frame)
+    return np.lexsort((labels, hashes))
+
+
 def _explained(codes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Whether chance could repeat each distinct row: it is a likely one, or has a near twin."""
     log_chance = sum(np.log(np.bincount(column)[column] / len(codes)) for column in codes.T)

@@ -12,6 +12,7 @@ import pandas as pd
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.sources.table_formats import END, SEPARATORS, Readers, Row, readers
+from keras_ensembles.sources.table_values import MISSING, are_numbers
 
 _log = logging.getLogger(__name__)
 
@@ -55,6 +56,11 @@ def read_cells(
     frame = _frame(path, header.cells, body, separator)
     if header.part.startswith("sheet"):  # Formatting leaves empty cells below the last row.
         frame = frame[(frame != "").any(axis=1)[::-1].cummax()[::-1]]
+    if settings.reading_version > 1 and _starts_with_units(frame):
+        _log.warning(
+            "%s, line %d holds units, not a row, and is passed over.", path, frame.index[0]
+        )
+        frame = frame[1:]
     frame.attrs["separator"] = separator
     return frame
 
@@ -86,6 +92,18 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str], settings: Se
     if lost := [row.line for row in above if row.filled >= max(header.filled, 2)]:
         _log.warning("The header is line %d, so line %s is passed over.", header.line, lost[:5])
     return header
+
+
+def _starts_with_units(frame: pd.DataFrame) -> bool:
+    """Whether the first row is dashes, or has no number and text above most columns of numbers."""
+    if len(frame) < 3 or are_numbers(first := frame.iloc[0]).any():
+        return False
+    if first.str.fullmatch("-+").all():
+        return True
+    is_new = (frame[1:] != first).all()
+    return bool(
+        (is_new & ~first.str.lower().isin(MISSING))[are_numbers(frame.iloc[1])].mean() > 0.5
+    )
 
 
 def _stripped(rows: Iterable[Row], path: Path | None = None) -> Iterator[Row]:

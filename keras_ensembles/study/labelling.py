@@ -78,7 +78,7 @@ def _trained(
         pool.source, train=Split(labels, pool.source.train.read), test=test
     )
     train = dataclasses.replace(pool.train[rows], labels=labels, groups=groups)
-    folds = deal(source, groups, settings, needed=True)
+    folds = deal(source, groups, settings, weighing=True)
     data = dataclasses.replace(pool, source=source, train=train, test=unseen, folds=folds)
     with tempfile.TemporaryDirectory() as scratch:
         tasks, _ = train_members(source, data, settings, Path(scratch), None)

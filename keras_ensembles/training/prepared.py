@@ -76,7 +76,7 @@ def prepare(
     used = dataclasses.replace(
         dataset, test=dataset.test[fresh] if dataset.test and len(fresh) else None
     )
-    folds = deal(used, groups, settings, needed=has_solved(settings))
+    folds = deal(used, groups, settings, weighing=has_solved(settings))
     lines = understood(used, encoder.layout, getattr(raws[0], "columns", ()), findings)
     if progress:
         _log.info("\n".join(f"{heading + ':':<14}{text}" for heading, text in lines.items()))

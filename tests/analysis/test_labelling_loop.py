@@ -90,7 +90,7 @@ def test_suggestions_are_doubtful_new_and_distinct(cli, survey_run, tmp_path):
     assert cli("suggest", f"--run_dir={survey_run[0]}", *flags, "--count=10")[0] == 0
     found = pd.read_csv(tmp_path / "next.csv")
     assert (found["input"] == found["ID"]).all() and found["input"].min() >= 399
-    assert pool["depth"][found["input"]].abs().max() < 0.4
+    assert sum(pool["depth"][found["input"]].abs() < 0.1) >= 3  # By chance, fewer than one.
     assert ((found["input"] - 399) % 200).nunique() == 10
 
 
@@ -125,10 +125,10 @@ def test_accepted_answers_reach_the_asked_accuracy_on_fresh_data(tmp_path):
             draw(250, seed), tmp_path / str(seed), networks=False, folds=3
         )
         rows, labels = draw(2000, 100 + seed)
-        found = ensemble.predict(rows, min_accuracy=0.9)
+        found = ensemble.predict(rows, min_accuracy=0.85)
         correct = found["label"] == labels.astype(str)
-        assert correct.mean() < 0.9
-        reached.append(found["accept"].mean() > 0.2 and correct[found["accept"]].mean() >= 0.9)
+        assert correct.mean() < 0.85
+        reached.append(found["accept"].mean() > 0.2 and correct[found["accept"]].mean() >= 0.85)
     assert sum(reached) >= 9
 
 

@@ -34,13 +34,13 @@ def test_flags_that_described_the_whole_ensemble_still_do(cli, table_file, tmp_p
 
 def test_it_learns_from_weekdays_and_from_rare_categories(tmp_path):
     random = np.random.default_rng(0)
-    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(1500, size=400), "D")
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(1500, size=300), "D")
     weekend = pd.DataFrame({"day": days, "label": days.dayofweek > 4})
-    towns = random.integers(250, size=1500)
+    towns = random.integers(150, size=900)
     places = pd.DataFrame(
-        {"town": [f"t{n}" for n in towns], "noise": random.random(1500), "label": towns % 2}
+        {"town": [f"t{n}" for n in towns], "noise": random.random(900), "label": towns % 2}
     )
     for name, table in {"weekend": weekend, "places": places}.items():
-        ensemble = keras_ensembles.train(table[100:], tmp_path / name, networks=False)
+        ensemble = keras_ensembles.train(table[100:], tmp_path / name, networks=False, folds=2)
         assert keras_ensembles.load(tmp_path / name).evaluate(table[:100])["accuracy"] > 0.93
         assert ensemble.export(tmp_path / f"{name}.model") < 0.01

@@ -82,6 +82,7 @@ def test_order_and_names_move_no_figure_beyond_its_interval(train):
     low, high = first["accuracy_interval"]
     for key in ("accuracy", "balanced_accuracy", "forest_accuracy", "set_coverage", "roc_auc"):
         assert abs(first[key] - second[key]) < (high - low) / 2
+    assert first["accuracy"] == pytest.approx(second["accuracy"], abs=0.021)
 
 
 def test_copies_neither_narrow_the_interval_nor_make_new_images_unfamiliar():

@@ -46,6 +46,13 @@ def as_r_writes(separator):
         ("a.csv.gz", lambda path: path.write_bytes(gzip.compress(CLEAN.encode()))),
         ("a.parquet", lambda path: pytest.importorskip("pyarrow") and TABLE.to_parquet(path)),
         ("a.xlsx", workbook),
+        ("a.csv", lambda path: path.write_text(CLEAN.replace("\n", "\ncm,mm,,-\n", 1))),
+        (
+            "a.csv",
+            lambda path: path.write_text(
+                CLEAN.replace("fern", "FERN", 1).replace("reed", "reed.", 1)
+            ),
+        ),
         ("a.csv", lambda path: path.write_text(as_r_writes(","))),
         ("a.txt", lambda path: path.write_text(as_r_writes(" "))),
         ("a.csv", lambda path: path.write_text(CLEAN.replace("clay", "clay\0", 1))),

@@ -1,0 +1,35 @@
+"""Makes a tenth of a data set's labels wrong, and counts them in the first tenth of `held_out.csv`.
+
+python -m benchmarks.wrong_labels DATASET... [any flag of train]
+"""
+
+import dataclasses
+import sys
+import tempfile
+
+import numpy as np
+import pandas as pd
+from absl import flags
+
+import keras_ensembles
+from keras_ensembles.cli import common_flags
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.study.labelling import with_wrong_labels
+from keras_ensembles.training.prepared import open_for
+
+
+def share_found(source: str, given: dict) -> float:
+    settings = Settings(**given)
+    dataset = open_for(source, settings)
+    labels, wrong = with_wrong_labels(dataset.train.labels, settings.seed)
+    train = dataclasses.replace(dataset.train, labels=labels, names=None)
+    with tempfile.TemporaryDirectory() as folder:
+        keras_ensembles.train(dataclasses.replace(dataset, train=train), folder, **given)
+        first = pd.read_csv(f"{folder}/held_out.csv")["input"][: len(wrong)]
+    return float(np.isin(first, wrong).mean())
+
+
+if __name__ == "__main__":
+    common_flags.define_settings(values := flags.FlagValues())
+    for name in values(sys.argv)[1:]:
+        print(f"{name}: {share_found(name, common_flags.given_settings(values)):.0%}", flush=True)
