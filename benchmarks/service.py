@@ -51,10 +51,10 @@ def main(run_dir: str, inputs: Path) -> None:
             server.terminate()
         rate = _REQUESTS / (time.perf_counter() - started)
     print(
-        f"One client: {1000 * alone:.0f} ms. {_CLIENTS} clients: {rate:.0f} requests a second, median "
-        f"{1000 * np.median(seconds):.0f} ms, 99% within {1000 * np.quantile(seconds, 0.99):.0f} ms. "
-        f"{same.sum():.0f} of {_REQUESTS} answers are predict's. Memory after 200 and at the end: "
-        f"{memory[200] / 1e6:.0f} and {memory[-1] / 1e6:.0f} MB."
+        f"One client: {1000 * alone:.0f} ms. {_CLIENTS} clients: {rate:.0f} requests a second, "
+        f"median {1000 * np.median(seconds):.0f} ms, 99% within "
+        f"{1000 * np.quantile(seconds, 0.99):.0f} ms. {same.sum():.0f} of {_REQUESTS} answers are "
+        f"predict's. MB after 200 and at the end: {memory[200] / 1e6:.0f}, {memory[-1] / 1e6:.0f}."
     )
 
 

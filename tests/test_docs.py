@@ -1,5 +1,6 @@
 """Runs the examples of the docs, on generated data and with short recipes."""
 
+from keras_ensembles.recipes import pretrained
 import doctest
 import inspect
 import re
@@ -30,7 +31,9 @@ def examples(page):
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch):
+def workplace(tmp_path, monkeypatch, backbones):
+    monkeypatch.setattr(pretrained, "BACKBONES", [str(backbones[0])])
+    monkeypatch.setattr(keras_ensembles.Ensemble, "serve", lambda *address: None)  # It would not end.
     monkeypatch.chdir(tmp_path)
     names = ("cat", "dog", "owl")
     samples.write_class_folders(tmp_path / "photos", per_class=5, names=names)
@@ -52,6 +55,8 @@ def workplace(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
 def test_the_examples_run(page, workplace, cli):
     namespace = {}
+    for module in ("tf2onnx", "ai_edge_litert") * (page.name == "deploying.md"):
+        pytest.importorskip(module)
     for example in examples(page):
         if isinstance(example, str):
             exec(example, namespace)

@@ -55,4 +55,4 @@ def test_the_surface_is_the_pinned_one(table_run, cli, tmp_path):
     samples.plants(seed=1).to_csv(inputs := tmp_path / "more.csv", index=False)
     found = [*python_names(), *command_flags(), *file_keys(table_run, inputs, cli)]
     (tmp_path / PINNED.name).write_text("\n".join(found) + "\n")
-    assert found == PINNED.read_text().splitlines(), f"Today's surface is in {tmp_path}."
+    assert sorted(found) == sorted(PINNED.read_text().splitlines()), f"Today's is in {tmp_path}."

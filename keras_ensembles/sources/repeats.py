@@ -29,7 +29,7 @@ def repeated_rows(frame: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, 
 
 def content_order(frame: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
     """The rows in an order that depends on neither their own nor the columns' order or names."""
-    hashes = sum(pd.util.hash_array(frame[name].to_numpy()) for name in frame)
+    hashes = np.sum([pd.util.hash_array(frame[name].to_numpy()) for name in frame], axis=0)
     return np.lexsort((labels, hashes))
 
 
