@@ -1,6 +1,5 @@
 """Runs the examples of the docs, on generated data and with short recipes."""
 
-from keras_ensembles.recipes import pretrained
 import doctest
 import inspect
 import re
@@ -13,7 +12,7 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.cli import main
-from keras_ensembles.recipes import tuned
+from keras_ensembles.recipes import pretrained, tuned
 from keras_ensembles.runs import members
 
 PAGES = [samples.ROOT / "README.md", *sorted((samples.ROOT / "docs").glob("*.md"))]
@@ -33,7 +32,9 @@ def examples(page):
 @pytest.fixture
 def workplace(tmp_path, monkeypatch, backbones):
     monkeypatch.setattr(pretrained, "BACKBONES", [str(backbones[0])])
-    monkeypatch.setattr(keras_ensembles.Ensemble, "serve", lambda *address: None)  # It would not end.
+    monkeypatch.setattr(
+        keras_ensembles.Ensemble, "serve", lambda *address: None
+    )  # It would not end.
     monkeypatch.chdir(tmp_path)
     names = ("cat", "dog", "owl")
     samples.write_class_folders(tmp_path / "photos", per_class=5, names=names)

@@ -90,8 +90,8 @@ def progress() -> Iterator[Callable[[float, str], None]]:
             last_share = 0.0
         bar.start()
         bar.update(task, completed=share, description=text)
-        due = time.monotonic() - last_time >= _PLAIN_LINE_SECONDS
-        if plain and (due or share - last_share >= _PLAIN_LINE_SHARE):
+        waited, advanced = time.monotonic() - last_time, share - last_share >= _PLAIN_LINE_SHARE
+        if plain and waited >= _PLAIN_LINE_SECONDS * (0.1 if advanced else 1):
             forecast = f"  {left.render(bar.tasks[0])} left" if bar.tasks[0].time_remaining else ""
             print(f"{share:4.0%}  {text}{forecast}", flush=True)
             last_time, last_share = time.monotonic(), share

@@ -1,5 +1,6 @@
 """The files of a run folder. `docs/run-folder.md` describes them."""
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -116,14 +117,28 @@ def save_result(
     with files.staged(run_dir / MODEL) as temporary:
         predictor.model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
-        for name in (METRICS, REPORT, HELD_OUT):
-            (run_dir / name).unlink(missing_ok=True)
+        _clear_results(run_dir)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
     files.write_arrays(run_dir / EVIDENCE, evidence)
-    if held_out is not None:
+    if held_out is not None and _is_free(run_dir / HELD_OUT):
         with files.staged(run_dir / HELD_OUT) as temporary:
             write_table(held_out, temporary)
     files.write_json(run_dir / METRICS, metrics)
+
+
+def _clear_results(run_dir: Path) -> None:
+    for name in (METRICS, REPORT):
+        (run_dir / name).unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError), (run_dir / HELD_OUT).open("rb") as file:
+        if file.readline().startswith(b"input,label,label_probability,"):
+            file.close()
+            (run_dir / HELD_OUT).unlink()
+
+
+def _is_free(path: Path) -> bool:
+    if path.exists():
+        _log.warning("%s is a file of your own, so the held-out answers are not written.", path)
+    return not path.exists()
 
 
 def replace_with_next(run_dir: Path) -> None:
@@ -143,12 +158,11 @@ def _move_in(run_dir: Path) -> None:
     """Only the run's own files are touched: the folder may hold the user's too."""
     ready = run_dir / _READY
     if (ready / CONFIG).exists():  # It moves first, so nothing has moved yet.
-        for name in (METRICS, REPORT, HELD_OUT):
-            (run_dir / name).unlink(missing_ok=True)
+        _clear_results(run_dir)
         for name in ("members", "decomposition"):
             shutil.rmtree(run_dir / name, ignore_errors=True)
     for name in (CONFIG, "members", MODEL, UNCERTAINTY, EVIDENCE, HELD_OUT, METRICS):
-        if (ready / name).exists():
+        if (ready / name).exists() and (name != HELD_OUT or _is_free(run_dir / name)):
             (ready / name).replace(run_dir / name)
     shutil.rmtree(ready)
 

@@ -74,6 +74,11 @@ def train_members(
             store.keep_only(task.job for task in tasks)
         missing = [task for task in tasks if not task.is_done(store)]
         _log.info(_announcement(data, config, tasks, missing))
+        if (folds := data.folds.count) and settings.recipe == "paper":
+            _log.info(
+                "Each member skips one of %d folds, unlike the paper's. With a test split, "
+                "--folds=0 trains every member on all examples.", folds,
+            )  # fmt: skip
         tally, failures = Tally(len(missing), progress), []
 
         def on_update(update: Update) -> None:
@@ -133,6 +138,7 @@ def _config(
             **dataclasses.asdict(job.recipe),
             "fold_assignment": data.folds.fingerprint,
             "solved": list(dict.fromkeys(t.kind for t in tasks if t.kind != NETWORKS)) or None,
+            "groups": settings.group_column or settings.group_pattern,
             "backbones": data.encoder.identity,
         },
         "time_limit_choice": choice,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipe import DataSummary
+from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.flops import network_cost
@@ -23,6 +23,7 @@ from keras_ensembles.sources.opening import open_dataset
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
+from keras_ensembles.study.image_sets import with_test_halves
 from keras_ensembles.study.published import published
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
@@ -93,7 +94,9 @@ def _data_settings(settings: Settings, **changes: Any) -> Settings:
 
 @functools.cache
 def _summary(dataset: str, settings: Settings) -> DataSummary:
-    return summarize(dataset, settings)
+    if dataset in KNOWN_DATASETS:
+        return summarize(dataset, settings)
+    return _prepared(dataset, settings).summary
 
 
 @functools.lru_cache(maxsize=1)
@@ -108,7 +111,7 @@ def _prepared(dataset: str, settings: Settings) -> Prepared:
 def _opened(dataset: str, settings: Settings) -> Dataset | str:
     """A failure is remembered too, so that a download is not tried again for every cell."""
     try:
-        return open_dataset(dataset, settings)
+        return with_test_halves(open_dataset(dataset, settings))
     except InputError as error:
         return str(error)
 
@@ -143,6 +146,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     ]
     if experiment.plot == "time":
         notes.append("Core-seconds are the quickest member's training time, times the members.")
+    if any(deep.model == "vgg-9-32" for deep, *_ in experiment.budgets):
+        notes.append(outputs.VGG_NOTE)
     if diverged := int(ours["diverged_members"].sum()):
         notes.append(f"{diverged} members diverged and are left out of their ensembles.")
     numbers = table.drop(columns="by_seed").assign(
@@ -157,14 +162,24 @@ def _spreads(means: pd.Series, deviations: pd.Series, absent: str) -> list[str]:
     return [outputs.plus_minus(m, d, absent) for m, d in zip(means, deviations, strict=True)]
 
 
+def accuracy_by_seed(results: Results, dataset: str, row: Row, size: int) -> pd.Series:
+    records = _records(results, dataset, row, size)
+    found = {seed: record["accuracies"][row.members - 1] for seed, record in records.items()}
+    return 100 * pd.Series(found, dtype=float).dropna()
+
+
+def _records(results: Results, dataset: str, row: Row, size: int) -> dict[int, Record]:
+    stored = results.by_seed(record_key(dataset, row, size, 0).removesuffix("0"))
+    return {seed: record for seed, record in stored.items() if record["members"] >= row.members}
+
+
 def _lines(
     experiment: Experiment, results: Results, dataset: str, row: Row, size: int
 ) -> list[Record]:
     """Our line for a cell, then one for each published competitor."""
-    stored = results.by_seed(record_key(dataset, row, size, 0).removesuffix("0"))
-    records = {seed: record for seed, record in stored.items() if record["members"] >= row.members}
-    by_seed = 100 * pd.Series(
-        {s: r["accuracies"][row.members - 1] for s, r in records.items()}, dtype=float
+    records, by_seed = (
+        _records(results, dataset, row, size),
+        accuracy_by_seed(results, dataset, row, size),
     )
     # Members do equal work in every run, and a busy machine only ever slows one down.
     seconds = pd.Series([min(r["seconds"]) * row.members for r in records.values()], dtype=float)

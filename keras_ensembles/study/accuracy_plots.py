@@ -10,9 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from keras_ensembles.study.experiment import Experiment, Row
-from keras_ensembles.study.outputs import COLORS
+from keras_ensembles.study.outputs import COLORS, half_interval
 
 _MARKERS = "osD^vP"
+_PUBLISHED_RUNS = 5
 
 
 def plot(experiment: Experiment, table: pd.DataFrame) -> Figure:
@@ -20,6 +21,8 @@ def plot(experiment: Experiment, table: pd.DataFrame) -> Figure:
     measured = table[table["runs"] > 0]
     if experiment.plot == "rows":
         return _by_row(measured)
+    if experiment.plot == "bars":
+        return _bars(measured)
     datasets, panels = measured["dataset"].unique(), _panels(experiment)
     width = 3.7 * len(panels) if len(panels) > 1 else 6.5
     figure = Figure(figsize=(width, 4.6 * len(datasets)), layout="constrained")
@@ -79,6 +82,39 @@ def _against_size(
     axes.set(xlabel="Training images per class", xlim=(-0.5, len(sizes) - 0.5))
     kinds = (("hollow: published", "o", ours), ("best other published method", "*", rivals))
     return {name: marker for name, marker, lines in kinds if lines["published_mean"].notna().any()}
+
+
+def _bars(measured: pd.DataFrame) -> Figure:
+    """A panel per data set and size, with ours beside the published."""
+    groups = measured.groupby(["dataset", "samples_per_class"])
+    figure = Figure(figsize=(7.5, 1.1 * len(groups) + 0.45 * len(measured)), layout="constrained")
+    panels = figure.subplots(len(groups), squeeze=False, height_ratios=groups.size())[:, 0]
+    for ((dataset, size), cells), axes in zip(groups, panels, strict=True):
+        kinds = [
+            ("Measured here", cells["mean"], half_interval(cells["std"], cells["runs"]), COLORS[0])
+        ]
+        if cells["published_mean"].notna().any():
+            spread = half_interval(cells["published_std"], _PUBLISHED_RUNS)
+            kinds.append(("Published", cells["published_mean"], spread, "#b8bec6"))
+        for at, (label, means, spread, color) in enumerate(kinds):
+            y = np.arange(len(cells)) + 0.4 * (at - (len(kinds) - 1) / 2)
+            axes.barh(y, means, 0.38, xerr=spread.fillna(0), color=color, label=label)
+            for place, mean in zip(y, means, strict=True):
+                axes.text(
+                    0.3, place, f"{mean:.1f}", va="center", size=8, color="black" if at else "white"
+                )
+        names = [
+            f"{row.members} × {row.model} (n = {n})"
+            for row, n in zip(cells["row"], cells["runs"], strict=True)
+        ]
+        axes.set_yticks(range(len(cells)), names)
+        axes.invert_yaxis()
+        axes.set_title(f"{dataset}, {size} images per class", size=11, parse_math=False)
+    panels[-1].set_xlabel("Test accuracy (%), with the 95% interval of the mean of n runs")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False
+    )
+    return figure
 
 
 def _by_row(measured: pd.DataFrame) -> Figure:

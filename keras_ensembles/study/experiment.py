@@ -10,18 +10,9 @@ from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.errors import InputError, unknown_name
 
-ANALYSES = (
-    "accuracy",
-    "cost",
-    "simulated",
-    "uci",
-    "decorrelation",
-    "pretrained",
-    "tables",
-    "labelling",
-)
-_WITHOUT_ROWS = ("pretrained", "tables", "labelling")  # These compare fixed methods.
-PLOTS = ("sizes", "budgets", "losses", "time", "rows")
+_WITHOUT_ROWS = ("pretrained", "tables", "labelling", "claims")  # These compare fixed methods.
+ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", *_WITHOUT_ROWS)
+PLOTS = ("sizes", "budgets", "losses", "time", "rows", "bars")
 # Settings that say where and how to compute, and so are no part of a result's name.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
 _GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")

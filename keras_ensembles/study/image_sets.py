@@ -1,4 +1,4 @@
-"""The image sets of the experiments on pre-trained members, each with a pool and a test split."""
+"""Image sets as experiments need them: with a pool to draw from, and a test split."""
 
 import dataclasses
 import functools
@@ -10,19 +10,25 @@ from keras_ensembles.sources.labelled import Dataset, Split
 from keras_ensembles.training.prepared import open_for
 
 
+def with_test_halves(dataset: Dataset) -> Dataset:
+    """A set that has no test split gives the later half of each class for one."""
+    if dataset.test:
+        return dataset
+    labels = dataset.train.labels
+    halves = zip(
+        *(np.array_split(np.flatnonzero(labels == x), 2) for x in np.unique(labels)), strict=True
+    )
+    pool, test = (dataset.train[np.sort(np.concatenate(half))] for half in halves)
+    return dataclasses.replace(dataset, train=pool, test=test)
+
+
 @functools.lru_cache(maxsize=1)
 def with_test_split(source: str, settings: Settings, most: int | None) -> Dataset:
-    """A set that has no test split gives the later half of each class for one.
-
-    Of a larger test split than `most`, evenly spaced examples are kept.
-    """
-    dataset = open_for(source, settings)
-    pool, test = dataset.train, dataset.test
-    if test is None:
-        classes = (np.flatnonzero(pool.labels == label) for label in np.unique(pool.labels))
-        halves = zip(*(np.array_split(rows, 2) for rows in classes), strict=True)
-        pool, test = (dataset.train[np.sort(np.concatenate(half))] for half in halves)
+    """Of a larger test split than `most`, evenly spaced examples are kept."""
+    dataset = with_test_halves(open_for(source, settings))
+    test = dataset.test
+    assert test
     count = len(test.labels)
     test = test[np.linspace(0, count, min(most or count, count), endpoint=False).astype(int)]
     test = Split(test.labels, test.read_all().__getitem__)
-    return dataclasses.replace(dataset, train=pool, test=test, published=True)
+    return dataclasses.replace(dataset, test=test, published=True)

@@ -4,9 +4,11 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 from keras_ensembles import files
 from keras_ensembles.spreadsheets import write_rows
@@ -16,6 +18,7 @@ NOT_RUN = "not run"
 NOTHING = "–"
 # The palette of Okabe and Ito, which readers with any colour blindness can tell apart.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+VGG_NOTE = "In real FLOPs, five VGG-5-32 cost 1.9 times one VGG-9-32, which favours that ensemble."
 _LATEX = {"±": r"$\pm$", "×": r"$\times$", "–": "--", "≤": r"$\le$"}
 
 
@@ -23,6 +26,11 @@ def plus_minus(mean: float, std: float, absent: str = NOTHING, digits: int = 2) 
     if pd.isna(mean):
         return absent
     return f"{mean:.{digits}f}" if pd.isna(std) else f"{mean:.{digits}f} ± {std:.{digits}f}"
+
+
+def half_interval(std: Any, runs: Any) -> Any:
+    """Of a mean, at 95% by Student's t."""
+    return stats.t.ppf(0.975, runs - 1) * std / runs**0.5
 
 
 def signed(value: float) -> str:

@@ -22,13 +22,12 @@ def verdicts(experiment: Experiment, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdict(leads: pd.Series) -> str:
-    """Runs of one seed share their subset, so they are compared in pairs."""
+    """By Student's t at 5%. Runs of one seed share their subset, so they are compared in pairs."""
     if leads.empty:
         return outputs.NOT_RUN
-    if leads.mean() == 0 or (len(leads) > 1 and abs(leads.mean()) < 2 * leads.sem()):
-        return "too close to call"
-    outcome = "holds" if leads.mean() > 0 else "fails"
-    return outcome if len(leads) > 1 else f"{outcome} in the one run"
+    if len(leads) < 2 or not abs(leads.mean()) > outputs.half_interval(leads.std(), len(leads)):
+        return "undecided"
+    return "reproduced" if leads.mean() > 0 else "contradicted"
 
 
 def _comparisons(

@@ -187,3 +187,11 @@ def test_overwriting_keeps_a_recipe_that_was_asked_for(pretrained_run, photos, t
     shutil.copytree(pretrained_run, tmp_path, dirs_exist_ok=True)
     ensemble = keras_ensembles.train(photos, tmp_path, overwrite=True, seed=1, image_size=32)
     assert len(ensemble.metrics["member_kinds"]) == 6
+
+
+def test_a_users_own_held_out_file_is_spared(tmp_path, caplog):
+    survey(20, 1).to_csv(own := tmp_path / "held_out.csv")
+    before = own.read_bytes()
+    for overwrite in (False, True):
+        keras_ensembles.train(survey(30, 0), tmp_path, overwrite=overwrite, networks=False, folds=2)
+    assert own.read_bytes() == before and "a file of your own" in caplog.text

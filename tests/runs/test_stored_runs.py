@@ -70,6 +70,21 @@ def test_a_stored_run_has_its_held_out_answers(stored):
     assert found["accept"].any()
 
 
+@pytest.mark.parametrize(
+    ("kind", "inputs"), [("pretrained", "images.npz"), ("kernels", "table.csv")]
+)
+def test_a_run_of_version_2_predicts_reports_and_resumes(cli, stored, kind, inputs):
+    shutil.copytree(FIXTURES / "version_2", stored, dirs_exist_ok=True)
+    expected = pd.read_csv(f"{kind}-predictions.csv", dtype={"label": str}, keep_default_na=False)
+    found = keras_ensembles.load(kind).predict(inputs)
+    assert found["label"].tolist() == expected["label"].tolist()
+    for column in ("confidence", "unfamiliarity"):
+        np.testing.assert_allclose(found[column], expected[column], rtol=5e-3)
+    assert keras_ensembles.write_report(kind).stat().st_size > 10_000
+    status, output, errors = cli("train", f"--flagfile={kind}.cfg")
+    assert status == 0 and "are already stored" in output, errors
+
+
 def test_a_newer_format_is_refused(stored):
     path = stored / "table" / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 import samples
 
+from keras_ensembles.recipes import pretrained
+from keras_ensembles.study import labelling
 from keras_ensembles.study.verdicts import verdict
 
 FLAGS = samples.ROOT / "flags"
@@ -84,10 +86,11 @@ def test_published_numbers_have_their_own_cells(cli, tmp_path):
     ("leads", "expected"),
     [
         ([], "not run"),
-        ([2.0], "holds in the one run"),
-        ([2.0, 3.0, 2.5], "holds"),
-        ([-2.0, -3.0, -2.5], "fails"),
-        ([2.0, -1.0, 1.0], "too close to call"),
+        ([2.0], "undecided"),
+        ([2.0, 3.0, 2.5], "reproduced"),
+        ([1.0, 1.0, 2.6], "undecided"),  # Two standard errors would call it.
+        ([-2.0, -3.0, -2.5], "contradicted"),
+        ([2.0, -1.0, 1.0], "undecided"),
     ],
 )
 def test_verdicts(leads, expected):
@@ -119,6 +122,26 @@ def test_run_all_works_from_anywhere_and_labels_a_quick_run(tmp_path, monkeypatc
     assert done.returncode == 2 and "table2a" in done.stderr
 
 
+def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path):
+    flags = f"--flagfile={FLAGS}/folder.cfg", f"--dataset={photos}", f"--run_dir={tmp_path}"
+    small = "--samples_per_class=6", "--runs=1", "--epochs=1", "--model=resnet-8-16", "--members=1"
+    status, _, errors = cli("study", *flags, *small, "--workers=0")
+    (record,) = json.loads((tmp_path / "results.json").read_text())["records"].values()
+    assert status == 0 and 18 * record["accuracies"][0] == pytest.approx(
+        round(18 * record["accuracies"][0]), abs=1e-4
+    ), errors
+    assert cli("study", *flags, "--samples_per_class=7", "--workers=0")[0] != 0
+
+
+def test_the_index_is_the_committed_one_and_spares_another_readme(cli, tmp_path):
+    figures = samples.ROOT / "figures"
+    assert (figures / "README.md").read_bytes() == (figures / "verdicts.md").read_bytes()
+    (tmp_path / "README.md").write_text("# Mine")
+    assert cli("study", f"--flagfile={FLAGS}/verdicts.cfg", f"--run_dir={tmp_path}")[0] == 0
+    assert (tmp_path / "README.md").read_text() == "# Mine"
+    assert set(pd.read_csv(tmp_path / "verdicts.csv")["verdict"]) == {"not run"}
+
+
 @pytest.fixture
 def archive(tmp_path):
     """One set in the layout of the official UCI archive."""
@@ -144,6 +167,30 @@ def test_the_uci_comparison_reads_the_archive(study, archive, tmp_path):
     assert status == 0, errors
     ((*facts, forest, network, folds),) = pd.read_csv(tmp_path / "run/uci.csv").to_numpy()
     assert (facts, folds) == (["blobs", 40, True], 2) and min(forest, network) > 90
+
+
+def test_the_comparison_for_tables_runs_every_method(study, archive, tmp_path):
+    status, _, errors = study("--name=t\n--analysis=tables", archive)
+    table = pd.read_csv(tmp_path / "run/t.csv")
+    assert (
+        status == 0 and len(table) == 4 and table.set_index("method")["accuracy"]["tuned-2"] > 0.85
+    ), errors
+
+
+@pytest.mark.parametrize("analysis", ["pretrained", "labelling"])
+def test_the_studies_of_pretrained_members(study, backbones, tmp_path, monkeypatch, analysis):
+    monkeypatch.setattr(pretrained, "BACKBONES", [str(backbones[1])])
+    for name, value in {"_ROUNDS": 1, "_PER_ROUND": 4, "_NOISY_PER_CLASS": 10}.items():
+        monkeypatch.setattr(labelling, name, value)
+    folder = samples.write_class_folders(tmp_path / "shapes", 20)
+    status, _, errors = study(f"--name=p\n--analysis={analysis}\n--datasets={folder}\n--sizes=5")
+    assert status == 0, errors
+    table = pd.read_csv(tmp_path / "run/p.csv")
+    assert (
+        table["examples"].tolist() == [30]
+        if analysis == "pretrained"
+        else table["labels"].tolist() == [15, 19] * 2
+    )
 
 
 def test_the_decorrelation_study(study, archive, tmp_path):
