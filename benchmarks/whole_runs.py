@@ -61,9 +61,9 @@ def _table(rows: int) -> np.ndarray:
     return np.column_stack([features, features[:, 0] * features[:, 1] > features[:, 2]])
 
 
-def tables() -> None:
+def tables(sizes: tuple[int, ...] = (600, 6000, 60_000, 100_000)) -> None:
     header = ",".join([*(f"x{column}" for column in range(20)), "label"])
-    for rows in (600, 6000, 60_000, 100_000):
+    for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
             np.savetxt(
                 path := f"{folder}/a.csv", _table(rows), "%g", ",", header=header, comments=""

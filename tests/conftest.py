@@ -1,3 +1,4 @@
+import contextlib
 import os
 import secrets
 import shutil
@@ -34,9 +35,13 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def small_forest():
-    from keras_ensembles.runs import baseline
+    """In this process. The real one takes longer than a small run does."""
+    from keras_ensembles.runs import baseline, forest_process
 
-    baseline._TREES = 20  # The whole forest takes longer than a small run does.
+    baseline._TREES = 20
+    baseline.in_child = lambda *job: contextlib.nullcontext(
+        lambda: forest_process.forest_hits(*job)
+    )
 
 
 @pytest.fixture(autouse=True)

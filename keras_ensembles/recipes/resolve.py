@@ -15,7 +15,7 @@ from keras_ensembles.errors import InputError
 _log = logging.getLogger(__name__)
 
 ESTIMATOR_NETWORKS_FROM = 1000
-_INLINE_CELLS = 1_000_000
+_INLINE_CELLS, _LARGE_CELLS = 1_000_000, 4_000_000
 # The settings that replace a recipe's field of the same name.
 OVERRIDES = tuple(
     field.name
@@ -88,8 +88,13 @@ def resolve_precision(settings: Settings, data: DataSummary) -> str:
 
 def resolve_workers(settings: Settings, data: DataSummary) -> Settings:
     """A small table is trained before a new process would have imported TensorFlow."""
-    small = data.is_table and data.examples * data.shape[0] <= _INLINE_CELLS
-    if settings.workers is None and (small or not has_networks(settings)):
+    cells = data.examples * data.shape[0] if data.is_table else None
+    small = cells is not None and cells <= _INLINE_CELLS
+    # Workers would each hold a large table, and on two cores the baseline has the second anyway.
+    large = cells is not None and cells > _LARGE_CELLS and machine.core_count() <= 2
+    if settings.workers is None and (
+        small or (large and has_solved(settings)) or not has_networks(settings)
+    ):
         return dataclasses.replace(settings, workers=0)
     return settings
 
