@@ -8,7 +8,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import pandas as pd
 
@@ -17,6 +16,7 @@ from keras_ensembles.config.recipe import Recipe
 from keras_ensembles.config.settings import READING_VERSION, Settings
 from keras_ensembles.encoders.kinds import restore_encoder
 from keras_ensembles.errors import InputError
+from keras_ensembles.models.archive import load_model
 from keras_ensembles.models.heads import HEADS
 from keras_ensembles.predictor import Predictor
 from keras_ensembles.spreadsheets import write_table
@@ -192,8 +192,7 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
             calibration = Calibration(head, float(stored["temperature"]), held_out)
         acceptance = _acceptance(run_dir, stored) if calibration else None
         path = run_dir / MODEL
-        # Safe mode refuses a file that asks for code to be run.
-        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        model = load_model(path)
         if model.output_shape[-1] != len(config["class_names"]):
             raise ValueError("other classes")
         path = run_dir / CONFIG
