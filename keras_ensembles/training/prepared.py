@@ -9,7 +9,7 @@ from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.kinds import ENCODERS, Encoder
 from keras_ensembles.errors import InputError
-from keras_ensembles.recipes.resolve import has_networks, has_solved, named_recipe, resolve_name
+from keras_ensembles.recipes.resolve import has_solved, named_recipe, resolve_name
 from keras_ensembles.sources.folds import Folds, deal, find_groups
 from keras_ensembles.sources.labelled import Dataset, Examples, Split, row_digests
 from keras_ensembles.sources.labels import check_classes
@@ -41,7 +41,7 @@ class Prepared:
 
 def open_for(source: Source, settings: Settings) -> Dataset:
     """Opens `source` with image files at the size that the recipe's encoder takes."""
-    if not has_networks(settings) and settings.networks:  # Its mistakes come before a download.
+    if settings.backbone or settings.recipe == "pretrained":  # Mistakes come before a download.
         resolve_name(settings, is_table=False)
     kind, options = named_recipe(settings).encoder(is_table=False)
     return open_dataset(source, settings, side=ENCODERS[kind].image_side(settings, **options))

@@ -35,7 +35,7 @@ def test_flags_that_described_the_whole_ensemble_still_do(cli, table_file, tmp_p
 def test_it_learns_from_weekdays_and_from_rare_categories(tmp_path):
     random = np.random.default_rng(0)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(1500, size=300), "D")
-    weekend = pd.DataFrame({"day": days, "label": days.dayofweek > 4})
+    weekend = pd.DataFrame({"day": days, "label": days.day_of_week > 4})
     towns = random.integers(150, size=900)
     places = pd.DataFrame(
         {"town": [f"t{n}" for n in towns], "noise": random.random(900), "label": towns % 2}
