@@ -38,7 +38,7 @@ def small_forest():
     """In this process. The real one takes longer than a small run does."""
     from keras_ensembles.runs import baseline, forest_process
 
-    baseline._TREES = 20
+    baseline._TREES, baseline._FEWER_TREES = 20, 10
     baseline.in_child = lambda *job: contextlib.nullcontext(
         lambda: forest_process.forest_hits(*job)
     )

@@ -12,7 +12,7 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.cli import main
-from keras_ensembles.recipes import pretrained, tuned
+from keras_ensembles.recipes import pretrained, tuned, tuned_2_images
 from keras_ensembles.runs import members
 
 PAGES = [samples.ROOT / "README.md", *sorted((samples.ROOT / "docs").glob("*.md"))]
@@ -45,6 +45,8 @@ def workplace(tmp_path, monkeypatch, backbones):
     samples.plants(6, seed=1).drop(columns="label").to_csv("new_plants.csv", index=False)
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
     monkeypatch.setattr(tuned, "_MOST_STEPS", 20)
+    monkeypatch.setattr(tuned_2_images, "_MOST_STEPS", 20)
+    monkeypatch.setattr(tuned_2_images, "ensemble", lambda data: ("compact-7-2", 2))
     monkeypatch.setattr(
         tuned, "ensemble", lambda data: ("mlp-1-8" if data.is_table else "compact-7-2", 2)
     )

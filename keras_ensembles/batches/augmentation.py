@@ -18,16 +18,22 @@ def augment(
     augmentation: Augmentation,
     mean: tf.Tensor,
     size: tuple[int, int],
+    shrunk: tuple[int, int] | None = None,
 ) -> tf.Tensor:
-    """Returns the batch as the network sees it: changed, cropped to `size`, less the mean."""
+    """Returns the batch as the network sees it: changed, cropped to `size`, less the mean.
+
+    TrivialAugment resamples it anyway, and does so at the size `shrunk`.
+    """
     color_seed, crop_seed, erase_seed = tf.unstack(tf.random.split(seed, 3))
     draws = tf.random.stateless_uniform([3, images.shape[0], 1], crop_seed)
     mirrored = (draws[2] < 0.5) & augmentation.flip
-    cropped = augmentation.shift or images.shape[1:3] != size
+    cropped = augmentation.shift or (shrunk or images.shape[1:3]) != size
     if augmentation.trivial:
         # The last step that moves pixels also mirrors them, which saves a pass.
         trivial_seed = tf.random.fold_in(seed, 3)
-        images = trivial_augment(images, trivial_seed, augmentation, False if cropped else mirrored)
+        images = trivial_augment(
+            images, trivial_seed, augmentation, False if cropped else mirrored, shrunk
+        )
     # Centred before padding, so that the border has the mean colour.
     images = distort_color(images, color_seed, augmentation) - mean
     if cropped or (augmentation.flip and not augmentation.trivial):

@@ -2,8 +2,6 @@
 
 import tensorflow as tf
 
-# Both end after this share of the steps, so that a member finishes on images like the real ones.
-BLEND_UNTIL = 0.75
 _TO_GREY = [[0.299] * 3, [0.587] * 3, [0.114] * 3]
 
 

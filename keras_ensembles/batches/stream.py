@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.batches.augmentation import augment
-from keras_ensembles.batches.blending import BLEND_UNTIL, mix_up, turn_grey
-from keras_ensembles.config.recipe import Recipe, Schedule
+from keras_ensembles.batches.blending import mix_up, turn_grey
+from keras_ensembles.config.recipe import BLEND_UNTIL, Recipe, Schedule
 from keras_ensembles.sources.labelled import Examples
 
 Batch = tuple[tf.Tensor, ...]  # Inputs, labels, loss weights and, with mixup, the partners' shares.
@@ -18,7 +18,7 @@ _TABLE_STEPS_AT_ONCE = 100
 def batch_stream(
     examples: Examples, mean: Sequence[float], recipe: Recipe, seed: int, first_epoch: int = 0
 ) -> tf.data.Dataset:
-    """The same batches in every process that asks.
+    """The same batches in every process that asks, up to the end of the recipe's stage.
 
     Images come a batch at a time. A table's steps are too short to hand over one by one, so it
     comes some epochs at a time, with leading axes of epochs and of steps.
@@ -43,13 +43,14 @@ def batch_stream(
     def gather(rows: tf.Tensor) -> Batch:
         return tf.gather(inputs, rows), tf.gather(labels, rows), tf.gather(weights, rows)
 
-    stream = tf.data.Dataset.range(first_epoch, recipe.epochs, *epochs).map(_as_written(rows_from))
+    end, share = recipe.stage(first_epoch)
+    stream = tf.data.Dataset.range(first_epoch, end, *epochs).map(_as_written(rows_from))
     if is_table:
         stream = stream.map(_as_written(gather))
     else:
         stream = stream.unbatch().map(_as_written(gather))
         stream = stream.enumerate(first_epoch * schedule.steps_per_epoch)
-        stream = stream.map(_as_written(_augmenter(examples, mean, recipe, augment_seed)))
+        stream = stream.map(_as_written(_augmenter(examples, mean, recipe, augment_seed, share)))
     options = tf.data.Options()
     # A worker has one core, so background threads would only take turns with the step.
     options.autotune.enabled = False
@@ -68,10 +69,12 @@ def _epochs_at_once(schedule: Schedule) -> int:
 
 
 def _augmenter(
-    examples: Examples, mean: Sequence[float], recipe: Recipe, seed: tf.Tensor
+    examples: Examples, mean: Sequence[float], recipe: Recipe, seed: tf.Tensor, share: float
 ) -> Callable[[tf.Tensor, Batch], Batch]:
     shape, changes = examples.shape, recipe.augmentation
     blended_steps = round(BLEND_UNTIL * recipe.schedule(len(examples)).steps)
+    shrunk = round(shape[0] * share), round(shape[1] * share)
+    shape = (*shrunk, shape[2])
     height, width, _ = recipe.input_shape(shape)
     # Full-size where it can be, since broadcasting over a last axis of 3 is slow.
     offset = tf.constant(np.broadcast_to(mean, shape) if recipe.crop == 1 else mean, tf.float32)
@@ -82,7 +85,7 @@ def _augmenter(
         blending = tf.cast(step < blended_steps, tf.float32)
         if changes.grey:
             images = turn_grey(images, tf.random.fold_in(step_seed, 4), changes.grey * blending)
-        images = augment(images, step_seed, changes, offset, (height, width))
+        images = augment(images, step_seed, changes, offset, (height, width), shrunk)
         if not changes.mixup:
             return images, *batch[1:]
         images, shares = mix_up(images, tf.random.fold_in(step_seed, 5), changes.mixup * blending)

@@ -19,7 +19,11 @@ _MOVES = 6  # Identity, rotation, and shear and translation along each axis.
 
 
 def trivial_augment(
-    images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation, mirrored: tf.Tensor | bool
+    images: tf.Tensor,
+    seed: tf.Tensor,
+    augmentation: Augmentation,
+    mirrored: tf.Tensor | bool,
+    size: tuple[int, int] | None = None,
 ) -> tf.Tensor:
     count = images.shape[0]
     draws = tf.random.stateless_uniform([6, count], seed, -1.0, 1.0)
@@ -45,6 +49,7 @@ def trivial_augment(
         scale=window,
         offset=tf.stack(moves[4:6]) * _MAX_TRANSLATION + draws[4:6] * (1 - window) / 2,
         mirrored=mirrored,
+        size=size,
     )
 
 
@@ -55,6 +60,7 @@ def warp(
     scale: tf.Tensor,
     offset: tf.Tensor,
     mirrored: tf.Tensor | bool = False,
+    size: tuple[int, int] | None = None,
 ) -> tf.Tensor:
     """One affine resampling about the centre. Shear, scale and offset are (x, y) pairs by image.
 
@@ -67,7 +73,11 @@ def warp(
     centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
     x0 = centre_x + offset[0] * width - xx * centre_x - xy * centre_y
     y0 = centre_y + offset[1] * height - yx * centre_x - yy * centre_y
-    rows, columns = tf.range(height, dtype=tf.float32)[:, None], tf.range(width, dtype=tf.float32)
+    rows, columns = (
+        (tf.range(new, dtype=tf.float32) + 0.5) * (old / new) - 0.5
+        for old, new in zip((height, width), size or (height, width), strict=True)
+    )
+    rows = rows[:, None]
     columns = tf.where(tf.reshape(mirrored, [-1, 1, 1]), width - 1 - columns, columns)
     xx, xy, x0, yx, yy, y0 = tf.unstack(tf.stack([xx, xy, x0, yx, yy, y0])[:, :, None, None])
     x = _nearest(xx * columns + xy * rows + x0, width)

@@ -31,6 +31,8 @@ def summary(metrics: dict[str, Any]) -> str:
     if metrics.get("forest_accuracy") is not None:
         trees = metrics.get("forest_trees") or 500
         rows["Random forest"] = f"{metrics['forest_accuracy']:.2%}  ({trees} trees, same folds)"
+        if metrics["forest_accuracy"] > metrics["accuracy"]:
+            rows["Note"] = "the forest is more accurate here"
     if metrics["calibration_error"] is not None:
         uncalibrated = "  (uncalibrated)" if metrics["set_coverage"] is None else ""
         rows["Calibration error"] = f"{metrics['calibration_error']:.3f}{uncalibrated}"

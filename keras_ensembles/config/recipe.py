@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 RECIPES = ("paper", "tuned", "tuned-2", "pretrained")  # Each is a module of `recipes`.
 LOSSES = ("cross_entropy", "cosine")
-OPTIMIZERS = ("sgd", "adam")
+OPTIMIZERS = ("sgd", "adam", "muon")
 RATE_SCHEDULES = ("step", "cosine")
+# Grey and mixup end after this share of the steps, so that a member finishes on real images.
+BLEND_UNTIL = 0.75
 # Image shape and class count, so that costs can be stated without a download.
 KNOWN_DATASETS = {
     "digits": ((8, 8, 1), 10),
@@ -59,6 +61,7 @@ AUGMENTATIONS = {
     "trivial_zoom": Augmentation(flip=True, trivial=True, zoom=0.5),
     "blended": _BLENDED,
     "any_side_up": dataclasses.replace(_BLENDED, turn=True),
+    "light": Augmentation(flip=True, trivial=True, zoom=0.3, recolor=False),
 }
 
 
@@ -81,17 +84,37 @@ class Recipe:
     class_weighting: bool = True  # Every class weighs the same in the loss, however rare.
     dropout: float = 0.0  # After each hidden layer of an MLP.
     mirrored_view: bool = False  # Predict from an image and its mirror, by their mean logits.
+    more_views: str = ""  # Predict from two "zoomed" or "turned" views as well.
+    # The share of each side that images are shrunk to for as long as they are blended. It needs
+    # TrivialAugment, and a network that takes any size.
+    early_size: float = 1.0
+
+    @property
+    def views(self) -> "Views":
+        return Views(self.mirrored_view, self.more_views)
 
     def schedule(self, examples: int) -> "Schedule":
         """Turns epochs into steps. Batches are always full; each epoch drops another remainder."""
         batch_size = min(self.batch_size, examples)
         return Schedule(batch_size, examples // batch_size, self.epochs)
 
+    def stage(self, epoch: int) -> tuple[int, float]:
+        """The epoch at which the images next change their size, and that size until then."""
+        growth = int(BLEND_UNTIL * self.epochs) if self.early_size < 1 else 0
+        return (growth, self.early_size) if epoch < growth else (self.epochs, 1.0)
+
     def input_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.crop == 1:
             return shape
         height, width, channels = shape
         return round(height * self.crop), round(width * self.crop), channels
+
+
+class Views(NamedTuple):
+    """What a member predicts from, beside the image itself."""
+
+    mirrored: bool = False
+    more: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,6 +141,13 @@ class Part(NamedTuple):
     stop: int
 
 
+class Symmetries(NamedTuple):
+    """The changes that seem to leave an image's class alone."""
+
+    mirror: bool = True
+    turn: bool = False
+
+
 @dataclasses.dataclass(frozen=True)
 class DataSummary:
     """All that a recipe may know of the training data."""
@@ -128,6 +158,7 @@ class DataSummary:
     shape: tuple[int, ...]  # Of one example: (height, width, channels), or (features,).
     folds: int = 0
     parts: tuple[Part, ...] = ()
+    symmetries: Symmetries = Symmetries()
 
     @property
     def is_table(self) -> bool:

@@ -85,7 +85,7 @@ class Settings:
     recipe: str | None = _setting(
         None,
         str,
-        "Decides the rest. Default: the run's own; tuned-2 for a table, tuned for images.",
+        "Decides the rest. Default: the run's own, or tuned-2.",
         choices=RECIPES,
     )
     backbone: Sequence[str] = _setting(
@@ -95,7 +95,7 @@ class Settings:
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )
     members: int | None = _setting(None, int, "Networks in the ensemble.", within=(1, 1000))
-    networks: bool = _setting(True, bool, "For tuned-2: train networks beside the kernel members.")
+    networks: bool = _setting(True, bool, "For tuned-2: train networks beside the solved members.")
     time_limit: str | None = _setting(
         None, str, "Choose members and epochs to finish in about this long: 90s, 5m, 1.5h."
     )

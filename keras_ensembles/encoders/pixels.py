@@ -16,7 +16,7 @@ from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signatur
 from keras_ensembles.sources.labelled import Layout
 from keras_ensembles.sources.resizing import conform, resize, resize_by_products
 
-_SMALLEST_SIDE = 4
+_SMALLEST_SIDE, _BASELINE_SIDE = 4, 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +52,9 @@ class Pixels(Plain):
     def statistics(self, encoded: Any) -> Any:
         return image_statistics(encoded)
 
-    def baseline_inputs(self, encoded: np.ndarray) -> None:
-        return None
+    def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray:
+        small = conform(encoded, (*(min(n, _BASELINE_SIDE) for n in self.shape[:2]), self.shape[2]))
+        return small.reshape(len(small), -1)
 
     def signatures(
         self, front: keras.Model, answer: Answer, target: Target

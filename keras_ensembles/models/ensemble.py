@@ -31,23 +31,23 @@ def average_members(members: Sequence[keras.Model], head: str = "softmax") -> ke
     if len(shapes) != 1:
         raise InputError(f"Members need one input shape and one output shape. Received: {shapes}.")
     inputs = keras.Input(members[0].input_shape[1:])
-    return join(inputs, [inputs], members, HEADS[head])
+    return join(inputs, [[inputs]] * len(members), members, HEADS[head])
 
 
 def join(
     inputs: Any,
-    views: Sequence[KerasTensor],
+    views: Sequence[Sequence[KerasTensor]],
     members: Sequence[keras.Model],
     head: Head,
     weights: Sequence[float] | None = None,
 ) -> keras.Model:
-    """The averaging model from `inputs`, which each member sees through `views`."""
+    """The averaging model from `inputs`, which each member sees through its own `views`."""
     outputs = []
     for index, member in enumerate(members):
         named = keras.Model(member.inputs[0], member.outputs[0], name=f"member_{index}")
         done = head.gives_probabilities and ends_in_softmax(member)
         scores = (layers.Identity if done else head.layer)(name=f"head_{index}")(
-            logits_of_views(named, views)
+            logits_of_views(named, views[index])
         )
         if weights is not None:
             scores = layers.Rescaling(weights[index] * len(members), name=f"weight_{index}")(scores)

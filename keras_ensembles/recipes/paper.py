@@ -16,7 +16,7 @@ def ensemble(data: DataSummary) -> tuple[str, int]:
     return ("mlp-10-100", 5) if data.is_table else ("resnet-8-16", 20)
 
 
-def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
+def recipe(model: ModelName | None, data: DataSummary, epochs: int | None = None) -> Recipe:
     """A user's own image network (None) is trained as a ResNet is."""
     if data.is_table:
         return _with_adam(Recipe(epochs=200, class_weighting=False))

@@ -26,6 +26,8 @@ OVERRIDES = tuple(
 
 # The settings that say how networks are built and trained.
 _OF_NETWORKS = {"model", "members", "time_limit", "augmentation", *OVERRIDES} - {"class_weighting"}
+# Those that mean the same for images under tuned-2 as under tuned.
+_OF_ANY_IMAGE_RECIPE = {"time_limit", "augmentation", "epochs", "batch_size", "label_smoothing"}
 
 
 def named_recipe(settings: Settings) -> Any:
@@ -40,16 +42,12 @@ def resolve_name(settings: Settings, is_table: bool) -> Settings:
     """Returns the settings with `recipe` decided, and refuses those that it has no use for."""
     given = sorted(f"--{key}" for key in _OF_NETWORKS if getattr(settings, key) is not None)
     name = _name(settings)
-    if is_table and not settings.recipe and name == "tuned":
-        # Such flags described the whole ensemble before it had other members, and still do.
-        name = "tuned" if given and settings.networks else "tuned-2"
+    if not settings.recipe and name == "tuned":
+        # Such flags described the whole ensemble, or its SGD, before tuned-2, and still do.
+        older = [flag for flag in given if is_table or flag[2:] not in _OF_ANY_IMAGE_RECIPE]
+        name = "tuned" if older and settings.networks else "tuned-2"
         if name == "tuned":
-            _log.info(
-                "With %s, the recipe is tuned. --recipe=tuned-2 adds kernel members.", given[0]
-            )
-    if not is_table and name == "tuned-2":
-        _log.info("tuned-2 is for tables, so these images get the tuned recipe.")
-        name = "tuned"
+            _log.info("With %s, the recipe is tuned. --recipe=tuned-2 is more accurate.", older[0])
     settings = dataclasses.replace(settings, recipe=name)
     if not settings.networks and not has_solved(settings):
         raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
@@ -70,10 +68,17 @@ def has_solved(settings: Settings) -> bool:
     return hasattr(named_recipe(settings), "solved")
 
 
+def weighs_by_folds(settings: Settings, is_table: bool) -> bool:
+    """Whether the members need folds. Networks on images do well without the solved members."""
+    return has_solved(settings) and (is_table or not has_networks(settings))
+
+
 def resolve_solved(settings: Settings, data: DataSummary) -> dict[str, tuple[str, Recipe]]:
     """The architecture and the recipe of each kind of member in closed form, by name."""
-    if not has_solved(settings):
+    if not (weighs_by_folds(settings, data.is_table) or (has_solved(settings) and data.folds)):
         return {}
+    if not (settings.flip and AUGMENTATIONS[settings.augmentation or "standard"].flip):
+        data = dataclasses.replace(data, symmetries=data.symmetries._replace(mirror=False))
     named = named_recipe(settings)
     recipe = named.SOLVING
     if settings.class_weighting is not None:
@@ -115,17 +120,42 @@ def resolve_recipe(settings: Settings, model: str | MemberBuilder, data: DataSum
         name.check_fits(data.shape)
     if data.is_table and settings.augmentation not in (None, "none"):
         raise InputError("--augmentation is for images. Leave it out for a table.")
-    recipe = named_recipe(settings).recipe(name, data)
+    recipe = named_recipe(settings).recipe(name, data, settings.epochs)
     augmentation = AUGMENTATIONS.get(settings.augmentation or "", recipe.augmentation)
     if not settings.color:
         augmentation = augmentation.without_color()
     augmentation = dataclasses.replace(augmentation, flip=augmentation.flip and settings.flip)
     given = {key: getattr(settings, key) for key in OVERRIDES if getattr(settings, key) is not None}
-    # A member that never saw a mirror image must not be asked about one.
-    mirrored_view = recipe.mirrored_view and augmentation.flip
+    # A member must not be asked about a view that it never saw.
+    known = {"zoomed": augmentation.zoom, "turned": augmentation.turn}
     return dataclasses.replace(
-        recipe, augmentation=augmentation, mirrored_view=mirrored_view, **given
+        recipe,
+        augmentation=augmentation,
+        mirrored_view=recipe.mirrored_view and augmentation.flip,
+        more_views=recipe.more_views if known.get(recipe.more_views) else "",
+        early_size=recipe.early_size if augmentation.trivial else 1.0,
+        **given,
     )
+
+
+def resolve_hurry(settings: Settings, data: DataSummary, workers: int) -> dict[str, Any]:
+    """The settings that the recipe changes to suit the time limit. The user's own stay."""
+    hurried = getattr(named_recipe(settings), "hurried", None)
+    changes = hurried(data, workers * (settings.seconds or 0)) if hurried else {}
+    return {key: value for key, value in changes.items() if getattr(settings, key) is None}
+
+
+def symmetry_note(settings: Settings, recipe: Recipe) -> str | None:
+    """What the recipe has learnt from the images, where that departs from the usual."""
+    changes, found = recipe.augmentation, []
+    if settings.augmentation is None and changes.trivial:
+        found += ["have no top or bottom, so they are turned"] * changes.turn
+        found += ["differ from their mirrors, so they are not mirrored"] * (
+            settings.flip and not changes.flip
+        )
+    if not found:
+        return None
+    return f"The images seem to {', and to '.join(found)}. --augmentation=blended overrides that."
 
 
 def better_recipe(config: dict[str, Any]) -> str | None:

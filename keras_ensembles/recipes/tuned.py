@@ -25,19 +25,24 @@ def ensemble(data: DataSummary) -> tuple[str, int]:
     return "compact-7-32", 10 if data.folds else 6
 
 
-def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
+def recipe(model: ModelName | None, data: DataSummary, epochs: int | None = None) -> Recipe:
     return _table_recipe(data) if data.is_table else _image_recipe(data)
 
 
-def _image_recipe(data: DataSummary) -> Recipe:
+def ensemble_steps(data: DataSummary, per_image: float, most: float) -> float:
+    """The steps of all members together. `most` is for images of 32 px."""
     side = math.sqrt(data.shape[0] * data.shape[1]) / 32
     stages = (side / compact_stride(data.shape)) ** 2
     step_cost = (1 - _AUGMENTATION_SHARE) * stages + _AUGMENTATION_SHARE * side**2
     # Small images hold less to learn.
-    useful = _STEPS_PER_IMAGE * max(data.examples, 50) * min(side, 1) ** 1.5
-    steps = min(useful, _MOST_STEPS / max(step_cost, 1)) / ensemble(data)[1]
+    useful = per_image * max(data.examples, 50) * min(side, 1) ** 1.5
+    return float(min(useful, most / max(step_cost, 1)))
+
+
+def _image_recipe(data: DataSummary) -> Recipe:
+    steps = ensemble_steps(data, _STEPS_PER_IMAGE, _MOST_STEPS) / ensemble(data)[1]
     return Recipe(
-        _epochs(steps, data, batch_size=32),
+        epochs_of(steps, data, batch_size=32),
         AUGMENTATIONS["blended"],
         learning_rate=0.05,
         weight_decay=5e-3,
@@ -48,13 +53,15 @@ def _image_recipe(data: DataSummary) -> Recipe:
 
 
 def _table_recipe(data: DataSummary) -> Recipe:
-    epochs = min(max(100, _epochs(150, data, batch_size=64)), _epochs(1200, data, batch_size=64))
+    epochs = min(
+        max(100, epochs_of(150, data, batch_size=64)), epochs_of(1200, data, batch_size=64)
+    )
     return Recipe(
         max(epochs, 15),
         batch_size=64,
         optimizer="adam",
         learning_rate=3e-3,
-        weight_decay=1e-4 + 1 / _seen(data),
+        weight_decay=1e-4 + 1 / seen(data),
         rate_schedule="cosine",
         label_smoothing=0.1,
         dropout=0.25,
@@ -62,10 +69,10 @@ def _table_recipe(data: DataSummary) -> Recipe:
     )
 
 
-def _epochs(steps: float, data: DataSummary, batch_size: int) -> int:
-    return math.ceil(steps / max(_seen(data) // batch_size, 1))
+def epochs_of(steps: float, data: DataSummary, batch_size: int) -> int:
+    return math.ceil(steps / max(seen(data) // batch_size, 1))
 
 
-def _seen(data: DataSummary) -> int:
+def seen(data: DataSummary) -> int:
     """The examples that one member trains on."""
     return data.examples * (data.folds - 1) // data.folds if data.folds else data.examples

@@ -1,10 +1,11 @@
-"""The default for tables: the tuned networks, and kernel members solved in closed form."""
+"""The default: networks, and members solved in closed form. For a table those are kernels."""
 
 from typing import Any
 
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.recipes import tuned
+from keras_ensembles.recipes import tuned_2_images as images
 
 SOLVING = Recipe(epochs=1, class_weighting=False)
 
@@ -15,14 +16,20 @@ def encoder(is_table: bool) -> tuple[str, dict[str, Any]]:
 
 
 def ensemble(data: DataSummary) -> tuple[str, int]:
-    return "mlp-2-128", max(data.folds, 5)
+    return ("mlp-2-128", max(data.folds, 5)) if data.is_table else images.ensemble(data)
 
 
-def recipe(model: ModelName | None, data: DataSummary) -> Recipe:
-    return tuned.recipe(model, data)
+def recipe(model: ModelName | None, data: DataSummary, epochs: int | None = None) -> Recipe:
+    return tuned.recipe(model, data) if data.is_table else images.recipe(model, data, epochs)
+
+
+def hurried(data: DataSummary, core_seconds: float) -> dict[str, Any]:
+    return {} if data.is_table else images.hurried(core_seconds)
 
 
 def solved(data: DataSummary) -> dict[str, str]:
+    if not data.is_table:
+        return images.solved(data)
     columns, ramps = data.parts
     return {
         "Laplace kernel": f"kernel laplace plain 0:{columns.stop}",

@@ -60,7 +60,10 @@ class Assembly:
         ]
         inputs, encoded = data.encoder.layers()
         encoded = keras.layers.Identity(name=ENCODED)(encoded)
-        views = member_views(encoded, job.network.input_shape, job.mean, job.recipe.mirrored_view)
+        seen = functools.cache(
+            functools.partial(member_views, encoded, job.network.input_shape, job.mean)
+        )
+        views = [seen(task.job.recipe.views) for task in self._shipped]
         origins = data.train.origins
         return Predictor(
             join(inputs, views, members, self._head, self._weights),

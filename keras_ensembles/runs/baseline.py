@@ -12,7 +12,8 @@ from keras_ensembles.runs.forest_process import in_child
 from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.prepared import Prepared
 
-# On a larger table the baseline would take longer than the members.
+# On a larger table the baseline would take longer than the members, and on images it would take
+# much of a short time limit.
 _TREES, _FULL_FOREST_ROWS, _FEWER_TREES = 500, 2000, 100
 
 
@@ -33,7 +34,8 @@ def forest_baseline(
     if rows is None:
         yield lambda folds: {}
         return
-    trees, labels = _TREES if len(rows) <= _FULL_FOREST_ROWS else _FEWER_TREES, data.train.labels
+    full = len(rows) <= _FULL_FOREST_ROWS and not data.encoder.mean
+    trees, labels = _TREES if full else _FEWER_TREES, data.train.labels
     masks = [data.folds.held_out(fold) for fold in range(data.folds.count)]
     if data.test:
         rows = np.vstack([rows, np.asarray(data.encoder.baseline_inputs(data.test.inputs))])

@@ -32,6 +32,7 @@ class CrossFitted:
     extrapolated_accuracy: float | None  # None unless two members answer every example.
     weights: dict[str, float]  # Of each kind of member.
     kind_accuracies: dict[str, float]
+    sharpening: float = 0.0  # What all the members together add to the log temperature.
 
 
 def cross_fit(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: Head) -> CrossFitted:
@@ -61,10 +62,16 @@ def cross_fit(data: Prepared, tasks: Sequence[Task], store: MemberStore, head: H
         data.folds.groups[rows],
     )
     weights = dict(zip(kinds, fit_weights(scores, labels).tolist(), strict=True))
+    # Only the networks are shipped in greater number than answer an example.
+    temperature, extrapolated = fit_head_temperature(mixed, labels, head), None
+    if networks and (all_networks := kinds[NETWORKS].extrapolated_accuracy) is not None:
+        temperature *= math.exp(weights[NETWORKS] * kinds[NETWORKS].sharpening)
+        gain = weights[NETWORKS] * max(all_networks - accuracies[NETWORKS], 0)
+        extrapolated = min(accuracy(mixed, labels) + gain, 1.0)
     return CrossFitted(
         held_out,
-        Calibration.fit(mixed, labels, head, groups=held_out.groups),
-        None,
+        Calibration.fit(mixed, labels, head, temperature, held_out.groups),
+        extrapolated,
         weights,
         accuracies,
     )
@@ -77,19 +84,20 @@ def _of_one_kind(
     held_out, voters = _on_folds(data, tasks, singles)
     labels = held_out.examples.labels
     temperature, extrapolated = fit_head_temperature(held_out.scores, labels, head), None
+    sharpening = 0.0
     if voters.min() > 1:
         noise = float(np.mean(1 / voters))
         reach = (noise - 1 / len(tasks)) / (1 - noise)
         alone = np.vstack(singles), np.concatenate([task.unseen[0].labels for task in tasks])
         change = reach * math.log(temperature / fit_head_temperature(*alone, head))
-        temperature *= math.exp(np.clip(change, -_MOST_SHARPENING, 0))
+        sharpening = float(np.clip(change, -_MOST_SHARPENING, 0))
+        temperature *= math.exp(sharpening)
         together = accuracy(held_out.scores, labels)
         extrapolated = min(together + reach * max(together - accuracy(*alone), 0), 1.0)
     calibration = Calibration.fit(held_out.scores, labels, head, temperature, held_out.groups)
     kind = tasks[0].kind
-    return CrossFitted(
-        held_out, calibration, extrapolated, {kind: 1.0}, {kind: accuracy(held_out.scores, labels)}
-    )
+    accuracies = {kind: accuracy(held_out.scores, labels)}
+    return CrossFitted(held_out, calibration, extrapolated, {kind: 1.0}, accuracies, sharpening)
 
 
 def held_out_answers(held_out: HeldOut, head: Head) -> Answers:

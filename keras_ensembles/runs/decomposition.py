@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from keras_ensembles import files
 from keras_ensembles.analysis.subnetworks import apply, decompose, error_statistics, logits_of
 from keras_ensembles.batches.views import member_views
+from keras_ensembles.config.recipe import Views
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.errors import InputError
 from keras_ensembles.recipes.resolve import has_networks
@@ -31,7 +32,7 @@ def decompose_member(job: MemberJob, store: MemberStore, count: int) -> list[ker
 
 def as_member_inputs(job: MemberJob, encoded: np.ndarray) -> np.ndarray:
     inputs = keras.Input(encoded.shape[1:])
-    (view,) = member_views(inputs, job.network.input_shape, job.mean, mirrored=False)
+    (view,) = member_views(inputs, job.network.input_shape, job.mean, Views())
     return apply(keras.Model(inputs, keras.layers.Identity()(view)), encoded)
 
 
@@ -57,7 +58,7 @@ def decompose_run(
             stale.unlink()
         for number, subnetwork in enumerate(subnetworks):
             inputs, encoded = data.encoder.layers()
-            (view,) = member_views(encoded, job.network.input_shape, job.mean, mirrored=False)
+            (view,) = member_views(encoded, job.network.input_shape, job.mean, Views())
             with files.staged(output / f"subnetwork_{number}.keras") as temporary:
                 keras.Model(inputs, subnetwork(view)).save(temporary)
         with files.staged(output / "decomposition.png") as temporary:

@@ -91,5 +91,5 @@ def _on_share(task: Task, share: float, store: MemberStore) -> tuple[int, np.nda
 
 
 def _logits(job: MemberJob, member: MemberState, inputs: np.ndarray) -> np.ndarray:
-    request = LogitsRequest(job.network, job.mean, job.recipe.mirrored_view, member.arrays, inputs)
+    request = LogitsRequest(job.network, job.mean, job.recipe.views, member.arrays, inputs)
     return np.vstack([np.asarray(reply) for reply in InlineWorker().ask(request)])

@@ -58,7 +58,7 @@ def with_stored(settings: Settings, run_dir: Path, overwrite: bool = False) -> S
         earlier["settings"]["reading_version"] = READING_VERSION
     recipe = settings.recipe or earlier["identity"]["recipe"]
     own = earlier["settings"].get("backbone", ()) if recipe == earlier["identity"]["recipe"] else ()
-    if not settings.recipe and recipe == "tuned" and "numbers" in earlier["preprocessing"]:
+    if not settings.recipe and recipe == "tuned":
         _log.info("This run keeps the tuned recipe. In a new folder the default is tuned-2.")
     version = earlier["settings"]["reading_version"]
     if version < READING_VERSION:

@@ -15,7 +15,13 @@ from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.kinds import kind_of
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.models.heads import HEAD_OF_LOSS
-from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_solved, resolve_workers
+from keras_ensembles.recipes.resolve import (
+    resolve_ensemble,
+    resolve_hurry,
+    resolve_solved,
+    resolve_workers,
+    symmetry_note,
+)
 from keras_ensembles.runs import folder
 from keras_ensembles.runs.time_limit import fit_to_time
 from keras_ensembles.sources.opening import Source, source_path
@@ -53,17 +59,18 @@ def train_members(
     )
     with open_workers(resolve_workers(settings, data.summary), most) as workers:
         if limit and earlier is None:
-            members, epochs = fit_to_time(settings, data, workers, started_at + limit)
-            choice = {"members": members, "epochs": epochs}
-            _log.info("For %s: --members=%d --epochs=%d.", settings.time_limit, members, epochs)
+            hurry = resolve_hurry(settings, data.summary, len(workers))
+            hurried = dataclasses.replace(settings, **hurry)
+            members, epochs = fit_to_time(hurried, data, workers, started_at + limit)
+            choice = {"members": members, "epochs": epochs, **hurry}
+            flags = " ".join(f"--{key}={value}" for key, value in choice.items())
+            _log.info("For %s: --recipe=%s %s.", settings.time_limit, settings.recipe, flags)
         chosen = settings
         if choice:
-            members = settings.members or choice["members"]
-            chosen = dataclasses.replace(
-                settings, time_limit=None, members=members, epochs=choice["epochs"]
-            )
+            left = {key: x for key, x in choice.items() if getattr(settings, key) is None}
+            chosen = dataclasses.replace(settings, time_limit=None, **left)
         tasks = plan_members(chosen, data)
-        config = _config(source, data, settings, tasks, choice)
+        config = _config(source, data, settings, chosen, tasks, choice)
         if earlier is not None:
             folder.check_same_run(run_dir, earlier, config)
         else:
@@ -74,6 +81,8 @@ def train_members(
             store.keep_only(task.job for task in tasks)
         missing = [task for task in tasks if not task.is_done(store)]
         _log.info(_announcement(data, config, tasks, missing))
+        if note := symmetry_note(chosen, tasks[0].job.recipe):
+            _log.info(note)
         if (folds := data.folds.count) and settings.recipe == "paper":
             _log.info(
                 "Each member skips one of %d folds, unlike the paper's. With a test split, "
@@ -108,11 +117,16 @@ def healthy_members(tasks: Sequence[Task], store: MemberStore) -> list[Task]:
 
 
 def _config(
-    source: Source, data: Prepared, settings: Settings, tasks: list[Task], choice: Any
+    source: Source,
+    data: Prepared,
+    settings: Settings,
+    chosen: Settings,
+    tasks: list[Task],
+    choice: Any,
 ) -> dict[str, Any]:
     job = tasks[0].job
     path = source_path(source)
-    models = resolve_ensemble(settings, data.summary).models
+    models = resolve_ensemble(chosen, data.summary).models
     # A user's own network goes by a digest. One that has no member yet is not known.
     names = [
         model if isinstance(model, str) else f"custom-{_digest(tasks[at].job.architecture)}"

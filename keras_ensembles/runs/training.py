@@ -32,8 +32,8 @@ def train(
 
     Args:
         dataset: A name or a path, as for `--dataset`, a data frame with its labels, or a pair
-            `(inputs, labels)`. Inputs are
-            an array of images, a list of images of any sizes, a 2-D array or a data frame.
+            `(inputs, labels)`. Inputs are an array of images, a list of images of any sizes, a
+            2-D array or a data frame.
         run_dir: The run folder. The same call resumes it, and more `members` extend it.
         progress: Called with the share of the work done and a short text.
         overwrite: Replace the run in `run_dir`, which stays whole until the new one is complete.

@@ -7,11 +7,11 @@ import numpy as np
 
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.models.architectures import build_network
-from keras_ensembles.solvers import kernel, ridge
+from keras_ensembles.solvers import kernel, patches, ridge
 
 # Each has `solve(options, problem)`, which gives arrays, and `logits(options, arrays, inputs)`
 # and `layers(options, arrays, inputs)`, which apply them in NumPy and in Keras.
-SOLVERS = {"ridge": ridge, "kernel": kernel}
+SOLVERS = {"ridge": ridge, "kernel": kernel, "patches": patches}
 
 
 def solver_of(architecture: str) -> tuple[Any, list[str]]:

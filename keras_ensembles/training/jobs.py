@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_ensembles.config.recipe import Network, Recipe
+from keras_ensembles.config.recipe import Network, Recipe, Views
 from keras_ensembles.sources.labelled import Examples
 
 
@@ -82,7 +82,7 @@ class LogitsRequest:
 
     network: Network
     mean: tuple[float, ...]
-    mirrored_view: bool
+    views: Views
     weights: list[np.ndarray]
     inputs: np.ndarray
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.batches.views import member_views
-from keras_ensembles.config.recipe import Network
+from keras_ensembles.config.recipe import Network, Views
 from keras_ensembles.models.architectures import build_network
 from keras_ensembles.models.ensemble import logits_of_views
 from keras_ensembles.training.fast_layers import fast_twin
@@ -20,9 +20,7 @@ _BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the 
 def member_logits(request: LogitsRequest) -> np.ndarray:
     """Always in float32, as the saved ensemble computes."""
     inputs = request.inputs
-    member, forward = _forward(
-        request.network, request.mean, request.mirrored_view, inputs.shape[1:]
-    )
+    member, forward = _forward(request.network, request.mean, request.views, inputs.shape[1:])
     member.set_weights(request.weights)
     batches = np.array_split(inputs, min(1 + inputs.nbytes // _BATCH_BYTES, len(inputs)))
     return np.concatenate([forward(batch.astype(np.float32)) for batch in batches])
@@ -30,11 +28,11 @@ def member_logits(request: LogitsRequest) -> np.ndarray:
 
 @functools.lru_cache(maxsize=1)
 def _forward(
-    network: Network, mean: tuple[float, ...], mirrored: bool, shape: tuple[int, ...]
+    network: Network, mean: tuple[float, ...], views: Views, shape: tuple[int, ...]
 ) -> tuple[keras.Model, Callable[[np.ndarray], tf.Tensor]]:
     member = fast_twin(build_network(network), "float32")
     inputs = keras.Input(shape)
-    views = member_views(inputs, network.input_shape, mean, mirrored)
-    model = keras.Model(inputs, logits_of_views(member, views))
+    seen = member_views(inputs, network.input_shape, mean, views)
+    model = keras.Model(inputs, logits_of_views(member, seen))
     forward = tf.function(lambda batch: model(batch, training=False), autograph=False)
     return member, forward.get_concrete_function(tf.TensorSpec([None, *shape]))

@@ -32,6 +32,8 @@ class Trainer:
         self, model: keras.Model, recipe: Recipe, precision: str, compiled: bool = False
     ) -> None:
         self.model = fast_twin(model, precision)
+        if recipe.early_size < 1:
+            self.model.input_spec = keras.InputSpec(ndim=4)
         self._recipe = recipe
         self.optimizer = Optimizer(self.model.trainable_weights, recipe)
         self._variables = [*self.model.variables, *self.optimizer.variables]
@@ -94,7 +96,9 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
     """Yields the number of finished epochs, a checkpoint now and then, and last the member."""
     job, checkpoint = request.job, request.checkpoint
     schedule = job.recipe.schedule(len(job.examples))
-    step_recipe = dataclasses.replace(job.recipe, epochs=0, augmentation=Augmentation())
+    step_recipe = dataclasses.replace(
+        job.recipe, epochs=0, augmentation=Augmentation(), more_views=""
+    )
     compiled = comes_in_epochs(job.examples.shape) and schedule.steps >= _COMPILED_FROM_STEPS
     trainer = _trainer(job.network, step_recipe, job.precision, schedule.batch_size, compiled)
     trainer.optimizer.total_steps.assign(schedule.steps)
@@ -103,7 +107,7 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
     else:
         trainer.restore(checkpoint.arrays)
     history = list(checkpoint.history) if checkpoint else []
-    batches = iter(_stream(job.examples, job.mean, job.recipe, job.seed, len(history)))
+    stage_end = 0
     saved_at = reported_at = time.monotonic()
     started_at = saved_at - (checkpoint.seconds if checkpoint else 0.0)
 
@@ -114,6 +118,9 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
         if history and time.monotonic() - saved_at >= request.checkpoint_seconds:
             yield state(trainer.snapshot(), finished=False)
             saved_at = time.monotonic()
+        if len(history) >= stage_end:
+            stage_end = job.recipe.stage(len(history))[0]
+            batches = iter(_stream(job.examples, job.mean, job.recipe, job.seed, len(history)))
         history += trainer.advance(batches, schedule.steps_per_epoch)
         if not np.isfinite(history[-1]).all():
             break
@@ -134,7 +141,7 @@ def initial_model(job: MemberJob) -> keras.Model:
     return model
 
 
-_stream = functools.lru_cache(maxsize=1)(batch_stream)  # Members on the same rows trace it once.
+_stream = functools.lru_cache(maxsize=2)(batch_stream)  # Members on the same rows trace it once.
 
 
 @functools.lru_cache(maxsize=1)

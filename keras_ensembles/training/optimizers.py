@@ -1,4 +1,7 @@
-"""Keras's Nesterov SGD and Adam, at one fused operation per variable."""
+"""Keras's Nesterov SGD and Adam, at one fused operation per variable.
+
+Muon takes the convolutions, and leaves the other weights to SGD.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from keras_ensembles.config.recipe import Recipe
+from keras_ensembles.training.muon import muon_step
 
 _ADAM_BETA_2 = 0.999
 _ADAM_EPSILON = 1e-7
@@ -30,11 +34,14 @@ class Optimizer:
         step = tf.cast(self._step.assign_add(1), tf.float32)
         rate = learning_rate(recipe, step, self.total_steps)
         for weight, slots, gradient in zip(self._weights, self._slots, gradients, strict=True):
+            if recipe.optimizer == "muon" and len(weight.shape) == 4:
+                muon_step(weight.value, slots[0], gradient, recipe.momentum, rate)
+                continue
             # Added to the gradient: Keras's own `weight_decay` would bypass the momentum.
             if recipe.weight_decay and len(weight.shape) > 1:
                 gradient += recipe.weight_decay * weight.value
             shared = {"var": weight.value.handle, "lr": rate, "grad": gradient}
-            if recipe.optimizer == "sgd":
+            if recipe.optimizer != "adam":
                 tf.raw_ops.ResourceApplyKerasMomentum(
                     accum=slots[0].handle, momentum=recipe.momentum, use_nesterov=True, **shared
                 )

@@ -1,6 +1,7 @@
 """From an open data set to what a run needs: the subset, its folds and the test examples."""
 
 import dataclasses
+import functools
 import logging
 from typing import Any
 
@@ -9,12 +10,13 @@ from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.encoders.kinds import ENCODERS, Encoder
 from keras_ensembles.errors import InputError
-from keras_ensembles.recipes.resolve import has_solved, named_recipe, resolve_name
+from keras_ensembles.recipes.resolve import named_recipe, resolve_name, weighs_by_folds
 from keras_ensembles.sources.folds import Folds, deal, find_groups
 from keras_ensembles.sources.labelled import Dataset, Examples, Split, row_digests
 from keras_ensembles.sources.labels import check_classes
 from keras_ensembles.sources.opening import Source, open_dataset
 from keras_ensembles.sources.sampling import balanced_rows
+from keras_ensembles.sources.symmetries import find_symmetries
 from keras_ensembles.sources.understood import understood
 
 _log = logging.getLogger(__name__)
@@ -31,11 +33,17 @@ class Prepared:
     folds: Folds
     understood: dict[str, str]
 
-    @property
+    @functools.cached_property
     def summary(self) -> DataSummary:
         name, classes = self.source.name, len(self.source.class_names)
         return DataSummary(
-            name, classes, len(self.train), self.train.shape, self.folds.count, self.encoder.parts
+            name,
+            classes,
+            len(self.train),
+            self.train.shape,
+            self.folds.count,
+            self.encoder.parts,
+            find_symmetries(self.train),
         )
 
 
@@ -76,7 +84,7 @@ def prepare(
     used = dataclasses.replace(
         dataset, test=dataset.test[fresh] if dataset.test and len(fresh) else None
     )
-    folds = deal(used, groups, settings, weighing=has_solved(settings))
+    folds = deal(used, groups, settings, weighs_by_folds(settings, dataset.is_table))
     lines = understood(used, encoder.layout, getattr(raws[0], "columns", ()), findings)
     if progress:
         _log.info("\n".join(f"{heading + ':':<14}{text}" for heading, text in lines.items()))

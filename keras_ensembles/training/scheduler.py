@@ -150,7 +150,7 @@ def _logits(job: MemberJob, member: MemberState, inputs: np.ndarray, worker: Wor
         return np.full((len(inputs), job.classes), np.nan, np.float32)
     parts = np.array_split(inputs, 1 + inputs.nbytes // _LOGITS_REQUEST_BYTES)
     requests = (
-        LogitsRequest(job.network, job.mean, job.recipe.mirrored_view, member.arrays, part)
+        LogitsRequest(job.network, job.mean, job.recipe.views, member.arrays, part)
         for part in parts
     )
     return np.vstack([np.asarray(logits) for request in requests for logits in worker.ask(request)])

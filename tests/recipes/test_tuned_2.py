@@ -28,7 +28,7 @@ def test_flags_that_described_the_whole_ensemble_still_do(cli, table_file, tmp_p
     output = cli(
         "train", f"--dataset={table_file}", f"--run_dir={tmp_path}", "--members=2", "--epochs=2"
     )[1]
-    assert recipe_of(tmp_path) == "tuned" and "--recipe=tuned-2 adds" in output
+    assert recipe_of(tmp_path) == "tuned" and "--recipe=tuned-2 is more" in output
     assert len(keras_ensembles.load(tmp_path).members) == 2
 
 
