@@ -124,7 +124,7 @@ class Columns(Plain):
             for position, name in enumerate(self.categories)
         }
         if self.numbers:
-            numbers = frame[list(self.numbers)]
+            numbers = frame[list(self.numbers)].copy()
             for name in self.dates:
                 numbers[name] = fitting.as_days(numbers[name])
             fed["numbers"] = tf.cast(numbers.to_numpy(np.float64), tf.float32)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -24,6 +23,7 @@ from keras_ensembles.recipes.resolve import ESTIMATOR_NETWORKS_FROM
 from keras_ensembles.runs.training import trained_aside
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment
+from keras_ensembles.study.leads import mean_ranks, sign_counts
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, untrained_cell
 from keras_ensembles.study.table_sets import TableSet, table_sets
@@ -116,8 +116,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
         runs.groupby(["set", "fold"])["method"].transform("size") == runs["method"].nunique()
     ]
     by_set = runs.groupby(["set", "method"])[figures].mean().astype(float)
-    accuracy = 100 * by_set["accuracy"].unstack().reindex(columns=methods).round(6)
-    ranks = accuracy.rank(axis=1, ascending=False).mean()
+    accuracy = 100 * by_set["accuracy"].unstack().reindex(columns=methods).round(12)
+    ranks = mean_ranks(accuracy)
     lines: list[Record] = []
     for method in methods:
         if accuracy[method].isna().all():
@@ -128,8 +128,7 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
             "Method": method,
             "Accuracy": f"{accuracy[method].mean():.2f}",
             "Lead on the forest": outputs.signed(leads.mean()),
-            "Wins, ties, losses": f"{sum(leads > 0)}, {sum(leads == 0)}, {sum(leads < 0)}",
-            "Wilcoxon p": f"{stats.wilcoxon(leads).pvalue:.2g}" if sum(leads != 0) > 1 else None,
+            **sign_counts(leads),
             "Mean rank": f"{ranks[method]:.2f}",
             "Log loss": f"{own['log_loss'].mean():.3f}",
             "Core-seconds": f"{own['seconds'].mean():.1f}",

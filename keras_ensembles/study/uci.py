@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import stats
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.runs.baseline import fit_forest
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import ensemble_record
 from keras_ensembles.study.experiment import Context, Experiment, Row
+from keras_ensembles.study.leads import sign_counts
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
 from keras_ensembles.study.table_sets import TableSet, prepare_split, table_sets, training_flops
@@ -72,7 +72,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     by_fold = 100 * by_fold.reindex(columns=methods).astype(float)
     # A method that lacks one of a set's folds has no mean there, so that means always compare.
     grouped = by_fold.groupby(columns[:3])
-    table = grouped.mean(skipna=False).assign(folds=grouped.size()).reset_index()
+    means = grouped.mean().round(10).where(grouped.count().eq(grouped.size(), axis=0))
+    table = means.assign(folds=grouped.size()).reset_index()
     small = table[table["single_file"].astype(bool) & (table["rows"] <= _SMALL_ROWS)]
     tuning = small["set"].isin(experiment.tuning_sets)
     groups = {
@@ -108,17 +109,14 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
 
 def _against_forest(part: pd.DataFrame, method: str) -> Record:
     both = part[[method, _FOREST]].dropna()
-    leads = (both[method] - both[_FOREST]).round(4)
+    leads = both[method] - both[_FOREST]
     return {
         "Method": method,
         "Count": len(both),
         "Accuracy": outputs.plus_minus(both[method].mean(), float("nan"), outputs.NOT_RUN),
         "Forest": outputs.plus_minus(both[_FOREST].mean(), float("nan"), outputs.NOT_RUN),
         "Lead": outputs.signed(leads.mean()),
-        "Wins, ties, losses": f"{sum(leads > 0)}, {sum(leads == 0)}, {sum(leads < 0)}",
-        "Wilcoxon p": f"{stats.wilcoxon(leads).pvalue:.2g}"
-        if sum(leads != 0) > 1
-        else outputs.NOTHING,
+        **sign_counts(leads),
     }
 
 

@@ -65,7 +65,8 @@ def test_metrics_agree_with_scikit_learn():
     scores = special.softmax(logits, -1)
     ours = classification_metrics(scores, labels, "abcde", are_probabilities=True)
     assert ours["log_loss"] == pytest.approx(metrics.log_loss(labels, scores))
-    assert ours["brier_score"] == pytest.approx(metrics.brier_score_loss(labels, scores))
+    brier = sum(metrics.brier_score_loss(labels == k, scores[:, k]) for k in range(5))
+    assert ours["brier_score"] == pytest.approx(brier)
     balanced = metrics.balanced_accuracy_score(labels, scores.argmax(-1))
     assert ours["balanced_accuracy"] == pytest.approx(balanced)
     assert ours["accuracy_interval"][0] < ours["accuracy"] < ours["accuracy_interval"][1]

@@ -1,0 +1,32 @@
+"""Compares methods by their accuracies on many sets, in points."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from keras_ensembles.study import outputs
+
+
+def _settled(leads: np.ndarray) -> np.ndarray:
+    """Stored accuracies are rounded, so equal means can differ by 1e-4, and they must still tie.
+
+    The first rounding keeps the order of a sum from deciding the second.
+    """
+    return leads.round(8).round(3)
+
+
+def sign_counts(leads: pd.Series) -> dict[str, str]:
+    found = _settled(leads.to_numpy(float))
+    enough = np.count_nonzero(found) > 1
+    return {
+        "Wins, ties, losses": f"{sum(found > 0)}, {sum(found == 0)}, {sum(found < 0)}",
+        "Wilcoxon p": f"{stats.wilcoxon(found).pvalue:.2g}" if enough else outputs.NOTHING,
+    }
+
+
+def mean_ranks(accuracy: pd.DataFrame) -> pd.Series:
+    """Of each column. A tie shares its places."""
+    values = accuracy.dropna(axis=1, how="all")
+    table = values.to_numpy(float)
+    behind = np.sign(_settled(table[:, None, :] - table[:, :, None])).sum(axis=2)
+    return pd.DataFrame((table.shape[1] + 1 + behind) / 2, columns=values.columns).mean()
