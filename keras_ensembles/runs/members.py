@@ -88,7 +88,7 @@ def train_members(
                 "Each member skips one of %d folds, unlike the paper's. With a test split, "
                 "--folds=0 trains every member on all examples.", folds,
             )  # fmt: skip
-        tally, failures = Tally(len(missing), progress), []
+        tally, failures = Tally(len(missing), progress, sum(map(_work, missing)), _work), []
 
         def on_update(update: Update) -> None:
             tally(update)
@@ -99,6 +99,11 @@ def train_members(
     if failures:
         raise TrainingError(f"{failures[0][:500]} Finished members are kept for the next try.")
     return tasks, config
+
+
+def _work(task: Task) -> float:
+    """Roughly, for the time left: a member in closed form is far quicker than a network."""
+    return 1.0 if task.kind == NETWORKS else 0.05
 
 
 def healthy_members(tasks: Sequence[Task], store: MemberStore) -> list[Task]:
