@@ -44,7 +44,11 @@ def layers(
     options: list[str], arrays: list[np.ndarray], inputs: keras.KerasTensor
 ) -> keras.KerasTensor:
     features = keras.layers.Concatenate()([inputs[:, part] for part in _stretches(options)])
-    return loaded(keras.layers.Dense(len(arrays[1])), features, *arrays)
+    # Features differ in size by orders of magnitude. Evened out, they survive an 8-bit export.
+    kernel, bias = arrays
+    sizes = np.maximum(np.linalg.norm(kernel, axis=1), 1e-12)
+    evened = keras.layers.Rescaling(sizes.tolist())(features)
+    return loaded(keras.layers.Dense(len(bias)), evened, kernel / sizes[:, None], bias)
 
 
 def _stretches(options: list[str]) -> list[slice]:

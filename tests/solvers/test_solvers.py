@@ -1,5 +1,7 @@
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,6 +79,21 @@ def test_both_forms_of_ridge_regression_agree():
     np.testing.assert_allclose(
         np.vstack([weights, bias]), np.vstack([seen.inputs.T @ dual, dual.sum(0)]), atol=1e-4
     )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # The interpreter is moving.
+def test_a_ridge_member_survives_eight_bits_whatever_the_size_of_its_features():
+    sizes = np.logspace(-2, 2, 600, dtype=np.float32)
+    features = problem(200, columns=600).inputs * sizes
+    weights = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32) / sizes[:, None]
+    inputs = keras.Input((600,))
+    member = keras.Model(inputs, ridge.layers(["0:600"], [weights, np.zeros(4)], inputs))
+    converter = tf.lite.TFLiteConverter.from_keras_model(member)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    runner = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner()
+    (found,) = runner(**dict.fromkeys(runner.get_input_details(), features)).values()
+    exact = features @ weights
+    assert 0 < np.std(found - exact) < 0.05 * exact.std()
 
 
 def test_weights_follow_the_better_kind_and_no_fold_chooses_its_own():
