@@ -48,6 +48,8 @@ def layers(
     kernel, bias = arrays
     sizes = np.maximum(np.linalg.norm(kernel, axis=1), 1e-12)
     evened = keras.layers.Rescaling(sizes.tolist())(features)
+    # This changes no value. It keeps the TFLite converter from folding the sizes back in.
+    evened = keras.ops.maximum(evened, -1e30)
     return loaded(keras.layers.Dense(len(bias)), evened, kernel / sizes[:, None], bias)
 
 
