@@ -1,4 +1,4 @@
-"""resnet-8-16 in PyTorch. Its batches are not augmented, which favours it a little."""
+"""resnet-8-16 in PyTorch. torchensemble's batches are not augmented, which favours it a little."""
 
 import contextlib
 import io
@@ -38,14 +38,26 @@ class ResNet(nn.Sequential):
         super().__init__(*_normalised(3, 16), nn.ReLU(inplace=True), *blocks, *head)
 
 
+def _augmented(images: torch.Tensor) -> torch.Tensor:
+    """The paper's shifts and flips of a uint8 batch, in one gather as ours are."""
+    count = len(images)
+    padded = nn.functional.pad(images / 255 - 0.5, (0, 0, 4, 4, 4, 4))
+    rows, columns = torch.randint(9, (2, count, 1)) + torch.arange(32)
+    columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
+    pixels = (rows + 40 * torch.arange(count)[:, None])[:, :, None] * 40 + columns[:, None, :]
+    cut = padded.view(-1, 3).index_select(0, pixels.view(-1))
+    return cut.view(count, 32, 32, 3).permute(0, 3, 1, 2)  # Channels-last.
+
+
 def torch_tuned(precision: str) -> Iterator[Work]:
     """One of a process per core: channels-last, with bfloat16 where that is asked for."""
     torch.set_num_threads(1)
     network = ResNet().to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(network.parameters(), foreach=True, **_SGD)
-    images = torch.randn(32, 3, 32, 32).contiguous(memory_format=torch.channels_last)
+    examples = torch.randint(256, (96, 32, 32, 3), dtype=torch.uint8)
 
     def step(seconds: float) -> int:
+        images = _augmented(examples[torch.randperm(len(examples))[:32]])
         with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16"):
             loss = nn.functional.cross_entropy(network(images), torch.arange(32) % 10)
         optimizer.zero_grad()

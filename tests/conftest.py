@@ -81,7 +81,13 @@ def image_run(tmp_path_factory, photos):
     """A cross-fitted run of the tuned recipe. Tests that change it take a copy."""
     run_dir = tmp_path_factory.mktemp("image_run")
     keras_ensembles.train(
-        photos, run_dir, model="compact-7-4", members=4, folds=2, epochs=160, workers=0
+        photos,
+        run_dir,
+        model=("compact-7-4", "edges-7-4"),
+        members=4,
+        folds=2,
+        epochs=160,
+        workers=0,
     )
     return run_dir
 

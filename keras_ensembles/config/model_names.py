@@ -5,7 +5,8 @@ import re
 
 from keras_ensembles.errors import InputError, unknown_name
 
-FAMILIES = ("resnet", "vgg", "densenet-bc", "compact", "mlp")
+FAMILIES = ("resnet", "vgg", "densenet-bc", "compact", "edges", "mlp")
+COMPACT_FAMILIES = ("compact", "edges")  # The same stages, after two different stems.
 
 # Convolutions per block. The depth counts them and the one dense layer.
 VGG_BLOCKS = {
@@ -70,7 +71,7 @@ def valid_depths(family: str) -> list[int]:
         return list(range(8, MAX_DEPTH + 1, 6))
     if family == "vgg":
         return list(VGG_BLOCKS)
-    if family == "compact":
+    if family in COMPACT_FAMILIES:
         return [7, 10, 13]
     if family == "mlp":
         return list(range(1, 101))

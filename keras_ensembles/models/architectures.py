@@ -16,6 +16,7 @@ from keras_ensembles.config.settings import MemberBuilder
 from keras_ensembles.errors import InputError
 from keras_ensembles.models.compact import compact
 from keras_ensembles.models.densenet import densenet_bc
+from keras_ensembles.models.edges import edges
 from keras_ensembles.models.layers import ends_in_softmax
 from keras_ensembles.models.mlp import mlp
 from keras_ensembles.models.resnet import resnet
@@ -23,7 +24,13 @@ from keras_ensembles.models.vgg import vgg
 
 _log = logging.getLogger(__name__)
 
-_FAMILIES = {"resnet": resnet, "vgg": vgg, "densenet-bc": densenet_bc, "compact": compact}
+_FAMILIES = {
+    "resnet": resnet,
+    "vgg": vgg,
+    "densenet-bc": densenet_bc,
+    "compact": compact,
+    "edges": edges,
+}
 
 
 def build_member(model: str, input_shape: tuple[int, ...], classes: int) -> keras.Model:

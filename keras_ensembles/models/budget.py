@@ -5,8 +5,8 @@ from typing import Any
 from keras_ensembles.config.model_names import IMAGENET_DENSENET_BLOCKS, ModelName
 from keras_ensembles.models.flops import network_cost, width_for_budget
 
-_SHALLOW_DEPTHS = {"resnet": 8, "vgg": 5, "densenet-bc": 16, "compact": 7, "mlp": 2}
-_BASE_WIDTHS = {"resnet": 16, "vgg": 32, "densenet-bc": 12, "compact": 32, "mlp": 100}
+_SHALLOW_DEPTHS = {"resnet": 8, "vgg": 5, "densenet-bc": 16, "compact": 7, "edges": 7, "mlp": 2}
+_BASE_WIDTHS = {"resnet": 16, "vgg": 32, "densenet-bc": 12, "compact": 32, "edges": 32, "mlp": 100}
 
 
 def cost_and_alternatives(

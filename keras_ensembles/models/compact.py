@@ -27,16 +27,22 @@ def compact(input_shape: tuple[int, ...], classes: int, depth: int, width: int) 
         trainable=False,
         name=_STEM,
     )
-    x = layers.ReLU()(stem(inputs))
+    return keras.Model(inputs, stages(layers.ReLU()(stem(inputs)), classes, depth, width))
+
+
+def stages(
+    x: KerasTensor, classes: int, depth: int, width: int, halved: bool = False
+) -> KerasTensor:
+    """From a stem's output to the logits. After a stem that has `halved` it, one pooling goes."""
     for stage in range(3):
         x = convolution(x, width * 2**stage, 3)
-        if min(x.shape[1:3]) > _SMALLEST_MAP:
+        if min(x.shape[1:3]) > _SMALLEST_MAP and (stage or not halved):
             x = layers.MaxPooling2D(2, padding="same")(x)
         x = _activate(x)
         for _ in range((depth - 4) // 3):
             x = _activate(convolution(x, width * 2**stage, 3))
     features = layers.Rescaling(_LOGIT_SCALE)(layers.GlobalMaxPooling2D()(x))
-    return keras.Model(inputs, logits(features, classes))
+    return logits(features, classes)
 
 
 def fit_stem(model: keras.Model, images: np.ndarray) -> None:

@@ -15,7 +15,7 @@ def encoder(is_table: bool) -> tuple[str, dict[str, Any]]:
     return kind, {**options, "rich": True} if is_table else options
 
 
-def ensemble(data: DataSummary) -> tuple[str, int]:
+def ensemble(data: DataSummary) -> tuple[str | tuple[str, ...], int]:
     return ("mlp-2-128", max(data.folds, 5)) if data.is_table else images.ensemble(data)
 
 
@@ -24,7 +24,7 @@ def recipe(model: ModelName | None, data: DataSummary, epochs: int | None = None
 
 
 def hurried(data: DataSummary, core_seconds: float) -> dict[str, Any]:
-    return {} if data.is_table else images.hurried(core_seconds)
+    return {} if data.is_table else images.hurried(data, core_seconds)
 
 
 def solved(data: DataSummary) -> dict[str, str]:

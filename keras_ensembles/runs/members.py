@@ -63,7 +63,9 @@ def train_members(
             hurried = dataclasses.replace(settings, **hurry)
             members, epochs = fit_to_time(hurried, data, workers, started_at + limit)
             choice = {"members": members, "epochs": epochs, **hurry}
-            flags = " ".join(f"--{key}={value}" for key, value in choice.items())
+            flags = " ".join(
+                f"--{key}={','.join(np.array(x, str).flat)}" for key, x in choice.items()
+            )
             _log.info("For %s: --recipe=%s %s.", settings.time_limit, settings.recipe, flags)
         chosen = settings
         if choice:

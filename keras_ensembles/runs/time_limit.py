@@ -14,6 +14,7 @@ import numpy as np
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import TrainingError
+from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.jobs import MemberJob
 from keras_ensembles.training.planning import plan_members
 from keras_ensembles.training.prepared import Prepared
@@ -60,50 +61,56 @@ def fit_to_time(
 
 
 def _trial(tasks: Sequence[Task], workers: Sequence[Worker]) -> Timing:
-    """Seconds, with every worker busy."""
-    task, fresh = tasks[0], itertools.count()
+    """Seconds, with every worker busy. Where networks differ, they are those of the mean one."""
+    networks = {task.job.network: task for task in reversed(tasks) if task.kind == NETWORKS}
+    solved = [task for task in tasks if task.kind != NETWORKS]
+    kinds = {task.kind: task for task in solved if task.fold is not None}
+    rounds = math.ceil(len(solved) / len(workers)) / max(math.ceil(len(kinds) / len(workers)), 1)
+    with tempfile.TemporaryDirectory() as folder:
+        store = MemberStore(Path(folder))
+        timings = [_time_network(task, store, workers) for task in networks.values()]
+        solving = rounds * _timed(kinds.values(), store, workers)
+    epoch, member, _ = np.mean(timings, axis=0)
+    return Timing(epoch, member, max(timings[0].closing, _LEAST_CLOSING_SECONDS) + solving)
+
+
+def _time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> Timing:
+    fresh, epochs = itertools.count(), _TRIAL_EPOCHS
     recipe, sample = task.job.recipe, task.unseen[-1][:_TRIAL_SCORED]
     rows = np.random.RandomState(0).permutation(len(task.job.examples))
     short = dataclasses.replace(
         task.job, examples=task.job.examples[rows[: _TRIAL_BATCHES * recipe.batch_size]]
     )
 
-    def timed(chosen: Iterable[Task]) -> float:
-        started = time.monotonic()
-        run_tasks(iter(chosen), store, workers, _raise_failure)
-        return time.monotonic() - started
-
-    def jobs_of(epochs: int, seed: int) -> list[MemberJob]:
+    def jobs_of(seed: int) -> list[MemberJob]:
         cut = dataclasses.replace(recipe, epochs=epochs)
         return [
             dataclasses.replace(short, recipe=cut, seed=seed, index=next(fresh)) for _ in workers
         ]
 
-    def trained(jobs: list[MemberJob]) -> tuple[float, float]:
-        """All the time, and that of the epochs."""
-        return timed(Task(job, ()) for job in jobs), max(store.member(j).seconds for j in jobs)
+    def timed(jobs: list[MemberJob], *unseen: Examples) -> float:
+        return _timed((Task(job, unseen) for job in jobs), store, workers)
 
-    with tempfile.TemporaryDirectory() as folder:
-        store, epochs = MemberStore(Path(folder)), _TRIAL_EPOCHS
-        # Starts the workers and traces their steps. Closing takes about as long on any machine.
-        closing = timed(Task(job, (sample[:1],)) for job in jobs_of(epochs, seed=0))
-        while True:
-            # A new seed traces a stream of batches, as each fold will. The second run reuses it.
-            whole = trained(jobs_of(epochs, seed=1))[0]
-            seconds = trained(jobs := jobs_of(epochs, seed=1))[1]
-            if seconds > _TRIAL_SECONDS or epochs >= recipe.epochs:
-                break
-            epochs *= 4
-        scoring = timed(Task(job, (sample,)) for job in jobs) / len(sample)
-        solved = [other for other in tasks if other.kind != NETWORKS]
-        kinds = {other.kind: other for other in solved if other.fold is not None}
-        rounds = math.ceil(len(solved) / len(workers)) / max(
-            math.ceil(len(kinds) / len(workers)), 1
-        )
-        closing = max(closing, _LEAST_CLOSING_SECONDS) + rounds * timed(kinds.values())
+    # Starts the workers and traces their steps. Closing takes about as long on any machine.
+    closing = timed(jobs_of(seed=0), sample[:1])
+    while True:
+        # A new seed traces a stream of batches, as each fold will. The second run reuses it.
+        whole = timed(jobs_of(seed=1))
+        timed(jobs := jobs_of(seed=1))
+        seconds = max(store.member(job).seconds for job in jobs)
+        if seconds > _TRIAL_SECONDS or epochs >= recipe.epochs:
+            break
+        epochs *= 4
+    scoring = timed(jobs, sample) / len(sample)
     steps, all_steps = (recipe.schedule(len(job.examples)).steps for job in (short, task.job))
     member = max(whole - seconds, 0) + scoring * sum(map(len, task.unseen))
     return Timing(seconds / epochs * all_steps / steps, member, closing)
+
+
+def _timed(tasks: Iterable[Task], store: MemberStore, workers: Sequence[Worker]) -> float:
+    started = time.monotonic()
+    run_tasks(iter(tasks), store, workers, _raise_failure)
+    return time.monotonic() - started
 
 
 def _raise_failure(update: Update) -> None:

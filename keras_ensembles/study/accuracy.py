@@ -58,11 +58,14 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
 
 
 def _training_flops(dataset: str, settings: Settings) -> float:
-    """Of one member, counting the backward pass as twice the forward one."""
-    data, model = _summary(dataset, _data_settings(settings, seed=0)), str(settings.models[0])
-    recipe = resolve_recipe(settings, model, data)
-    forward = network_cost(ModelName.parse(model), recipe.input_shape(data.shape), data.classes)[0]
-    return 3.0 * forward * recipe.schedule(data.examples).examples_seen
+    """Of the mean member, counting the backward pass as twice the forward one."""
+    data, costs = _summary(dataset, _data_settings(settings, seed=0)), []
+    for model in map(str, settings.models):
+        recipe = resolve_recipe(settings, model, data)
+        shape = recipe.input_shape(data.shape)
+        forward = network_cost(ModelName.parse(model), shape, data.classes)[0]
+        costs.append(3.0 * forward * recipe.schedule(data.examples).examples_seen)
+    return float(np.mean(costs))
 
 
 def ensemble_record(data: Prepared, tasks: Sequence[Task], store: MemberStore) -> Record:

@@ -22,7 +22,10 @@ _IMPLIED = {"recipe": "paper", "loss": "cross_entropy"}
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """A line of a table, written as `20 x resnet-8-16 loss=cosine`."""
+    """A line of a table, written as `20 x resnet-8-16 loss=cosine`.
+
+    Members take models that are joined by `+` in turn.
+    """
 
     members: int
     model: str
@@ -36,7 +39,12 @@ class Row:
                 f"A row is written as `20 x resnet-8-16 loss=cosine`. Received: {text!r}."
             )
         options = dict(_option(*word.split("=", 1)) for word in match[3].split())
-        return cls(int(match[1] or 1), str(ModelName.parse(match[2]))).changed(options)
+        model = "+".join(str(ModelName.parse(name)) for name in match[2].split("+"))
+        return cls(int(match[1] or 1), model).changed(options)
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(self.model.split("+"))
 
     def changed(self, options: Mapping[str, Any]) -> "Row":
         merged = dict(self.options) | dict(options)
@@ -47,7 +55,7 @@ class Row:
 
     def settings(self, **others: Any) -> Settings:
         given = {"recipe": "paper", "folds": 0, **dict(self.options), **others}
-        return Settings(model=self.model, members=self.members, **given)
+        return Settings(model=self.models, members=self.members, **given)
 
     def option(self, name: str) -> Any:
         return dict(self.options).get(name, _IMPLIED.get(name))
@@ -148,10 +156,11 @@ def narrow(
         )
 
     models = [str(ModelName.parse(model)) for model in given.get("model", ())]
-    for model in set(models) - {row.model for row in shown.rows}:
-        raise unknown_name(f"model of {full.name}:", model, {row.model for row in shown.rows})
+    known = {model for row in shown.rows for model in row.models}
+    for model in set(models) - known:
+        raise unknown_name(f"model of {full.name}:", model, known)
     rows = [row for row in shown.rows if all(row.option(k) == v for k, v in selectors.items())]
-    rows = [row for row in rows if not models or row.model in models]
+    rows = [row for row in rows if not models or set(row.models) & set(models)]
     if "members" in given:
         shown, rows = _capped(shown, rows, given["members"])
     return shown, dataclasses.replace(

@@ -26,7 +26,7 @@ def member_logits(request: LogitsRequest) -> np.ndarray:
     return np.concatenate([forward(batch.astype(np.float32)) for batch in batches])
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _forward(
     network: Network, mean: tuple[float, ...], views: Views, shape: tuple[int, ...]
 ) -> tuple[keras.Model, Callable[[np.ndarray], tf.Tensor]]:

@@ -144,7 +144,7 @@ def initial_model(job: MemberJob) -> keras.Model:
 _stream = functools.lru_cache(maxsize=2)(batch_stream)  # Members on the same rows trace it once.
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _trainer(
     network: Network, recipe: Recipe, precision: str, batch_size: int, compiled: bool
 ) -> Trainer:

@@ -45,7 +45,9 @@ def test_the_budget_of_a_deep_network_buys_the_papers_rivals():
     assert costs["equal_wide"]["model"] in ("resnet-8-34", "resnet-8-35", "resnet-8-36")
 
 
-@pytest.mark.parametrize("model", ["resnet-8-2", "vgg-9-2", "densenet-bc-10-2", "compact-10-2"])
+@pytest.mark.parametrize(
+    "model", ["resnet-8-2", "vgg-9-2", "densenet-bc-10-2", "compact-10-2", "edges-7-2"]
+)
 def test_families_take_tiny_oblong_grey_images(model):
     assert build_member(model, (4, 7, 1), 3)(np.zeros((2, 4, 7, 1))).shape == (2, 3)
 

@@ -19,6 +19,7 @@ from keras_ensembles.training.jobs import MemberJob, TrainRequest
 from keras_ensembles.training.loop import train_member
 
 PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5)
+BOTH = ("compact-7-2", "edges-7-2")
 TURNING = dataclasses.replace(PHOTOS, symmetries=Symmetries(turn=True))
 
 
@@ -39,6 +40,16 @@ def recipe(data=PHOTOS, model="compact-7-32", **settings):
 )
 def test_it_is_the_default_unless_a_flag_would_change_its_meaning(settings, name):
     assert resolve.resolve_name(Settings(**settings), is_table=False).recipe == name
+
+
+def test_two_stems_take_turns_unless_the_images_or_the_time_are_too_small():
+    both, tiny = ("compact-7-32", "edges-7-32"), dataclasses.replace(PHOTOS, shape=(8, 8, 1))
+    assert tuned_2_images.ensemble(PHOTOS) == (both, 10)
+    assert (
+        tuned_2_images.ensemble(tiny)[0] == tuned_2_images.hurried(tiny, 120)["model"] == both[:1]
+    )
+    hurried = [tuned_2_images.hurried(PHOTOS, seconds).get("model") for seconds in (120, 240, 1200)]
+    assert hurried == [both[1:], both, None]
 
 
 def test_the_users_flags_overrule_what_was_learnt():
@@ -83,13 +94,14 @@ def test_images_grow_and_a_member_resumes_on_either_side_of_that():
 
 def test_a_folder_under_a_time_limit(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(time_limit, "_trial", lambda tasks, workers: time_limit.Timing(3, 1, 5))
-    monkeypatch.setattr(tuned_2_images, "hurried", lambda seconds: {"model": "compact-7-2"})
+    monkeypatch.setattr(tuned_2_images, "hurried", lambda data, seconds: {"model": BOTH})
     photos = samples.write_class_folders(tmp_path / "photos", per_class=8)
     flags = f"--dataset={photos}", f"--run_dir={tmp_path}", "--folds=2", "--workers=0"
     status, output, errors = cli("train", *flags, "--time_limit=1m")
     assert status == 0 and "Random forest" in output, errors
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["identity"]["model"] == [config["time_limit_choice"]["model"]] == ["compact-7-2"]
+    assert config["identity"]["model"] == config["time_limit_choice"]["model"] == list(BOTH)
+    assert "--model=compact-7-2,edges-7-2" in output
     assert "4 are already stored" in cli("train", *flags, "--time_limit=1m")[1]
 
     ensemble = keras_ensembles.load(tmp_path)

@@ -37,6 +37,7 @@ def same(first, second):
         ("densenet-bc-10-3", "sgd"),
         ("vgg-5-4", "adam"),
         ("compact-7-4", "sgd"),
+        ("edges-7-4", "sgd"),
     ],
 )
 def test_the_fast_float32_step_matches_plain_keras(name, optimizer):
