@@ -25,6 +25,7 @@ _SECONDS = flags.DEFINE_float("seconds", 10.0, "About how long a sample lasts.")
 _FAMILIES = {"resnet-110-16": 1, "vgg-5-32": 5, "densenet-bc-16-12": 6}
 _MODELS = flags.DEFINE_list("models", list(_FAMILIES), "Those that `families` trains.")
 _PEER_PYTHON = flags.DEFINE_string("peer_python", None, "A Python with torch and torchensemble.")
+_OTHER = flags.DEFINE_string("other_checkout", None, "Another version, to train beside this one.")
 
 Sampler = Callable[[], float]
 _RESNET = {"model": "resnet-8-16", "members": 20}
@@ -32,7 +33,9 @@ _TRAINING_GFLOPS = 3 * 25.0e-3  # Of resnet-8-16 per image: forward, and twice t
 
 
 @contextlib.contextmanager
-def way(name: str, copies: int = 1, **options: object) -> Iterator[Sampler]:
+def way(
+    name: str, copies: int = 1, checkout: str | None = None, **options: object
+) -> Iterator[Sampler]:
     """Yields a function that samples the rate of `copies` processes working at once."""
     peer = name.startswith("torch")
     program = [_PEER_PYTHON.value if peer else sys.executable, "-m"]
@@ -41,7 +44,9 @@ def way(name: str, copies: int = 1, **options: object) -> Iterator[Sampler]:
     with contextlib.ExitStack() as stack:
         pipe = subprocess.PIPE
         processes = [
-            stack.enter_context(subprocess.Popen(program, 0, None, pipe, pipe, env=environment))
+            stack.enter_context(
+                subprocess.Popen(program, 0, None, pipe, pipe, cwd=checkout, env=environment)
+            )
             for _ in range(copies)
         ]
 
@@ -86,6 +91,10 @@ def against_fit(with_peers: bool) -> None:
             ),
             "keras.Model.fit, oneDNN on": way("fit", **_RESNET),
         }
+        if _OTHER.value:
+            ways["the other checkout"] = way(
+                "ours", 1, _OTHER.value, precision=precision, **_RESNET
+            )
         if with_peers and precision == best:
             ways["torchensemble"] = way("torchensemble")
             ways["PyTorch tuned"] = way("torch_tuned", copies=cores, precision=precision)
@@ -105,6 +114,10 @@ def families() -> None:
             "ours": ours,
             "keras.Model.fit, oneDNN on": way("fit", model=model, members=members),
         }
+        if _OTHER.value:
+            ways["the other checkout"] = way(
+                "ours", 1, _OTHER.value, model=model, members=members, precision="auto"
+            )
         compare(f"Training {members} × {model}, member-images", ways)
 
 

@@ -20,7 +20,7 @@ from keras_ensembles.runs.held_out import on_test_split
 from keras_ensembles.runs.members import healthy_members
 from keras_ensembles.sources.labelled import Dataset
 from keras_ensembles.sources.opening import open_dataset
-from keras_ensembles.study import outputs
+from keras_ensembles.study import outputs, side_by_side
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
 from keras_ensembles.study.image_sets import with_test_halves
@@ -41,12 +41,24 @@ def record_key(dataset: str, row: Row, size: int, seed: int) -> str:
     return f"{dataset_name(dataset)} N={size} {row.series} seed={seed}"
 
 
+def _times_key(experiment: Experiment, dataset: str, size: int) -> str:
+    return f"{dataset_name(dataset)} N={size} times of {experiment.name}"
+
+
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
     """A cell per series and seed. Smaller ensembles of a series are its first members."""
     largest: dict[str, Row] = {}
     for row in experiment.rows:
         largest[row.series] = max(row, largest.get(row.series, row), key=lambda row: row.members)
     found = []
+    if experiment.plot == "time":  # These come first, while the machine is idle.
+        for dataset, size in itertools.product(experiment.datasets, experiment.sizes):
+            grid = {"samples_per_class": size, **context.machine}
+            plans = {
+                series: functools.partial(_plan, dataset, row.settings(**grid))
+                for series, row in largest.items()
+            }
+            found.append(side_by_side.cell(_times_key(experiment, dataset, size), plans, context))
     for dataset, size, seed, row in itertools.product(
         experiment.datasets, experiment.sizes, experiment.seeds, largest.values()
     ):
@@ -148,7 +160,7 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
         "Test accuracy in percent: mean ± standard deviation over runs. N is images per class."
     ]
     if experiment.plot == "time":
-        notes.append("Core-seconds are the quickest member's training time, times the members.")
+        notes.append(side_by_side.NOTE)
     if any(deep.model == "vgg-9-32" for deep, *_ in experiment.budgets):
         notes.append(outputs.VGG_NOTE)
     if diverged := int(ours["diverged_members"].sum()):
@@ -184,8 +196,7 @@ def _lines(
         _records(results, dataset, row, size),
         accuracy_by_seed(results, dataset, row, size),
     )
-    # Members do equal work in every run, and a busy machine only ever slows one down.
-    seconds = pd.Series([min(r["seconds"]) * row.members for r in records.values()], dtype=float)
+    times = results.get(_times_key(experiment, dataset, size))
     diverged = (index for record in records.values() for index in record["diverged_members"])
     cell = {"dataset": dataset, "row": row, "samples_per_class": size}
     ours = cell | {
@@ -193,7 +204,7 @@ def _lines(
         "mean": by_seed.mean(),
         "std": by_seed.std(),
         "runs": by_seed.count(),
-        "seconds": seconds.min(),
+        "seconds": side_by_side.core_seconds(times, row, records.values()),
         "diverged_members": sum(index < row.members for index in diverged),
         "published_mean": np.nan,
         "published_std": np.nan,

@@ -6,6 +6,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_ensembles.training import winograd
+
 # Up to this many output pixels, a matrix product beats oneDNN's kernel-gradient convolution.
 _SMALL_MAP = 16
 # oneDNN's batch norm is several times slower unless the channels fill whole vectors.
@@ -59,7 +61,7 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
 
 
 class FastConv2D(keras.layers.Conv2D):
-    """A convolution with a fused bias and, on small maps, a quicker kernel gradient."""
+    """A convolution with a fused bias and, on small maps, fewer or quicker products."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         same = self.padding == "same" or self.kernel_size == (1, 1)
@@ -95,6 +97,8 @@ def _convolve(inputs: tf.Tensor, kernel: tf.Tensor, strides: list[int]) -> tf.Te
         # With less than a vector of channels, oneDNN's strided 1×1 kernel gradient writes past
         # its buffer: wrong numbers or a crash (github.com/uxlfoundation/oneDNN/issues/6035).
         return tf.nn.conv2d(inputs[:, :: strides[1], :: strides[2]], kernel, 1, "SAME")
+    if winograd.pays(inputs, kernel) and max(strides) == 1:
+        return winograd.convolve(inputs, kernel)
     output_pixels = inputs.shape[1] * inputs.shape[2] / (strides[1] * strides[2])
     if inputs.shape[0] is None or output_pixels > _SMALL_MAP or kernel.shape[:2] == (1, 1):
         return tf.nn.conv2d(inputs, kernel, strides, "SAME")

@@ -57,6 +57,20 @@ def test_a_narrowed_study_shares_members_and_says_what_was_not_run(study, tmp_pa
     assert status == 2 and "other precision" in errors
 
 
+def test_rows_of_two_networks_are_timed_side_by_side(study, tmp_path):
+    rows = "".join(f"--row={n} x mlp-1-4+mlp-2-4 epochs=2\n" for n in (2, 3))
+    text = f"--name=t\n--datasets=digits\n--sizes=2\n--runs=1\n--plot=time\n{rows}"
+    assert "3 members to train" in study(text, "--model=mlp-2-4")[1]
+    stored = json.loads((path := tmp_path / "run/results.json").read_text())
+    (times,) = stored["records"]["digits N=2 times of t"]["seconds"].values()
+    depths = set(map(len, samples.stored_weights(tmp_path / "run").values()))
+    assert len(times) == len(depths) == 2
+    times[:] = 10, 1
+    path.write_text(json.dumps(stored))
+    study(text, "--notrain")
+    assert pd.read_csv(tmp_path / "run/t.csv")["seconds"].tolist() == [11, 21]
+
+
 def other_precision(records):
     return ({"float32", "bfloat16"} - {record["precision"] for record in records}).pop()
 

@@ -81,9 +81,10 @@ def test_a_narrow_strided_projection_gets_the_right_gradient(padding, side):
     np.testing.assert_allclose(gradient[0, 0], expected, atol=0.01)
 
 
-def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss():
+@pytest.mark.parametrize("name", ["resnet-8-4", "edges-7-4"])
+def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(name):
     keras.utils.set_random_seed(0)
-    model, losses = build_member("resnet-8-4", (8, 8, 3), 3), []
+    model, losses = build_member(name, (8, 8, 3), 3), []
     for precision in ("float32", "bfloat16"):
         trainer = Trainer(model, Recipe(1), precision)
         trainer.start(model)

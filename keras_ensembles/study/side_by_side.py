@@ -1,0 +1,54 @@
+"""Times an experiment's rows in turn, so that they compare wherever their members were trained."""
+
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from keras_ensembles.config import machine
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.study.experiment import Context, Row
+from keras_ensembles.study.results import Record
+from keras_ensembles.study.runner import Cell, Plan, untrained_cell
+from keras_ensembles.training.pools import open_workers
+from keras_ensembles.training.scheduler import Task
+from keras_ensembles.training.store import MemberStore
+from keras_ensembles.training.timing import time_network
+
+NOTE = (
+    "Core-seconds are training time, scaled up from a few epochs of each network, timed in turn "
+    "on one machine. Where those are missing, they are the quickest member's, times the members."
+)
+
+
+def cell(key: str, plans: Mapping[str, Callable[[], Plan]], context: Context) -> Cell:
+    """Its record has the seconds of each series' networks. More series have it timed again."""
+
+    def measure() -> Record:
+        tasks = {series: plan()[0] for series, plan in plans.items()}
+        with open_workers(Settings(**context.machine), machine.core_count()) as workers:
+
+            def seconds(task: Task) -> float:
+                with tempfile.TemporaryDirectory() as folder:
+                    epoch = time_network(task, MemberStore(Path(folder)), workers).epoch
+                return round(epoch * task.job.recipe.epochs, 1)
+
+            return {
+                "seconds": {
+                    series: [seconds(task) for task in {t.job.network: t for t in its}.values()]
+                    for series, its in tasks.items()
+                },
+                "precision": next(iter(tasks.values()))[0].job.precision,
+            }
+
+    return dataclasses.replace(untrained_cell(key, measure), members=len(plans))
+
+
+def core_seconds(times: Record, row: Row, records: Collection[Record]) -> float:
+    if timed := times.get("seconds", {}).get(row.series):
+        return float(sum(itertools.islice(itertools.cycle(timed), row.members)))
+    # Members do equal work in every run, and a busy machine only ever slows one down.
+    return float(min((min(r["seconds"]) * row.members for r in records), default=np.nan))
