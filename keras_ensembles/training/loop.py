@@ -119,8 +119,10 @@ def train_member(request: TrainRequest) -> Iterator[int | MemberState]:
             yield state(trainer.snapshot(), finished=False)
             saved_at = time.monotonic()
         if len(history) >= stage_end:
-            stage_end = job.recipe.stage(len(history))[0]
+            stage_end, paused_at = job.recipe.stage(len(history))[0], time.monotonic()
             batches = iter(_stream(job.examples, job.mean, job.recipe, job.seed, len(history)))
+            # The seconds are those of the steps, so that a short trial can be scaled up.
+            started_at += time.monotonic() - paused_at
         history += trainer.advance(batches, schedule.steps_per_epoch)
         if not np.isfinite(history[-1]).all():
             break

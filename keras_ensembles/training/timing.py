@@ -44,9 +44,8 @@ def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> T
     # Starts the workers and traces their steps. Closing takes about as long on any machine.
     closing = timed(jobs_of(seed=0), sample[:1])
     while True:
-        # A new seed traces a stream of batches, as each fold will. The second run reuses it.
-        whole = timed(jobs_of(seed=1))
-        timed(jobs := jobs_of(seed=1))
+        # A new seed traces a stream of batches, as each fold will.
+        whole = timed(jobs := jobs_of(seed=1))
         seconds = max(store.member(job).seconds for job in jobs)
         if seconds > _TRIAL_SECONDS or epochs >= recipe.epochs:
             break

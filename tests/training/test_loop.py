@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import keras
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 from keras_ensembles import build_member
 from keras_ensembles.config.recipe import AUGMENTATIONS, Recipe
 from keras_ensembles.sources.labelled import Examples
+from keras_ensembles.training import loop
 from keras_ensembles.training.fast_layers import FastConv2D
 from keras_ensembles.training.jobs import MemberJob, MemberState, TrainRequest
 from keras_ensembles.training.loop import Trainer, train_member
@@ -91,6 +93,18 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_loss(name):
         losses.append(float(trainer.step(INPUTS, tf.constant(LABELS, tf.int32), tf.ones(12))[0]))
         assert {weight.dtype for weight in trainer.model.weights} == {"float32"}
     assert 0 < abs(losses[0] - losses[1]) < 0.05
+
+
+def test_a_members_seconds_leave_out_the_making_of_its_stream(monkeypatch):
+    clock, stream = [0.0], loop._stream
+
+    def slow_stream(*arguments):
+        clock[0] += 100
+        return stream(*arguments)
+
+    monkeypatch.setattr(loop, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(loop, "_stream", slow_stream)
+    assert trained(JOB)[-1].seconds == 0 < clock[0]
 
 
 def test_one_members_loss_never_moves_anothers_weights():
