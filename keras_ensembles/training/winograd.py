@@ -5,6 +5,7 @@ convolution is one matrix product per point. Every step is a product, and so are
 """
 
 import math
+import os
 
 import numpy as np
 import tensorflow as tf
@@ -17,7 +18,8 @@ _FEWEST_CHANNELS = 24
 def pays(inputs: tf.Tensor, kernel: tf.Tensor) -> bool:
     """The transforms cost more on a larger map, and the saving grows with the channels.
 
-    bfloat16 is too coarse for them, and a GPU's library has its own.
+    bfloat16 is too coarse for them, a GPU's library has its own, and several threads share the
+    small products badly.
     """
     sides = inputs.shape[1:3]
     return bool(
@@ -25,6 +27,7 @@ def pays(inputs: tf.Tensor, kernel: tf.Tensor) -> bool:
         and inputs.dtype == tf.float32
         and min(sides) > 1
         and min(kernel.shape[2:]) >= max(_FEWEST_CHANNELS, 2 * max(sides))
+        and os.environ.get("TF_NUM_INTRAOP_THREADS") == "1"
         and not tf.config.get_visible_devices("GPU")
     )
 

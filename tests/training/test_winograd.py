@@ -35,8 +35,11 @@ def test_a_twin_uses_it_where_it_pays_and_at_any_batch_size(monkeypatch, name, c
     (twin := fast_twin(model, "float32")).set_weights(model.get_weights())
     monkeypatch.setattr(winograd, "convolve", lambda *x: used.append(1) or convolve(*x))
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "1")
     forward = tf.function(twin, [tf.TensorSpec([None, 32, 32, 3])], autograph=False)
     images = np.random.default_rng(0).normal(size=(3, 32, 32, 3)).astype("float32")
     np.testing.assert_allclose(forward(images), model(images), atol=1e-3, rtol=1e-3)
     assert len(used) == count
     assert not winograd.pays(tf.zeros([1, 4, 4, 64], tf.bfloat16), tf.zeros([3, 3, 64, 64]))
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "2")
+    assert not winograd.pays(tf.zeros([1, 4, 4, 64]), tf.zeros([3, 3, 64, 64]))
