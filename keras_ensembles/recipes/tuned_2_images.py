@@ -16,9 +16,8 @@ _HURRIED_BELOW_CORE_SECONDS, _ONE_NETWORK_BELOW_CORE_SECONDS = 1200, 200
 
 
 def ensemble(data: DataSummary) -> tuple[tuple[str, ...], int]:
-    return _networks(
-        data, 48 if data.examples >= _WIDE_FROM_IMAGES else 32
-    ), 10 if data.folds else 4
+    width = 48 if data.examples >= _WIDE_FROM_IMAGES else 32
+    return _networks(data, width), 10 if data.folds else 4
 
 
 def recipe(model: ModelName | None, data: DataSummary, epochs: int | None) -> Recipe:

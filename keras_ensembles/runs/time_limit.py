@@ -14,7 +14,7 @@ from keras_ensembles.training.planning import plan_members
 from keras_ensembles.training.prepared import Prepared
 from keras_ensembles.training.scheduler import NETWORKS, Task, Worker
 from keras_ensembles.training.store import MemberStore
-from keras_ensembles.training.timing import Timing, time_network, timed_tasks
+from keras_ensembles.training.timing import Timing, one_per_network, time_network, timed_tasks
 
 _log = logging.getLogger(__name__)
 
@@ -50,13 +50,12 @@ def fit_to_time(
 
 def _trial(tasks: Sequence[Task], workers: Sequence[Worker]) -> Timing:
     """Seconds, with every worker busy. Where networks differ, they are those of the mean one."""
-    networks = {task.job.network: task for task in reversed(tasks) if task.kind == NETWORKS}
     solved = [task for task in tasks if task.kind != NETWORKS]
     kinds = {task.kind: task for task in solved if task.fold is not None}
     rounds = math.ceil(len(solved) / len(workers)) / max(math.ceil(len(kinds) / len(workers)), 1)
     with tempfile.TemporaryDirectory() as folder:
         store = MemberStore(Path(folder))
-        timings = [time_network(task, store, workers) for task in networks.values()]
+        timings = [time_network(task, store, workers) for task in one_per_network(tasks)]
         solving = rounds * timed_tasks(kinds.values(), store, workers)
     epoch, member, _ = np.mean(timings, axis=0)
     return Timing(epoch, member, max(timings[0].closing, _LEAST_CLOSING_SECONDS) + solving)

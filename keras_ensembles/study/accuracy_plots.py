@@ -1,5 +1,6 @@
 """Plots of an accuracy experiment. Filled marks are measured, and hollow ones published."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from keras_ensembles.study.experiment import Experiment, Row
-from keras_ensembles.study.outputs import COLORS, half_interval
+from keras_ensembles.study.outputs import COLORS, NOT_RUN, half_interval, plus_minus
 
 _MARKERS = "osD^vP"
 _PUBLISHED_RUNS = 5
@@ -22,7 +23,7 @@ def plot(experiment: Experiment, table: pd.DataFrame) -> Figure:
     if experiment.plot == "rows":
         return _by_row(measured)
     if experiment.plot == "bars":
-        return _bars(measured)
+        return _bars(experiment, table[table["competitor"] == ""])
     datasets, panels = measured["dataset"].unique(), _panels(experiment)
     width = 3.7 * len(panels) if len(panels) > 1 else 6.5
     figure = Figure(figsize=(width, 4.6 * len(datasets)), layout="constrained")
@@ -84,37 +85,46 @@ def _against_size(
     return {name: marker for name, marker, lines in kinds if lines["published_mean"].notna().any()}
 
 
-def _bars(measured: pd.DataFrame) -> Figure:
-    """A panel per data set and size, with ours beside the published."""
-    groups = measured.groupby(["dataset", "samples_per_class"])
-    figure = Figure(figsize=(7.5, 1.1 * len(groups) + 0.45 * len(measured)), layout="constrained")
-    panels = figure.subplots(len(groups), squeeze=False, height_ratios=groups.size())[:, 0]
-    for ((dataset, size), cells), axes in zip(groups, panels, strict=True):
-        kinds = [
-            ("Measured here", cells["mean"], half_interval(cells["std"], cells["runs"]), COLORS[0])
-        ]
-        if cells["published_mean"].notna().any():
-            spread = half_interval(cells["published_std"], _PUBLISHED_RUNS)
-            kinds.append(("Published", cells["published_mean"], spread, "#b8bec6"))
-        for at, (label, means, spread, color) in enumerate(kinds):
-            y = np.arange(len(cells)) + 0.4 * (at - (len(kinds) - 1) / 2)
-            axes.barh(y, means, 0.38, xerr=spread.fillna(0), color=color, label=label)
-            for place, mean in zip(y, means, strict=True):
-                axes.text(
-                    0.3, place, f"{mean:.1f}", va="center", size=8, color="black" if at else "white"
-                )
-        names = [
-            f"{row.members} × {row.model} (n = {n})"
-            for row, n in zip(cells["row"], cells["runs"], strict=True)
-        ]
-        axes.set_yticks(range(len(cells)), names)
-        axes.invert_yaxis()
-        axes.set_title(f"{dataset}, {size} images per class", size=11, parse_math=False)
-    panels[-1].set_xlabel("Test accuracy (%), with the 95% interval of the mean of n runs")
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False
-    )
+def _bars(experiment: Experiment, table: pd.DataFrame) -> Figure:
+    """A line of panels per data set, and a panel per size, with ours beside the published."""
+    measured, rows = table[table["runs"] > 0], experiment.rows
+    datasets, sizes = measured["dataset"].unique(), sorted(measured["samples_per_class"].unique())
+    inches = max(2.6 + 2.7 * len(sizes), 7.5), 0.7 + len(datasets) * (0.6 + 0.55 * len(rows))
+    figure = Figure(figsize=inches, layout="constrained")
+    grid = figure.subplots(len(datasets), len(sizes), squeeze=False, sharey=True)
+    cells = table.groupby(["dataset", "samples_per_class"])
+    for (dataset, size), axes in zip(itertools.product(datasets, sizes), grid.flat, strict=True):
+        _bar_panel(axes, cells.get_group((dataset, size)), bool(experiment.published))
+        axes.set_title(f"{dataset}, {size} images per class", size=10, parse_math=False)
+    roles = {
+        row: f"{role}: "
+        for budget in experiment.budgets
+        for role, row in zip(("Deep", "Wide", "Ensemble"), budget, strict=True)
+    }
+    names = [f"{roles.get(row, '')}{row.members} × {row.model}" for row in rows]
+    grid[0, 0].set_yticks(range(len(rows)), names)
+    grid[0, 0].set_ylim(len(rows) - 0.5, -0.5)
+    figure.supxlabel("Test accuracy (%), with the 95% interval of the mean", size=10)
+    handles, labels = grid[0, 0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper right", ncols=2, frameon=False)
     return figure
+
+
+def _bar_panel(axes: Axes, cells: pd.DataFrame, with_published: bool) -> None:
+    y = np.arange(len(cells)) - 0.2 * with_published
+    text: dict[str, Any] = {"va": "center", "size": 8, "transform": axes.get_yaxis_transform()}
+    spread = half_interval(cells["std"], cells["runs"]).fillna(0)
+    axes.barh(y, cells["mean"], 0.38, xerr=spread, color=COLORS[0], label="Measured here")
+    for place, mean, runs in zip(y, cells["mean"], cells["runs"], strict=True):
+        label = f"{mean:.1f} ({runs} run{'s' * (runs > 1)})" if runs else NOT_RUN
+        axes.text(0.02, place, label, color="white" if runs else COLORS[0], **text)
+    if with_published:
+        means = cells["published_mean"]
+        spread = half_interval(cells["published_std"], _PUBLISHED_RUNS).fillna(0)
+        axes.barh(y + 0.4, means, 0.38, xerr=spread, color="#b8bec6", label="Published")
+        for place, mean in zip(y + 0.4, means, strict=True):
+            axes.text(0.02, place, plus_minus(mean, np.nan, digits=1), **text)
+    axes.set_xlim(left=0)
 
 
 def _by_row(measured: pd.DataFrame) -> Figure:

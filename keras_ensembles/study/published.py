@@ -27,6 +27,12 @@ def published(tables: Sequence[str], dataset: str, row: Row, size: int = 0) -> p
     return found.drop_duplicates("competitor")
 
 
+def own_accuracies() -> pd.DataFrame:
+    """Every accuracy that the paper measured itself."""
+    known = _all_tables()
+    return known[(known["competitor"] == "") & (known["samples_per_class"] > 0)]
+
+
 def better_loss(dataset: str, model: str, size: int) -> str | None:
     """The loss that wins in the paper's Section 5.5, which gives plots and no numbers."""
     if dataset not in ("cifar10", "cifar100"):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_ensembles.config import machine
+from keras_ensembles.config.recipe import Network, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.study.experiment import Context, Row
 from keras_ensembles.study.results import Record
@@ -16,7 +17,7 @@ from keras_ensembles.study.runner import Cell, Plan, untrained_cell
 from keras_ensembles.training.pools import open_workers
 from keras_ensembles.training.scheduler import Task
 from keras_ensembles.training.store import MemberStore
-from keras_ensembles.training.timing import time_network
+from keras_ensembles.training.timing import one_per_network, time_network
 
 NOTE = (
     "Core-seconds are training time, scaled up from a few epochs of each network, timed in turn "
@@ -29,16 +30,20 @@ def cell(key: str, plans: Mapping[str, Callable[[], Plan]], context: Context) ->
 
     def measure() -> Record:
         tasks = {series: plan()[0] for series, plan in plans.items()}
+        per_epoch: dict[tuple[Network, Recipe], float] = {}  # Lengths of one recipe share a trial.
         with open_workers(Settings(**context.machine), machine.core_count()) as workers:
 
             def seconds(task: Task) -> float:
-                with tempfile.TemporaryDirectory() as folder:
-                    epoch = time_network(task, MemberStore(Path(folder)), workers).epoch
-                return round(epoch * task.job.recipe.epochs, 1)
+                kind = task.job.network, dataclasses.replace(task.job.recipe, epochs=0)
+                if kind not in per_epoch:
+                    with tempfile.TemporaryDirectory() as folder:
+                        store = MemberStore(Path(folder))
+                        per_epoch[kind] = time_network(task, store, workers).epoch
+                return round(per_epoch[kind] * task.job.recipe.epochs, 1)
 
             return {
                 "seconds": {
-                    series: [seconds(task) for task in {t.job.network: t for t in its}.values()]
+                    series: [seconds(task) for task in one_per_network(its)]
                     for series, its in tasks.items()
                 },
                 "precision": next(iter(tasks.values()))[0].job.precision,

@@ -1,24 +1,42 @@
 """A verdict on each claim of the ensembles paper, from the runs at hand."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
 from keras_ensembles.study import outputs
-from keras_ensembles.study.experiment import Experiment
+from keras_ensembles.study.experiment import Experiment, Row
 from keras_ensembles.study.published import better_loss
 
-Comparison = tuple[str, pd.Series]  # A claim, and by how many points it holds for each seed.
+
+class _Side(NamedTuple):
+    name: str
+    by_seed: pd.Series | float  # A competitor has only its published figure.
+    published: float
 
 
 def verdicts(experiment: Experiment, table: pd.DataFrame) -> pd.DataFrame:
+    """Where the paper's own figures go against its rule, the claim is theirs."""
     lines = []
     for (dataset, size), part in table.groupby(["dataset", "samples_per_class"], sort=False):
-        for claim, leads in _comparisons(experiment, part, dataset, size):
-            leads = leads.dropna()
-            lead = outputs.signed(leads.mean())
-            lines.append((dataset, size, claim, lead, len(leads), verdict(leads)))
-    return pd.DataFrame(lines, columns=["Data", "N", "Claim", "Lead", "Runs", "Verdict"])
+        for ahead, behind in _pairs(experiment, part, dataset, size):
+            if ahead.published < behind.published:
+                ahead, behind = behind, ahead
+            leads = pd.Series(ahead.by_seed - behind.by_seed).dropna()
+            lines.append({
+                "Data": dataset,
+                "N": size,
+                "Claim": f"{ahead.name[0].upper()}{ahead.name[1:]} beats {behind.name}",
+                "Lead": outputs.signed(leads.mean()),
+                "Runs": len(leads),
+                "Published lead": ahead.published - behind.published,
+                "Verdict": verdict(leads),
+            })  # fmt: skip
+    found = pd.DataFrame(lines).dropna(axis="columns", how="all")
+    if "Published lead" in found:
+        found["Published lead"] = found["Published lead"].map(outputs.signed)
+    return found
 
 
 def verdict(leads: pd.Series) -> str:
@@ -30,26 +48,28 @@ def verdict(leads: pd.Series) -> str:
     return "reproduced" if leads.mean() > 0 else "contradicted"
 
 
-def _comparisons(
+def _pairs(
     experiment: Experiment, part: pd.DataFrame, dataset: str, size: int
-) -> Iterator[Comparison]:
-    ours = part[part["competitor"] == ""]
-    runs = {
-        row: pd.Series(seeds, dtype=float) for row, seeds in ours[["row", "by_seed"]].to_numpy()
-    }
+) -> Iterator[tuple[_Side, _Side]]:
+    """The one that the paper expects to win comes first."""
+    ours = {line["row"]: line for line in part[part["competitor"] == ""].to_dict("records")}
+
+    def side(row: Row, kind: str = "") -> _Side:
+        by_seed = pd.Series(ours[row]["by_seed"], dtype=float)
+        return _Side(f"{kind} ({row})" if kind else str(row), by_seed, ours[row]["published_mean"])
+
     for deep, wide, ensemble in experiment.budgets:
-        yield f"Ensemble ({ensemble}) beats wide ({wide})", runs[ensemble] - runs[wide]
         kind = "longer" if deep.model == ensemble.model else "deep"
-        yield f"Ensemble ({ensemble}) beats {kind} ({deep})", runs[ensemble] - runs[deep]
-        yield f"Wide ({wide}) beats {kind} ({deep})", runs[wide] - runs[deep]
-    for row in (row for row in runs if row.option("loss") == "cosine"):
-        rival = row.changed({"loss": "cross_entropy"})
-        if rival not in runs:
-            continue
-        if better_loss(dataset, row.model, size) == "cross_entropy":
-            yield f"Cross-entropy beats cosine for {rival}", runs[rival] - runs[row]
-        else:
-            yield f"Cosine beats cross-entropy for {rival}", runs[row] - runs[rival]
+        yield side(ensemble, "ensemble"), side(wide, "wide")
+        yield side(ensemble, "ensemble"), side(deep, kind)
+        yield side(wide, "wide"), side(deep, kind)
+    for row in (row for row in ours if row.option("loss") == "cosine"):
+        if (rival := row.changed({"loss": "cross_entropy"})) in ours:
+            losses = [("cosine", side(row)), ("cross-entropy", side(rival))]
+            if better_loss(dataset, row.model, size) == "cross_entropy":
+                losses.reverse()
+            (better, ahead), (worse, behind) = losses
+            yield ahead._replace(name=better), behind._replace(name=f"{worse} for {rival}")
     for line in part[part["competitor"] != ""].to_dict("records"):
-        claim = f"{line['row']} beats the published {line['competitor']}"
-        yield claim, runs[line["row"]] - line["published_mean"]
+        mean = line["published_mean"]
+        yield side(line["row"]), _Side(f"the published {line['competitor']}", mean, mean)

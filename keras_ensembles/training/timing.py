@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_ensembles.config.recipe import Network
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.sources.labelled import Examples
 from keras_ensembles.training.jobs import MemberJob
-from keras_ensembles.training.scheduler import Task, Update, Worker, run_tasks
+from keras_ensembles.training.scheduler import NETWORKS, Task, Update, Worker, run_tasks
 from keras_ensembles.training.store import MemberStore
 
 _TRIAL_SECONDS, _TRIAL_EPOCHS, _TRIAL_BATCHES, _TRIAL_SCORED = 0.5, 4, 8, 64
@@ -21,6 +22,15 @@ class Timing(NamedTuple):
     epoch: float
     member: float  # Building, scoring and storing one.
     closing: float  # Assembling, saving and reporting, with the start-up before our clock.
+
+
+def one_per_network(tasks: Iterable[Task]) -> list[Task]:
+    """The first task of each network, in their order."""
+    firsts: dict[Network, Task] = {}
+    for task in tasks:
+        if task.kind == NETWORKS:
+            firsts.setdefault(task.job.network, task)
+    return list(firsts.values())
 
 
 def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> Timing:

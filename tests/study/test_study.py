@@ -10,8 +10,8 @@ import pytest
 import samples
 
 from keras_ensembles.recipes import pretrained
-from keras_ensembles.study import labelling
-from keras_ensembles.study.verdicts import verdict
+from keras_ensembles.study import labelling, side_by_side
+from keras_ensembles.training.timing import Timing
 
 FLAGS = samples.ROOT / "flags"
 TINY = """
@@ -71,6 +71,16 @@ def test_rows_of_two_networks_are_timed_side_by_side(study, tmp_path):
     assert pd.read_csv(tmp_path / "run/t.csv")["seconds"].tolist() == [11, 21]
 
 
+def test_lengths_of_one_recipe_share_a_trial(study, tmp_path, monkeypatch):
+    trials = iter([Timing(1.0, 0, 0), Timing(5.0, 0, 0)])
+    monkeypatch.setattr(side_by_side, "time_network", lambda *_: next(trials))
+    rows = "".join(
+        f"--row={row}\n" for row in ("mlp-1-4 epochs=2", "mlp-1-4 epochs=3", "mlp-2-4 epochs=2")
+    )
+    assert study(f"--name=t\n--datasets=digits\n--sizes=2\n--plot=time\n{rows}")[0] == 0
+    assert pd.read_csv(tmp_path / "run/t.csv")["seconds"].tolist() == [2, 3, 10]
+
+
 def other_precision(records):
     return ({"float32", "bfloat16"} - {record["precision"] for record in records}).pop()
 
@@ -94,21 +104,6 @@ def test_published_numbers_have_their_own_cells(cli, tmp_path):
     )
     text = (tmp_path / "table1b.md").read_text(encoding="utf-8")
     assert "augmentation=none | 8 | not run | 0 | 29.54 ± 0.91 | – |" in text and "CNTK" in text
-
-
-@pytest.mark.parametrize(
-    ("leads", "expected"),
-    [
-        ([], "not run"),
-        ([2.0], "undecided"),
-        ([2.0, 3.0, 2.5], "reproduced"),
-        ([1.0, 1.0, 2.6], "undecided"),  # Two standard errors would call it.
-        ([-2.0, -3.0, -2.5], "contradicted"),
-        ([2.0, -1.0, 1.0], "undecided"),
-    ],
-)
-def test_verdicts(leads, expected):
-    assert verdict(pd.Series(leads, dtype=float)) == expected
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FLAGS.glob("*.cfg")))
