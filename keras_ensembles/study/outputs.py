@@ -78,7 +78,7 @@ def _save_figure(figure: Figure, experiment: Experiment, folder: Path) -> None:
     # Without a date, rebuilding gives the same bytes.
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         with files.staged(folder / f"{experiment.name}.{suffix}") as temporary:
-            figure.savefig(temporary, dpi=150, metadata=metadata)
+            figure.savefig(temporary, dpi=150, metadata=metadata, bbox_inches="tight")
 
 
 def _markdown(text: object) -> str:

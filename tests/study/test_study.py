@@ -7,6 +7,7 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 import samples
 
 from keras_ensembles.recipes import pretrained
@@ -114,6 +115,9 @@ def test_the_committed_tables_come_from_the_committed_results(cli, tmp_path, nam
     )
     for file in (f"{name}.md", f"{name}.tex"):
         assert (tmp_path / file).read_bytes() == (samples.ROOT / "figures" / file).read_bytes()
+    for picture in tmp_path.glob("*.png"):  # Ink on the border is a label that was cut off.
+        pixels = imread(picture)
+        assert (pixels[[0, -1]] == 1).all() and (pixels[:, [0, -1]] == 1).all()
     assert "\n# Cost: " in (FLAGS / f"{name}.cfg").read_text(encoding="utf-8")
 
 
