@@ -7,8 +7,8 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.image import imread
 import samples
+from matplotlib.image import imread
 
 from keras_ensembles.recipes import pretrained
 from keras_ensembles.study import labelling, side_by_side
