@@ -7,13 +7,13 @@ import time
 import numpy as np
 
 from keras_ensembles import build_member
-from keras_ensembles.batches.stream import batch_stream
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import DataSummary
-from keras_ensembles.recipes import tuned
-from keras_ensembles.sources.labelled import Examples
-from keras_ensembles.training import worker
-from keras_ensembles.training.loop import Trainer
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
+from keras_ensembles.execution import worker
+from keras_ensembles.members.batches.stream import batch_stream
+from keras_ensembles.members.networks.loop import Trainer
 
 _TARGET = 0.15
 _STEPS = 50
@@ -25,8 +25,8 @@ def augmentation_share(side: int, precision: str) -> float:
     data = DataSummary("random", 10, 500, (side, side, 3))
     images = np.random.default_rng(0).integers(0, 256, (data.examples, *data.shape), np.uint8)
     examples = Examples(images, np.arange(data.examples) % data.classes)
-    recipe = tuned.recipe(None, data)
-    model = build_member(tuned.ensemble(data)[0], data.shape, data.classes)
+    recipe = TunedImages().training(None, data, None)
+    model = build_member("compact-7-32", data.shape, data.classes)
     trainer = Trainer(model, recipe, precision)
     trainer.optimizer.total_steps.assign(recipe.schedule(data.examples).steps)
     batches = iter(batch_stream(examples, (0.5, 0.5, 0.5), recipe, 0))

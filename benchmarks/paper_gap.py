@@ -18,14 +18,14 @@ import tensorflow as tf
 from absl import app, flags
 
 from keras_ensembles import files
-from keras_ensembles.batches.augmentation import augment
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.sources.labelled import Dataset, Examples
-from keras_ensembles.sources.opening import open_dataset
-from keras_ensembles.sources.sampling import balanced_rows
-from keras_ensembles.training.loop import Trainer, initial_model
-from keras_ensembles.training.planning import plan_members
-from keras_ensembles.training.prepared import prepare
+from keras_ensembles.data.examples import Dataset, Examples
+from keras_ensembles.data.folds import balanced_rows
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.ensemble.preparing import prepare
+from keras_ensembles.members.batches.augmentation import augment
+from keras_ensembles.members.networks.loop import Trainer, initial_model
 
 _SUBSETS = flags.DEFINE_integer("subsets", 10, "Seeds, each with its own subset.")
 _OUTPUT = flags.DEFINE_string("output", "figures/paper_gap.json", "The measured accuracies.")

@@ -13,17 +13,18 @@ import tensorflow as tf
 
 import keras_ensembles
 from benchmarks.sampling import Work, serve
-from keras_ensembles.batches.stream import batch_stream
 from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.recipes import paper
-from keras_ensembles.sources.labelled import Examples
-from keras_ensembles.training.jobs import MemberJob
-from keras_ensembles.training.pools import open_workers
-from keras_ensembles.training.scheduler import Task, run_tasks
-from keras_ensembles.training.store import MemberStore
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.ensemble.recipes import paper
+from keras_ensembles.execution.pools import open_workers
+from keras_ensembles.execution.scheduler import Task, run_tasks
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.members.batches.stream import batch_stream
+from keras_ensembles.members.member import MemberJob
+from keras_ensembles.members.networks.neural import Neural
 
 _IMAGES = np.random.default_rng(0).integers(0, 256, (10_000, 32, 32, 3), np.uint8)
 _EXAMPLES = Examples(_IMAGES[:96], np.arange(96) % 10)
@@ -32,7 +33,7 @@ _MEAN = (0.5, 0.5, 0.5)
 
 def _job(model: str, precision: str) -> MemberJob:
     recipe = paper.recipe(ModelName.parse(model), DataSummary("cifar10", 10, 96, (32, 32, 3)))
-    return MemberJob(model, 10, _EXAMPLES, _MEAN, recipe, precision, 0, 0)
+    return MemberJob(Neural(model), 10, _EXAMPLES, _MEAN, recipe, precision, 0, 0)
 
 
 def _in_one_piece(train: Callable[[int], int]) -> Iterator[Work]:

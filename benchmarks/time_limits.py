@@ -1,6 +1,6 @@
 """Trains each recipe at each time limit, and scores it on other images. Run it on an idle machine.
 
-python -m benchmarks.time_limits FOLDER TEST_FOLDER [--limits=1m,2m,5m] [--recipes=tuned-2,tuned]
+python -m benchmarks.time_limits FOLDER TEST_FOLDER [--limits=1m,2m,5m]
 """
 
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 from absl import app, flags
 
 _LIMITS = flags.DEFINE_list("limits", ["1m", "2m", "5m"], "Values of --time_limit.")
-_RECIPES = flags.DEFINE_list("recipes", ["tuned-2", "tuned"], "Values of --recipe.")
+_RECIPES = flags.DEFINE_list("recipes", ["tuned"], "Values of --recipe.")
 
 
 def _command(*arguments: str) -> bytes:

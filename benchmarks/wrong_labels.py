@@ -12,10 +12,10 @@ import pandas as pd
 from absl import flags
 
 import keras_ensembles
+from benchmarks.labelling import with_wrong_labels
 from keras_ensembles.cli import common_flags
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.study.labelling import with_wrong_labels
-from keras_ensembles.training.prepared import open_for
+from keras_ensembles.ensemble.preparing import open_for
 
 
 def share_found(source: str, given: dict) -> float:

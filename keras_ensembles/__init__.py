@@ -7,14 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from keras_ensembles.analysis.subnetworks import decompose
+    from keras_ensembles.ensemble.averaging import average_members
     from keras_ensembles.errors import InputError, TrainingError
-    from keras_ensembles.estimator import DeepEnsembleClassifier
-    from keras_ensembles.models.architectures import build_member
-    from keras_ensembles.models.ensemble import average_members
-    from keras_ensembles.models.flops import count_flops
-    from keras_ensembles.report.page import write_report
+    from keras_ensembles.inspection.report.page import write_report
+    from keras_ensembles.inspection.subnetworks import decompose
+    from keras_ensembles.members.networks.architectures import build_member
+    from keras_ensembles.members.networks.flops import count_flops
     from keras_ensembles.runs.ensemble import Ensemble, load
+    from keras_ensembles.runs.estimator import DeepEnsembleClassifier
     from keras_ensembles.runs.training import train
 
 __all__ = [
@@ -33,17 +33,17 @@ __all__ = [
 
 # Imported on first use, so that `--help` does not wait for TensorFlow.
 _MODULES = {
-    "DeepEnsembleClassifier": "estimator",
+    "DeepEnsembleClassifier": "runs.estimator",
     "Ensemble": "runs.ensemble",
     "InputError": "errors",
     "TrainingError": "errors",
-    "average_members": "models.ensemble",
-    "build_member": "models.architectures",
-    "count_flops": "models.flops",
-    "decompose": "analysis.subnetworks",
+    "average_members": "ensemble.averaging",
+    "build_member": "members.networks.architectures",
+    "count_flops": "members.networks.flops",
+    "decompose": "inspection.subnetworks",
     "load": "runs.ensemble",
     "train": "runs.training",
-    "write_report": "report.page",
+    "write_report": "inspection.report.page",
 }
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from keras_ensembles.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _STAGING_PREFIX = ".partial-"
 _ASIDE_PREFIX = ".replaced-"
 _IN_USE = ".in-use"

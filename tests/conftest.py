@@ -1,9 +1,9 @@
-import contextlib
 import os
 import secrets
 import shutil
 import socket
 import warnings
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -22,6 +22,7 @@ import samples
 import keras_ensembles
 from keras_ensembles.cli.main import run
 from keras_ensembles.config import machine
+from keras_ensembles.execution.worker import answer
 
 os.environ.update(machine.kernel_environment())
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -36,12 +37,10 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def small_forest():
     """In this process. The real one takes longer than a small run does."""
-    from keras_ensembles.runs import baseline, forest_process
+    from keras_ensembles.ensemble import baseline
 
     baseline._TREES, baseline._FEWER_TREES = 20, 10
-    baseline.in_child = lambda *job: contextlib.nullcontext(
-        lambda: forest_process.forest_hits(*job)
-    )
+    baseline.LocalWorker = lambda *args, **keywords: SimpleNamespace(ask=answer, close=lambda: None)
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +101,7 @@ def table_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def table_run(tmp_path_factory, table_file):
     run_dir = tmp_path_factory.mktemp("table_run")
-    keras_ensembles.train(table_file, run_dir, members=2, folds=2, epochs=100)
+    keras_ensembles.train(table_file, run_dir)
     return run_dir
 
 
@@ -115,20 +114,27 @@ def backbones(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pretrained_run(tmp_path_factory, photos, backbones):
     run_dir = tmp_path_factory.mktemp("pretrained_run")
-    keras_ensembles.train(photos, run_dir, recipe="pretrained", backbone=backbones, image_size=32)
+    keras_ensembles.train(photos, run_dir, backbone=backbones, image_size=32)
     return run_dir
 
 
 @pytest.fixture(scope="session")
 def kernel_run(tmp_path_factory):
-    """Of tuned-2, with gaps in its text, and class names that look like markup."""
+    """With gaps in its text, and class names that look like markup."""
     table = samples.plants().replace(
         dict(zip(("007", "NA", "fern"), samples.CLASS_NAMES, strict=True))
     )
     table.loc[::7, "soil"] = ""
     run_dir = tmp_path_factory.mktemp("kernel_run")
-    keras_ensembles.train(table, run_dir, recipe="tuned-2", members=2, folds=2, epochs=50)
+    keras_ensembles.train(table, run_dir, members=2, folds=2, epochs=50)
     return run_dir
+
+
+@pytest.fixture
+def made_up_hub(monkeypatch, backbones):
+    """The default recipe for images then needs no download."""
+    default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
+    monkeypatch.setattr(default, [str(backbones[1])])
 
 
 @pytest.fixture(scope="session")

@@ -74,3 +74,20 @@ def stored_weights(run_dir):
             with np.load(path) as stored:
                 found[path.stem] = [stored[k].tobytes() for k in stored if k.startswith("array")]
     return found
+
+
+def check_export(ensemble, inputs, folder, format="saved_model"):
+    """The export, loaded afresh, gives `predict`'s labels and confidence for these inputs."""
+    from keras_ensembles.deploy.exports.formats import FORMATS
+
+    ensemble.export(folder / "exported", format)
+    (chunk,) = ensemble._chunks(inputs, (), {})
+    run = FORMATS[format].load(folder / "exported")["serving_default"]
+    found, expected = (
+        run(**ensemble._predictor.encoder.export_inputs(chunk.raw)),
+        ensemble.predict(inputs),
+    )
+    assert (
+        np.array(ensemble.class_names)[found["label_index"]].tolist() == expected["label"].tolist()
+    )
+    np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=0.01)

@@ -12,8 +12,8 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.cli import main
-from keras_ensembles.recipes import pretrained, tuned, tuned_2_images
-from keras_ensembles.runs import members
+from keras_ensembles.ensemble.recipes import tuned_images
+from keras_ensembles.runs import fitting
 
 PAGES = [samples.ROOT / "README.md", *sorted((samples.ROOT / "docs").glob("*.md"))]
 
@@ -30,28 +30,23 @@ def examples(page):
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch, backbones):
-    monkeypatch.setattr(pretrained, "BACKBONES", [str(backbones[0])])
+def workplace(tmp_path, monkeypatch, made_up_hub):
     monkeypatch.setattr(
         keras_ensembles.Ensemble, "serve", lambda *address: None
     )  # It would not end.
     monkeypatch.chdir(tmp_path)
     names = ("cat", "dog", "owl")
-    samples.write_class_folders(tmp_path / "photos", per_class=5, names=names)
+    samples.write_class_folders(tmp_path / "photos", per_class=5, names=names, size=(24, 24))
     samples.write_class_folders(tmp_path / "checked", per_class=2, first_seed=99, names=names)
     (tmp_path / "new").mkdir()
     Image.fromarray(samples.picture(0, 500)).save(tmp_path / "new" / "a.jpg")
     samples.plants().rename(columns={"label": "species"}).to_csv("plants.csv", index=False)
     samples.plants(6, seed=1).drop(columns="label").to_csv("new_plants.csv", index=False)
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
-    monkeypatch.setattr(tuned, "_MOST_STEPS", 20)
-    monkeypatch.setattr(tuned_2_images, "_MOST_STEPS", 20)
-    monkeypatch.setattr(tuned_2_images, "ensemble", lambda data: ("compact-7-2", 2))
+    monkeypatch.setattr(tuned_images, "_MUON_STEPS", (1, 20))
+    monkeypatch.setattr(tuned_images.TunedImages, "networks", lambda *_: (("compact-7-2",), 2))
     monkeypatch.setattr(
-        tuned, "ensemble", lambda data: ("mlp-1-8" if data.is_table else "compact-7-2", 2)
-    )
-    monkeypatch.setattr(
-        members, "resolve_workers", lambda settings, data: type(settings)(workers=0)
+        fitting, "resolve_workers", lambda settings, data: type(settings)(workers=0)
     )
 
 

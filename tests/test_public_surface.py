@@ -1,4 +1,4 @@
-"""What a release promises. A line of `fixtures/surface.txt` may be added or extended, never cut."""
+"""What a release promises. Cutting from `fixtures/surface.txt` needs a line in the changelog."""
 
 import inspect
 import json

@@ -1,5 +1,4 @@
 import ast
-import re
 
 import samples
 
@@ -7,16 +6,17 @@ PACKAGE = samples.ROOT / "keras_ensembles"
 # A module may import from its own folder and from those on earlier lines.
 LAYERS = [
     {"errors"},
-    {"files", "spreadsheets", "config"},
-    {"recipes", "sources"},
-    {"batches", "models"},
-    {"encoders", "uncertainty"},
-    {"solvers"},
-    {"training"},
-    {"predictor"},
-    {"export", "analysis", "serving"},
+    {"files", "spreadsheets", "config", "layers"},
+    {"data"},
+    {"targets"},
+    {"encoders"},
+    {"members"},
+    {"execution"},
+    {"ensemble"},
+    {"storage"},
+    {"inspection"},
+    {"deploy"},
     {"runs"},
-    {"report", "estimator"},
     {"study"},
     {"cli"},
     {"__init__", "__main__"},
@@ -42,7 +42,7 @@ def test_imports_run_one_way():
         for name in imported(nodes):
             if name[0] == "keras_ensembles":
                 assert name[1] == part or RANK[name[1]] < RANK[part], (path, name)
-            if part in ("config", "recipes"):
+            if part == "config":
                 assert name[0] not in ("tensorflow", "keras"), (path, name)
 
 
@@ -53,13 +53,15 @@ def test_only_the_commands_print_or_read_flags():
         assert part == "cli" or not names & {"print", "absl"}, path
 
 
-def test_only_four_folders_ask_whether_the_data_is_a_table():
-    """Others may hand the answer on, as `prepare` does to the recipe."""
+def test_only_the_migration_asks_for_a_format_version():
+    asking = {
+        path.name for path, *_ in modules() if '["format_version"]' in path.read_text("utf-8")
+    }
+    assert asking == {"files.py", "migrate.py"}
+
+
+def test_the_pipeline_names_no_particular_target():
     for path, part, nodes in modules():
-        tests = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp | ast.Assert)]
-        asked = [
-            text
-            for text in map(ast.unparse, tests)
-            if re.search(r"is_table|\b(Pixels|Columns)\b|\.ndim\b", text)
-        ]
-        assert part in ("sources", "encoders", "recipes", "batches") or not asked, (path, asked)
+        for name in imported(nodes):
+            particular = name[1:2] == ["targets"] and name[2] in ("classes", "numbers", "tags")
+            assert part == "targets" or not particular, (path, name)

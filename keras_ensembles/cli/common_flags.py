@@ -7,10 +7,10 @@ from typing import Any
 from absl import flags
 
 from keras_ensembles.config.settings import FLAGS, Settings
+from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
 
-UNLABELLED = ("decimal", "encoding", "sheet", "date_order", "pixel_range")
-READING = ("data_dir", "label_column", "skip_unreadable", *UNLABELLED)
+READING = ("data_dir", "label_column", "skip_unreadable", *READING_SETTINGS)
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,

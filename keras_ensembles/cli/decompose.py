@@ -25,7 +25,7 @@ def run(values: flags.FlagValues) -> None:
         raise InputError(f"--subnetworks is at least 2. Received: {values.subnetworks}.")
 
     from keras_ensembles.runs.decomposition import decompose_run
-    from keras_ensembles.runs.folder import earlier_config
+    from keras_ensembles.storage.folder import earlier_config
 
     dataset, defaults = (
         values.dataset,

@@ -5,7 +5,6 @@ import json
 from absl import flags
 
 from keras_ensembles.cli import common_flags
-from keras_ensembles.cli.summary import summary
 
 
 def define(values: flags.FlagValues) -> None:
@@ -20,6 +19,7 @@ def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
     reading = common_flags.given_settings(values)
 
+    from keras_ensembles.inspection.summary import summary
     from keras_ensembles.runs.ensemble import load
 
     metrics = load(run_dir).evaluate(values.dataset, **reading)

@@ -5,6 +5,7 @@ from pathlib import Path
 from absl import flags
 
 from keras_ensembles.cli import common_flags, console
+from keras_ensembles.data.schema import READING_SETTINGS
 
 
 def define(values: flags.FlagValues) -> None:
@@ -13,7 +14,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "inputs", None, text)
     text = "The folder to write. Default: explanations, in the run folder."
     common_flags.define(values, str, "output", None, text)
-    common_flags.define_settings(values, ("label_column", *common_flags.UNLABELLED))
+    common_flags.define_settings(values, ("label_column", *READING_SETTINGS))
 
 
 def run(values: flags.FlagValues) -> None:

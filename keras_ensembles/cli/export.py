@@ -28,7 +28,7 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
 
-    from keras_ensembles.export.formats import named_format
+    from keras_ensembles.deploy.exports.formats import named_format
     from keras_ensembles.runs.ensemble import load
 
     output = Path(values.output or run_dir / named_format(values.format).DEFAULT_NAME).expanduser()

@@ -21,9 +21,9 @@ def run(values: flags.FlagValues) -> None:
     settings = Settings(**common_flags.given_settings(values))
     name = ModelName.parse(values.model)
 
-    from keras_ensembles.models.budget import cost_and_alternatives
-    from keras_ensembles.recipes import paper
-    from keras_ensembles.training.prepared import summarize
+    from keras_ensembles.ensemble.preparing import summarize
+    from keras_ensembles.ensemble.recipes import paper
+    from keras_ensembles.members.networks.flops import cost_and_alternatives
 
     data = summarize(values.dataset, settings)
     shape = paper.recipe(name, data).input_shape(data.shape)

@@ -5,6 +5,7 @@ import sys
 from absl import flags
 
 from keras_ensembles.cli import answer_files, common_flags
+from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
 
 
@@ -19,7 +20,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, list, "keep_columns", [], "Columns of a table to carry through.")
     text = "Add a column `accept`, for answers that together reach this accuracy, such as 0.95."
     common_flags.define(values, float, "min_accuracy", None, text)
-    common_flags.define_settings(values, common_flags.UNLABELLED)
+    common_flags.define_settings(values, READING_SETTINGS)
 
 
 def run(values: flags.FlagValues) -> None:

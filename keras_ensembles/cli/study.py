@@ -1,6 +1,5 @@
 """Run an experiment from a flag file, and write its tables and figures."""
 
-import importlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,7 +80,7 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.study.results import Results
     from keras_ensembles.study.runner import Runner
 
-    analysis = importlib.import_module(f"keras_ensembles.study.{shown.analysis}")
+    analysis = shown.module()
     if values.dry_run:
         _list_work(shown, analysis.cells(chosen, context), Results(run_dir))
         return

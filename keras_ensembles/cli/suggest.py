@@ -3,6 +3,7 @@
 from absl import flags
 
 from keras_ensembles.cli import answer_files, common_flags, console
+from keras_ensembles.data.schema import READING_SETTINGS
 
 
 def define(values: flags.FlagValues) -> None:
@@ -11,7 +12,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, int, "count", 20, "How many to choose.")
     common_flags.define(values, str, "output", None, "The CSV to write. Default: standard output.")
     common_flags.define(values, list, "keep_columns", [], "Columns of a table to carry through.")
-    common_flags.define_settings(values, common_flags.UNLABELLED)
+    common_flags.define_settings(values, READING_SETTINGS)
 
 
 def run(values: flags.FlagValues) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from absl import flags
 
 from keras_ensembles.cli import common_flags, console
-from keras_ensembles.cli.summary import summary
 
 
 def define(values: flags.FlagValues) -> None:
@@ -23,9 +22,8 @@ def run(values: flags.FlagValues) -> None:
     settings = common_flags.given_settings(values)
     run_dir = Path(values.run_dir or Path("runs", Path(values.dataset).resolve().stem)).expanduser()
 
-    from keras_ensembles.recipes.resolve import better_recipe
-    from keras_ensembles.report.page import write_report
-    from keras_ensembles.runs.folder import read_records
+    from keras_ensembles.inspection.report.page import write_report
+    from keras_ensembles.inspection.summary import summary
     from keras_ensembles.runs.training import train
 
     with console.progress() as progress:
@@ -34,5 +32,3 @@ def run(values: flags.FlagValues) -> None:
         )
     print(summary(ensemble.metrics), flush=True)
     print(f"Saved to {run_dir}. Report: {write_report(run_dir)}")
-    if suggestion := better_recipe(read_records(run_dir)[0]):
-        print(suggestion)

@@ -5,7 +5,7 @@ import dataclasses
 
 @dataclasses.dataclass(frozen=True)
 class Backbone:
-    family: str  # A module of `models.backbones`.
+    family: str  # A module of `encoders.backbones`.
     marker: str  # A weight that only checkpoints of this family have.
     repository: str  # On the Hugging Face hub.
     sha256: str  # Of the weights that the figures were measured with.

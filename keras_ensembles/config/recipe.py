@@ -1,13 +1,14 @@
 """How one member is trained. A recipe is a value; one loop runs them all.
 
-A member's store key covers the fields that differ from their defaults. So a new field must
-default to the old behaviour, and no default here may ever change.
+A member's store key covers the fields that differ from their defaults. The `paper` recipe's stored
+results cost many hours and are named by such keys, so a default here must not change.
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
-RECIPES = ("paper", "tuned", "tuned-2", "pretrained")  # Each is a module of `recipes`.
+RECIPES = ("paper", "tuned", "pretrained")
 LOSSES = ("cross_entropy", "cosine")
 OPTIMIZERS = ("sgd", "adam", "muon")
 RATE_SCHEDULES = ("step", "cosine")
@@ -159,6 +160,14 @@ class DataSummary:
     folds: int = 0
     parts: tuple[Part, ...] = ()
     symmetries: Symmetries = Symmetries()
+
+    @property
+    def seen(self) -> int:
+        """The examples that one network trains on."""
+        return self.examples * (self.folds - 1) // self.folds if self.folds else self.examples
+
+    def epochs_of(self, steps: float, batch_size: int) -> int:
+        return math.ceil(steps / max(self.seen // batch_size, 1))
 
     @property
     def is_table(self) -> bool:

@@ -18,7 +18,6 @@ from keras_ensembles.errors import InputError, unknown_name
 MemberBuilder = Callable[[tuple[int, ...], int], Any]
 # Receives the share of this command's work that is done, and a few words on where it stands.
 ProgressCallback = Callable[[float, str], None]
-READING_VERSION = 2
 
 
 def _setting(
@@ -77,7 +76,7 @@ class Settings:
         None, str, "Files whose paths agree in what this regular expression finds share a fold."
     )
     folds: int | None = _setting(
-        None, int, "Cross-fitting folds, or 0. Default: 5, but 0 for a benchmark's test split.",
+        None, int, "Cross-fitting folds, or 0. Default: 5, but 0 for paper on a test split.",
         within=(0, 100),
     )  # fmt: skip
 
@@ -85,7 +84,7 @@ class Settings:
     recipe: str | None = _setting(
         None,
         str,
-        "Decides the rest. Default: the run's own, or tuned-2.",
+        "Decides the rest. Default: the run's own; else pretrained for images, or tuned.",
         choices=RECIPES,
     )
     backbone: Sequence[str] = _setting(
@@ -95,7 +94,7 @@ class Settings:
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )
     members: int | None = _setting(None, int, "Networks in the ensemble.", within=(1, 1000))
-    networks: bool = _setting(True, bool, "For tuned-2: train networks beside the solved members.")
+    networks: bool = _setting(True, bool, "For tuned: train networks beside the solved members.")
     time_limit: str | None = _setting(
         None, str, "Choose members and epochs to finish in about this long: 90s, 5m, 1.5h."
     )
@@ -134,9 +133,6 @@ class Settings:
     )  # fmt: skip
     ray_address: str | None = _setting(None, str, "Train on the Ray cluster at host:port.")
 
-    # No flag: a stored run keeps the rules for reading and for folds that it was made with.
-    reading_version: int = _setting(READING_VERSION, int, "", within=(1, READING_VERSION))
-
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
@@ -159,7 +155,7 @@ class Settings:
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
-        for name in keywords.keys() - {field.name for field in dataclasses.fields(cls)}:
+        for name in keywords.keys() - FLAGS.keys():
             raise unknown_name("setting", name, FLAGS)
         return cls(**keywords)
 
@@ -180,7 +176,7 @@ class Settings:
         return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2][0]]
 
 
-FLAGS = {field.name: field for field in dataclasses.fields(Settings) if field.metadata["help"]}
+FLAGS = {field.name: field for field in dataclasses.fields(Settings)}
 
 
 def _two_ends(given: Sequence[Any]) -> tuple[float, float]:

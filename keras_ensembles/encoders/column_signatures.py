@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from keras_ensembles.sources.table_values import MISSING
+from keras_ensembles.data.tables.table_values import MISSING
 
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:

@@ -15,13 +15,13 @@ from keras import KerasTensor, layers, ops
 
 from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders import column_fitting as fitting
 from keras_ensembles.encoders.column_signatures import as_category, input_names
-from keras_ensembles.encoders.plain import Plain
-from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature, Target
-from keras_ensembles.errors import InputError
-from keras_ensembles.models.ensemble import call_frozen
-from keras_ensembles.sources.labelled import Layout
+from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
+from keras_ensembles.layers import call_frozen
+from keras_ensembles.targets.target import Outputs
 
 _RAMP_HEIGHT = 0.5
 _HARD_LIMIT = 10.0
@@ -29,7 +29,7 @@ _COUNTED_FROM = 12  # With more categories than this, how common a row's is beco
 
 
 @dataclasses.dataclass(frozen=True)
-class Columns(Plain):
+class Columns(Encoder):
     """Standardises numbers, with the mean for a missing one, and one-hot encodes categories."""
 
     numbers: dict[str, tuple[float, float]]  # Each column's mean and standard deviation.
@@ -43,30 +43,29 @@ class Columns(Plain):
     # The last of the numbers, as days since 1970, with the lengths of their cycles.
     dates: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     commonness: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # By category.
-    mean = ()  # Members subtract nothing more.
+    kind, shape, mean = "columns", None, ()
 
     @classmethod
     def fit(
         cls,
         frame: pd.DataFrame,
+        dataset: Dataset,
         settings: Settings,
         soft_limit: float | None = None,
         ramps: int = 0,
         rich: bool = False,
     ) -> "Columns":
-        """`rich` adds dates and many categories, and scales by the values that are not far out."""
+        """`rich` adds many categories, and scales by the values that are not far out."""
         dated = frame.select_dtypes("datetime")
-        days = {name: fitting.as_days(dated[name]) for name in dated if rich}
+        days = {name: fitting.as_days(dated[name]) for name in dated}
         values = pd.concat([frame.select_dtypes("number"), pd.DataFrame(days, frame.index)], axis=1)
         values = values.where(values.abs() < np.finfo(np.float32).max)
         usual = values
-        if settings.reading_version > 1 and len(values.columns):
+        if not dataset.published and len(values.columns):
             usual = fitting.without_far_values(values, tolerated=1.5 if rich else None)
         means, deviations = usual.mean().fillna(0.0), usual.std(ddof=0)
         deviations = deviations.where(deviations > 1e-6 * means.abs(), 1.0)
-        texts = [name for name in frame if name not in values and name not in dated]
-        if not texts and not len(values.columns):
-            raise InputError("The table has only dates beside its labels. Use --recipe=tuned-2.")
+        texts = [name for name in frame if name not in values]
         categories = {name: fitting.fit_categories(frame[name], many=rich) for name in texts}
         counts = {n: frame[n].value_counts()[known].to_numpy() for n, known in categories.items()}
         return cls(
@@ -91,13 +90,8 @@ class Columns(Plain):
         return Part("columns", 1, 0, plain), Part("ramps", 2, plain, width)
 
     @property
-    def layout(self) -> Layout:
-        return Layout(
-            None,
-            tuple(n for n in self.numbers if n not in self.dates),
-            tuple(self.categories),
-            tuple(self.dates),
-        )
+    def columns(self) -> list[str]:
+        return [*self.numbers, *self.categories]
 
     def layers(self) -> tuple[Any, KerasTensor]:
         """From the inputs that `feed` makes to what `encode` gives."""
@@ -120,8 +114,10 @@ class Columns(Plain):
 
     def feed(self, frame: pd.DataFrame) -> dict[str, tf.Tensor]:
         fed = {
-            f"category_{position}": tf.constant(frame[[name]].to_numpy(object), tf.string)
-            for position, name in enumerate(self.categories)
+            f"category_{position}": as_category(
+                tf.constant(frame[name].to_numpy(object), tf.string), known
+            )[:, None]
+            for position, (name, known) in enumerate(self.categories.items())
         }
         if self.numbers:
             numbers = frame[list(self.numbers)].copy()
@@ -141,20 +137,14 @@ class Columns(Plain):
     def __getstate__(self) -> dict[str, Any]:
         return self.stored()
 
-    def statistics(self, encoded: Any) -> Any:
-        return encoded
-
     def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray:
         return encoded[:, : encoded.shape[1] - len(self.ramps)]
 
-    def pictures(self, frame: pd.DataFrame) -> None:
-        return None
-
     def signatures(
-        self, front: keras.Model, answer: Answer, target: Target
+        self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
     ) -> dict[str, Signature]:
-        text_type = tf.int64 if target.portable else tf.string
-        if target.portable:  # From after the lookups, which such runtimes lack.
+        text_type = tf.int64 if portable else tf.string
+        if portable:  # From after the lookups, which such runtimes lack.
             lookups = (x for x in front.layers if isinstance(x, layers.StringLookup))
             indices = {lookup.input.name: lookup.output for lookup in lookups}
             with warnings.catch_warnings(action="ignore"):  # Of inputs under other names.
@@ -163,7 +153,7 @@ class Columns(Plain):
         def serve(*columns: tf.Tensor) -> Outputs:
             numbers, texts = columns[: len(self.numbers)], columns[len(self.numbers) :]
             fed = {
-                f"category_{at}": (text if target.portable else as_category(text, known))[:, None]
+                f"category_{at}": (text if portable else as_category(text, known))[:, None]
                 for at, (text, known) in enumerate(
                     zip(texts, self.categories.values(), strict=True)
                 )
@@ -174,13 +164,13 @@ class Columns(Plain):
 
         specs = [
             tf.TensorSpec([None], tf.float32 if column in self.numbers else text_type, name)
-            for column, name in input_names(self.layout.columns).items()
+            for column, name in input_names(self.columns).items()
         ]
         return {"serving_default": (serve, specs)}
 
     @property
     def text_inputs(self) -> dict[str, list[str]]:
-        names = input_names(self.layout.columns)
+        names = input_names(self.columns)
         return {names[column]: known for column, known in self.categories.items()}
 
     def export_inputs(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -188,7 +178,7 @@ class Columns(Plain):
             name: (
                 fitting.as_days(frame[column]) if column in self.dates else frame[column]
             ).to_numpy(np.float32 if column in self.numbers else object)
-            for column, name in input_names(self.layout.columns).items()
+            for column, name in input_names(self.columns).items()
         }
 
     def probes(self) -> Iterator[Probe]:

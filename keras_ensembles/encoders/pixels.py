@@ -9,23 +9,25 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.images.resizing import conform, resize, resize_by_products
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
 from keras_ensembles.encoders.image_bytes import decode
 from keras_ensembles.encoders.image_statistics import image_statistics
-from keras_ensembles.encoders.plain import Plain
-from keras_ensembles.encoders.signatures import Answer, Outputs, Probe, Signature, Target
-from keras_ensembles.sources.labelled import Layout
-from keras_ensembles.sources.resizing import conform, resize, resize_by_products
+from keras_ensembles.targets.target import Outputs
 
 _SMALLEST_SIDE, _BASELINE_SIDE = 4, 12
 
 
 @dataclasses.dataclass(frozen=True)
-class Pixels(Plain):
+class Pixels(Encoder):
+    kind = "pixels"
     shape: tuple[int, ...]
     mean: tuple[float, ...]  # Per channel, on the scale 0 to 1.
 
     @classmethod
-    def fit(cls, images: np.ndarray, settings: Settings) -> "Pixels":
+    def fit(cls, images: np.ndarray, dataset: Dataset, settings: Settings) -> "Pixels":
         if side := settings.image_size or (min(images.shape[1:3]) < 2 and _SMALLEST_SIDE):
             images = conform(images, (side, side, images.shape[-1]))
         # Summed in integers, so that every machine gets the same value.
@@ -36,14 +38,11 @@ class Pixels(Plain):
     def restore(cls, stored: dict[str, Any], model: Any) -> "Pixels":
         return cls(tuple(stored["shape"]), tuple(stored["mean"]))
 
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.shape)
-
     def encode(self, images: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
         return conform(images, self.shape)
 
-    pictures = encode
+    def pictures(self, images: np.ndarray) -> np.ndarray:
+        return self.encode(images)
 
     def layers(self) -> tuple[Any, keras.KerasTensor]:
         images = keras.Input((None, None, self.shape[2]), name="images")
@@ -57,15 +56,15 @@ class Pixels(Plain):
         return small.reshape(len(small), -1)
 
     def signatures(
-        self, front: keras.Model, answer: Answer, target: Target
+        self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
     ) -> dict[str, Signature]:
         # Traced once, so that both signatures share the weights.
         answer = tf.function(answer, [tf.TensorSpec([None, *self.shape])], autograph=False)
-        stretch = resize_by_products if target.portable else resize
+        stretch = resize_by_products if portable else resize
 
         def from_files(files: tf.Tensor) -> Outputs:
             def pixels(contents: tf.Tensor) -> tf.Tensor:
-                return resize(decode(contents, self.shape[2], target.pixel_range), self.shape)
+                return resize(decode(contents, self.shape[2], schema.pixel_range), self.shape)
 
             return answer(tf.map_fn(pixels, files, fn_output_signature=tf.TensorSpec(self.shape)))
 
@@ -73,7 +72,7 @@ class Pixels(Plain):
         found: dict[str, Signature] = {
             "serving_default": (lambda images: answer(stretch(images, self.shape)), [spec])
         }
-        if not target.portable:
+        if not portable:
             found["serving_bytes"] = (from_files, [tf.TensorSpec([None], tf.string, "image_bytes")])
         return found
 

@@ -1,1 +1,1 @@
-"""One run from end to end: training it, its folder, and using it afterwards."""
+"""The Python interface: `train`, `load`, `Ensemble` and the estimators."""

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.analysis.suggestions import margins, most_useful
 from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.unlabelled import Chunk
+from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
-from keras_ensembles.predictor import Predictor
-from keras_ensembles.sources.unlabelled import Chunk
-from keras_ensembles.uncertainty.calibration import DEFAULT_COVERAGE
+from keras_ensembles.inspection.suggestions import most_useful
+from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, shortfall
 
 _log = logging.getLogger(__name__)
 
@@ -29,19 +29,15 @@ class Answering:
         self._predictor, self._probabilities = predictor, probabilities
         self._coverage, self._threshold = checked_coverage(predictor, coverage), None
         if min_accuracy is not None:
-            if predictor.acceptance is None:
-                raise InputError(
-                    "--min_accuracy needs the held-out answers, which this run does not hold. Run "
-                    "its `train` again, with --folds=5 and --overwrite if it had no folds."
-                )
-            self._threshold = predictor.acceptance.threshold(min_accuracy)
-            if shortfall := predictor.acceptance.shortfall(min_accuracy):
-                _log.warning(shortfall)
+            if predictor.target.calibration is None:
+                raise InputError("--min_accuracy needs a calibrated run. Train with --folds=5.")
+            self._threshold = predictor.target.calibration.acceptance(min_accuracy)
 
     def tables(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]:
         for chunk in _some(chunks):
-            encoded = self._predictor.encoder.encode(chunk.raw) if len(chunk.raw) else chunk.raw
-            yield self._answer(chunk, encoded)[0]
+            # Where no input can be read, a made-up one gives the columns.
+            raw = chunk.raw if len(chunk.raw) else next(self._predictor.encoder.probes())[0]
+            yield self._answer(chunk, self._predictor.encoder.encode(raw))[0]
 
     def suggestions(
         self, chunks: Iterable[Chunk], count: int, progress: ProgressCallback
@@ -51,11 +47,11 @@ class Answering:
         predictor, tables, found, seen = self._predictor, [], [], 0
         for chunk in (chunk for chunk in _some(chunks) if len(chunk.raw)):
             encoded = predictor.encoder.encode(chunk.raw, progress)
-            table, scores = self._answer(chunk, encoded)
+            table, outputs = self._answer(chunk, encoded)
             new, seen = ~predictor.were_trained_on(chunk.raw, encoded), seen + len(encoded)
             tables.append(table[table["error"] == ""][new])
             places = predictor.unfamiliarity.places(predictor.encoder.statistics(encoded))
-            found.append((margins(scores)[new], places[new]))
+            found.append((predictor.target.sureness(outputs)[new], places[new]))
         if not sum(map(len, tables)):
             raise InputError(f"Of the inputs, {seen:,} can be read and none is new to this run.")
         margin, places = map(np.concatenate, zip(*found, strict=True))
@@ -64,36 +60,37 @@ class Answering:
             _log.warning("Only %d inputs are new, and no near copy of another.", len(picks))
         return pd.concat(tables).iloc[picks].reset_index(drop=True)
 
-    def _answer(self, chunk: Chunk, encoded: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-        predictor, read = self._predictor, np.flatnonzero([not error for error in chunk.errors])
-        answers, scores = pd.DataFrame(), np.empty((0, len(predictor.class_names)))
-        if len(read):
-            answers, scores = predictor.predictions(encoded, self._coverage)
-        columns = ["label", "confidence", "disagreement", "prediction_set"]
-        columns = [*columns[: 4 if predictor.calibration else 3], "unfamiliarity", "unfamiliar"]
-        table = answers.set_index(read).reindex(range(len(chunk.names)), columns=columns)
-        table.insert(0, "input", chunk.names)
-        table["error"] = chunk.errors
+    def _answer(self, chunk: Chunk, encoded: np.ndarray) -> tuple[pd.DataFrame, Outputs]:
+        target, outputs = self._predictor.target, self._predictor.answer(encoded, self._coverage)
+        columns = target.columns(outputs) | {n: outputs[n] for n in ("unfamiliarity", "unfamiliar")}
+        columns["error"] = ""
         if self._threshold is not None:
             # The held-out answers promise nothing for inputs unlike theirs.
-            table["accept"] = (table["confidence"] >= self._threshold) & table["unfamiliar"].eq(
-                False
-            )
+            columns["accept"] = (outputs["confidence"] >= self._threshold) & ~outputs["unfamiliar"]
         if self._probabilities:
-            names = [f"probability_{name}" for name in predictor.class_names]
-            table = table.join(pd.DataFrame(scores, read, names))
+            columns |= {
+                f"probability_{n}": outputs["scores"][:, k] for k, n in enumerate(target.names)
+            }
+        read = np.flatnonzero([not error for error in chunk.errors])
+        table = pd.DataFrame(columns)[: len(read)].set_index(read).reindex(range(len(chunk.names)))
+        table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
+        table.insert(0, "input", chunk.names)
+        table["error"] = chunk.errors
+        if "accept" in table:
+            table["accept"] = table["accept"].eq(True)
         if chunk.kept is not None:
             kept = chunk.kept.rename(columns=lambda name: name + "_given" * (name in table))
             table = pd.concat([table, kept.reset_index(drop=True)], axis=1)
-        return table, scores
+        return table, outputs
 
 
 def checked_coverage(predictor: Predictor, coverage: float | None) -> float:
-    if coverage is not None and predictor.calibration is None:
+    calibration = predictor.target.calibration
+    if coverage is not None and calibration is None:
         raise InputError("--coverage needs a calibrated run. Train with --folds=5.")
     coverage = DEFAULT_COVERAGE if coverage is None else coverage
-    if predictor.calibration and (shortfall := predictor.calibration.shortfall(coverage)):
-        _log.warning(shortfall)
+    if calibration and (note := shortfall(len(calibration), coverage)):
+        _log.warning("%s So nothing is ruled out.", note)
     return coverage
 
 

@@ -9,23 +9,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from keras_ensembles import files
-from keras_ensembles.analysis.subnetworks import apply, decompose, error_statistics, logits_of
-from keras_ensembles.batches.views import member_views
 from keras_ensembles.config.recipe import Views
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.opening import Source
+from keras_ensembles.ensemble.assembly import healthy_members
+from keras_ensembles.ensemble.preparing import open_prepared
+from keras_ensembles.ensemble.recipes.resolve import has_networks
 from keras_ensembles.errors import InputError
-from keras_ensembles.recipes.resolve import has_networks
-from keras_ensembles.runs import folder
-from keras_ensembles.runs.members import healthy_members, train_members
-from keras_ensembles.solvers.kinds import finished_member
-from keras_ensembles.sources.opening import Source
-from keras_ensembles.training.jobs import MemberJob
-from keras_ensembles.training.prepared import open_prepared
-from keras_ensembles.training.store import MemberStore
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.inspection.subnetworks import apply, decompose, error_statistics, logits_of
+from keras_ensembles.members.batches.views import member_views
+from keras_ensembles.members.member import MemberJob
+from keras_ensembles.runs.fitting import train_members
+from keras_ensembles.storage import folder
 
 
 def decompose_member(job: MemberJob, store: MemberStore, count: int) -> list[keras.Model]:
-    member = finished_member(job.network, store.member(job).arrays)
+    member = job.model(store.member(job))
     inputs = as_member_inputs(job, job.examples.inputs)
     return decompose(member, inputs, job.examples.labels, count, job.seed)
 

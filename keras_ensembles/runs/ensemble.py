@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import itertools
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,22 +12,20 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.data.schema import READING_SETTINGS
+from keras_ensembles.data.unlabelled import Chunk, read_chunks
+from keras_ensembles.deploy.exports.formats import export
+from keras_ensembles.deploy.exports.graph import Options
+from keras_ensembles.ensemble.averaging import members_of
+from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.ensemble.preparing import silent
 from keras_ensembles.errors import InputError, missing_extra
-from keras_ensembles.export.formats import export
-from keras_ensembles.export.graph import Options
-from keras_ensembles.models.ensemble import members_of
-from keras_ensembles.predictor import Predictor
-from keras_ensembles.runs import folder
+from keras_ensembles.inspection.evaluation import evaluate
+from keras_ensembles.inspection.explanations import explain
 from keras_ensembles.runs.answers import Answering, checked_coverage
-from keras_ensembles.runs.evaluation import evaluate
-from keras_ensembles.runs.explanations import explain
-from keras_ensembles.sources.opening import Source, open_dataset
-from keras_ensembles.sources.unlabelled import Chunk, read_chunks
-from keras_ensembles.training.prepared import silent
-
-_log = logging.getLogger(__name__)
+from keras_ensembles.storage import folder
 
 _SAMPLES = 500
 
@@ -52,7 +49,7 @@ class Ensemble:
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        return self._predictor.class_names
+        return self._predictor.target.names
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -114,7 +111,7 @@ class Ensemble:
         **reading: Any,
     ) -> pd.DataFrame:
         """Writes a folder of heat maps or of column importances, and returns its table."""
-        evidence = files.read_arrays(self._run_dir / folder.EVIDENCE) if inputs is None else {}
+        evidence = folder.read_evidence(self._run_dir, self._config) if inputs is None else {}
         settings = self._settings(reading)
         return explain(
             self._predictor, evidence, inputs, Path(output), settings, progress or silent
@@ -152,31 +149,29 @@ class Ensemble:
         Returns the largest difference in a score that the check found. The other arguments are the
         flags of the `export` command.
         """
-        coverage, reading = checked_coverage(self._predictor, coverage), self._settings({})
-        options = Options(coverage, unfamiliarity, label, quantize, reading.pixel_range)
-        kinds = self._metrics.get("member_kinds", ())
-        if not unfamiliarity and any("kernel" in kind["kind"] for kind in kinds):
-            _log.warning("The kernel members still hold training rows. --recipe=tuned has none.")
+        options = Options(
+            checked_coverage(self._predictor, coverage), unfamiliarity, label, quantize
+        )
         return export(self._predictor, Path(output), format, options, self._samples(inputs))
 
     def serve(self, host: str = "127.0.0.1", port: int = 8000) -> None:
         """Answers HTTP requests until it is stopped. It has no login."""
         if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
             raise InputError(missing_extra("serve", "serve"))
-        from keras_ensembles.serving.server import serve
+        from keras_ensembles.deploy.serving.server import serve
 
         serve(self.predict, self._predictor, host, port)
 
     def _samples(self, inputs: Any) -> Iterator[Any]:
         """Up to 500 of `inputs` or, failing that, of the run's own data if it is still there."""
-        layout, own = self._predictor.encoder.layout, self._config["dataset"]
+        schema, own = self._predictor.schema, self._config["dataset"]
         if inputs is not None:
             raws = (chunk.raw for chunk in self._chunks(inputs, (), {}) if len(chunk.raw))
             yield from (raw[: _SAMPLES // 2] for raw in itertools.islice(raws, 2))
         elif own is not None:
             with contextlib.suppress(InputError):
                 dataset = open_dataset(
-                    own, Settings.from_keywords(self._config["settings"]), layout
+                    own, Settings.from_keywords(self._config["settings"]), schema
                 )
                 split = dataset.test or dataset.train
                 rows = np.arange(0, len(split.labels), len(split.labels) // _SAMPLES + 1)
@@ -184,11 +179,11 @@ class Ensemble:
 
     def _chunks(self, inputs: Any, keep: Sequence[str], reading: dict[str, Any]) -> Iterator[Chunk]:
         keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-        return read_chunks(inputs, self._predictor.encoder.layout, self._settings(reading), keep)
+        return read_chunks(inputs, self._predictor.schema.overruled(self._settings(reading)), keep)
 
     def _settings(self, reading: dict[str, Any]) -> Settings:
-        """For other files than the run's own, which need not share its encoding or its sheet."""
-        own_file = dict.fromkeys(("encoding", "sheet", "group_pattern"))
+        """For other files than the run's own, which the schema says how to read."""
+        own_file = dict.fromkeys((*READING_SETTINGS, "group_pattern"))
         return Settings.from_keywords(self._config["settings"] | own_file | reading)
 
 

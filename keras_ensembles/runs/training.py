@@ -10,14 +10,15 @@ from typing import Any
 
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.runs import folder
-from keras_ensembles.runs.assembly import Assembly
-from keras_ensembles.runs.baseline import forest_baseline
+from keras_ensembles.data.opening import Source
+from keras_ensembles.ensemble.assembly import Assembly
+from keras_ensembles.ensemble.baseline import forest_baseline
+from keras_ensembles.ensemble.preparing import open_prepared, silent
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.inspection.evidence import collect_evidence
 from keras_ensembles.runs.ensemble import Ensemble
-from keras_ensembles.runs.members import train_members
-from keras_ensembles.sources.opening import Source
-from keras_ensembles.training.prepared import open_prepared, silent
-from keras_ensembles.training.store import MemberStore
+from keras_ensembles.runs.fitting import train_members
+from keras_ensembles.storage import folder
 
 
 def train(
@@ -41,20 +42,21 @@ def train(
             `(input_shape, classes) -> keras.Model` of logits, or a list of names and functions.
     """
     started_at, run_dir = time.monotonic(), Path(run_dir)
-    chosen = Settings.from_keywords(settings)
+    given = Settings.from_keywords(settings)
     files.check_writable(run_dir)
     folder.finish_replacing(run_dir)
-    chosen = folder.with_stored(chosen, run_dir, overwrite)
-    data, chosen = open_prepared(dataset, chosen, progress or silent)
-    with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_accuracy:
+    asked = folder.with_stored(given, run_dir, overwrite)
+    data, chosen = open_prepared(dataset, asked, progress or silent)
+    with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_metrics:
         replacing = overwrite and folder.earlier_config(run_dir) is not None
         place = run_dir / folder.NEXT if replacing else run_dir
         place.mkdir(exist_ok=True)
         tasks, config = train_members(dataset, data, chosen, place, progress, started_at, replacing)
         assembly = Assembly(data, tasks, MemberStore(place))
         predictor = assembly.predictor()
-        evidence, held_out = assembly.evidence(predictor), assembly.held_out_table()
-        metrics = assembly.metrics() | forest_accuracy(assembly.answered_folds)
+        evidence, held_out = collect_evidence(assembly, predictor), assembly.held_out_table()
+        metrics = assembly.metrics() | forest_metrics(assembly.answered_folds)
+        config["settings"]["recipe"] = asked.recipe  # For `--overwrite` to keep.
         files.write_json(place / folder.CONFIG, config)
         folder.save_result(place, predictor, metrics, evidence, held_out)
         if replacing:
@@ -63,7 +65,7 @@ def train(
 
 
 @contextlib.contextmanager
-def trained_aside(dataset: Source, settings: Settings) -> Iterator[Assembly]:
+def trained_in_memory(dataset: Source, settings: Settings) -> Iterator[Assembly]:
     """As `train`, for a caller that keeps what it needs in memory and wants no files."""
     started_at = time.monotonic()
     data, settings = open_prepared(dataset, settings)

@@ -1,5 +1,6 @@
 """The ensembles paper's kind of experiment: accuracy by model and by images per class."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
@@ -12,26 +13,24 @@ import pandas as pd
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.ensemble.assembly import healthy_members
+from keras_ensembles.ensemble.cross_fitting import on_test_split
+from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.ensemble.preparing import TrainingData, prepare, summarize
+from keras_ensembles.ensemble.recipes.resolve import resolve_recipe
 from keras_ensembles.errors import InputError
-from keras_ensembles.models.flops import network_cost
-from keras_ensembles.models.heads import HEAD_OF_LOSS
-from keras_ensembles.recipes.resolve import resolve_recipe
-from keras_ensembles.runs.held_out import on_test_split
-from keras_ensembles.runs.members import healthy_members
-from keras_ensembles.sources.labelled import Dataset
-from keras_ensembles.sources.opening import open_dataset
+from keras_ensembles.execution.scheduler import Task
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.study import outputs, side_by_side
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
-from keras_ensembles.study.image_sets import with_test_halves
 from keras_ensembles.study.published import published
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
 from keras_ensembles.study.verdicts import verdicts
-from keras_ensembles.training.planning import plan_members
-from keras_ensembles.training.prepared import Prepared, prepare, summarize
-from keras_ensembles.training.scheduler import Task
-from keras_ensembles.training.store import MemberStore
 
 # The settings that decide what is read. The others only decide how it is trained on.
 _DATA_SETTINGS = ("samples_per_class", "seed", "data_dir", "image_size", "skip_unreadable", "folds")
@@ -71,7 +70,7 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
 
 def _training_flops(dataset: str, settings: Settings) -> float:
     """Of the mean member, counting the backward pass as twice the forward one."""
-    data, costs = _summary(dataset, _data_settings(settings, seed=0)), []
+    data, costs = _summary(dataset, _data_settings(settings, seed=0, loss=None)), []
     for model in map(str, settings.models):
         recipe = resolve_recipe(settings, model, data)
         shape = recipe.input_shape(data.shape)
@@ -80,14 +79,14 @@ def _training_flops(dataset: str, settings: Settings) -> float:
     return float(np.mean(costs))
 
 
-def ensemble_record(data: Prepared, tasks: Sequence[Task], store: MemberStore) -> Record:
+def ensemble_record(data: TrainingData, tasks: Sequence[Task], store: MemberStore) -> Record:
     """`accuracies[m - 1]` is that of the first m members, less any that diverged."""
     healthy = healthy_members(tasks, store)
-    held_out = on_test_split(data, healthy, store, HEAD_OF_LOSS[tasks[0].job.recipe.loss])
+    held_out = on_test_split(data, healthy, store)
     counts = np.cumsum([task in healthy for task in tasks])
     return {
-        "accuracies": [held_out.accuracy_by_size[count - 1] if count else None for count in counts],
-        "member_accuracies": held_out.member_accuracies,
+        "accuracies": [held_out.figures_by_size[count - 1] if count else None for count in counts],
+        "member_accuracies": held_out.member_figures,
         "diverged_members": [task.job.index for task in tasks if task not in healthy],
         "seconds": [round(store.member(task.job).seconds, 1) for task in tasks],
     }
@@ -102,7 +101,15 @@ def _plan(dataset: str, settings: Settings) -> Plan:
 def _data_settings(settings: Settings, **changes: Any) -> Settings:
     reading = {
         name: getattr(settings, name)
-        for name in (*_DATA_SETTINGS, "label_column", "pixel_range", "encoding", "sheet")
+        for name in (
+            *_DATA_SETTINGS,
+            "label_column",
+            "pixel_range",
+            "encoding",
+            "sheet",
+            "recipe",
+            "loss",
+        )
     }
     return Settings(**reading | changes)
 
@@ -115,8 +122,10 @@ def _summary(dataset: str, settings: Settings) -> DataSummary:
 
 
 @functools.lru_cache(maxsize=1)
-def _prepared(dataset: str, settings: Settings) -> Prepared:
-    opened = _opened(dataset, _data_settings(settings, seed=0, samples_per_class=None))
+def _prepared(dataset: str, settings: Settings) -> TrainingData:
+    opened = _opened(
+        dataset, _data_settings(settings, seed=0, samples_per_class=None, recipe=None, loss=None)
+    )
     if isinstance(opened, str):
         raise InputError(opened)
     return prepare(opened, settings)
@@ -218,3 +227,15 @@ def _lines(
         else:
             ours |= numbers
     return lines
+
+
+def with_test_halves(dataset: Dataset) -> Dataset:
+    """A set that has no test split gives the later half of each class for one."""
+    if dataset.test:
+        return dataset
+    labels = dataset.train.labels
+    halves = zip(
+        *(np.array_split(np.flatnonzero(labels == x), 2) for x in np.unique(labels)), strict=True
+    )
+    pool, test = (dataset.train[np.sort(np.concatenate(half))] for half in halves)
+    return dataclasses.replace(dataset, train=pool, test=test)

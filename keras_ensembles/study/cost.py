@@ -9,14 +9,14 @@ import pandas as pd
 
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.models.flops import network_cost
-from keras_ensembles.recipes import paper
+from keras_ensembles.ensemble.preparing import summarize
+from keras_ensembles.ensemble.recipes import paper
+from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
 from keras_ensembles.study.published import published
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, untrained_cell
-from keras_ensembles.training.prepared import summarize
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:

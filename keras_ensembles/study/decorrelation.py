@@ -9,18 +9,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.model_selection import train_test_split
 
-from keras_ensembles.analysis.linear_program import NoSolutionError, NotFittedError
-from keras_ensembles.analysis.subnetworks import error_statistics, logits_of
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.execution.scheduler import Task
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.inspection.linear_program import NoSolutionError, NotFittedError
+from keras_ensembles.inspection.subnetworks import error_statistics, logits_of
 from keras_ensembles.runs.decomposition import decompose_member
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
 from keras_ensembles.study.table_sets import TableSet, prepare_split, table_sets, training_flops
-from keras_ensembles.training.planning import plan_members
-from keras_ensembles.training.scheduler import Task
-from keras_ensembles.training.store import MemberStore
 
 _PUBLISHED_CORRELATIONS = {"tic-tac-toe": 0.25, "pima": 0.66}  # Read off the paper's figure.
 DECOMPOSED = "decomposed"

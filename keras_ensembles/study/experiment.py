@@ -1,17 +1,19 @@
 """What a flag file describes, and how `train`'s flags narrow or change it."""
 
 import dataclasses
+import importlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.errors import InputError, unknown_name
 
-_WITHOUT_ROWS = ("pretrained", "tables", "labelling", "claims")  # These compare fixed methods.
-ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", *_WITHOUT_ROWS)
+ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", "claims")
+_BENCHMARK = r"benchmarks\.\w+"  # An analysis that is a module of the checkout.
 PLOTS = ("sizes", "budgets", "losses", "time", "rows", "bars")
 # Settings that say where and how to compute, and so are no part of a result's name.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
@@ -105,18 +107,31 @@ class Experiment:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.name):
             raise InputError("`study` needs an experiment, such as --flagfile=flags/table2a.cfg.")
+        benchmark = re.fullmatch(_BENCHMARK, self.analysis)
         for kind, value, known in (
-            ("analysis", self.analysis, ANALYSES),
+            ("analysis", "claims" if benchmark else self.analysis, ANALYSES),
             ("plot", self.plot, PLOTS),
         ):
             if value not in known:
                 raise unknown_name(kind, value, known)
         if any(len(budget) != 3 for budget in self.budgets):
             raise InputError("A --budget names three rows: deep, wide, ensemble.")
-        if not (self.rows or self.analysis in _WITHOUT_ROWS) or not self.seeds:
+        if not (self.rows or benchmark or self.analysis == "claims") or not self.seeds:
             raise InputError(f"{self.name} needs a --row or a --budget, and --runs of 1 or more.")
         if self.analysis == "accuracy" and not (self.datasets and self.sizes):
             raise InputError(f"{self.name} needs --datasets and --sizes.")
+
+    def module(self) -> ModuleType:
+        """It has `cells` and `write`."""
+        if self.analysis in ANALYSES:
+            return importlib.import_module(f"{__package__}.{self.analysis}")
+        try:
+            return importlib.import_module(self.analysis)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"{self.analysis} cannot be imported ({error}). Run `./run_all.sh {self.name}` in "
+                "the checkout."
+            ) from error
 
     @property
     def banner(self) -> str:

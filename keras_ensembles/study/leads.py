@@ -7,7 +7,7 @@ from scipy import stats
 from keras_ensembles.study import outputs
 
 
-def _settled(leads: np.ndarray) -> np.ndarray:
+def rounded_leads(leads: np.ndarray) -> np.ndarray:
     """Stored accuracies are rounded, so equal means can differ by 1e-4, and they must still tie.
 
     The first rounding keeps the order of a sum from deciding the second.
@@ -16,17 +16,9 @@ def _settled(leads: np.ndarray) -> np.ndarray:
 
 
 def sign_counts(leads: pd.Series) -> dict[str, str]:
-    found = _settled(leads.to_numpy(float))
+    found = rounded_leads(leads.to_numpy(float))
     enough = np.count_nonzero(found) > 1
     return {
         "Wins, ties, losses": f"{sum(found > 0)}, {sum(found == 0)}, {sum(found < 0)}",
         "Wilcoxon p": f"{stats.wilcoxon(found).pvalue:.2g}" if enough else outputs.NOTHING,
     }
-
-
-def mean_ranks(accuracy: pd.DataFrame) -> pd.Series:
-    """Of each column. A tie shares its places."""
-    values = accuracy.dropna(axis=1, how="all")
-    table = values.to_numpy(float)
-    behind = np.sign(_settled(table[:, None, :] - table[:, :, None])).sum(axis=2)
-    return pd.DataFrame((table.shape[1] + 1 + behind) / 2, columns=values.columns).mean()

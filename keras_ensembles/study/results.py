@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.storage.migrate import study_records
 
 Record = dict[str, Any]
 
@@ -14,7 +15,7 @@ class Results:
         self._path = run_dir / "results.json"
         self.records: dict[str, Record] = {}
         if self._path.exists():
-            self.records = files.read_json(self._path, keys=["records"])["records"]
+            self.records = study_records(files.read_json(self._path, keys=["records"]))
 
     def get(self, key: str) -> Record:
         """Empty for what has not been run."""

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.errors import InputError, TrainingError
+from keras_ensembles.execution.pools import open_workers
+from keras_ensembles.execution.scheduler import Tally, Task, Update, run_tasks
+from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.study.results import Record, Results
-from keras_ensembles.training.pools import open_workers
-from keras_ensembles.training.progress import Tally
-from keras_ensembles.training.scheduler import Task, Update, run_tasks
-from keras_ensembles.training.store import MemberStore
 
 _log = logging.getLogger(__name__)
 

@@ -10,20 +10,19 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from keras_ensembles.analysis.subnetworks import logits_of
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs.baseline import fit_forest
+from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.execution.scheduler import Task
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.inspection.subnetworks import logits_of
 from keras_ensembles.study import outputs
 from keras_ensembles.study.decorrelation import decomposition_record, key_prefix
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
-from keras_ensembles.study.table_sets import prepare_split, training_flops
-from keras_ensembles.training.planning import plan_members
-from keras_ensembles.training.prepared import Prepared
-from keras_ensembles.training.scheduler import Task
-from keras_ensembles.training.store import MemberStore
+from keras_ensembles.study.table_sets import fit_forest, prepare_split, training_flops
 
 _RADIUS, _NOISE = 0.3, 0.15
 _TRAIN_SIDE, _TEST_SIDE = 20, 100  # 400 and 10,000 points, on even grids.
@@ -72,7 +71,7 @@ def _plan(settings: Settings, count: int) -> Plan:
     return [task], functools.partial(_record, data, task, count)
 
 
-def _record(data: Prepared, task: Task, count: int, store: MemberStore) -> Record:
+def _record(data: TrainingData, task: Task, count: int, store: MemberStore) -> Record:
     """Each rule's answers on the test grid, which give its accuracies and its picture."""
     (test,) = task.unseen
     record, subnetworks = decomposition_record(task, store, count)

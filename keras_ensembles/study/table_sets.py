@@ -7,16 +7,19 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold
 
+from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset, Examples, Split
+from keras_ensembles.data.schema import NUMBER, Column, Schema
+from keras_ensembles.ensemble.preparing import TrainingData, prepare
+from keras_ensembles.ensemble.recipes.resolve import resolve_recipe
 from keras_ensembles.errors import unknown_name
-from keras_ensembles.recipes.resolve import resolve_recipe
-from keras_ensembles.sources.labelled import Dataset, Split
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.uci_archive import Folds, open_collection
-from keras_ensembles.training.prepared import Prepared, prepare
 
 Table = tuple[pd.DataFrame, np.ndarray, Folds]
 _DIGITS_ROWS = 300
@@ -51,12 +54,12 @@ def table_sets(experiment: Experiment, context: Context) -> list[TableSet]:
 
 def prepare_split(
     frame: pd.DataFrame, labels: np.ndarray, rows: tuple[np.ndarray, np.ndarray], settings: Settings
-) -> Prepared:
+) -> TrainingData:
     """`rows` are the training and the test rows. Preprocessing sees the former only."""
     train, test = (Split(labels[part], frame.iloc[part].iloc.__getitem__) for part in rows)
     names = tuple(map(str, range(labels.max() + 1)))
-    settings = dataclasses.replace(settings, reading_version=1)  # These need no mending.
-    return prepare(Dataset("table", names, train, test, published=True, is_table=True), settings)
+    schema = Schema(columns=tuple(Column(name, NUMBER) for name in frame))
+    return prepare(Dataset("table", names, train, test, schema, published=True), settings)
 
 
 def training_flops(settings: Settings, data: DataSummary, share: float = 1.0) -> float:
@@ -75,3 +78,11 @@ def _digits() -> Table:
         labels,
         list(StratifiedKFold(4).split(inputs, labels)),
     )
+
+
+def fit_forest(examples: Examples, seed: int) -> RandomForestClassifier:
+    """The forest of the second paper."""
+    # Threads cost more than they save on a small table.
+    threads = machine.core_count() if len(examples) > 2000 else 1
+    forest = RandomForestClassifier(500, max_features="sqrt", random_state=seed, n_jobs=threads)
+    return forest.fit(examples.inputs, examples.labels)

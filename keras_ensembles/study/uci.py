@@ -7,16 +7,21 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs.baseline import fit_forest
+from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import ensemble_record
 from keras_ensembles.study.experiment import Context, Experiment, Row
 from keras_ensembles.study.leads import sign_counts
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
-from keras_ensembles.study.table_sets import TableSet, prepare_split, table_sets, training_flops
-from keras_ensembles.training.planning import plan_members
-from keras_ensembles.training.store import MemberStore
+from keras_ensembles.study.table_sets import (
+    TableSet,
+    fit_forest,
+    prepare_split,
+    table_sets,
+    training_flops,
+)
 
 _FOREST = "random forest"
 _SMALL_ROWS = 5000
@@ -78,8 +83,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     tuning = small["set"].isin(experiment.tuning_sets)
     groups = {
         f"One file, ≤ {_SMALL_ROWS:,} rows": small,
-        "of those, used to choose the tuned recipe": small[tuning],
-        "of those, not used for it": small[~tuning],
+        "of those, the tuning sets": small[tuning],
+        "of those, the others": small[~tuning & tuning.any()],
         "Every set run": table if len(table) > len(small) else table[:0],
     }
     comparison = pd.DataFrame(

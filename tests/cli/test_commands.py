@@ -58,11 +58,11 @@ def test_mistakes(cli, tmp_path, monkeypatch, arguments, message):
 
 
 def test_train_on_digits_beats_chance_and_sums_up(cli, tmp_path):
-    flags = "--model=mlp-1-32 --members=3 --epochs=30 --augmentation=none --loss=cosine --workers=0"
+    flags = "--model=mlp-1-32 --members=5 --epochs=30 --augmentation=none --loss=cosine --workers=0"
     status, output, _ = cli("train", f"--run_dir={tmp_path}", *flags.split())
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert status == 0 and metrics["accuracy"] > 0.6 and metrics["log_loss"] is None
-    assert f"{metrics['accuracy']:.2%}" in output and "Mean member" in output
+    assert status == 0 and metrics["accuracy"] > 0.6 and metrics["set_coverage"] > 0.8
+    assert f"{metrics['accuracy']:.2%}" in output and "uncalibrated" not in output
     assert "\r" not in output and "\x1b" not in output
     again = json.loads(cli("evaluate", f"--run_dir={tmp_path}", "--json")[1])
     assert again["member_accuracies"] == pytest.approx(metrics["member_accuracies"], abs=0.002)

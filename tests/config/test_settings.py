@@ -5,7 +5,7 @@ import pytest
 from keras_ensembles import InputError
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.recipes.resolve import resolve_ensemble, resolve_recipe
+from keras_ensembles.ensemble.recipes.resolve import resolve_ensemble, resolve_recipe
 
 
 def cifar(per_class, name="cifar10"):
@@ -60,8 +60,8 @@ def test_paper_starting_rates(model, name, rate):
 
 def test_overrides_replace_only_their_own_value():
     plain = resolve_recipe(Settings(), "compact-7-32", cifar(10))
-    changed = resolve_recipe(Settings(weight_decay=0, epochs=3), "compact-7-32", cifar(10))
-    assert changed == dataclasses.replace(plain, weight_decay=0.0, epochs=3)
+    changed = resolve_recipe(Settings(weight_decay=0, epochs=3000), "compact-7-32", cifar(10))
+    assert changed == dataclasses.replace(plain, weight_decay=0.0, epochs=3000)
 
 
 def test_without_flips_no_mirror_image_is_scored():
@@ -78,7 +78,7 @@ def test_tuned_recipe_ignores_the_name_and_keeps_its_budget(per_class, folds):
     renamed = dataclasses.replace(data, name="svhn")
     assert recipe == resolve_recipe(settings, settings.models[0], renamed)
     seen = data.examples * 4 // 5 if folds else data.examples
-    assert settings.members * recipe.schedule(seen).steps < 80_000
+    assert settings.members * recipe.schedule(seen).steps < 17_000
 
 
 def test_a_tiny_set_still_fills_a_batch():

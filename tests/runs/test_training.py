@@ -10,12 +10,12 @@ import samples
 import keras_ensembles
 from keras_ensembles import InputError, TrainingError, files
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs import time_limit
-from keras_ensembles.sources import folds
-from keras_ensembles.sources.opening import open_dataset
-from keras_ensembles.training import loop
-from keras_ensembles.training.planning import plan_members
-from keras_ensembles.training.prepared import prepare
+from keras_ensembles.data import folds
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.ensemble import time_limit
+from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.ensemble.preparing import prepare
+from keras_ensembles.members.networks import loop
 
 
 def train(run_dir, data=None, **settings):
@@ -147,15 +147,17 @@ def test_a_time_limit_is_filled_and_not_passed(photos, monkeypatch, seconds):
         time_limit, "_trial", lambda task, workers: time_limit.Timing(1.0, 1.0, 5.0)
     )
     monkeypatch.setattr(time_limit.time, "monotonic", lambda: 0.0)
-    settings = Settings(image_size=32)
+    settings = Settings(image_size=32, time_limit="1h")
     data = prepare(open_dataset(photos, settings), settings)
-    members, epochs = time_limit.fit_to_time(settings, data, [None, None], seconds)
+    members, epochs = map(
+        time_limit.fit_to_time(settings, data, [None, None], seconds).get, ("members", "epochs")
+    )
     # Two workers, a second for each epoch and for a member's logits, and five to close.
     needed = math.ceil(members / 2) * (epochs + 1) + 5
     assert members >= data.folds.count and 0.8 * seconds < needed <= seconds
-    assert 0 < epochs <= plan_members(settings, data)[0].job.recipe.epochs
+    assert 0 < epochs <= 3 * plan_members(settings, data)[0].job.recipe.epochs
     fixed = dataclasses.replace(settings, members=2)
-    assert time_limit.fit_to_time(fixed, data, [None, None], seconds)[0] == 2
+    assert time_limit.fit_to_time(fixed, data, [None, None], seconds)["members"] == 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pandas as pd
 
-from keras_ensembles.study.leads import mean_ranks, sign_counts
+from benchmarks.tables import mean_ranks
+from keras_ensembles.study.leads import sign_counts
 
 
 def test_means_that_differ_by_stored_rounding_tie():

@@ -10,9 +10,9 @@ import pytest
 import samples
 from matplotlib.image import imread
 
-from keras_ensembles.recipes import pretrained
-from keras_ensembles.study import labelling, side_by_side
-from keras_ensembles.training.timing import Timing
+from benchmarks import labelling
+from keras_ensembles.execution.timing import Timing
+from keras_ensembles.study import side_by_side
 
 FLAGS = samples.ROOT / "flags"
 TINY = """
@@ -183,20 +183,21 @@ def test_the_uci_comparison_reads_the_archive(study, archive, tmp_path):
 
 
 def test_the_comparison_for_tables_runs_every_method(study, archive, tmp_path):
-    status, _, errors = study("--name=t\n--analysis=tables", archive)
+    status, _, errors = study("--name=t\n--analysis=benchmarks.tables", archive)
     table = pd.read_csv(tmp_path / "run/t.csv")
     assert (
-        status == 0 and len(table) == 4 and table.set_index("method")["accuracy"]["tuned-2"] > 0.85
+        status == 0 and len(table) == 4 and table.set_index("method")["accuracy"]["tuned"] > 0.85
     ), errors
 
 
 @pytest.mark.parametrize("analysis", ["pretrained", "labelling"])
-def test_the_studies_of_pretrained_members(study, backbones, tmp_path, monkeypatch, analysis):
-    monkeypatch.setattr(pretrained, "BACKBONES", [str(backbones[1])])
+def test_the_studies_of_pretrained_members(study, made_up_hub, tmp_path, monkeypatch, analysis):
     for name, value in {"_ROUNDS": 1, "_PER_ROUND": 4, "_NOISY_PER_CLASS": 10}.items():
         monkeypatch.setattr(labelling, name, value)
     folder = samples.write_class_folders(tmp_path / "shapes", 20)
-    status, _, errors = study(f"--name=p\n--analysis={analysis}\n--datasets={folder}\n--sizes=5")
+    status, _, errors = study(
+        f"--name=p\n--analysis=benchmarks.{analysis}\n--datasets={folder}\n--sizes=5"
+    )
     assert status == 0, errors
     table = pd.read_csv(tmp_path / "run/p.csv")
     assert (

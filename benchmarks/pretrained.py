@@ -1,0 +1,110 @@
+"""The pre-trained recipe, beside logistic regression on one backbone's last layer."""
+
+import dataclasses
+import functools
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.ensemble.preparing import TrainingData, open_for
+from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.study import outputs
+from keras_ensembles.study.accuracy import with_test_halves
+from keras_ensembles.study.experiment import Context, Experiment, dataset_name
+from keras_ensembles.study.results import Record, Results
+from keras_ensembles.study.runner import Cell, untrained_cell
+
+_FIGURES = ("examples", "accuracy", "cross_fitted_accuracy", "calibration_error", "set_coverage")
+
+
+def _prefix(dataset: str, size: int) -> str:
+    return f"pretrained {dataset_name(dataset)} N={size} seed="
+
+
+def cells(experiment: Experiment, context: Context) -> list[Cell]:
+    settings = Settings(recipe="pretrained", **context.machine)
+
+    def measure(source: str, size: int, seed: int) -> Record:
+        dataset = with_test_split(source, settings, experiment.test_examples)
+        chosen = dataclasses.replace(settings, samples_per_class=size, seed=seed)
+        with trained_in_memory(dataset, chosen) as assembly:
+            metrics = assembly.metrics()
+        return {**{key: metrics[key] for key in _FIGURES}, "logistic": _logistic(assembly.data)}
+
+    return [
+        untrained_cell(
+            f"{_prefix(source, size)}{seed}", functools.partial(measure, source, size, seed)
+        )
+        for source, size, seed in itertools.product(
+            experiment.datasets, experiment.sizes, experiment.seeds
+        )
+    ]
+
+
+def _logistic(data: TrainingData) -> dict[str, float]:
+    """What a user would write in five lines, for each backbone."""
+    assert data.test
+    found = {}
+    for name, part in {part.source: part for part in data.encoder.parts}.items():
+        model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        model.fit(data.train.inputs[:, part.start : part.stop], data.train.labels)
+        found[name] = model.score(data.test.inputs[:, part.start : part.stop], data.test.labels)
+    return found
+
+
+def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    numbers, accuracy, trust = [], [], []
+    for source, size in itertools.product(experiment.datasets, experiment.sizes):
+        cell = {"Data": dataset_name(source), "N": size}
+        found = results.by_seed(_prefix(source, size))
+        if not found:
+            accuracy.append(cell | {"Ensemble": outputs.NOT_RUN})
+            continue
+        runs = pd.DataFrame(found.values(), columns=_FIGURES)
+        logistic = 100 * pd.DataFrame(record["logistic"] for record in found.values())
+        best, ours = logistic.mean().idxmax(), 100 * runs["accuracy"]
+        ids = {"dataset": cell["Data"], "samples_per_class": size, "seed": list(found)}
+        numbers.append(pd.DataFrame(ids).join(runs).join(logistic.add_prefix("logistic_") / 100))
+        accuracy.append(cell | {
+            "Ensemble": outputs.plus_minus(ours.mean(), ours.std()),
+            "Each seed": ", ".join(f"{value:.2f}" for value in ours),
+            "Test images": runs["examples"][0],
+            "Logistic regression": outputs.plus_minus(logistic[best].mean(), logistic[best].std()),
+            "On": best,
+        })  # fmt: skip
+        errors = 100 * runs["cross_fitted_accuracy"] - ours
+        trust.append(cell | {
+            "Estimate less test accuracy": ", ".join(map(outputs.signed, errors)),
+            "Calibration error": ", ".join(f"{value:.3f}" for value in runs["calibration_error"]),
+            "90% sets cover": ", ".join(f"{100 * value:.1f}" for value in runs["set_coverage"]),
+        })  # fmt: skip
+    note = (
+        "Test accuracy in percent: mean ± standard deviation over seeds. N is images per class. "
+        "Logistic regression is on the last layer of the backbone that does best on the test "
+        "images, which flatters it. These use outside weights, unlike every other table."
+    )
+    sections = {
+        "Accuracy": pd.DataFrame(accuracy, dtype=object).fillna(outputs.NOTHING),
+        "Uncertainty, for each seed": pd.DataFrame(trust),
+    }
+    table = pd.concat(numbers) if numbers else pd.DataFrame()
+    outputs.write_tables(experiment, folder, table, sections, [note])
+
+
+@functools.lru_cache(maxsize=1)
+def with_test_split(source: str, settings: Settings, most: int | None) -> Dataset:
+    """Of a larger test split than `most`, evenly spaced examples are kept."""
+    dataset = with_test_halves(open_for(source, settings))
+    test = dataset.test
+    assert test
+    count = len(test.labels)
+    test = test[np.linspace(0, count, min(most or count, count), endpoint=False).astype(int)]
+    test = Split(test.labels, test.read_all().__getitem__)
+    return dataclasses.replace(dataset, test=test, published=True)

@@ -1,0 +1,1 @@
+"""Images from folders, archives, arrays and TensorFlow Datasets."""

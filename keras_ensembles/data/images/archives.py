@@ -1,0 +1,47 @@
+"""A zip of class folders, unpacked for as long as its data set lives."""
+
+import dataclasses
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.data.images.image_files import display_name, visible_entries
+from keras_ensembles.data.images.listings import MAX_IMAGES
+from keras_ensembles.errors import InputError
+
+MAX_UNPACKED_BYTES = 20 * 2**30
+
+
+def load_zip(path: Path, load_folder: Callable[[Path], Dataset]) -> Dataset:
+    folder = tempfile.TemporaryDirectory()
+    try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = [entry.file_size for entry in archive.infolist()]
+            if sum(sizes) > MAX_UNPACKED_BYTES or len(sizes) > 3 * MAX_IMAGES:
+                raise InputError(
+                    f"{path} holds over {MAX_UNPACKED_BYTES >> 30} GB or {MAX_IMAGES:,} images, "
+                    "the limits. Use a part of it."
+                )
+            archive.extractall(root := Path(folder.name, path.name))
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise InputError(f"Cannot unpack {path} ({error}). Pass the unpacked folder.") from error
+    while len(inside := [e for e in visible_entries(root) if e.is_dir()]) == 1:
+        root = inside[0]
+
+    def kept(split: Split) -> Split:
+        unpacked, shown = display_name(folder.name), display_name(path.parent)
+        names = [name.replace(unpacked, shown, 1) for name in split.names or ()]
+
+        def read(rows: np.ndarray, keeps_alive: object = folder) -> np.ndarray:
+            return split.read(rows)
+
+        return dataclasses.replace(split, names=names, read=read)
+
+    found = load_folder(root)
+    test = found.test and kept(found.test)
+    return dataclasses.replace(found, name=path.stem, train=kept(found.train), test=test)

@@ -1,0 +1,55 @@
+"""Finds image files, and reads them as a viewer shows them."""
+
+import contextlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from keras_ensembles.data.images.image_formats import decoded, is_dicom
+from keras_ensembles.data.images.pixel_ranges import to_bytes
+from keras_ensembles.data.schema import Schema
+
+_SYSTEM_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}
+_SYSTEM_NAMES |= {"$recycle.bin", "system volume information", "lost+found"}
+IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[bgp]m|hei[cf]|avif|dcm)$", re.I)
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    names = sorted(os.listdir(folder))
+    return [folder / n for n in names if not n.startswith(".") and n.lower() not in _SYSTEM_NAMES]
+
+
+def find_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file below `folder` that is named as an image or is one, in order."""
+    if (real := folder.resolve()) in _above:  # A link back up.
+        return
+    for entry in visible_entries(folder):
+        if entry.is_dir():
+            yield from find_images(entry, _above | {real})
+        elif IMAGE_SUFFIX.search(entry.name) or _opens(entry):
+            yield entry
+
+
+def display_name(name: str | Path) -> str:
+    """A file's name as text: composed as it is typed, with any undecodable byte spelled out."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def _opens(path: Path) -> bool:
+    with contextlib.suppress(Exception):
+        if path.is_file():
+            if not is_dicom(path):
+                Image.open(path).close()
+            return True
+    return False
+
+
+def read_image(path: Path, schema: Schema) -> np.ndarray:
+    """Upright uint8 sRGB pixels, with any transparency laid over white."""
+    pixels = to_bytes(decoded(path).pixels, schema, from_file=True)
+    return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)

@@ -1,0 +1,127 @@
+"""Labelled image files as a data set, wherever their list came from."""
+
+import collections
+import dataclasses
+import logging
+import os
+import re
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_ensembles.config import machine
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset, Split, index_labels
+from keras_ensembles.data.images.image_files import display_name, read_image
+from keras_ensembles.data.images.image_formats import (
+    MissingExtraError,
+    UnreadableImageError,
+    decoded,
+)
+from keras_ensembles.data.images.pixel_ranges import Range, extent, fit_range
+from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, conform
+from keras_ensembles.data.schema import Schema, Shape
+from keras_ensembles.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+MAX_IMAGES = 200_000
+
+
+class Listed(NamedTuple):
+    path: Path
+    label: str
+    group: str = ""
+
+
+class _Checked(NamedTuple):
+    side: int
+    extent: Range | None  # None for 8 bits.
+    doubts: tuple[str, ...]
+
+
+Listing = list[Listed]
+
+
+def load_files(
+    root: Path, listings: list[Listing], settings: Settings, schema: Schema, sizing: Sizing
+) -> Dataset:
+    """Checks every file, and keeps no pixels until a split is read."""
+    paths = [item.path for listing in listings for item in listing]
+    if len(paths) > MAX_IMAGES:
+        raise InputError(f"{root} has over {MAX_IMAGES:,} images, the limit. Use a part of it.")
+    if settings.group_pattern:
+        listings = [[_grouped(item, root, settings.group_pattern) for item in x] for x in listings]
+    checked = _readable(paths, settings)
+    listings = [[item for item in listing if item.path in checked] for listing in listings]
+    if not listings or not listings[0]:
+        raise InputError(
+            f"{root} has no labelled images. Put each class's images in a folder named after it."
+        )
+    trained = [checked[item.path] for item in listings[0]]
+    side = round(statistics.median(x.side for x in trained))
+    shape = sizing(side) or (*[min(max(side, 4), DEFAULT_SIDE)] * 2, 3)
+    extents = [found.extent for found in trained if found.extent]
+    if settings.pixel_range and not extents:
+        _log.warning("These images have 8 bits, and are read without the pixel range.")
+    if not schema.shape:
+        schema = dataclasses.replace(schema, shape=shape, pixel_range=fit_range(extents, schema))
+    names, labels = index_labels(*([item.label for item in listing] for listing in listings))
+    train, *test = (
+        _split(listing, indices, shape, schema)
+        for listing, indices in zip(listings, labels, strict=True)
+        if listing
+    )
+    return Dataset(root.resolve().stem, names, train, test[0] if test else None, schema, side)
+
+
+def _grouped(item: Listed, root: Path, pattern: str) -> Listed:
+    name = display_name(Path(os.path.relpath(item.path, root)).as_posix())
+    if (match := re.search(pattern, name)) is None:
+        raise InputError(f"--group_pattern finds nothing in {name}. It must match every path.")
+    return item._replace(group="/".join(part or "" for part in match.groups()) or match[0])
+
+
+def _readable(paths: list[Path], settings: Settings) -> dict[Path, _Checked]:
+    def check(path: Path) -> _Checked | UnreadableImageError:
+        try:
+            pixels, side, doubts = decoded(path, draft=True)
+        except UnreadableImageError as error:
+            return type(error)(str(error))  # Without its traceback, which holds the pixels.
+        return _Checked(side, None if pixels.dtype == np.uint8 else extent(pixels), doubts)
+
+    with ThreadPoolExecutor(machine.core_count()) as pool:
+        results = dict(zip(paths, pool.map(check, paths), strict=True))
+    checked = {path: found for path, found in results.items() if isinstance(found, _Checked)}
+    if bad := [path for path in results if path not in checked]:
+        listed = "; ".join(f"{display_name(path)} ({results[path]})" for path in bad[:50])
+        listed += f"; and {len(bad) - 50:,} more" * (len(bad) > 50)
+        lacking = [results[path] for path in bad if isinstance(results[path], MissingExtraError)]
+        if lacking and not (settings.skip_unreadable and checked):
+            raise InputError(f"{len(lacking):,} images cannot be read. {lacking[0]}")
+        if not settings.skip_unreadable:
+            raise InputError(f"Cannot read: {listed}. Replace them, or pass --skip_unreadable.")
+        _log.warning("Going on without: %s.", listed)
+    doubted = collections.defaultdict(list)
+    for path, found in checked.items():
+        for doubt in found.doubts:
+            doubted[doubt].append(path)
+    for doubt, files in doubted.items():
+        _log.warning("%d images, such as %s, %s.", len(files), display_name(files[0]), doubt)
+    return checked
+
+
+def _split(listing: Listing, labels: np.ndarray, shape: Shape, schema: Schema) -> Split:
+    def read(rows: np.ndarray) -> np.ndarray:
+        def image(row: int) -> np.ndarray:
+            return conform(read_image(listing[row].path, schema), shape)
+
+        with ThreadPoolExecutor(machine.core_count()) as pool:
+            return np.fromiter(pool.map(image, rows), (np.uint8, shape), len(rows))
+
+    groups = np.array([item.group for item in listing])
+    names = [display_name(item.path) for item in listing]
+    return Split(labels, read, names, groups if any(groups) else None)

@@ -1,0 +1,60 @@
+"""Images in an `.npz` file. Only the rows that are used are held in memory."""
+
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from keras_ensembles.data.examples import Dataset, Split, as_label_texts, index_labels
+from keras_ensembles.data.images.arrays import array_schema, as_images
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.errors import InputError
+
+
+def load_npz(path: Path, schema: Schema) -> Dataset:
+    arrays = _mapped(path, "x_train", "y_train", "x_test", "y_test", "class_names")
+    keys = [key for key in ("train", "test") if arrays.keys() >= {f"x_{key}", f"y_{key}"}]
+    if "train" not in keys:
+        raise InputError(f"{path} needs x_train and y_train. It has: {np.load(path).files}.")
+    texts = [as_label_texts(arrays[f"y_{key}"], len(arrays[f"x_{key}"])) for key in keys]
+    names, labels = index_labels(*texts)
+    if "class_names" in arrays and all(name.isdecimal() for name in names):
+        given = tuple(map(str, arrays["class_names"].astype(str)))
+        if int(names[-1]) >= len(given) or len(set(given)) < len(given):
+            raise InputError(f"{path} needs a distinct entry in class_names for each label.")
+        names, labels = given, [text.astype(np.int64) for text in texts]
+
+    shape = as_images(arrays["x_train"][:1], schema).shape[1:]
+    schema = array_schema(arrays["x_train"], schema, shape)
+
+    def split(key: str, indices: np.ndarray) -> Split:
+        return Split(indices, lambda rows: as_images(arrays[f"x_{key}"][rows], schema))
+
+    train, *test = map(split, keys, labels)
+    return Dataset(path.stem, names, train, test[0] if test else None, schema, max(shape[:2]))
+
+
+def npz_images(path: Path, key: str, schema: Schema) -> Iterator[np.ndarray]:
+    if (images := _mapped(path, key).get(key)) is None:
+        raise InputError(f"{path} has no array {key}. Save the images under that name.")
+    for start in range(0, len(images), 1024):
+        yield from as_images(images[start : start + 1024], schema)
+
+
+def _mapped(path: Path, *keys: str) -> dict[str, np.ndarray]:
+    """NumPy maps only plain files, so each array is unpacked to a temporary one."""
+    try:
+        with (
+            zipfile.ZipFile(path) as archive,
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        ):
+            present = (key for key in keys if f"{key}.npy" in archive.namelist())
+            unpacked = {key: archive.extract(f"{key}.npy", folder) for key in present}
+            return {key: np.atleast_1d(np.load(file, "r")) for key, file in unpacked.items()}
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path} ({error}). Save arrays of numbers or strings with numpy.savez."
+        ) from error

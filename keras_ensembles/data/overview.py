@@ -1,0 +1,49 @@
+"""A few lines on what was read, in which a user can spot a misreading."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER
+
+_MOST_NAMES = 12
+
+
+def overview(dataset: Dataset, findings: Sequence[str]) -> dict[str, str]:
+    """Each line by its heading."""
+    schema = dataset.schema
+    black, white = schema.pixel_range or (0, 255)
+    lines = {
+        "Test split": dataset.test and f"{len(dataset.test.labels):,} examples",
+        "Label column": dataset.label_column,
+        "Numbers": listed(schema.names(NUMBER)),
+        "Dates": listed(schema.names(DATE)),
+        "Categories": listed(schema.names(CATEGORY)),
+        "Left out": listed(f"{name} ({why})" for name, why in dataset.left_out.items()),
+        "Images": schema.shape
+        and f"{' × '.join(map(str, schema.shape))}, from black at {black:g} to white at {white:g}",
+        "Repeats": "; ".join(findings) or (not dataset.published and "none found"),
+    }
+    return {heading: str(text) for heading, text in lines.items() if text}
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    more = len(every) - _MOST_NAMES
+    return ", ".join(every[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
+
+
+def row_texts(raw: Any) -> list[str]:
+    """A table's rows in brief, under their line numbers. Images have none."""
+    if not isinstance(raw, pd.DataFrame):
+        return []
+    cells = raw.iloc[:, :8].map(
+        lambda x: "" if pd.isna(x) else f"{x:g}" if isinstance(x, float) else str(x)[:30]
+    )
+    place = "line" if "separator" in raw.attrs else "row"
+    return [
+        f"{place} {line}: " + "; ".join(f"{name} = {cell}" for name, cell in row.items())
+        for line, row in cells.iterrows()
+    ]

@@ -1,0 +1,73 @@
+"""Writes an export, and keeps it only if it answers as the ensemble does."""
+
+import logging
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_ensembles import files
+from keras_ensembles.deploy.exports import onnx, saved_model, tflite
+from keras_ensembles.deploy.exports.graph import Options
+from keras_ensembles.deploy.exports.parity import differences
+from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.errors import InputError, unknown_name
+
+_log = logging.getLogger(__name__)
+
+# Each has `DEFAULT_NAME`, `QUANTIZES`, `is_export`, `write` and `load`.
+FORMATS = {"saved_model": saved_model, "tflite": tflite, "onnx": onnx}
+_TOLERANCE = 0.01  # On a score. A resized pixel may round the other way.
+_MOST_CHANGED = 0.2  # Of the labels, by quantizing.
+
+
+def named_format(name: str) -> Any:
+    if name not in FORMATS:
+        raise unknown_name("format", name, FORMATS)
+    return FORMATS[name]
+
+
+def export(
+    predictor: Predictor, output: Path, name: str, options: Options, samples: Iterable[Any] = ()
+) -> float:
+    """Returns the largest difference between the export's scores and the ensemble's.
+
+    A quantized export is tried on `samples` of raw inputs, or else on made-up ones.
+    """
+    format = named_format(name)
+    if options.quantize and not format.QUANTIZES:
+        raise InputError(f"--quantize is for --format=tflite. Received: --format={name}.")
+    files.restore(output)
+    files.clear_leftovers(output.parent)
+    if output.exists() and not format.is_export(output):
+        raise InputError(f"{output} exists and is no earlier export. Choose another --output.")
+    # A GPU would round more coarsely than the runtimes that the export is for.
+    with files.staged(output) as temporary, tf.device("/CPU:0"):
+        format.write(predictor, temporary, options)
+        runners = format.load(temporary)
+        if options.quantize:
+            return _check_quantized(predictor, runners["serving_default"], samples)
+        found = differences(predictor, options, runners)
+        if (worst := max(found.values())) > _TOLERANCE:
+            raise InputError(
+                f"The export's {max(found, key=found.__getitem__)} and `predict`'s differ by "
+                f"{worst:.3g}, so nothing was written. Use ensemble.keras or another format."
+            )
+        return found["scores"]
+
+
+def _check_quantized(
+    predictor: Predictor, run: Callable[..., Any], samples: Iterable[Any]
+) -> float:
+    encoder, real = predictor.encoder, list(samples)
+    raws = real or [raw for raw, _ in encoder.probes()]
+    expected = np.vstack([predictor.answer_raw(raw)["scores"] for raw in raws])
+    found = np.vstack([run(**encoder.export_inputs(raw))["scores"] for raw in raws])
+    changed = int(np.sum(expected.argmax(axis=1) != found.argmax(axis=1)))
+    what = f"{changed:,} of {len(found):,} answers on {'real' if real else 'made-up'} inputs"
+    if real and changed > _MOST_CHANGED * len(found):
+        raise InputError(f"Quantizing changes {what}, so nothing was written. Export without it.")
+    _log.info("Quantizing changed %s.", what)
+    return float(np.abs(expected - found).max())

@@ -1,0 +1,32 @@
+"""Binds the address and runs the service on it."""
+
+import logging
+import socket
+
+import uvicorn
+
+from keras_ensembles.deploy.serving.routes import Predict, application
+from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+def serve(predict: Predict, predictor: Predictor, host: str, port: int) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listening = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Cannot listen on {host}:{port} ({error}). Choose another --port."
+        ) from error
+    with listening:
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        raw, _ = next(predictor.encoder.probes())
+        predictor.answer_raw(raw[:1])  # Traced before any request.
+        shown = f"[{host}]" if ":" in host else host
+        _log.info("Serving on http://%s:%d, without a login.", shown, listening.getsockname()[1])
+        settings = uvicorn.Config(
+            application(predict, predictor), log_level="warning", timeout_graceful_shutdown=3
+        )
+        uvicorn.Server(settings).run([listening])

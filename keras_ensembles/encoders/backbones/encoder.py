@@ -1,0 +1,145 @@
+"""Images as the features of frozen, pre-trained networks."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ensembles.config.recipe import Part
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
+from keras_ensembles.encoders.backbones.extractor import extractor
+from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
+from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
+from keras_ensembles.encoders.pixels import Pixels
+from keras_ensembles.layers import call_frozen
+
+DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
+_BATCH = 8  # Few enough for the feature maps to stay in the processor's cache.
+_CACHED_AT_ONCE = 32
+_PICTURE = (96, 96, 3)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backbones(Encoder):
+    shape: tuple[int, ...]
+    # For each: its name, repository, revision, hash, side, and the width of each depth.
+    backbones: list[dict[str, Any]]
+    extractors: list[keras.Model]
+    kind, mean, is_exact = "backbones", (), False
+
+    @classmethod
+    def fit(cls, images: np.ndarray, dataset: Dataset, settings: Settings) -> "Backbones":
+        sides = backbone_sides(settings)
+        largest, records, extractors = max(sides.values()), [], []
+        for number, (found, side) in enumerate(sides.items()):
+            extractors.append(extractor(found, largest, side, f"backbone_{number}"))
+            records.append({
+                "name": found.name,
+                "repository": found.backbone.repository if found.revision else None,
+                "revision": found.revision,
+                "sha256": found.sha256,
+                "side": side,
+                "widths": [output.shape[-1] for output in extractors[-1].outputs],
+            })  # fmt: skip
+        return cls((largest, largest, 3), records, extractors)
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], model: keras.Model) -> "Backbones":
+        names = (f"backbone_{number}" for number in range(len(stored["backbones"])))
+        return cls(tuple(stored["shape"]), stored["backbones"], list(map(model.get_layer, names)))
+
+    def stored(self) -> dict[str, Any]:
+        return {"shape": self.shape, "backbones": self.backbones}
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        found, start = [], 0
+        for record in self.backbones:
+            for depth, width in enumerate(record["widths"], start=1):
+                found.append(Part(record["name"], depth, start, start := start + width))
+        return tuple(found)
+
+    @property
+    def identity(self) -> list[str]:
+        """What decides each backbone's features."""
+        return [
+            f"{r['name']} {r['sha256'][:12]} at {r['side']} px of {self.shape[0]}"
+            for r in self.backbones
+        ]
+
+    def encode(self, images: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
+        """With `progress` it is a long job, whose features are kept for the next."""
+        cache, encoded = FeatureCache(), np.empty((len(images), self.parts[-1].stop), np.float32)
+        for start in range(0, len(images), _CACHED_AT_ONCE):
+            if progress:
+                progress(start / len(images), f"{start}/{len(images)} images")
+            batch = conform(images[start : start + _CACHED_AT_ONCE], self.shape)
+            encoded[start : start + len(batch)] = np.hstack([
+                cache.features(key, batch, compute) if progress else compute(batch)
+                for key, compute in zip(self.identity, self._computers, strict=True)
+            ])  # fmt: skip
+        return encoded
+
+    def layers(self) -> tuple[Any, keras.KerasTensor]:
+        images, resized = self._pixels.layers()
+        return images, self._joined(resized, lambda model, inputs: model(inputs))
+
+    def pictures(self, images: np.ndarray) -> np.ndarray:
+        starts = range(0, len(images), 256)
+        return np.concatenate([conform(images[at : at + 256], _PICTURE) for at in starts])
+
+    def signatures(
+        self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
+    ) -> dict[str, Signature]:
+        return self._pixels.signatures(
+            front, lambda resized: answer(self._joined(resized, call_frozen)), schema, portable
+        )
+
+    def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        return self._pixels.export_inputs(images)
+
+    def probes(self) -> Iterator[Probe]:
+        return self._pixels.probes()
+
+    @property
+    def _pixels(self) -> Pixels:
+        return Pixels(self.shape, ())
+
+    def _joined(self, resized: Any, call: Callable[[keras.Model, Any], Any]) -> Any:
+        features = [call(model, resized) for model in self.extractors]
+        return keras.ops.concatenate(keras.tree.flatten(features), axis=1)
+
+    @functools.cached_property
+    def _computers(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        return [_in_batches(model) for model in self.extractors]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_computers"}
+
+
+def backbone_sides(settings: Settings) -> dict[Checkpoint, int]:
+    """Fetches the weights too."""
+    found = {}
+    for checkpoint in map(find_checkpoint, settings.backbone or DEFAULT_BACKBONES):
+        side, patch = settings.image_size or checkpoint.backbone.side, checkpoint.backbone.patch
+        found[checkpoint] = max(round(side / patch), 1) * patch
+    return found
+
+
+def _in_batches(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+    forward = tf.function(
+        lambda images: tf.concat(keras.tree.flatten(model(tf.cast(images, tf.float32))), axis=1),
+        [tf.TensorSpec(model.input_shape, tf.uint8)],
+        autograph=False,
+    )
+    return lambda images: np.vstack(
+        [forward(images[start : start + _BATCH]) for start in range(0, len(images), _BATCH)]
+    )

@@ -1,0 +1,28 @@
+"""A frozen backbone as one model, from 0-255 images to its features at several depths."""
+
+import importlib
+
+import keras
+import numpy as np
+from keras import layers
+
+from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
+from keras_ensembles.errors import InputError
+
+# Of ImageNet's colour channels. All three publishers standardise with these.
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+
+
+def extractor(checkpoint: Checkpoint, given_side: int, side: int, name: str) -> keras.Model:
+    x = images = keras.Input((given_side, given_side, 3))
+    if side != given_side:  # The sides are near enough to need no antialiasing.
+        x = layers.Resizing(side, side)(x)
+    x = layers.Rescaling((1 / (255 * _DEVIATION)).tolist(), (-_MEAN / _DEVIATION).tolist())(x)
+    family = importlib.import_module(f"{__package__}.{checkpoint.backbone.family}")
+    try:
+        return keras.Model(images, family.features(x, checkpoint.weights()), name=name)
+    except (KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{checkpoint.path} is not laid out as {checkpoint.backbone.repository} is "
+            f"({type(error).__name__}: {str(error)[:100]}). Use the publisher's file."
+        ) from error

@@ -1,0 +1,83 @@
+"""What an encoder does: raw inputs to what members take, as arrays and as Keras layers."""
+
+import abc
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_ensembles.config.recipe import Part
+from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.schema import Schema, Shape
+from keras_ensembles.targets.target import Outputs
+
+Answer = Callable[[tf.Tensor], Outputs]  # From encoded inputs.
+Signature = tuple[Callable[..., Outputs], list[tf.TensorSpec]]
+Probe = tuple[Any, dict[str, dict[str, Any]]]  # Raw inputs, and each signature's arguments.
+
+
+class Encoder(abc.ABC):
+    """By default a dataclass of JSON values. The class method `fit` makes one."""
+
+    kind: ClassVar[str]
+    # Whether `encode` gives the same bits on every processor and in every batch.
+    is_exact: ClassVar[bool] = True
+    shape: Shape | None  # That images are brought to.
+    mean: tuple[float, ...]  # What members subtract from each channel.
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any], model: keras.Model) -> Self:
+        return cls(**stored)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in type(self).__annotations__}
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The stretches of the encoded vector that a member may be given alone."""
+        return ()
+
+    @property
+    def identity(self) -> list[str] | None:
+        """What decides the encoding, beside the training examples."""
+        return None
+
+    @abc.abstractmethod
+    def encode(self, raw: Any, progress: ProgressCallback | None = None) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def layers(self) -> tuple[Any, keras.KerasTensor]:
+        """`encode` as the first layers of `ensemble.keras`: its inputs, and the encoded ones."""
+
+    def statistics(self, encoded: Any) -> Any:
+        """A vector per example, by whose distances an input is unfamiliar. Arrays or tensors."""
+        return encoded
+
+    def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray | None:
+        """What the random forest learns from, if there is to be one."""
+        return None
+
+    def pictures(self, raw: Any) -> np.ndarray | None:
+        """For the report, and for finding copies."""
+        return None
+
+    @abc.abstractmethod
+    def signatures(
+        self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
+    ) -> dict[str, Signature]:
+        """An export's functions. `portable` keeps to the operations that other runtimes have."""
+
+    @property
+    def text_inputs(self) -> dict[str, list[str]]:
+        """Their categories. A portable signature takes each one's place among them, from 1."""
+        return {}
+
+    @abc.abstractmethod
+    def probes(self) -> Iterator[Probe]:
+        """Made-up inputs to check an export on."""
+
+    @abc.abstractmethod
+    def export_inputs(self, raw: Any) -> dict[str, np.ndarray]:
+        """The arguments of `serving_default`."""

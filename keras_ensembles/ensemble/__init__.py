@@ -1,0 +1,1 @@
+"""From examples to an ensemble: recipes, fitting, mixing and the answer graph."""

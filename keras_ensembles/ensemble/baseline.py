@@ -1,0 +1,55 @@
+"""A random forest's figure on the same folds, worked out while the members train."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from keras_ensembles.ensemble.forest import ForestRequest
+from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.errors import TrainingError
+from keras_ensembles.execution.local_workers import LocalWorker
+from keras_ensembles.execution.scheduler import WorkerLostError
+
+# On a larger table the baseline would take longer than the members, and on images it would take
+# much of a short time limit.
+_TREES, _FULL_FOREST_ROWS, _FEWER_TREES = 500, 2000, 100
+
+
+@contextlib.contextmanager
+def forest_baseline(
+    data: TrainingData, seed: int
+) -> Iterator[Callable[[Sequence[int]], dict[str, Any]]]:
+    """Yields the metrics on the test split or, without one, on the given folds."""
+    rows = data.encoder.baseline_inputs(data.train.inputs)
+    if rows is None:
+        yield lambda folds: {}
+        return
+    full = len(rows) <= _FULL_FOREST_ROWS and not data.encoder.mean
+    trees, labels = _TREES if full else _FEWER_TREES, data.train.labels
+    masks = [data.folds.held_out(fold) for fold in range(data.folds.count)]
+    if data.test:
+        rows = np.vstack([rows, np.asarray(data.encoder.baseline_inputs(data.test.inputs))])
+        masks = [np.arange(len(rows)) >= len(labels)]
+        labels = np.concatenate([labels, data.test.labels])
+    request, worker = ForestRequest(rows, labels, masks, trees, seed), LocalWorker(1, gpu="")
+    # A process of its own shares no interpreter lock with training, and can be stopped at once.
+    with ThreadPoolExecutor(1) as waiting, contextlib.closing(worker):
+        result = waiting.submit(lambda: list(worker.ask(request)))
+
+        def metrics(folds: Sequence[int]) -> dict[str, Any]:
+            try:
+                scores, parts = result.result(), [0] if data.test else folds
+            except WorkerLostError as error:
+                raise TrainingError(
+                    "The baseline's process died. The same command resumes."
+                ) from error
+            figure = data.target.score(
+                np.vstack([scores[part] for part in parts]),
+                np.concatenate([labels[masks[part]] for part in parts]),
+            )
+            return {f"forest_{data.target.figure}": figure, "forest_trees": trees}
+
+        yield metrics

@@ -1,0 +1,1 @@
+"""A file per recipe, named in `resolve.BLUEPRINTS`."""

@@ -1,0 +1,47 @@
+"""`tuned` for tables: small networks, and kernels."""
+
+from typing import Any
+
+from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.recipe import DataSummary, Recipe
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.encoders.columns import Columns
+from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.ensemble.recipes.blueprint import Blueprint
+from keras_ensembles.members.solvers.kernel import Kernel
+from keras_ensembles.members.solvers.solver import Solver
+
+
+class TunedTables(Blueprint):
+    has_networks, solving = True, Recipe(epochs=1, class_weighting=False)
+
+    def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
+        # Outliers would dominate a small table without a limit, in standard deviations. Ramps let
+        # a network react to thresholds, as a tree does.
+        return Columns.fit(raw, dataset, settings, soft_limit=3.0, ramps=8, rich=True)
+
+    def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
+        return ("mlp-2-128",), max(data.folds, 5)
+
+    def training(self, model: ModelName | None, data: DataSummary, epochs: int | None) -> Recipe:
+        return Recipe(
+            max(min(max(100, data.epochs_of(150, 64)), data.epochs_of(1200, 64)), 15),
+            batch_size=64,
+            optimizer="adam",
+            learning_rate=3e-3,
+            weight_decay=1e-4 + 1 / data.seen,
+            rate_schedule="cosine",
+            label_smoothing=0.1,
+            dropout=0.25,
+            class_weighting=False,
+        )
+
+    def solved(self, data: DataSummary) -> dict[str, Solver]:
+        columns, ramps = data.parts
+        return {
+            "Laplace kernel": Kernel("laplace", "plain", columns.stop),
+            "Gaussian kernel": Kernel("gaussian", "plain", columns.stop),
+            "learned kernel": Kernel("laplace", "learned", columns.stop),
+            "forest kernel": Kernel("laplace", "forest", ramps.stop),
+        }

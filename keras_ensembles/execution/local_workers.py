@@ -1,0 +1,130 @@
+"""Worker processes on this machine: one per core, or a few per GPU."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from keras_ensembles.config import machine
+from keras_ensembles.config.recipe import Network
+from keras_ensembles.errors import TrainingError
+from keras_ensembles.execution import worker
+from keras_ensembles.execution.scheduler import WorkerLostError
+from keras_ensembles.execution.worker import Request
+
+# A fresh interpreter, where `multiprocessing` would run the user's script again.
+_PROGRAM = "from keras_ensembles.execution.worker import serve; serve()"
+# TensorFlow keeps some megabytes for every network that it has traced, so a worker is replaced.
+_NETWORKS_PER_PROCESS = 20
+_WORKERS_PER_GPU = 4  # One small network leaves a GPU mostly idle.
+_PROCESS_BYTES = 1_200_000_000
+
+
+def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
+    """`count` single-threaded workers. With None, the machine is shared among `members`."""
+    gpus, cores = machine.gpu_ids(), machine.core_count()
+    threads = 1
+    if count is None:
+        count = min(cores, _WORKERS_PER_GPU * len(gpus)) if gpus else busiest_count(members, cores)
+        room = machine.memory_bytes() // _PROCESS_BYTES - 1  # This process is one too.
+        count = max(min(max(count, len(gpus)), members, room), 1)
+        threads = max(cores // count, 1)
+    return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]
+
+
+def busiest_count(members: int, cores: int) -> int:
+    """A worker per core, or a few more where that keeps cores from idling in the last round.
+
+    Five members on two cores take three rounds. Three workers that share them need two and a half.
+    """
+
+    def rounds(count: int) -> float:
+        full, rest = divmod(members, count)
+        return (full * count + (max(rest, cores) if rest else 0)) / cores
+
+    best = min(range(cores, cores + cores // 2 + 1), key=rounds)
+    return best if rounds(best) < 0.9 * rounds(cores) else cores
+
+
+class LocalWorker:
+    """A child process, started on the first request and again after it has died."""
+
+    def __init__(self, threads: int, gpu: str) -> None:
+        self._environment = {
+            **os.environ,
+            **worker.environment(threads, on_gpu=bool(gpu)),
+            "CUDA_VISIBLE_DEVICES": gpu,
+            "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
+        }
+        self._process: subprocess.Popen[bytes] | None = None
+        self._resources = contextlib.ExitStack()
+        self._networks: set[Network | None] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def ask(self, request: Request) -> Iterator[Any]:
+        process = self._running_process(getattr(request, "network", None))
+        assert process.stdin and process.stdout
+        failure = None
+        try:
+            pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            while (reply := pickle.load(process.stdout)) is not None:
+                if isinstance(reply, str):
+                    failure = reply
+                else:
+                    yield reply
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            raise WorkerLostError(self._last_words(process)) from error
+        if failure:
+            raise TrainingError(failure)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stop()
+
+    def _running_process(self, network: Network | None) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise WorkerLostError("it was stopped")
+            self._networks.add(network)
+            if len(self._networks) > _NETWORKS_PER_PROCESS:
+                self._stop()
+                self._networks = {network}
+            if self._process is None:
+                self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                self._process = self._resources.enter_context(
+                    subprocess.Popen(
+                        [sys.executable, "-c", _PROGRAM],
+                        stdin=subprocess.PIPE,
+                        stdout=subprocess.PIPE,
+                        stderr=self._log,
+                        env=self._environment,
+                    )
+                )
+            return self._process
+
+    def _last_words(self, process: "subprocess.Popen[bytes]") -> str:
+        with self._lock:
+            if self._closed:
+                return "it was stopped"
+            self._log.seek(0)
+            lines = self._log.read().decode(errors="replace").strip().splitlines()
+            self._stop()
+        if process.returncode < 0:
+            return f"signal {-process.returncode}"
+        return f"exit status {process.returncode}: {' '.join(lines[-1:])}"
+
+    def _stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+        with contextlib.suppress(OSError):  # A request may be left in the pipe's buffer.
+            self._resources.close()

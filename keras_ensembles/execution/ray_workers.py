@@ -1,0 +1,97 @@
+"""Workers on a Ray cluster. Jobs and results travel as messages, so no files are shared."""
+
+import contextlib
+import logging
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+
+from keras_ensembles.errors import InputError, TrainingError, missing_extra
+from keras_ensembles.execution import worker
+from keras_ensembles.execution.scheduler import WorkerLostError
+from keras_ensembles.execution.worker import Request
+
+_log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def ray_workers(address: str, count: int | None) -> Iterator[list["RayWorker"]]:
+    """A worker for each GPU of the cluster or, where TensorFlow has none, for each CPU."""
+    with contextlib.ExitStack() as connection:
+        if not ray.is_initialized():
+            _connect(address)
+            connection.callback(ray.shutdown)
+        resources = ray.cluster_resources()
+        gpus = int(resources.get("GPU", 0))
+        gpus = gpus if gpus and _tensorflow_sees_a_gpu() else 0
+        slots = gpus or int(resources.get("CPU", 0))
+        if not slots:
+            raise InputError(f"The Ray cluster at {address} has no CPUs. Start a worker node.")
+        environment = {"env_vars": worker.environment(threads=1, on_gpu=bool(gpus))}
+        # The scheduler retries, from the last checkpoint. Ray would start over.
+        # Without `max_calls`, Ray would start a process for every call that uses a GPU.
+        task = ray.remote(
+            num_cpus=1, num_gpus=min(gpus, 1), max_retries=0, max_calls=0, runtime_env=environment
+        )
+        remote_answer = task(worker.answer)
+        yield [RayWorker(remote_answer) for _ in range(count or slots)]
+
+
+def _tensorflow_sees_a_gpu() -> bool:
+    """Ray counts a GPU that has a driver, and plain `tensorflow` lacks the libraries for it."""
+
+    def probe() -> bool:
+        import tensorflow as tf
+
+        return bool(tf.config.list_physical_devices("GPU"))
+
+    if not (sees := ray.get(ray.remote(num_cpus=0, num_gpus=1)(probe).remote())):
+        _log.warning("The cluster's GPUs are not used. %s", missing_extra("That", "gpu"))
+    return bool(sees)
+
+
+def _connect(address: str) -> None:
+    if address.startswith("ray://"):
+        raise InputError(
+            "A ray:// address cannot stream results. Run this on a node of the cluster, and pass "
+            "the host:port that `ray start --head` printed."
+        )
+    host, _, port = address.rpartition(":")
+    try:
+        if address != "auto":  # Ray would keep trying a dead address for many minutes.
+            socket.create_connection((host, int(port)), timeout=10).close()
+        if host in ("127.0.0.1", "localhost"):
+            # Ray swaps in the machine's own address, and waits for good on a cluster that listens
+            # on loopback alone. This is its switch for clusters of one machine.
+            ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(
+            f"Cannot join a Ray cluster at {address} ({error}). Start one with `ray start --head` "
+            "and pass its host:port."
+        ) from error
+
+
+class RayWorker:
+    """One task at a time, on whichever node has room."""
+
+    def __init__(self, remote_answer: Any) -> None:
+        self._remote_answer = remote_answer
+        self._replies: Any = None
+
+    def ask(self, request: Request) -> Iterator[Any]:
+        replies = self._replies = self._remote_answer.remote(request)
+        try:
+            for reply in replies:
+                yield ray.get(reply)
+        except ray.exceptions.RayTaskError as error:
+            raise TrainingError(f"{type(error.cause).__name__}: {error.cause}") from error
+        except ray.exceptions.RayError as error:
+            raise WorkerLostError(type(error).__name__) from error
+        self._replies = None
+
+    def close(self) -> None:
+        if self._replies is not None:
+            ray.cancel(self._replies, force=True)

@@ -1,0 +1,65 @@
+"""The member store: finished members, checkpoints and logits, by the key of their job."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from keras_ensembles import files
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.members.member import MemberJob, MemberState
+
+
+class MemberStore:
+    """Only the process that holds the run folder's lock writes here. Workers never do."""
+
+    def __init__(self, run_dir: Path) -> None:
+        self._folder = run_dir / "members"
+
+    def has_member(self, job: MemberJob) -> bool:
+        return self._path(job).exists()
+
+    def member(self, job: MemberJob) -> MemberState:
+        return self._read(self._path(job), finished=True)
+
+    def checkpoint(self, job: MemberJob) -> MemberState | None:
+        path = self._path(job, ".checkpoint")
+        return self._read(path, finished=False) if path.exists() else None
+
+    def save(self, job: MemberJob, state: MemberState) -> None:
+        checkpoint = self._path(job, ".checkpoint")
+        arrays = {f"array_{number}": array for number, array in enumerate(state.arrays)}
+        files.write_arrays(
+            self._path(job) if state.finished else checkpoint,
+            {"history": state.history, "seconds": state.seconds, **arrays},
+        )
+        if state.finished:
+            checkpoint.unlink(missing_ok=True)
+
+    def has_logits(self, job: MemberJob, examples: Examples) -> bool:
+        return self._logits_path(job, examples).exists()
+
+    def logits(self, job: MemberJob, examples: Examples) -> np.ndarray:
+        return files.read_arrays(self._logits_path(job, examples))["logits"]
+
+    def save_logits(self, job: MemberJob, examples: Examples, logits: np.ndarray) -> None:
+        files.write_arrays(self._logits_path(job, examples), {"logits": logits})
+
+    def keep_only(self, jobs: Iterable[MemberJob]) -> None:
+        keys = {job.key for job in jobs}
+        for path in self._folder.glob("*.npz"):
+            if path.name.partition(".")[0] not in keys:
+                path.unlink()
+
+    def _path(self, job: MemberJob, kind: str = "") -> Path:
+        return self._folder / f"{job.key}{kind}.npz"
+
+    def _logits_path(self, job: MemberJob, examples: Examples) -> Path:
+        return self._path(job, f".logits-{examples.fingerprint}")
+
+    @staticmethod
+    def _read(path: Path, finished: bool) -> MemberState:
+        stored = files.read_arrays(path)
+        history, seconds = stored.pop("history"), float(stored.pop("seconds"))
+        arrays = [stored[f"array_{number}"] for number in range(len(stored))]
+        return MemberState(arrays, history, seconds, finished)

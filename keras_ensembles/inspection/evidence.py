@@ -1,0 +1,109 @@
+"""What the report shows, kept with the run so that the report needs no data set."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from keras_ensembles.data.examples import Split
+from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.overview import row_texts
+from keras_ensembles.ensemble.assembly import Assembly
+from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.execution.scheduler import NETWORKS
+from keras_ensembles.inspection.fold_studies import figure_by_examples, held_out_importance
+from keras_ensembles.inspection.heat_maps import heat_map
+from keras_ensembles.members.batches.stream import batch_stream
+from keras_ensembles.members.member import MemberJob
+from keras_ensembles.targets.target import Outputs
+
+_MISTAKES = 24
+_AUGMENTED = 24
+_HEAT_MAPS = 3
+_CURVE_POINTS = 200
+_THUMBNAIL_SIDE = 96
+
+
+def collect_evidence(assembly: Assembly, predictor: Predictor) -> dict[str, Any]:
+    (held_out, outputs), folds = assembly.scored, assembly.folds
+    jobs = [task.job for task in assembly.healthy if task.kind == NETWORKS]
+    evidence = predictor.target.evidence(outputs, held_out.examples.labels) | {
+        "accuracy_by_size": np.array(held_out.figures_by_size),
+        "curves": np.array([_thinned(assembly.store.member(job).history) for job in jobs]),
+    }
+    if jobs and jobs[0].mean:  # Only pixels have one.
+        evidence["augmented_images"] = _thumbnails(_augmented(jobs[0]))
+    evidence |= example_heat_maps(held_out.examples, predictor)
+    if folds is None:
+        return evidence | doubted_examples(held_out.examples, outputs, predictor)
+    evidence |= doubted_examples(folds.held_out.examples, folds.outputs, predictor)
+    if (importance := held_out_importance(assembly, folds)) is not None:
+        evidence |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
+    return evidence | figure_by_examples(assembly, folds)
+
+
+def doubted_examples(examples: Split, outputs: Outputs, predictor: Predictor) -> dict[str, Any]:
+    """The mistakes whose given labels fit worst, as pictures or as rows."""
+    target, labels = predictor.target, examples.labels
+    wrong = np.flatnonzero((target.guesses(outputs) != labels).reshape(len(labels), -1).any(axis=1))
+    rows = wrong[np.argsort(-target.misfits(outputs, labels)[wrong], kind="stable")][:_MISTAKES]
+    read = np.union1d(rows, [0])  # Ascending, and never none.
+    raw, order = examples.read(read), np.searchsorted(read, rows)
+    review = target.review(outputs, labels).iloc[rows]
+    evidence = {
+        "mistake_names": np.array([examples.name(row) for row in rows], str),
+        "mistake_labels": _texts(review["label"]),
+        "mistake_predicted": _texts(review["predicted"]),
+    }
+    if "confidence" in review:
+        evidence["mistake_confidence"] = review["confidence"].to_numpy()
+    if (pictures := predictor.encoder.pictures(raw)) is None:
+        return evidence | {"mistake_rows": np.array(row_texts(raw), str)[order]}
+    return evidence | {"mistake_images": _thumbnails(pictures[order])}
+
+
+def _texts(values: Iterable[Any]) -> np.ndarray:
+    return np.array([f"{x:.4g}" if isinstance(x, float) else x for x in values], str)
+
+
+def example_heat_maps(examples: Split, predictor: Predictor) -> dict[str, Any]:
+    """For one example each of a few classes. A table has none."""
+    if (shape := predictor.schema.shape) is None:
+        return {}
+    firsts = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
+    shown = examples[np.unique(firsts[np.linspace(0, len(firsts) - 1, _HEAT_MAPS).astype(int)])]
+    images = conform(shown.read_all(), shape)
+    return {
+        "heat_images": images,
+        "heat_names": np.array(shown.names, str),
+        "heat_predicted": _texts(
+            predictor.target.review(predictor.answer_raw(images), shown.labels)["predicted"]
+        ),
+        "heat_maps": np.stack([heat_map(predictor, image, cells=5) for image in images]),
+    }
+
+
+def _thinned(history: np.ndarray) -> np.ndarray:
+    """Epoch, loss and accuracy at a fixed number of points, averaged over the epochs between."""
+    rows = np.column_stack([np.arange(1, len(history) + 1), history])
+    edges = np.linspace(0, len(rows), _CURVE_POINTS + 1).astype(int)
+    spans = (rows[start : max(stop, start + 1)] for start, stop in itertools.pairwise(edges))
+    return np.array([span.mean(axis=0) for span in spans], np.float32)
+
+
+def _augmented(job: MemberJob) -> np.ndarray:
+    sample = job.examples[:: max(len(job.examples) // _AUGMENTED, 1)]
+    # Mixup blends the labels too, so it cannot make one wrong, and would only hide what can.
+    unmixed = dataclasses.replace(job.recipe.augmentation, mixup=0.0)
+    recipe = dataclasses.replace(job.recipe, augmentation=unmixed)
+    inputs, *_ = next(iter(batch_stream(sample, job.mean, recipe, job.seed)))
+    pixels = (inputs.numpy()[:_AUGMENTED] + job.mean) * 255
+    return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
+
+
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIDE:
+        return images
+    return conform(images, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, images.shape[-1]))

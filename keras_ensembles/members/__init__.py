@@ -1,0 +1,1 @@
+"""What an ensemble is made of: networks, and solvers in closed form."""

@@ -1,0 +1,116 @@
+"""A member's architecture as text: a model name, or the Keras JSON of a user's own network.
+
+Text can be hashed into a store key and sent to a worker that cannot import the user's code.
+"""
+
+import json
+import logging
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.recipe import Network
+from keras_ensembles.config.settings import MemberBuilder
+from keras_ensembles.errors import InputError
+from keras_ensembles.layers import ends_in_softmax
+from keras_ensembles.members.networks.compact import compact
+from keras_ensembles.members.networks.densenet import densenet_bc
+from keras_ensembles.members.networks.edges import edges
+from keras_ensembles.members.networks.mlp import mlp
+from keras_ensembles.members.networks.resnet import resnet
+from keras_ensembles.members.networks.vgg import vgg
+
+_log = logging.getLogger(__name__)
+
+_FAMILIES = {
+    "resnet": resnet,
+    "vgg": vgg,
+    "densenet-bc": densenet_bc,
+    "compact": compact,
+    "edges": edges,
+}
+
+
+def build_member(model: str, input_shape: tuple[int, ...], classes: int) -> keras.Model:
+    """Returns the named network as a freshly initialised functional model of logits.
+
+    >>> build_member("resnet-8-16", (32, 32, 3), 10).output_shape
+    (None, 10)
+    """
+    return build_network(Network(str(ModelName.parse(model)), tuple(input_shape), classes))
+
+
+def build_network(network: Network) -> keras.Model:
+    if network.architecture.startswith("{"):
+        config = json.loads(network.architecture)
+        return keras.saving.deserialize_keras_object(config, safe_mode=True)
+    name = ModelName.parse(network.architecture)
+    name.check_fits(network.input_shape)
+    arguments = (network.input_shape, network.classes, name.depth, name.width)
+    if name.family == "mlp":
+        return mlp(*arguments, network.dropout)
+    return _FAMILIES[name.family](*arguments)
+
+
+def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int) -> str:
+    """The architecture that `builder` makes, as the same text on every call."""
+    model = builder(input_shape, classes)
+    if not isinstance(model, keras.Model) or not getattr(model, "inputs", None):
+        raise InputError(
+            "A member builder returns a Keras functional model, or a Sequential that starts "
+            f"with keras.Input. Received: {type(model).__name__}."
+        )
+    if (model.input_shape, model.output_shape) != ((None, *input_shape), (None, classes)):
+        raise InputError(
+            f"A member maps {(None, *input_shape)} to {(None, classes)} logits. "
+            f"Received: {model.input_shape} to {model.output_shape}."
+        )
+    if ends_in_softmax(model):
+        raise InputError("A member returns logits. Remove the softmax from its last layer.")
+    # Fresh kernels are random, so equal ones in a second build were loaded, trained or seeded.
+    pairs = zip(model.get_weights(), builder(input_shape, classes).get_weights(), strict=False)
+    if any(len(a.shape) > 1 and a.std() > 0 and np.array_equal(a, b) for a, b in pairs):
+        _log.warning(
+            "The weights that the model function sets are dropped: every member starts from random "
+            "ones. For pre-trained networks, use --recipe=pretrained."
+        )
+    config = json.loads(model.to_json())
+    config.pop("compile_config", None)
+    return json.dumps(_canonical(config, names={}))
+
+
+def _canonical(config: Any, names: dict[str, str]) -> Any:
+    """Drops what varies between builds (names, object ids) or would make members alike (seeds)."""
+    if isinstance(config, list):
+        # Layers refer to each other as [name, node, tensor].
+        if len(config) == 3 and isinstance(config[0], str) and config[0] in names:
+            return [names[config[0]], *config[1:]]
+        return [_canonical(item, names) for item in config]
+    if not isinstance(config, dict):
+        return config
+    if "module" in config and (
+        config["class_name"] == "Lambda" or (config["module"] or "").split(".")[0] != "keras"
+    ):
+        raise InputError(
+            "A member uses built-in Keras layers only, so that the saved ensemble loads "
+            f"anywhere. Replace its {config['class_name']}."
+        )
+    if isinstance(config.get("config"), dict) and "inbound_nodes" in config:
+        _rename(config, names)
+    for layer in config.get("layers", ()):
+        _rename(layer["config"], names)
+    result = {key: _canonical(value, names) for key, value in config.items()}
+    result.pop("shared_object_id", None)
+    if "layers" in result:
+        _rename(config, names)
+    if result.get("name") in names:
+        result["name"] = names[result["name"]]
+    if "seed" in result:
+        result["seed"] = None
+    return result
+
+
+def _rename(config: dict[str, Any], names: dict[str, str]) -> None:
+    names.setdefault(config["name"], f"layer_{len(names)}")

@@ -1,0 +1,70 @@
+"""Kernel least squares, with the penalty chosen by exact leave-one-out error."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from keras_ensembles.data.examples import Examples
+
+_PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)
+
+
+class Trial(NamedTuple):
+    error: float
+    penalty: float
+    answers: np.ndarray  # For each row, by the fit that left its group out.
+
+
+def best_trial(kernel: np.ndarray, examples: Examples) -> Trial:
+    return min(trials(kernel, examples), key=lambda trial: trial.error)
+
+
+def trials(kernel: np.ndarray, examples: Examples) -> Iterator[Trial]:
+    """One eigendecomposition serves all penalties. A constant in the kernel is the intercept."""
+    roots, targets = np.sqrt(examples.shares)[:, None], examples.labels
+    values, vectors = linalg.eigh(roots * (kernel + 1.0) * roots.T, driver="evd")
+    along = vectors.T @ (roots * targets)
+    blocks = [(rows, vectors[rows]) for rows in _groups_by_size(np.asarray(examples.groups))]
+    for penalty in _PENALTIES:
+        inverse = 1 / (np.maximum(values, 0) + penalty)
+        dual = vectors @ (inverse[:, None] * along)
+        errors = np.empty_like(dual)
+        for rows, own in blocks:
+            errors[rows] = np.linalg.solve((own * inverse) @ own.swapaxes(1, 2), dual[rows])
+        yield Trial(float(np.mean(errors**2)), float(penalty), targets - errors / roots)
+
+
+def dual_solution(kernel: np.ndarray, examples: Examples, penalty: float) -> np.ndarray:
+    """A weight for each row and output, whose sum is the intercept. It overwrites `kernel`."""
+    kernel += 1.0
+    kernel[np.diag_indices_from(kernel)] += penalty / examples.shares
+    factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
+    return np.asarray(linalg.cho_solve(factor, examples.labels, check_finite=False))
+
+
+def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
+    """For each size, the rows of its groups as `[group, size]`."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(group_of, kind="stable")
+    return [order[sizes[group_of[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
+
+
+def products(features: np.ndarray) -> np.ndarray:
+    return np.asarray(features @ features.T, np.float64)
+
+
+def linear_solution(examples: Examples, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias, by whichever form has the smaller system."""
+    features = examples.inputs
+    if len(features) <= features.shape[1]:
+        dual = dual_solution(products(features), examples, penalty)
+        return features.T @ dual.astype(np.float32), dual.sum(axis=0)
+    roots = np.sqrt(examples.shares, dtype=np.float32)[:, None]
+    design = np.hstack([features * roots, roots])
+    system = products(design.T)
+    system[np.diag_indices_from(system)] += penalty
+    right = design.T @ (roots * examples.labels).astype(np.float32)
+    solution = linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), right)
+    return solution[:-1], solution[-1]

@@ -1,1 +1,0 @@
-"""Member networks, the averaging model and what they cost."""

@@ -1,0 +1,210 @@
+"""The ensemble as a scikit-learn classifier."""
+
+import dataclasses
+import numbers
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import (
+    Tags,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.tables.tables import by_position
+from keras_ensembles.data.unlabelled import read_chunks
+from keras_ensembles.deploy.exports.formats import export
+from keras_ensembles.deploy.exports.graph import Options
+from keras_ensembles.ensemble.preparing import open_for
+from keras_ensembles.ensemble.recipes.resolve import estimator_networks
+from keras_ensembles.errors import InputError
+from keras_ensembles.runs.training import trained_in_memory
+
+
+class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
+    """A calibrated deep ensemble for tables and image arrays.
+
+    `X` is a 2-D array, a data frame that may hold text and missing values, or images of the
+    shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
+    flags of `train`, and None leaves one to the recipe. `random_state`, if given, replaces `seed`.
+    Unless `networks` is true, a table of under 1,000 rows gets kernel members only, which is quick.
+
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> DeepEnsembleClassifier().fit(X, y).predict(X[:2]).tolist()
+    [0, 0]
+    """
+
+    def __init__(
+        self,
+        *,
+        model: Any = None,
+        members: int | None = None,
+        recipe: str | None = None,
+        loss: str | None = None,
+        augmentation: str | None = None,
+        flip: bool = True,
+        color: bool = True,
+        image_size: int | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        dropout: float | None = None,
+        class_weighting: bool | None = None,
+        folds: int | None = None,
+        time_limit: str | None = None,
+        seed: int = 0,
+        precision: str = "auto",
+        workers: int | None = None,
+        backbone: Any = (),
+        networks: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.members = members
+        self.recipe = recipe
+        self.loss = loss
+        self.augmentation = augmentation
+        self.flip = flip
+        self.color = color
+        self.image_size = image_size
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.dropout = dropout
+        self.class_weighting = class_weighting
+        self.folds = folds
+        self.time_limit = time_limit
+        self.seed = seed
+        self.precision = precision
+        self.workers = workers
+        self.backbone = backbone
+        self.networks = networks
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DeepEnsembleClassifier":
+        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
+        inputs = self._validated(X, reset=True, y=y)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        check_consistent_length(inputs, y)
+        classes, labels = np.unique(y, return_inverse=True)
+        rows, weights = as_counted(inputs, labels, _checked_weights(sample_weight, len(y)))
+        self._present = np.unique(labels[rows])
+        if len(self._present) < 2:
+            raise InputError("y has only one class. Training needs two or more.")
+        settings = self._settings(inputs)
+        dataset = open_for((take(inputs, rows), labels[rows]), settings)
+        with trained_in_memory(with_weights(dataset, weights), settings) as assembly:
+            names = tuple(map(str, classes[self._present]))
+            self._predictor = assembly.predictor()
+        self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        inputs = self._validated(X, reset=False)
+        predictor = self._predictor
+        encoded = (predictor.encoder.encode(c.raw) for c in read_chunks(inputs, predictor.schema))
+        found = np.vstack([predictor.answer(x, steady=True)["scores"] for x in encoded]).astype(
+            float
+        )
+        found /= found.sum(axis=1, keepdims=True)
+        probabilities = np.zeros((len(found), len(self.classes_)))
+        probabilities[:, self._present] = found
+        return probabilities
+
+    def export(
+        self, output: str | os.PathLike[str], format: str = "saved_model", **options: Any
+    ) -> float:
+        """As `Ensemble.export`. The inputs are named as the columns that `fit` was given."""
+        check_is_fitted(self)
+        return export(self._predictor, Path(output), format, Options(**options))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _validated(self, X: Any, reset: bool, **labels: Any) -> Any:
+        # A data frame may mix text, dates and numbers, which no one array holds.
+        framed = isinstance(X, pd.DataFrame)
+        checks = {"allow_nd": True, "ensure_all_finite": "allow-nan", "skip_check_array": framed}
+        if labels and labels["y"] is None:
+            validate_data(self, X, None)  # For scikit-learn's own message.
+        checked = validate_data(self, X, reset=reset, **checks)
+        return by_position(checked, getattr(self, "feature_names_in_", None))
+
+    def _settings(self, inputs: Any) -> Settings:
+        given = self.get_params(deep=False)
+        networks, state = given.pop("networks"), given.pop("random_state")
+        if state is not None:
+            whole = isinstance(state, numbers.Integral)
+            given["seed"] = state % 2**31 if whole else check_random_state(state).randint(2**31 - 1)
+        settings = Settings(**given)
+        return dataclasses.replace(
+            settings,
+            networks=estimator_networks(settings, inputs.shape) if networks is None else networks,
+        )
+
+
+def _checked_weights(sample_weight: Any, count: int) -> np.ndarray:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    weights = weights if weights.shape else np.full(count, weights)
+    if weights.shape != (count,) or not np.isfinite(weights).all() or weights.min() < 0:
+        raise InputError(
+            f"sample_weight is {count} numbers of 0 or more. Received: {weights.shape}."
+        )
+    if not weights.any():
+        raise InputError("Every sample weight is zero. Some examples must count.")
+    return weights
+
+
+_MOST_REPEATS = 10_000
+
+
+def as_counted(
+    inputs: pd.DataFrame | np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows to train on, and their weights if any are left.
+
+    A whole weight counts as that many copies, as scikit-learn expects, while those are few. A
+    table's rows are sorted by their values, so that equal tables give equal members.
+    """
+    rows = np.flatnonzero(weights)
+    if isinstance(inputs, pd.DataFrame):
+        columns = (
+            inputs[name] if inputs[name].dtype.kind in "biufM" else inputs[name].astype(str)
+            for name in inputs
+        )
+        keys = [labels, *(pd.factorize(column, sort=True)[0] for column in columns)]
+        rows = rows[np.lexsort([key[rows] for key in keys])]
+    if not (weights % 1).any() and weights.sum() <= max(_MOST_REPEATS, len(rows)):
+        return np.repeat(rows, weights[rows].astype(int)), None
+    return rows, weights[rows]
+
+
+def with_weights(dataset: Dataset, weights: np.ndarray | None) -> Dataset:
+    return dataclasses.replace(dataset, train=dataclasses.replace(dataset.train, weights=weights))
+
+
+def take(inputs: pd.DataFrame | np.ndarray, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
+    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]

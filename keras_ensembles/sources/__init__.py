@@ -1,1 +1,0 @@
-"""Folders, tables, arrays and TFDS become one labelled type, which `folds` deals out."""

@@ -1,0 +1,1 @@
+"""The run folder. Only `migrate` knows its earlier formats."""

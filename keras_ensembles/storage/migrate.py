@@ -1,0 +1,84 @@
+"""Turns what earlier releases stored into today's form, as it is read. No file is changed."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_ensembles import files
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, READING_SETTINGS
+
+# The recipe that was called `tuned` up to format version 2 is gone, and `tuned-2` has its name.
+_RECIPES = {"tuned": "tuned-1", "tuned-2": "tuned"}
+
+
+def config(stored: dict[str, Any]) -> dict[str, Any]:
+    if stored["format_version"] >= 3:
+        return stored
+    settings, fitted = dict(stored["settings"]), stored["preprocessing"]
+    first_reading, recipe = settings.pop("reading_version", 1) == 1, stored["identity"]["recipe"]
+    kinds = dict.fromkeys(fitted.get("numbers", ()), NUMBER)
+    kinds |= dict.fromkeys(fitted.get("dates", ()), DATE)
+    kinds |= dict.fromkeys(fitted.get("categories", ()), CATEGORY)
+    schema = {name: settings.get(name) for name in READING_SETTINGS if name != "sheet"} | {
+        "shape": fitted.get("shape"),
+        "deep_white": 65535 if first_reading else None,
+        "columns": [{"name": name, "kind": kind} for name, kind in kinds.items()],
+    }
+    loss = "cosine" if stored["head"] == "l2" else "cross_entropy"
+    return stored | {
+        # Only these two had to be asked for.
+        "settings": settings | {"recipe": recipe if recipe in ("paper", "pretrained") else None},
+        "identity": stored["identity"] | {"recipe": _RECIPES.get(recipe, recipe)},
+        "schema": schema,
+        "target": {"kind": "class", "names": stored["class_names"], "loss": loss},
+        "encoder": stored.get("encoder") or ("pixels" if "shape" in fitted else "columns"),
+        "understood": stored.get("understood", {}),
+    }
+
+
+def metrics(stored: dict[str, Any]) -> dict[str, Any]:
+    if stored["format_version"] >= 3:
+        return stored
+    trees = stored["forest_accuracy"] and 500
+    return {"target": "class", "roc_auc": None, "member_kinds": [], "forest_trees": trees} | stored
+
+
+def uncertainty(stored: dict[str, Any], evidence: Path, metrics: Path) -> dict[str, Any]:
+    if "temperature" not in stored:
+        return stored
+    found = {"temperature": stored["temperature"], "truths": stored["true_class_probabilities"]}
+    if "held_out_correct" in stored:
+        found |= {key: stored[f"held_out_{key}"] for key in ("confidence", "correct", "worth")}
+    elif evidence.exists() and files.read_json(metrics, ())["method"] == "cross_fitting":
+        drawn = files.read_arrays(evidence)
+        found |= {
+            "confidence": drawn["confidence"],
+            "correct": drawn["predicted"] == drawn["labels"],
+        }
+    else:  # Version 1 kept only the test split's answers, which must not set a threshold.
+        found |= {"confidence": np.empty(0), "correct": np.empty(0, bool)}
+    return stored | {f"calibration_{key}": value for key, value in found.items()}
+
+
+def evidence(stored: dict[str, Any], class_names: Sequence[str]) -> dict[str, Any]:
+    if "mistakes" in stored:  # Version 1 has rows of the whole columns.
+        keys = ("labels", "predicted", "confidence")
+        stored |= {f"mistake_{key}": stored[key][stored["mistakes"]] for key in keys}
+    for key in stored.keys() & {"mistake_labels", "mistake_predicted", "heat_predicted"}:
+        if stored[key].dtype.kind in "iu":
+            stored[key] = np.array(class_names)[stored[key]]
+    return stored
+
+
+def study_records(stored: dict[str, Any]) -> dict[str, Any]:
+    """The records of `results.json`, in which recipes are named in keys and as methods."""
+    if stored["format_version"] >= 3:
+        return dict(stored["records"])
+    renamed = re.sub(
+        r"\btuned(-2)?(?![\w-])", lambda x: _RECIPES[x[0]], json.dumps(stored["records"])
+    )
+    return dict(json.loads(renamed))

@@ -1,0 +1,80 @@
+"""Calibrated probabilities of classes, conformal sets, and answers that need no check."""
+
+import dataclasses
+import logging
+import math
+
+import numpy as np
+from scipy import special, stats
+
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets.heads import Head, fit_temperature
+from keras_ensembles.targets.metrics import effective_count, thinned
+from keras_ensembles.targets.target import Growth
+
+_log = logging.getLogger(__name__)
+
+_MOST_SHARPENING = 0.25  # Of the log temperature. More would be noise from a few examples.
+_RISK = 0.02  # Of each threshold's bound. Many thresholds are tried, which costs some of it.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Calibration:
+    """Temperature scaling, which never changes a label, and the held-out answers under it."""
+
+    temperature: float
+    truths: np.ndarray  # The probabilities of the true classes, ascending.
+    confidence: np.ndarray
+    correct: np.ndarray
+    worth: float = 1.0  # Of one answer: less than 1 where examples come in groups.
+
+    def __len__(self) -> int:
+        return len(self.truths)
+
+    @classmethod
+    def fit(
+        cls,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        head: Head,
+        groups: np.ndarray | None = None,
+        growth: Growth | None = None,
+    ) -> "Calibration":
+        def best(scores: np.ndarray, labels: np.ndarray) -> float:
+            return fit_temperature(head.evidence(scores.astype(np.float64)), labels)
+
+        temperature = best(scores, labels)
+        if growth:
+            change = growth.reach * math.log(best(*growth[2:4]) / best(*growth[:2]))
+            temperature *= math.exp(growth.share * np.clip(change, -_MOST_SHARPENING, 0))
+        probabilities = special.softmax(head.evidence(scores.astype(np.float64)) / temperature, -1)
+        truths = probabilities[np.arange(len(labels)), labels]
+        correct = probabilities.argmax(axis=1) == labels
+        worth = effective_count(correct, groups) / len(correct)
+        return cls(temperature, thinned(truths, groups), probabilities.max(axis=1), correct, worth)
+
+    def threshold(self, coverage: float) -> float:
+        """The probability that a label needs to enter a set. Zero if the examples are too few."""
+        may_miss = math.floor((len(self.truths) + 1) * (1 - coverage) + 1e-9)
+        return float(self.truths[may_miss - 1]) if may_miss else 0.0
+
+    def acceptance(self, accuracy: float) -> float:
+        """The lowest confidence from which answers surely reach `accuracy`. Infinite if none."""
+        if not 0 < accuracy < 1:
+            raise InputError(
+                f"--min_accuracy is between 0 and 1, as 0.95 is. Received: {accuracy}."
+            )
+        order = np.argsort(-self.confidence, kind="stable")
+        confidence, right = self.confidence[order], self.worth * np.cumsum(self.correct[order])
+        wrong = self.worth * np.cumsum(~self.correct[order])
+        bound = stats.beta.ppf(_RISK, right, wrong + 1)  # Clopper and Pearson's.
+        reached = (bound >= accuracy) & (np.diff(confidence, append=-1) < 0)
+        if reached.any():
+            return float(confidence[reached][-1])
+        need = math.ceil(math.log(_RISK) / math.log(accuracy) / self.worth)
+        _log.warning(
+            f"The {len(self.correct):,} held-out answers cannot support an accuracy of "
+            f"{accuracy:g} at any confidence, so no answer is accepted. That takes at least "
+            f"{need:,} confident answers without a mistake. Ask for less, or label more."
+        )
+        return math.inf

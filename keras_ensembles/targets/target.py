@@ -1,0 +1,172 @@
+"""What a kind of answer must say of itself."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
+
+DEFAULT_COVERAGE = 0.9
+Outputs = dict[str, Any]  # An export's outputs by name, as tensors or as arrays.
+Evidence = Mapping[str, np.ndarray]  # What the report draws.
+Plot = tuple[str, str, Callable[..., None]]  # Heading, caption and how to draw it.
+
+
+class Votes(NamedTuple):
+    """The members' scores, `[example, member, output]`, and weights, `[example, member]`."""
+
+    each: Any
+    weights: Any
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Votes":
+        """As from a single member."""
+        return cls(scores[:, None], np.ones((len(scores), 1)))
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.asarray(np.einsum("nmk,nm->nk", self.each, self.weights))
+
+    def take(self, rows: np.ndarray) -> "Votes":
+        return Votes(self.each[rows], self.weights[rows])
+
+
+class Growth(NamedTuple):
+    """How the held-out scores change from one network to the few that answer an example."""
+
+    alone: np.ndarray
+    alone_labels: np.ndarray
+    together: np.ndarray
+    together_labels: np.ndarray
+    reach: float  # How much further all the networks are, in multiples of that change.
+    share: float  # The networks' weight in the ensemble.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Target(abc.ABC):
+    """It is fitted twice: `fit` reads the labels, and `calibrated` the held-out answers."""
+
+    names: tuple[str, ...]  # Of the members' outputs.
+    loss: str
+    calibration: Any = None
+
+    kind: ClassVar[str]
+    figure: ClassVar[str]  # The key of the main figure in the metrics.
+    figures: ClassVar[str]  # Its plural, for the members'.
+    sign: ClassVar[int] = 1  # -1 where less is better.
+    calibration_type: ClassVar[Any]  # A dataclass of arrays.
+
+    @classmethod
+    @abc.abstractmethod
+    def fit(cls, dataset: Dataset, settings: Settings) -> Self: ...
+
+    @abc.abstractmethod
+    def read(self, dataset: Dataset, split: Split) -> np.ndarray:
+        """The split's labels, as the head takes them."""
+
+    @abc.abstractmethod
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """A whole number for each example. Folds get equal shares of each."""
+
+    @abc.abstractmethod
+    def overview(self, labels: np.ndarray) -> dict[str, str]: ...
+
+    @abc.abstractmethod
+    def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
+        """The main figure, of uncalibrated scores."""
+
+    @abc.abstractmethod
+    def weigh(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """How much each member counts, by held-out scores `[example, member, output]`."""
+
+    @abc.abstractmethod
+    def calibrated(
+        self, votes: Votes, labels: np.ndarray, groups: np.ndarray, growth: Growth | None = None
+    ) -> Self: ...
+
+    @abc.abstractmethod
+    def limits(self, coverage: float) -> np.ndarray:
+        """The thresholds that `graph` needs for this coverage."""
+
+    @abc.abstractmethod
+    def graph(self, votes: Votes, limits: Any) -> Outputs:
+        """The answer, in TensorFlow's built-in operations. `scores` is always among it."""
+
+    @abc.abstractmethod
+    def columns(self, outputs: Outputs) -> dict[str, Any]:
+        """The answer as `predict` writes it."""
+
+    @abc.abstractmethod
+    def misfits(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        """Each example's loss."""
+
+    @abc.abstractmethod
+    def guesses(self, outputs: Outputs) -> np.ndarray:
+        """The answers, as if they were labels."""
+
+    @abc.abstractmethod
+    def support(self, scores: np.ndarray) -> np.ndarray:
+        """How strongly each row of uncalibrated scores backs the first row's answer."""
+
+    @abc.abstractmethod
+    def sureness(self, outputs: Outputs) -> np.ndarray:
+        """From 0 to 1. `suggest` picks the least sure."""
+
+    @abc.abstractmethod
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]: ...
+
+    @abc.abstractmethod
+    def review(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
+        """The columns of `held_out.csv`, among them `label` and `predicted`."""
+
+    @abc.abstractmethod
+    def evidence(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]: ...
+
+    @abc.abstractmethod
+    def plots(self) -> list[Plot]: ...
+
+    @classmethod
+    @abc.abstractmethod
+    def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
+        """The figures in words, by their names."""
+
+    @classmethod
+    def show(cls, figure: float) -> str:
+        return f"{figure:.2%}"
+
+    @property
+    def head(self) -> Head:
+        return HEAD_OF_LOSS[self.loss]
+
+    def answer(self, votes: Votes, coverage: float = DEFAULT_COVERAGE) -> Outputs:
+        """`graph`, from arrays to arrays."""
+        given = (tf.constant(x, tf.float32) for x in (*votes, self.limits(coverage)))
+        each, weights, limits = given
+        return {name: x.numpy() for name, x in self.graph(Votes(each, weights), limits).items()}
+
+    def stored(self) -> dict[str, Any]:
+        return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "calibration"}
+
+
+def shortfall(have: int, coverage: float) -> str | None:
+    """Says so if there are too few held-out examples for `coverage`."""
+    if not 0 < coverage < 1:
+        raise InputError(f"--coverage is between 0 and 1, such as 0.9. Received: {coverage}.")
+    if have >= (need := math.ceil(1 / (1 - coverage) - 1 - 1e-9)):
+        return None
+    return (
+        f"{have} held-out examples are too few for a coverage of {coverage:g}, which needs {need}."
+    )
+
+
+def joined(parts: Sequence[Outputs]) -> Outputs:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

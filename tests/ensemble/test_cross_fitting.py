@@ -1,0 +1,72 @@
+"""Simulated members: a shared signal, and noise of their own that averaging removes."""
+
+import dataclasses
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import special
+
+from keras_ensembles.data.examples import Dataset, Examples, Split
+from keras_ensembles.data.folds import Folds
+from keras_ensembles.ensemble.cross_fitting import _cross_weights, cross_fit
+from keras_ensembles.execution.scheduler import Task
+from keras_ensembles.targets.classes import Classes
+from keras_ensembles.targets.heads import fit_temperature
+
+
+def simulate(count, members):
+    random = np.random.default_rng(0)
+    signal = random.normal(0, 2, (count, 5))
+    labels = (signal + random.gumbel(size=signal.shape)).argmax(-1)
+    logits = signal + random.normal(0, 1.2, (members, count, 5))
+    data = SimpleNamespace(
+        target=Classes(tuple("abcde"), "cross_entropy"),
+        train=Examples(signal, labels),
+        source=Dataset("", tuple("abcde"), Split(labels, None), None),
+        folds=Folds(5, np.arange(count) % 5, np.arange(count)),
+    )
+    tasks = [
+        Task(SimpleNamespace(index=i), [data.train[data.folds.held_out(i % 5)]], fold=i % 5)
+        for i in range(members)
+    ]
+    store = SimpleNamespace(
+        logits=lambda job, _: logits[job.index][data.folds.held_out(job.index % 5)]
+    )
+    return cross_fit(data, tasks, store), special.softmax(logits, -1).mean(0), labels
+
+
+def test_extrapolation_comes_nearer_to_the_whole_ensemble():
+    folds, whole, labels = simulate(20_000, members=10)
+    truth, counted = (folds.target.score(s, labels) for s in (whole, folds.held_out.votes.scores))
+    assert abs(folds.extrapolated - truth) < abs(counted - truth) / 2
+    best, plain = (fit_temperature(np.log(s), labels) for s in (whole, folds.held_out.votes.scores))
+    assert abs(folds.target.calibration.temperature - best) < abs(plain - best) / 2
+
+
+@pytest.mark.parametrize(("count", "members"), [(5, 1), (50, 6)])
+def test_one_voter_gives_nothing_to_extrapolate(count, members):
+    folds, *_ = simulate(count, members)
+    assert folds.extrapolated is None
+    assert np.isfinite(folds.outputs["scores"]).all()
+
+
+def test_an_examples_label_has_no_say_in_its_reported_confidence():
+    folds = simulate(50, members=10)[0]
+    before = folds.outputs["scores"]
+    folds.held_out.examples.labels[0] = before[0].argmin()
+    after = dataclasses.replace(folds).outputs["scores"]
+    assert (before[0] == after[0]).all() and (before[1] != after[1]).all()
+
+
+def test_weights_follow_the_better_kind_and_no_fold_chooses_its_own():
+    labels, fold_of, target = (
+        np.arange(100) % 2,
+        np.arange(100) // 20,
+        Classes("ab", "cross_entropy"),
+    )
+    each = np.stack([0.1 + 0.8 * np.eye(2)[labels], np.full((100, 2), 0.5)], axis=1)
+    assert target.weigh(each, labels)[0] > 0.95
+    before = _cross_weights(target, each, labels, fold_of)
+    after = _cross_weights(target, each, np.where(fold_of == 0, 1 - labels, labels), fold_of)
+    assert (before[:20] == after[:20]).all() and not np.allclose(before[20:], after[20:])

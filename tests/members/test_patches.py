@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+import samples
+
+from keras_ensembles.config.recipe import Network
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.members.solvers.patches import Patches
+from keras_ensembles.targets.heads import Softmax
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 3), (64, 50, 1), (2, 5, 3)])
+def test_the_keras_member_is_the_one_that_was_solved(shape):
+    images, labels = samples.pictures(10, size=shape[:2])
+    images = (images[..., : shape[2]] / 255 - 0.5).astype(np.float32)
+    problem = Examples(images[:18], Softmax().regressands(labels[:18], 3), groups=np.arange(18))
+    arrays = list(map(np.float32, (solver := Patches(4, 8, True)).solve(problem, Softmax(), 0)))
+    logits = solver.apply(arrays, images[18:])
+    member = solver.model(Network(str(solver), shape, 3), arrays)
+    np.testing.assert_allclose(member(images[18:, :, ::-1]), logits, atol=0.01, rtol=1e-3)
+    assert min(shape[:2]) < 8 or (logits.argmax(axis=1) == labels[18:]).mean() > 0.8

@@ -1,0 +1,101 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keras_ensembles.config.recipe import Network
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.members.solvers import kernel
+from keras_ensembles.members.solvers.distances import similarities
+from keras_ensembles.members.solvers.kernel import Kernel
+from keras_ensembles.members.solvers.least_squares import dual_solution, linear_solution, trials
+from keras_ensembles.members.solvers.ridge import Ridge
+from keras_ensembles.targets.heads import Softmax
+
+
+def problem(count, seed=0, columns=6):
+    """A ring in the first two columns, and noise in the others."""
+    inputs = np.random.default_rng(seed).normal(size=(count, columns)).astype(np.float32)
+    labels = Softmax().regressands((np.hypot(inputs[:, 0], inputs[:, 1]) > 1.2).astype(int), 2)
+    return Examples(inputs, labels, groups=np.arange(count))
+
+
+def solved(solver, seen):
+    return [np.float32(array) for array in solver.solve(seen, Softmax(), 0)]
+
+
+def accuracy(solver, seen):
+    new = problem(1000, 1, seen.inputs.shape[1])
+    return np.mean(solver.apply(solved(solver, seen), new.inputs).argmax(1) == new.labels.argmax(1))
+
+
+@given(st.integers(0, 100))
+def test_the_shortcut_equals_refitting_without_each_group(seed):
+    random, base = np.random.default_rng(seed), problem(12, seed)
+    weights, groups = random.uniform(0.2, 2, 12), random.integers(6, size=12)
+    whole = Examples(base.inputs, base.labels, groups=groups, weights=weights)
+    near = similarities("laplace", base.inputs.astype(float), base.inputs)
+    trial, rest = list(trials(near, whole))[seed % 11], groups != groups[0]
+    others = whole[rest]
+    dual = dual_solution(near[rest][:, rest], others, trial.penalty)
+    np.testing.assert_allclose(trial.answers[~rest], (near[~rest][:, rest] + 1) @ dual, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "solver",
+    [
+        Ridge(((0, 2), (3, 6))),
+        Kernel("gaussian", "plain", 6),
+        Kernel("laplace", "forest", 6),
+        Kernel("laplace", "learned", 5),
+    ],
+)
+def test_the_keras_member_gives_the_solvers_logits(solver):
+    seen = problem(80)
+    arrays, inputs = solved(solver, seen), np.vstack([seen.inputs, problem(20, 1).inputs])
+    member = solver.model(Network(str(solver), (6,), 2), arrays)
+    np.testing.assert_allclose(member(inputs), solver.apply(arrays, inputs), atol=0.02)
+
+
+@pytest.mark.parametrize("metric", ["forest", "learned"])
+def test_a_fitted_metric_finds_the_columns_that_matter(metric):
+    seen = problem(300, columns=12)
+    assert (
+        accuracy(Kernel("laplace", metric, 12), seen)
+        > accuracy(Kernel("laplace", "plain", 12), seen) + 0.05
+    )
+
+
+def test_landmarks_store_few_rows_and_lose_little(monkeypatch):
+    exact = accuracy(Kernel("gaussian", "plain", 3), problem(700))
+    monkeypatch.setattr(kernel, "_EXACT_ROWS", 100)
+    monkeypatch.setattr(kernel, "_LANDMARKS", 80)
+    monkeypatch.setattr(kernel, "_CHUNK", 128)
+    assert len(solved(Kernel("gaussian", "plain", 3), problem(700))[2]) == 80
+    assert accuracy(Kernel("gaussian", "plain", 3), problem(700)) > exact - 0.02 > 0.9
+
+
+def test_both_forms_of_ridge_regression_agree():
+    seen = problem(30)
+    dual = dual_solution(seen.inputs.astype(float) @ seen.inputs.T, seen, 0.5)
+    weights, bias = linear_solution(seen, 0.5)
+    np.testing.assert_allclose(
+        np.vstack([weights, bias]), np.vstack([seen.inputs.T @ dual, dual.sum(0)]), atol=1e-4
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # The interpreter is moving.
+def test_a_ridge_member_survives_eight_bits_whatever_the_size_of_its_features():
+    sizes = np.logspace(-2, 2, 600, dtype=np.float32)
+    features = problem(200, columns=600).inputs * sizes
+    weights = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32) / sizes[:, None]
+    inputs = keras.Input((600,))
+    member = keras.Model(inputs, Ridge(((0, 600),)).layers([weights, np.zeros(4)], inputs))
+    converter = tf.lite.TFLiteConverter.from_keras_model(member)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    runner = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner()
+    (found,) = runner(**dict.fromkeys(runner.get_input_details(), features)).values()
+    exact = features @ weights
+    assert 0 < np.std(found - exact) < 0.05 * exact.std()

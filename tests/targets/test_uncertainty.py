@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import samples
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+from sklearn import metrics
+
+from keras_ensembles.encoders.image_statistics import image_statistics
+from keras_ensembles.ensemble.unfamiliarity import Unfamiliarity
+from keras_ensembles.targets.calibration import Calibration
+from keras_ensembles.targets.classes import Classes
+from keras_ensembles.targets.heads import HEAD_OF_LOSS, Softmax
+from keras_ensembles.targets.metrics import calibration_error, classification_metrics
+from keras_ensembles.targets.target import Votes, shortfall
+
+
+def draw(count, seed):
+    """Logits, and labels that follow their softmax."""
+    random = np.random.default_rng(seed)
+    logits = random.normal(0, 2, (count, 5))
+    return logits, (logits + random.gumbel(size=logits.shape)).argmax(-1)
+
+
+def calibrated(scores, labels, loss="cross_entropy"):
+    return Classes(tuple("abcde"), loss).calibrated(Votes.of(scores), labels, None)
+
+
+@pytest.mark.parametrize("factor", [0.3, 3.0])
+def test_the_temperature_undoes_a_known_distortion(factor):
+    logits, labels = draw(4000, 0)
+    fitted = Calibration.fit(special.softmax(factor * logits, -1), labels, Softmax())
+    assert fitted.temperature == pytest.approx(factor, rel=0.06)
+
+
+@pytest.mark.parametrize(("loss", "head"), HEAD_OF_LOSS.items())
+@pytest.mark.parametrize("coverage", [0.8, 0.95])
+def test_new_examples_are_calibrated_and_covered(loss, head, coverage):
+    (logits, labels), (new_logits, new_labels) = draw(2000, 0), draw(4000, 1)
+    fitted = calibrated(head.scores(3 * logits), labels, loss)
+    outputs = fitted.answer(Votes.of(head.scores(3 * new_logits)), coverage)
+    probabilities = outputs["scores"]
+    assert (probabilities.argmax(-1) == new_logits.argmax(-1)).all()
+    assert calibration_error(probabilities.max(-1), probabilities.argmax(-1) == new_labels) < 0.04
+    covered = outputs["prediction_set"][np.arange(4000), new_labels]
+    assert covered.mean() == pytest.approx(coverage, abs=0.025)
+
+
+@given(st.integers(2, 60), st.floats(0.01, 0.99), st.floats(0.01, 0.99))
+def test_sets_are_never_empty_and_grow_with_the_coverage(count, first, second):
+    logits, labels = draw(count, count)
+    scores = special.softmax(logits, -1)
+    fitted = calibrated(scores, labels)
+    low, high = sorted([first, second])
+    small, large = (fitted.answer(Votes.of(scores), c)["prediction_set"] for c in (low, high))
+    assert small.any(axis=1).all() and (small <= large).all()
+    assert large.all() or not shortfall(count, high)
+
+
+def test_too_few_examples_for_a_coverage_are_reported():
+    assert shortfall(19, 0.95) is None and "needs 99" in shortfall(19, 0.99)
+
+
+def test_metrics_agree_with_scikit_learn():
+    logits, labels = draw(300, 0)
+    scores = special.softmax(logits, -1)
+    ours = classification_metrics(scores, labels, "abcde", are_probabilities=True)
+    assert ours["log_loss"] == pytest.approx(metrics.log_loss(labels, scores))
+    brier = sum(metrics.brier_score_loss(labels == k, scores[:, k]) for k in range(5))
+    assert ours["brier_score"] == pytest.approx(brier)
+    balanced = metrics.balanced_accuracy_score(labels, scores.argmax(-1))
+    assert ours["balanced_accuracy"] == pytest.approx(balanced)
+    assert ours["accuracy_interval"][0] < ours["accuracy"] < ours["accuracy_interval"][1]
+
+
+def test_disagreement_is_the_share_of_outvoted_members():
+    votes = Votes(np.eye(2)[[[0, 0, 0, 1], [1, 1, 1, 1]]], np.full((2, 4), 0.25))
+    assert Classes("ab", "cosine").answer(votes)["disagreement"].tolist() == [0.25, 0]
+
+
+def fitted(images):
+    found = Unfamiliarity.fit(images, image_statistics)
+    return lambda inputs: found.graph(image_statistics(inputs)).numpy()
+
+
+def test_noise_is_unfamiliar_and_more_of_the_same_is_not():
+    unfamiliarity = fitted(samples.pictures(40)[0])
+    noise = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
+    assert (unfamiliarity(noise) > 1).all()
+    assert (unfamiliarity(samples.pictures(40, first_seed=500)[0]) > 1).mean() < 0.1
+
+
+def test_cifar_100_is_too_like_cifar_10_to_be_flagged_but_flat_colours_are():
+    train = np.load(samples.real_data("cifar10.npz"))["x_train"][::20]
+    others = np.load(samples.real_data("cifar100.npz"))["x_train"][::50]
+    unfamiliarity = fitted(train)
+    assert (unfamiliarity(others) > 1).mean() < 0.2
+    assert unfamiliarity(np.full((1, 32, 32, 3), 90, np.uint8)) > 1
