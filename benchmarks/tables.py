@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.tables.tables import model_rows
+from keras_ensembles.data.tables.rows import checked_rows
 from keras_ensembles.ensemble.recipes.resolve import ESTIMATOR_NETWORKS_FROM
 from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.study import outputs
@@ -45,7 +45,7 @@ def _ours(rows: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame, **settings
         with trained_in_memory(path, Settings(workers=0, **settings)) as assembly:
             predictor = assembly.predictor()
     classes = np.array(predictor.target.names, int)
-    probabilities = predictor.answer_raw(model_rows(test.add_prefix("x"), predictor.schema))[
+    probabilities = predictor.answer_raw(checked_rows(test.add_prefix("x"), predictor.schema))[
         "scores"
     ]
     return classes, probabilities, classes[probabilities.argmax(axis=1)]

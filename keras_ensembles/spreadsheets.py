@@ -8,7 +8,7 @@ from typing import IO, Any
 import pandas as pd
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+_HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")  # Numbers, and signs alone.
 
 
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
@@ -26,6 +26,6 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
         return f"'{value}"
     return value

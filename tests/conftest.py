@@ -44,9 +44,12 @@ def small_forest():
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, request):
+def offline(monkeypatch, request, backbones):
+    """The default recipe for images gets made-up weights."""
     if request.node.get_closest_marker("downloads"):
         return
+    default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
+    monkeypatch.setattr(default, [str(backbones[1])])
     connect = socket.socket.connect
 
     def loopback_only(self, address):
@@ -122,19 +125,12 @@ def pretrained_run(tmp_path_factory, photos, backbones):
 def kernel_run(tmp_path_factory):
     """With gaps in its text, and class names that look like markup."""
     table = samples.plants().replace(
-        dict(zip(("007", "NA", "fern"), samples.CLASS_NAMES, strict=True))
+        dict(zip(("007", "None", "fern"), samples.CLASS_NAMES, strict=True))
     )
     table.loc[::7, "soil"] = ""
     run_dir = tmp_path_factory.mktemp("kernel_run")
     keras_ensembles.train(table, run_dir, members=2, folds=2, epochs=50)
     return run_dir
-
-
-@pytest.fixture
-def made_up_hub(monkeypatch, backbones):
-    """The default recipe for images then needs no download."""
-    default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
-    monkeypatch.setattr(default, [str(backbones[1])])
 
 
 @pytest.fixture(scope="session")

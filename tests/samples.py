@@ -52,7 +52,7 @@ def plants(rows=90, seed=0):
             "Height (cm)": np.round(1200 + 150 * kind + random.normal(0, 30, rows), 2),
             "width": np.round(random.normal(kind % 2, 0.3, rows), 3),
             "soil": np.where(kind == 2, "clay", random.choice(["sand", "peat, wet"], rows)),
-            "label": np.array(["007", "NA", "fern"])[kind],
+            "label": np.array(["007", "None", "fern"])[kind],
         }
     )
     table.loc[::11, "width"] = np.nan

@@ -30,7 +30,7 @@ def examples(page):
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch, made_up_hub):
+def workplace(tmp_path, monkeypatch):
     monkeypatch.setattr(
         keras_ensembles.Ensemble, "serve", lambda *address: None
     )  # It would not end.

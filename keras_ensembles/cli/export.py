@@ -9,8 +9,13 @@ from keras_ensembles.cli import common_flags
 
 _OPTIONS: list[tuple[type, str, object, str]] = [
     (float, "coverage", None, "Of the prediction sets. Default: 0.9."),
-    (bool, "unfamiliarity", True, "Include it, and with it statistics of training examples."),
-    (bool, "label", True, "Include the label as text, which LiteRT's CompiledModel refuses."),
+    (
+        bool,
+        "unfamiliarity",
+        True,
+        "Include it, and with it means of five or more training examples.",
+    ),
+    (bool, "label", None, "Include the label as text. Default: yes, but not for tflite."),
     (bool, "quantize", False, "For tflite: 8-bit weights, at about a quarter of the size."),
     (str, "inputs", None, "What a quantized export is tried on. Default: the run's own data."),
 ]

@@ -26,6 +26,7 @@ COMMANDS = (
     "explain",
     "serve",
 )
+_RESUMING = ("train", "study", "decompose")
 _HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}
 
 
@@ -54,7 +55,8 @@ def run(arguments: Sequence[str]) -> int:
         print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as stop:
-        print("Stopped. Finished members are kept, and the same command resumes.", file=sys.stderr)
+        kept = " Finished members are kept, and the same command resumes."
+        print("Stopped." + kept * (arguments[0] in _RESUMING), file=sys.stderr)
         return 143 if isinstance(stop, _Terminated) else 130
 
 

@@ -10,6 +10,8 @@ def define(values: flags.FlagValues) -> None:
     text = "The address to listen on. Anyone who can reach it can use the model."
     common_flags.define(values, str, "host", "127.0.0.1", text)
     common_flags.define(values, int, "port", 8000, "With 0, any free one.")
+    text = "Names that clients or a proxy reach it by, beside localhost and addresses."
+    common_flags.define(values, list, "allowed_hosts", [], text)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -17,4 +19,4 @@ def run(values: flags.FlagValues) -> None:
 
     from keras_ensembles.runs.ensemble import load
 
-    load(run_dir).serve(values.host, values.port)
+    load(run_dir).serve(values.host, values.port, allowed_hosts=values.allowed_hosts)

@@ -8,6 +8,7 @@ class Backbone:
     family: str  # A module of `encoders.backbones`.
     marker: str  # A weight that only checkpoints of this family have.
     repository: str  # On the Hugging Face hub.
+    revision: str  # Its commit, so that weights that are published again change nothing.
     sha256: str  # Of the weights that the figures were measured with.
     side: int  # Of the images that it is shown.
     patch: int  # The side is a multiple of this.
@@ -18,6 +19,7 @@ BACKBONES = {
         "mobilenet_v3",
         "blocks.6.0.conv.weight",
         "timm/mobilenetv3_large_100.ra_in1k",
+        "96f46a1c52932f27492dff66c72378eb99b443a7",
         "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
         side=160,
         patch=32,
@@ -26,6 +28,7 @@ BACKBONES = {
         "convnext",
         "stages.0.blocks.0.gamma",
         "timm/convnext_tiny.fb_in22k",
+        "342f2588bb2ea79d793d0712c9be16ec6ae0149a",
         "2b40f8d53b566a8c08c0c75f93ff5ac6fa33bd213afb27ee40766af7ffe5943b",
         side=128,
         patch=32,
@@ -34,6 +37,7 @@ BACKBONES = {
         "dinov2",
         "encoder.layer.0.layer_scale1.lambda1",
         "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         side=168,
         patch=14,

@@ -51,12 +51,15 @@ class Settings:
         None, str, "A table's column of labels. Default: label, class or target."
     )
     ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
+    number_columns: Sequence[str] = _setting((), list, "Columns to use as numbers, as they are.")
+    category_columns: Sequence[str] = _setting((), list, "Columns to use as categories.")
+    unlabelled: Sequence[str] | None = _setting(
+        None, list, "Labels that mean unknown. Default: NA, ? and the like, where they are rare."
+    )
     decimal: str | None = _setting(
         None, str, "A table's decimal mark, where it cannot be told.", choices=("point", "comma")
     )
-    encoding: str | None = _setting(
-        None, str, "Of a table, such as cp1251. Default: UTF-8, UTF-16 or Windows-1252."
-    )
+    encoding: str | None = _setting(None, str, "Of a table, such as cp1251. Default: Unicode.")
     sheet: str | None = _setting(
         None, str, "Of a workbook, by name or number from 1. Default: the first with the columns."
     )
@@ -64,10 +67,13 @@ class Settings:
         None,
         str,
         "What comes first in 01/02/2024, where it cannot be told.",
-        choices=("day", "month"),
+        choices=("day", "month", "year"),
     )
     pixel_range: Sequence[float] | None = _setting(
         None, list, "Black and white in images that are not 8-bit, as in 0,4095. Default: fitted."
+    )
+    bands: Sequence[int] | None = _setting(
+        None, list, "Up to three of an image file's bands and pages, from 1, as in 4,1,2."
     )
     group_column: str | None = _setting(
         None, str, "Rows that agree in this column, such as a patient's, share a fold."
@@ -144,6 +150,8 @@ class Settings:
             raise InputError("--time_limit chooses the epochs. Pass it or --epochs, not both.")
         if self.pixel_range is not None:
             object.__setattr__(self, "pixel_range", _two_ends(self.pixel_range))
+        if self.bands is not None:
+            object.__setattr__(self, "bands", _band_numbers(self.bands))
         for name, check in (("encoding", codecs.lookup), ("group_pattern", re.compile)):
             try:
                 if getattr(self, name):
@@ -187,6 +195,12 @@ def _two_ends(given: Sequence[Any]) -> tuple[float, float]:
     if not -math.inf < low < high < math.inf:
         raise InputError(f"--pixel_range is two rising numbers, as in 0,4095. Received: {given}.")
     return low, high
+
+
+def _band_numbers(given: Sequence[Any]) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9]\d{0,4}(,[1-9]\d{0,4}){0,2}", text := ",".join(map(str, given))):
+        raise InputError(f"--bands is one to three numbers from 1, as in 4,1,2. Received: {text}.")
+    return tuple(map(int, text.split(",")))
 
 
 def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:

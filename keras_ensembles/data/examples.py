@@ -111,6 +111,7 @@ class Dataset:
     published: bool = False  # A published split is used as it is, and a user's own is checked.
     label_column: str | None = None
     left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Columns, with reasons.
+    placeholders: Sequence[tuple[str, float]] = ()  # Columns, with a number that was read as blank.
 
     @property
     def splits(self) -> list[Split]:

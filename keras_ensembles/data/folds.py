@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.data.images.altered_copies import altered_copies
 from keras_ensembles.data.images.duplicates import duplicate_groups, linked
-from keras_ensembles.data.tables.repeats import content_order, repeated_rows
+from keras_ensembles.data.tables.repeats import content_order, near_copies, repeated_rows
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -52,9 +53,17 @@ def find_groups(
                 "as copies, and share their fold" if are_copies else "by chance, and count apart"
             )
             findings.append(f"rows that repeat others {verdict}: {repeats:,}")
+        if len(pairs := near_copies(pd.concat(raws))):
+            groups = linked(np.vstack([pairs, np.column_stack([rows, groups])]), len(rows))
+            findings.append(
+                f"{len(set(pairs[:, 0])):,} rows all but equal others, and share a fold"
+            )
     elif not dataset.published:
         groups = duplicate_groups(np.concatenate(pictures))
         _report_two_labels(groups[:size], dataset.train, strata[:size])
+        files = [split.name(row) for split in splits for row in range(len(split.labels))]
+        pairs = altered_copies(np.concatenate(pictures), strata, files)
+        groups = linked(np.vstack([pairs, np.column_stack([rows, groups])]), len(rows))
         if copies := int(sum(groups[:size] != rows[:size])):
             findings.append(f"{copies:,} images are copies of others, and share a fold with them")
     if dataset.train.groups is not None:

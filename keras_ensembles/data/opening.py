@@ -21,6 +21,8 @@ from keras_ensembles.data.images.path_tables import named_images
 from keras_ensembles.data.images.resizing import Sizing
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.data.tables import tables
+from keras_ensembles.data.tables.identifiers import subject_column
+from keras_ensembles.data.tables.label_columns import read_labelled, split_labels
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
 from keras_ensembles.errors import InputError
 
@@ -61,7 +63,7 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
     if isinstance(source, Dataset):
         return source
     if isinstance(source, pd.DataFrame):
-        cells, labels = tables.split_labels(tables.as_frame(source), settings)
+        cells, labels, schema = split_labels(tables.as_frame(source), settings, schema)
         return tables.table_dataset("arrays", cells, labels, settings, schema)
     if isinstance(source, tuple):
         return _from_python(source[0], source[1], settings, schema, sizing)
@@ -84,10 +86,12 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
             f"Cannot train on {path}. Pass a folder, or a file ending in .zip, .npz, "
             f"{', '.join(TABLE_SUFFIXES).replace('.gz', '.csv.gz')}."
         )
-    cells, labels = tables.split_labels(tables.read_labelled(path, settings, schema), settings)
+    cells, labels, schema = split_labels(read_labelled(path, settings, schema), settings, schema)
     usable, groups, _ = tables.set_aside(cells, settings, strict=False)
     if schema.columns or (files := named_images(path, usable)) is None:
         return tables.table_dataset(path.stem, cells, labels, settings, schema)
+    if groups is None and (subject := subject_column(usable)):
+        groups = tables.as_groups(usable[subject])
     listing = list(map(Listed, files, labels, [""] * len(files) if groups is None else groups))
     dataset = load_files(path.parent, [listing], settings, schema, sizing)
     return dataclasses.replace(dataset, name=path.stem, label_column=labels.name)

@@ -18,10 +18,14 @@ def overview(dataset: Dataset, findings: Sequence[str]) -> dict[str, str]:
     lines = {
         "Test split": dataset.test and f"{len(dataset.test.labels):,} examples",
         "Label column": dataset.label_column,
-        "Numbers": listed(schema.names(NUMBER)),
+        "Numbers": listed(
+            c.name + f" (in {c.unit})" * bool(c.unit) for c in schema.columns if c.kind == NUMBER
+        ),
+        "Read as blank": listed(f"{value:g} in {name}" for name, value in dataset.placeholders),
         "Dates": listed(schema.names(DATE)),
         "Categories": listed(schema.names(CATEGORY)),
         "Left out": listed(f"{name} ({why})" for name, why in dataset.left_out.items()),
+        "Bands": schema.bands and ", ".join(map(str, schema.bands)),
         "Images": schema.shape
         and f"{' × '.join(map(str, schema.shape))}, from black at {black:g} to white at {white:g}",
         "Repeats": "; ".join(findings) or (not dataset.published and "none found"),
@@ -42,7 +46,7 @@ def row_texts(raw: Any) -> list[str]:
     cells = raw.iloc[:, :8].map(
         lambda x: "" if pd.isna(x) else f"{x:g}" if isinstance(x, float) else str(x)[:30]
     )
-    place = "line" if "separator" in raw.attrs else "row"
+    place = raw.attrs.get("place", "row")
     return [
         f"{place} {line}: " + "; ".join(f"{name} = {cell}" for name, cell in row.items())
         for line, row in cells.iterrows()

@@ -8,13 +8,29 @@ from keras_ensembles.config.settings import Settings
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 # The settings that say how to read a file, and that overrule a schema.
-READING_SETTINGS = ("decimal", "encoding", "sheet", "date_order", "pixel_range")
+READING_SETTINGS = ("decimal", "encoding", "sheet", "date_order", "pixel_range", "bands")
 Shape = tuple[int, ...]  # Height, width, channels.
 
 
+class CellError(ValueError):
+    """Says what is wrong with a cell, in words that follow it."""
+
+
 class Column(NamedTuple):
+    """What training settled of a column."""
+
     name: str
     kind: str
+    has_blanks: bool = True
+    span: Sequence[float] | None = None  # The least and the greatest number, or day since 1970.
+    unit: str | None = None  # That its numbers carry. None takes a currency or a percent sign.
+    decimal: str | None = None
+    unknown: Sequence[float] = ()  # Numbers that stand for a blank, such as -999.
+    order: str | None = None  # What comes first in a date.
+    middle_year: int = 2000  # A year of two digits lies within 50 of it.
+    in_utc: bool = False  # Otherwise a time keeps its local hour.
+    values: Sequence[str] = ()  # Its categories.
+    novelty: float = 1.0  # The share of new rows that may be expected to have another.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,23 +39,33 @@ class Schema:
 
     shape: Shape | None = None
     pixel_range: Sequence[float] | None = None  # Black and white, unless pixels have 8 bits.
+    bands: Sequence[int] | None = None  # Of each file's bands and pages, from 1.
+    exact_range: bool = False  # It was given, so it holds for arrays of any scale too.
     deep_white: int | None = None  # Without a range: white in files of whole numbers.
+    first_bands: bool = False  # Without `bands`: drop further bands and pages, rather than stop.
+    windowed: bool = True  # Whether a DICOM file's own window sets its black and white.
     columns: tuple[Column, ...] = ()
+    encoding: str | None = None
+    unlabelled: Sequence[str] | None = None  # Labels that say that there is none.
+    # These are flags for the file at hand. What they settle in training is kept by the columns.
     decimal: str | None = None
     date_order: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None  # Of the one file at hand, so it is not stored.
+    sheet: str | None = None
 
     def overruled(self, settings: Settings) -> "Schema":
         given = {name: getattr(settings, name) for name in READING_SETTINGS}
+        given["exact_range"] = bool(settings.pixel_range) or None
         return dataclasses.replace(self, **{k: v for k, v in given.items() if v is not None})
+
+    def without_flags(self) -> "Schema":
+        return dataclasses.replace(self, decimal=None, date_order=None, sheet=None)
 
     def names(self, *kinds: str) -> tuple[str, ...]:
         """The columns of these kinds, or all."""
         return tuple(column.name for column in self.columns if column.kind in kinds or not kinds)
 
     def stored(self) -> dict[str, Any]:
-        return vars(self) | {"columns": [c._asdict() for c in self.columns], "sheet": None}
+        return vars(self) | {"columns": [column._asdict() for column in self.columns]}
 
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "Schema":

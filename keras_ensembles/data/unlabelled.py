@@ -11,11 +11,18 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.images import arrays, image_files
-from keras_ensembles.data.images.image_formats import UnreadableImageError
+from keras_ensembles.data.images.decoded import UnreadableImageError
 from keras_ensembles.data.images.npz import npz_images
+from keras_ensembles.data.images.path_tables import listed_images
 from keras_ensembles.data.images.resizing import conform
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.data.tables import tables
+from keras_ensembles.data.tables.rows import (
+    check_some_known,
+    raise_first,
+    read_rows,
+    select_columns,
+)
 from keras_ensembles.data.tables.table_files import read_cells
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
 from keras_ensembles.errors import InputError
@@ -29,6 +36,11 @@ class Chunk:
     errors: list[str]  # Empty for an input that was read.
     raw: Any  # The inputs that were read: images of one shape, or a data frame.
     kept: pd.DataFrame | None = None  # Columns to carry through, as they were given.
+
+    def whole(self) -> Any:
+        """`raw`, for a caller that has no place for an input's error."""
+        raise_first(pd.Series(self.errors, self.names), "row")
+        return self.raw
 
 
 def read_chunks(inputs: Any, schema: Schema, keep: Sequence[str] = ()) -> Iterator[Chunk]:
@@ -44,7 +56,9 @@ def read_chunks(inputs: Any, schema: Schema, keep: Sequence[str] = ()) -> Iterat
 
 
 def _table_chunks(inputs: Any, schema: Schema, keep: Sequence[str]) -> Iterator[Chunk]:
-    if not isinstance(inputs, Path):
+    if isinstance(inputs, pd.DataFrame) and "separator" in inputs.attrs:  # From `read_cells`.
+        frame = inputs
+    elif not isinstance(inputs, Path):
         frame = tables.as_frame(inputs)
         # An array's columns go by position, unless the run was trained on an array too.
         known = set(schema.names()) <= set(frame)
@@ -55,15 +69,16 @@ def _table_chunks(inputs: Any, schema: Schema, keep: Sequence[str]) -> Iterator[
         ):
             frame.columns = schema.names()
     elif inputs.suffix.lower() in TABLE_SUFFIXES:
-        frame = read_cells(inputs, schema.names(), schema, keep_empty=True)
+        frame = read_cells(inputs, schema.names(), schema)
     else:
         raise InputError(f"This run predicts from tables, and {inputs} is none. Pass CSV or xlsx.")
-    rows = tables.model_rows(frame, schema)
-    kept = tables.select_columns(frame, keep)
+    (rows, errors), kept = read_rows(frame, schema), select_columns(frame, keep)
+    check_some_known(rows[errors == ""], schema)
     for start in range(0, len(rows), 16 * _CHUNK):
         part = rows.iloc[start : start + 16 * _CHUNK]
         names = [str(start + position) for position in range(len(part))]
-        yield Chunk(names, [""] * len(part), part, kept.iloc[start : start + len(part)])
+        own = slice(start, start + len(part))
+        yield Chunk(names, errors.iloc[own].tolist(), part[errors.iloc[own] == ""], kept.iloc[own])
 
 
 def _images(inputs: Any, schema: Schema) -> Iterable[tuple[str, Path | np.ndarray]]:
@@ -73,9 +88,7 @@ def _images(inputs: Any, schema: Schema) -> Iterable[tuple[str, Path | np.ndarra
     paths: Iterable[Path]
     if isinstance(inputs, Path):
         if inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file():
-            raise InputError(
-                f"This run predicts from images, and {inputs} is a table. Pass a folder."
-            )
+            return listed_images(inputs, schema)
         paths = image_files.find_images(inputs) if inputs.is_dir() else [inputs]
     elif isinstance(inputs, Sequence) and all(isinstance(i, str | os.PathLike) for i in inputs):
         paths = map(Path, inputs)

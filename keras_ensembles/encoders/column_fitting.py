@@ -22,9 +22,7 @@ def without_far_values(values: pd.DataFrame, tolerated: float | None) -> pd.Data
     widening = (values.std(ddof=0) / near.std(ddof=0)).where(reach > 0)
     for name in values.columns[widening > _RUINOUS][:10]:
         line = (values[name] - low[name]).abs().idxmax()
-        message = (
-            "Column %r has far-out values, such as %g on line %s. If it means unknown, empty it."
-        )
+        message = "Column %r has far-out values, such as %g on line %s. They do not set its scale."
         _log.warning(message, name, values[name][line], line)
     mended = values.columns[widening > (tolerated or _RUINOUS)]
     return values.where(near.notna() | ~values.columns.isin(mended))
@@ -35,10 +33,6 @@ def fit_categories(column: pd.Series, many: bool) -> list[str]:
     counts = column.value_counts(sort=False)
     room = min(_MANY_CATEGORIES, _CATEGORY_CELLS // len(column), sum(counts > 1)) if many else 0
     return sorted(counts.nlargest(max(_CATEGORIES, room)).index)
-
-
-def as_days(dates: pd.Series) -> pd.Series:
-    return (dates - pd.Timestamp("1970-01-01").as_unit("s")) / pd.Timedelta(days=1)
 
 
 def periods(days: pd.Series) -> list[float]:

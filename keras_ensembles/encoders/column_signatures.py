@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.data.tables.table_values import MISSING
+from keras_ensembles.data.schema import Column
+from keras_ensembles.data.tables.categories import category_pattern
 
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:
@@ -20,18 +22,29 @@ def input_names(columns: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def category_pattern(chosen: Iterable[str], known: list[str]) -> str:
-    """For RE2: the cells that `predict` reads as one of the `chosen` among the `known` texts."""
-    spellings = set(chosen)
-    spellings |= MISSING - set(known) if "" in spellings else set()
-    escaped = (
-        "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in x) for x in sorted(spellings)
+def place_patterns(column: Column, known: list[str]) -> dict[int, str]:
+    """A regular expression for each binary digit of a text's place among the `known`, from 1.
+
+    TensorFlow and ONNX both have RE2, while their ways to lower a text's case differ.
+    """
+    bits = (2**power for power in range(len(known).bit_length()))
+    return {
+        bit: category_pattern(column, {x for at, x in enumerate(known, 1) if at & bit})
+        for bit in bits
+    }
+
+
+def as_place(texts: tf.Tensor, patterns: dict[int, str]) -> tf.Tensor:
+    digits = (
+        bit * tf.cast(tf.strings.regex_full_match(texts, x), tf.int64)
+        for bit, x in patterns.items()
     )
-    return rf"(?i)[\s\pZ]*(?:{'|'.join(escaped)})[\s\pZ]*"
+    return tf.add_n(list(digits))
 
 
-def as_category(cells: tf.Tensor, known: list[str]) -> tf.Tensor:
-    """As `predict` reads text: without outer spaces, in lower case, and "" for what is missing."""
-    text = tf.strings.lower(tf.strings.strip(cells), "utf-8")
-    markers = sorted(MISSING - set(known)) or [""]
-    return tf.where(tf.reduce_any(text[:, None] == tf.constant(markers), axis=1), "", text)
+def as_number(values: tf.Tensor, column: Column, offset: float) -> tf.Tensor:
+    """As `predict` has it: a placeholder is a blank, and a large offset is taken off first."""
+    if column.unknown:
+        blank = tf.equal(values[:, None], tf.constant(column.unknown, values.dtype))
+        values = tf.where(tf.reduce_any(blank, axis=1), tf.constant(np.nan, values.dtype), values)
+    return tf.cast(values - offset, tf.float32) if offset else values

@@ -17,14 +17,21 @@ from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.dates import as_days
 from keras_ensembles.encoders import column_fitting as fitting
-from keras_ensembles.encoders.column_signatures import as_category, input_names
+from keras_ensembles.encoders.column_signatures import (
+    as_number,
+    as_place,
+    input_names,
+    place_patterns,
+)
 from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
 from keras_ensembles.layers import call_frozen
 from keras_ensembles.targets.target import Outputs
 
 _RAMP_HEIGHT = 0.5
 _HARD_LIMIT = 10.0
+_MOST_OFFSET = 50_000  # Times a column's spread. Float32 then still has a hundred steps across it.
 _COUNTED_FROM = 12  # With more categories than this, how common a row's is becomes a feature.
 
 
@@ -43,6 +50,8 @@ class Columns(Encoder):
     # The last of the numbers, as days since 1970, with the lengths of their cycles.
     dates: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     commonness: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # By category.
+    # Taken off in float64, where float32 would lose the differences between large numbers.
+    offsets: dict[str, float] = dataclasses.field(default_factory=dict)
     kind, shape, mean = "columns", None, ()
 
     @classmethod
@@ -57,9 +66,16 @@ class Columns(Encoder):
     ) -> "Columns":
         """`rich` adds many categories, and scales by the values that are not far out."""
         dated = frame.select_dtypes("datetime")
-        days = {name: fitting.as_days(dated[name]) for name in dated}
+        days = {name: as_days(dated[name]) for name in dated}
         values = pd.concat([frame.select_dtypes("number"), pd.DataFrame(days, frame.index)], axis=1)
-        values = values.where(values.abs() < np.finfo(np.float32).max)
+        typical, spread = (
+            values.median(),
+            (values - values.median()).abs().replace(0, np.nan).median(),
+        )
+        offsets = typical[
+            (typical.abs() > _MOST_OFFSET * spread) & (spread > 1e-12 * typical.abs())
+        ]
+        values[offsets.index] -= offsets
         usual = values
         if not dataset.published and len(values.columns):
             usual = fitting.without_far_values(values, tolerated=1.5 if rich else None)
@@ -81,6 +97,7 @@ class Columns(Encoder):
                 for name, count in counts.items()
                 if rich and len(count) > _COUNTED_FROM
             },
+            offsets.to_dict(),
         )
 
     @functools.cached_property
@@ -114,16 +131,15 @@ class Columns(Encoder):
 
     def feed(self, frame: pd.DataFrame) -> dict[str, tf.Tensor]:
         fed = {
-            f"category_{position}": as_category(
-                tf.constant(frame[name].to_numpy(object), tf.string), known
-            )[:, None]
-            for position, (name, known) in enumerate(self.categories.items())
+            f"category_{position}": tf.constant(frame[[name]].to_numpy(object), tf.string)
+            for position, name in enumerate(self.categories)
         }
         if self.numbers:
             numbers = frame[list(self.numbers)].copy()
             for name in self.dates:
-                numbers[name] = fitting.as_days(numbers[name])
-            fed["numbers"] = tf.cast(numbers.to_numpy(np.float64), tf.float32)
+                numbers[name] = as_days(numbers[name])
+            offsets = [self.offsets.get(name, 0.0) for name in self.numbers]
+            fed["numbers"] = tf.cast(numbers.to_numpy(np.float64) - offsets, tf.float32)
         return fed
 
     def encode(self, frame: pd.DataFrame, progress: ProgressCallback | None = None) -> np.ndarray:
@@ -143,41 +159,39 @@ class Columns(Encoder):
     def signatures(
         self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
     ) -> dict[str, Signature]:
-        text_type = tf.int64 if portable else tf.string
-        if portable:  # From after the lookups, which such runtimes lack.
-            lookups = (x for x in front.layers if isinstance(x, layers.StringLookup))
-            indices = {lookup.input.name: lookup.output for lookup in lookups}
-            with warnings.catch_warnings(action="ignore"):  # Of inputs under other names.
-                front = keras.Model(front.input | indices, front.output)
+        lookups = (x for x in front.layers if isinstance(x, layers.StringLookup))
+        indices = {lookup.input.name: lookup.output for lookup in lookups}
+        with warnings.catch_warnings(action="ignore"):  # Of inputs under other names.
+            front = keras.Model(front.input | indices, front.output)  # From after the lookups.
+        columns, patterns = {c.name: c for c in schema.columns}, self.text_inputs(schema).values()
 
-        def serve(*columns: tf.Tensor) -> Outputs:
-            numbers, texts = columns[: len(self.numbers)], columns[len(self.numbers) :]
-            fed = {
-                f"category_{at}": (text if portable else as_category(text, known))[:, None]
-                for at, (text, known) in enumerate(
-                    zip(texts, self.categories.values(), strict=True)
-                )
-            }
-            if numbers:
+        def serve(*given: tf.Tensor) -> Outputs:
+            texts = zip(given[len(self.numbers) :], patterns, strict=True)
+            places = (text if portable else as_place(text, own) for text, own in texts)
+            fed = {f"category_{at}": place[:, None] for at, place in enumerate(places)}
+            if numbers := [
+                as_number(values, columns[name], self.offsets.get(name, 0.0))
+                for name, values in zip(self.numbers, given, strict=False)
+            ]:
                 fed["numbers"] = tf.stack(numbers, axis=1)
             return answer(call_frozen(front, fed))
 
+        text_type = tf.int64 if portable else tf.string
         specs = [
-            tf.TensorSpec([None], tf.float32 if column in self.numbers else text_type, name)
+            tf.TensorSpec([None], self._type(column) if column in self.numbers else text_type, name)
             for column, name in input_names(self.columns).items()
         ]
         return {"serving_default": (serve, specs)}
 
-    @property
-    def text_inputs(self) -> dict[str, list[str]]:
-        names = input_names(self.columns)
-        return {names[column]: known for column, known in self.categories.items()}
+    def text_inputs(self, schema: Schema) -> dict[str, dict[int, str]]:
+        names, columns = input_names(self.columns), {c.name: c for c in schema.columns}
+        return {names[n]: place_patterns(columns[n], known) for n, known in self.categories.items()}
 
     def export_inputs(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         return {
-            name: (
-                fitting.as_days(frame[column]) if column in self.dates else frame[column]
-            ).to_numpy(np.float32 if column in self.numbers else object)
+            name: (as_days(frame[column]) if column in self.dates else frame[column]).to_numpy(
+                self._type(column)
+            )
             for column, name in input_names(self.columns).items()
         }
 
@@ -185,15 +199,27 @@ class Columns(Encoder):
         """Random rows, of which the first is all missing or unseen."""
         random = np.random.default_rng(0)
         frame = pd.DataFrame(
-            {name: [np.nan, *random.normal(*fit, 8)] for name, fit in self.numbers.items()}
+            {
+                name: np.append(np.nan, random.normal(*fit, 16) + self.offsets.get(name, 0))
+                for name, fit in self.numbers.items()
+            }
             | {
-                name: [_unused(known), *random.choice(known, 8)]
+                name: [_unused(known), *random.choice(known, 16)]
                 for name, known in self.categories.items()
             }
         )
         for name in self.dates:
             frame[name] = pd.to_datetime(frame[name].clip(-1e5, 1e5).round(), unit="D")
         yield frame, {"serving_default": self.export_inputs(frame)}
+
+    def _type(self, column: str) -> type:
+        return (
+            np.float64
+            if column in self.offsets
+            else np.float32
+            if column in self.numbers
+            else object
+        )
 
     def _number_features(self, numbers: KerasTensor) -> tuple[list[KerasTensor], list[KerasTensor]]:
         means, deviations = np.array(list(self.numbers.values())).T

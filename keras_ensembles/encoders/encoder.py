@@ -69,9 +69,8 @@ class Encoder(abc.ABC):
     ) -> dict[str, Signature]:
         """An export's functions. `portable` keeps to the operations that other runtimes have."""
 
-    @property
-    def text_inputs(self) -> dict[str, list[str]]:
-        """Their categories. A portable signature takes each one's place among them, from 1."""
+    def text_inputs(self, schema: Schema) -> dict[str, dict[int, str]]:
+        """A portable signature takes each as a number: the sum of those whose patterns match."""
         return {}
 
     @abc.abstractmethod

@@ -72,7 +72,7 @@ class Pixels(Encoder):
         found: dict[str, Signature] = {
             "serving_default": (lambda images: answer(stretch(images, self.shape)), [spec])
         }
-        if not portable:
+        if not portable and not schema.bands:
             found["serving_bytes"] = (from_files, [tf.TensorSpec([None], tf.string, "image_bytes")])
         return found
 

@@ -91,7 +91,7 @@ def prepare(
     used = dataclasses.replace(
         dataset,
         test=dataset.test[fresh] if dataset.test and len(fresh) else None,
-        schema=dataclasses.replace(dataset.schema, shape=encoder.shape, sheet=None),
+        schema=dataclasses.replace(dataset.schema.without_flags(), shape=encoder.shape),
     )
     rows = raws[0] if named.solving and not dataset.side else None
     folds = deal(strata[0], groups, resolve_folds(settings, bool(used.test)), settings.seed, rows)

@@ -14,7 +14,7 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.images.resizing import conform
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.data.tables.tables import MissingLabelsError
+from keras_ensembles.data.tables.label_columns import MissingLabelsError
 from keras_ensembles.data.unlabelled import Chunk, read_chunks
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError

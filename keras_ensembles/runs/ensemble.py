@@ -140,7 +140,7 @@ class Ensemble:
         *,
         coverage: float | None = None,
         unfamiliarity: bool = True,
-        label: bool = True,
+        label: bool | None = None,
         quantize: bool = False,
         inputs: Any = None,
     ) -> float:
@@ -154,13 +154,15 @@ class Ensemble:
         )
         return export(self._predictor, Path(output), format, options, self._samples(inputs))
 
-    def serve(self, host: str = "127.0.0.1", port: int = 8000) -> None:
+    def serve(
+        self, host: str = "127.0.0.1", port: int = 8000, *, allowed_hosts: Sequence[str] = ()
+    ) -> None:
         """Answers HTTP requests until it is stopped. It has no login."""
         if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
             raise InputError(missing_extra("serve", "serve"))
         from keras_ensembles.deploy.serving.server import serve
 
-        serve(self.predict, self._predictor, host, port)
+        serve(self.predict, self._predictor, self._run_dir.name, host, port, allowed_hosts)
 
     def _samples(self, inputs: Any) -> Iterator[Any]:
         """Up to 500 of `inputs` or, failing that, of the run's own data if it is still there."""

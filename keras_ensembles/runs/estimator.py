@@ -118,7 +118,9 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         inputs = self._validated(X, reset=False)
         predictor = self._predictor
-        encoded = (predictor.encoder.encode(c.raw) for c in read_chunks(inputs, predictor.schema))
+        encoded = (
+            predictor.encoder.encode(c.whole()) for c in read_chunks(inputs, predictor.schema)
+        )
         found = np.vstack([predictor.answer(x, steady=True)["scores"] for x in encoded]).astype(
             float
         )

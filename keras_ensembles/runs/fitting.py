@@ -141,6 +141,7 @@ def _config(
             "groups": settings.group_column or settings.group_pattern,
             "backbones": data.encoder.identity,
         },
+        "members": _digest(" ".join(task.job.key for task in tasks)),
         "time_limit_choice": choice,
         "encoder": data.encoder.kind,
         "understood": data.overview,

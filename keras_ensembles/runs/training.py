@@ -11,6 +11,7 @@ from typing import Any
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
+from keras_ensembles.deploy.exports.formats import set_aside_exports
 from keras_ensembles.ensemble.assembly import Assembly
 from keras_ensembles.ensemble.baseline import forest_baseline
 from keras_ensembles.ensemble.preparing import open_prepared, silent
@@ -48,7 +49,8 @@ def train(
     asked = folder.with_stored(given, run_dir, overwrite)
     data, chosen = open_prepared(dataset, asked, progress or silent)
     with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_metrics:
-        replacing = overwrite and folder.earlier_config(run_dir) is not None
+        earlier = folder.earlier_config(run_dir)
+        replacing = overwrite and earlier is not None
         place = run_dir / folder.NEXT if replacing else run_dir
         place.mkdir(exist_ok=True)
         tasks, config = train_members(dataset, data, chosen, place, progress, started_at, replacing)
@@ -57,6 +59,8 @@ def train(
         evidence, held_out = collect_evidence(assembly, predictor), assembly.held_out_table()
         metrics = assembly.metrics() | forest_metrics(assembly.answered_folds)
         config["settings"]["recipe"] = asked.recipe  # For `--overwrite` to keep.
+        if earlier and earlier.get("members") != config["members"]:
+            set_aside_exports(run_dir)
         files.write_json(place / folder.CONFIG, config)
         folder.save_result(place, predictor, metrics, evidence, held_out)
         if replacing:

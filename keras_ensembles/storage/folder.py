@@ -69,6 +69,9 @@ def with_stored(settings: Settings, run_dir: Path, overwrite: bool = False) -> S
         settings,
         recipe=settings.recipe or recipe,
         backbone=settings.backbone or own,
+        unlabelled=earlier["schema"]["unlabelled"]
+        if settings.unlabelled is None
+        else settings.unlabelled,
         folds=folds if settings.folds is None else settings.folds,
     )
 
@@ -143,7 +146,7 @@ def replace_with_next(run_dir: Path) -> None:
     """The one rename decides it. If the moves are cut short, the next command ends them."""
     (run_dir / NEXT).rename(run_dir / _READY)
     _move_in(run_dir)
-    _log.info("The earlier run is replaced. Its exports are not; export again.")
+    _log.info("The earlier run is replaced.")
 
 
 def finish_replacing(run_dir: Path) -> None:

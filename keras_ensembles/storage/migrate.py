@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_ensembles import files
-from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, READING_SETTINGS
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
+from keras_ensembles.data.tables.categories import MISSING
 
 # The recipe that was called `tuned` up to format version 2 is gone, and `tuned-2` has its name.
 _RECIPES = {"tuned": "tuned-1", "tuned-2": "tuned"}
@@ -20,13 +21,13 @@ def config(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     settings, fitted = dict(stored["settings"]), stored["preprocessing"]
     first_reading, recipe = settings.pop("reading_version", 1) == 1, stored["identity"]["recipe"]
-    kinds = dict.fromkeys(fitted.get("numbers", ()), NUMBER)
-    kinds |= dict.fromkeys(fitted.get("dates", ()), DATE)
-    kinds |= dict.fromkeys(fitted.get("categories", ()), CATEGORY)
-    schema = {name: settings.get(name) for name in READING_SETTINGS if name != "sheet"} | {
+    schema = {name: settings.get(name) for name in ("encoding", "pixel_range")} | {
         "shape": fitted.get("shape"),
         "deep_white": 65535 if first_reading else None,
-        "columns": [{"name": name, "kind": kind} for name, kind in kinds.items()],
+        "first_bands": True,
+        "windowed": False,
+        "columns": [column._asdict() for column in _columns(fitted, settings)],
+        "unlabelled": sorted(MISSING - {"", *(name.lower() for name in stored["class_names"])}),
     }
     loss = "cosine" if stored["head"] == "l2" else "cross_entropy"
     return stored | {
@@ -40,6 +41,24 @@ def config(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _columns(fitted: dict[str, Any], settings: dict[str, Any]) -> Iterator[Column]:
+    """Their spans were not kept, so three standard deviations stand in."""
+    for name, (mean, deviation) in fitted.get("numbers", {}).items():
+        kind = DATE if name in fitted.get("dates", ()) else NUMBER
+        span, order = [mean - 3 * deviation, mean + 3 * deviation], settings.get("date_order")
+        yield Column(
+            name,
+            kind,
+            span=span,
+            decimal=settings["decimal"] or "point",
+            order=order,
+            in_utc=True,
+            middle_year=2026,
+        )
+    for name, values in fitted.get("categories", {}).items():
+        yield Column(name, CATEGORY, values=values)
+
+
 def metrics(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["format_version"] >= 3:
         return stored
@@ -51,6 +70,7 @@ def uncertainty(stored: dict[str, Any], evidence: Path, metrics: Path) -> dict[s
     if "temperature" not in stored:
         return stored
     found = {"temperature": stored["temperature"], "truths": stored["true_class_probabilities"]}
+    found["truth_classes"] = np.full(len(found["truths"]), -1)
     if "held_out_correct" in stored:
         found |= {key: stored[f"held_out_{key}"] for key in ("confidence", "correct", "worth")}
     elif evidence.exists() and files.read_json(metrics, ())["method"] == "cross_fitting":

@@ -23,7 +23,8 @@ class Calibration:
     """Temperature scaling, which never changes a label, and the held-out answers under it."""
 
     temperature: float
-    truths: np.ndarray  # The probabilities of the true classes, ascending.
+    truths: np.ndarray  # The probabilities of the true classes, ascending within each.
+    truth_classes: np.ndarray  # -1 for one that stands for every class.
     confidence: np.ndarray
     correct: np.ndarray
     worth: float = 1.0  # Of one answer: less than 1 where examples come in groups.
@@ -51,12 +52,22 @@ class Calibration:
         truths = probabilities[np.arange(len(labels)), labels]
         correct = probabilities.argmax(axis=1) == labels
         worth = effective_count(correct, groups) / len(correct)
-        return cls(temperature, thinned(truths, groups), probabilities.max(axis=1), correct, worth)
+        masks = [labels == label for label in np.unique(labels)]
+        kept = [thinned(truths[own], None if groups is None else groups[own]) for own in masks]
+        classes = np.repeat(np.unique(labels), list(map(len, kept)))
+        return cls(temperature, np.hstack(kept), classes, probabilities.max(axis=1), correct, worth)
 
-    def threshold(self, coverage: float) -> float:
-        """The probability that a label needs to enter a set. Zero if the examples are too few."""
-        may_miss = math.floor((len(self.truths) + 1) * (1 - coverage) + 1e-9)
-        return float(self.truths[may_miss - 1]) if may_miss else 0.0
+    def threshold(self, coverage: float, label: int) -> float:
+        """The probability that a label needs to enter a set, so that its own class is covered.
+
+        A class that is too small for the coverage gets a part of its lowest probability, and at
+        most the threshold of all classes together.
+        """
+        own = self.truths[np.isin(self.truth_classes, (label, -1))]
+        if (may_miss := (len(own) + 1) * (1 - coverage) + 1e-9) >= 1:
+            return float(own[int(may_miss) - 1])
+        pooled = np.append(0.0, np.sort(self.truths))[int((len(self) + 1) * (1 - coverage) + 1e-9)]
+        return float(min(own[0] * may_miss**2, pooled)) if len(own) else 0.0
 
     def acceptance(self, accuracy: float) -> float:
         """The lowest confidence from which answers surely reach `accuracy`. Infinite if none."""

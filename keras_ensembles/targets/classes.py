@@ -23,7 +23,6 @@ from keras_ensembles.targets.target import Growth, Outputs, Plot, Target, Votes
 
 _log = logging.getLogger(__name__)
 
-_UNKNOWN = {"na", "n/a", "nan", "null", "none", "?", "-", "#n/a", "<na>", "."}
 _MANY_CLASSES = 20
 _PRIOR_EXAMPLES = 0.5  # Credited to every member, so that a few examples cannot silence one.
 _ROUNDS = 200
@@ -31,6 +30,7 @@ _ROUNDS = 200
 
 class Classes(Target):
     kind, figure, figures, calibration_type = "class", "accuracy", "accuracies", Calibration
+    answers = "one of these classes"
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -65,8 +65,6 @@ class Classes(Target):
             )
         if len({name.casefold() for name in self.names}) < len(counts):
             _log.warning("Some labels differ only in letter case. They count as separate classes.")
-        for name in (name for name in self.names if name.casefold() in _UNKNOWN):
-            _log.warning("The label %r counts as a class. If it means unknown, empty it.", name)
         if single := [self.names[label] for label in np.flatnonzero(counts == 1)]:
             _log.warning("These classes have one example, too few to learn and check: %s.", single)
 
@@ -100,8 +98,8 @@ class Classes(Target):
         return dataclasses.replace(self, calibration=fitted)
 
     def limits(self, coverage: float) -> np.ndarray:
-        threshold = self.calibration.threshold(coverage) if self.calibration else 0.0
-        return np.full(len(self.names), threshold)
+        fitted, labels = self.calibration, range(len(self.names))
+        return np.array([fitted.threshold(coverage, label) if fitted else 0.0 for label in labels])
 
     def graph(self, votes: Votes, limits: Any) -> Outputs:
         scores = tf.reduce_sum(votes.each * votes.weights[..., None], axis=1)

@@ -1,13 +1,13 @@
 """Which spellings are one label."""
 
 import logging
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from keras_ensembles.data.examples import index_labels
+from keras_ensembles.data.tables.categories import TO_ASCII, WHOLE
 
 _log = logging.getLogger(__name__)
 
@@ -17,7 +17,8 @@ def label_key(label: str) -> str:
 
     Letter case tells short labels apart, such as a and A, and those that mix it, such as AaBb.
     """
-    text = re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", label))
+    text = " ".join(unicodedata.normalize("NFC", label.translate(TO_ASCII)).split())
+    text = whole[1] if (whole := WHOLE.fullmatch(text)) else text
     word = text.removesuffix(".")
     plain = len(word) > 2 and word in (word.lower(), word.upper(), word.title())
     return word.casefold() if plain else text

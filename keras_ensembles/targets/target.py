@@ -60,6 +60,7 @@ class Target(abc.ABC):
     calibration: Any = None
 
     kind: ClassVar[str]
+    answers: ClassVar[str]  # What it predicts, in words that its names follow.
     figure: ClassVar[str]  # The key of the main figure in the metrics.
     figures: ClassVar[str]  # Its plural, for the members'.
     sign: ClassVar[int] = 1  # -1 where less is better.

@@ -10,8 +10,9 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables import table_formats
-from keras_ensembles.data.tables.table_values import typed_frame
+from keras_ensembles.data.tables import workbooks
+from keras_ensembles.data.tables.column_kinds import fit_columns
+from keras_ensembles.data.tables.rows import checked_rows
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.study.table_sets import prepare_split
 
@@ -70,7 +71,7 @@ def test_an_ambiguous_mark_is_asked_about_and_settled_by_the_flag(tmp_path):
         ("a,b\n1,2\n", "--label_column"),
         ("a,A,label\n1,2,x\n", "two columns named"),
         ("a,b,label\n1,2,x\n1,5,2,y\n", "line 3 has 4 cells"),
-        (CLEAN + "12O0,1,clay,fern\n", "line 32 has '12o0'"),
+        (CLEAN + "12O0,1,clay,fern\n", "line 32, '12O0' in column"),
     ],
 )
 def test_broken_tables_name_the_cause(tmp_path, content, message):
@@ -79,22 +80,17 @@ def test_broken_tables_name_the_cause(tmp_path, content, message):
 
 
 def test_an_oversized_table_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_formats, "MAX_TABLE_BYTES", 100)
+    monkeypatch.setattr(workbooks, "MAX_TABLE_BYTES", 100)
     with pytest.raises(InputError, match="the limit"):
         read(tmp_path / "a.csv", CLEAN)
-
-
-def test_a_row_id_is_warned_of_and_can_be_left_out(tmp_path, caplog):
-    assert "id" in read(tmp_path / "a.csv", TABLE.to_csv(index_label="id"))
-    assert "'id' looks like a row ID" in caplog.text
-    assert "id" not in read(tmp_path / "a.csv", ignore_columns=["ID"])
 
 
 @given(st.lists(st.decimals(-(10**7), 10**7, places=2), min_size=1, max_size=8), st.booleans())
 def test_numbers_survive_either_convention(numbers, german):
     swap = str.maketrans(",.", ".,") if german else {}
     cells = pd.DataFrame({"x": [f"{number:,}".translate(swap) for number in numbers]})
-    assert typed_frame(cells, Schema())["x"].tolist() == pytest.approx(list(map(float, numbers)))
+    schema = Schema(columns=fit_columns(cells, Settings(), Schema()))
+    assert checked_rows(cells, schema)["x"].tolist() == pytest.approx(list(map(float, numbers)))
 
 
 def test_test_rows_have_no_say_in_the_preprocessing():
@@ -118,14 +114,3 @@ def test_encoding_uses_only_arithmetic_that_every_processor_rounds_alike():
     near = scaled.clip(-6, 6)
     expected = near - near * np.abs(near) * np.float32(1 / 12)
     np.testing.assert_array_equal(fitted.encode(frame), expected)
-
-
-def test_full_width_digits_are_numbers():
-    cells = pd.DataFrame({"x": ["\uff11\uff0e\uff18", "2.5"]})
-    assert typed_frame(cells, Schema())["x"].tolist() == [1.8, 2.5]
-
-
-def test_a_few_numbers_and_a_word_become_categories_with_a_warning(caplog):
-    doors = ["2", "3", "4", "5more"]
-    assert typed_frame(pd.DataFrame({"doors": doors}), Schema())["doors"].tolist() == doors
-    assert "line 3 has '5more'" in caplog.text

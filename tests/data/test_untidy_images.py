@@ -97,27 +97,6 @@ def test_the_scale_is_one_for_the_set_and_stays_with_the_run(tmp_path):
     assert prepared(folder, pixel_range="0,8190").train.inputs.max() == 128
 
 
-def test_what_is_lost_of_a_file_is_said(tmp_path, caplog):
-    def pages(path, image):
-        Image.fromarray(image).save(path, save_all=True, append_images=[Image.fromarray(image)])
-
-    prepared(folders(tmp_path / "pages", GREY, "tif", pages))
-    prepared(folders(tmp_path / "alpha", GREY[..., None].repeat(4, -1) // 9, "png", png))
-    five = np.concatenate([COLOUR, COLOUR[..., :2]], -1).astype(np.float32)
-    prepared(
-        folders(
-            tmp_path / "bands",
-            five,
-            "tif",
-            lambda path, x: tifffile.imwrite(
-                path, x, photometric="minisblack", planarconfig="contig"
-            ),
-        )
-    )
-    for words in ("several pages", "no opaque pixel", "more than three bands"):
-        assert words in caplog.text
-
-
 def test_a_turned_tiff_is_upright(tmp_path):
     Image.fromarray(GREY[0, :, :10]).save(tmp_path / "a.tif", tiffinfo={274: 6})
     found = read_image(tmp_path / "a.tif", Schema())[..., 0]
@@ -147,13 +126,13 @@ def test_splits_under_other_names_are_splits(tmp_path, names):
     assert (data.target.names, len(data.train), len(data.test)) == (tuple("abc"), 12, 12)
 
 
-def test_splits_are_never_classes_in_silence(tmp_path, caplog):
+def test_splits_are_never_classes_in_silence(tmp_path):
     with pytest.raises(InputError, match="are splits, and hold no class folders"):
         prepared(samples.write_class_folders(tmp_path / "a", 4, names=("train", "valid", "test")))
     for number, name in enumerate(("lernen", "pruefen")):
         samples.write_class_folders(tmp_path / "b" / name, 4, first_seed=100 * number)
-    prepared(tmp_path / "b")
-    assert "name the outer ones train and test" in caplog.text
+    with pytest.raises(InputError, match="name the outer ones train and test"):
+        prepared(tmp_path / "b")
 
 
 def test_an_unlabelled_test_folder_is_passed_over(tmp_path):

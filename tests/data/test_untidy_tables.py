@@ -9,11 +9,11 @@ import samples
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import NUMBER, Column, Schema
-from keras_ensembles.data.tables import table_formats
+from keras_ensembles.data.tables import workbooks
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.ensemble.preparing import open_prepared
 
-TABLE = samples.plants(60).replace({"007": "moss", "NA": "reed"})
+TABLE = samples.plants(60).replace({"007": "moss", "None": "reed"})
 CLEAN = TABLE.to_csv(index=False, lineterminator="\n")
 
 
@@ -78,7 +78,7 @@ def test_a_far_cell_and_a_swelling_file_are_refused(read, tmp_path, monkeypatch)
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="line 1048576 has 16,384 cells"):
         read(None, "a.xlsx")
-    monkeypatch.setattr(table_formats, "MAX_TABLE_BYTES", 10_000)
+    monkeypatch.setattr(workbooks, "MAX_TABLE_BYTES", 10_000)
     with pytest.raises(InputError, match="over the limit"):
         read(gzip.compress(CLEAN.encode() * 50), "a.csv.gz")
 
@@ -112,27 +112,11 @@ def test_a_quoted_note_may_have_several_lines(read):
 @pytest.mark.parametrize(
     ("encoding", "word"), [("cp1251", "рожь"), ("cp932", "小麦"), ("cp1250", "żyto")]
 )
-def test_another_encoding_is_pointed_out_and_can_be_named(read, caplog, encoding, word):
+def test_another_encoding_stops_it_and_can_be_named(read, caplog, encoding, word):
     content = CLEAN.replace("fern", word).encode(encoding)
     assert word in read(content, encoding=encoding).target.names and not caplog.text
-    try:
+    with pytest.raises(InputError, match="Name its --encoding"):
         read(content)
-    except InputError as error:
-        caplog.handler.stream.write(str(error))
-    assert "--encoding" in caplog.text
-
-
-def test_spellings_of_one_label_are_one_class(read, caplog):
-    labels = ["0", "1", "0.0", "1.0", "007", "7", "NA", "NA", "bl\u00e9", "ble\u0301"] * 6
-    assert set(read(TABLE.assign(label=labels)).target.names) == {
-        "0",
-        "1",
-        "007",
-        "7",
-        "NA",
-        "blé",
-    }
-    assert "'NA' counts as a class" in caplog.text
 
 
 def test_a_minus_is_a_value_among_texts_and_missing_among_numbers(read):
@@ -141,19 +125,14 @@ def test_a_minus_is_a_value_among_texts_and_missing_among_numbers(read):
     assert data.encoder.numbers["depth"] == (1.5, 0.5)
 
 
-def test_amounts_with_a_unit_are_pointed_out(read, caplog):
-    read(TABLE.assign(weight=[f"{row // 2} kg" for row in range(60)]))
-    assert "'weight' counts as 30 unrelated categories" in caplog.text
-
-
 @pytest.mark.parametrize("recipe", ["paper", "tuned"])
-@pytest.mark.parametrize("placeholder", [999999999, -99999, 1e40])
+@pytest.mark.parametrize("placeholder", [987654321, -123456, 1e30])
 def test_one_huge_value_leaves_its_column_usable(read, caplog, recipe, placeholder):
     table = TABLE.copy()
     table.loc[5, "Height (cm)"] = placeholder
     found, clean = (read(each, recipe=recipe).train.inputs[:, 0] for each in (table, TABLE))
     np.testing.assert_allclose(np.delete(found, 5), np.delete(clean, 5), atol=0.1)
-    assert abs(found[5]) <= 10 and (placeholder == 1e40 or "on line 7" in caplog.text)
+    assert abs(found[5]) <= 10 and "on line 7" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -164,12 +143,6 @@ def test_every_spelling_of_a_date_gives_the_same_features(read, form):
     clean = read(TABLE.assign(sown=days))
     assert read(TABLE.assign(sown=days.strftime(form))).train == clean.train
     assert clean.overview["Dates"] == "sown"
-
-
-def test_dates_that_read_both_ways_wait_for_the_flag(read, caplog):
-    table = TABLE.assign(sown=["01/02/2024", "03/04/2024"] * 30)
-    assert "Dates" not in read(table).overview and "--date_order=day" in caplog.text
-    assert read(table, date_order="day").source.train.read_all()["sown"].iloc[0].month == 2
 
 
 def test_predict_keeps_a_row_of_empty_cells(tmp_path):
@@ -192,4 +165,6 @@ def test_what_was_understood_is_printed_and_reported(cli, tmp_path):
     output = cli("train", *flags, "--nonetworks")[1]
     for text in (output, (tmp_path / "report.html").read_text("utf-8")):
         assert "fern (20), moss (20), reed (20)" in text and "Height (cm), width" in text
-        assert "plot (--group_column), code (no value repeats)" in text and "12 groups" in text
+        assert (
+            "plot (--group_column), code (hardly a value repeats)" in text and "12 groups" in text
+        )

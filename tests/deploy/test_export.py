@@ -65,7 +65,7 @@ def test_a_process_without_this_package_gets_predicts_labels(cli, image_run, tab
 @pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter")
 def test_tflite_resizes_and_labels_as_predict_does(image_run, tmp_path):
     ensemble = keras_ensembles.load(image_run)
-    ensemble.export(tmp_path / "a.tflite", "tflite")
+    ensemble.export(tmp_path / "a.tflite", "tflite", label=True)
     images = samples.pictures(5, first_seed=500, size=(41, 23))[0]
     answers = tf.lite.Interpreter(str(tmp_path / "a.tflite")).get_signature_runner()(images=images)
     expected = ensemble.predict(images)

@@ -42,7 +42,7 @@ def test_an_export_gives_the_whole_answer(request, tmp_path, run, format):
         with pytest.raises(InputError, match="Use --format=onnx"):
             ensemble.export(path, format)
         return
-    ensemble.export(path, format, coverage=0.95)
+    ensemble.export(path, format, coverage=0.95, label=True)
     assert formats.FORMATS[format].is_export(path)
     inputs, fed = (ROWS, COLUMNS) if run == "kernel_run" else (IMAGES, {"images": IMAGES})
     found, expected = (
@@ -63,7 +63,12 @@ def test_onnx_holds_the_class_names_and_takes_any_column_name(tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     towns = [f"Łódź {n}.*" for n in range(20)] * 3
     table = pd.DataFrame(
-        {"self": range(60), "scores": np.arange(60) % 7, "town": towns, "label": ["a", "b"] * 30}
+        {
+            "self": np.arange(60) / 7,
+            "scores": np.arange(60) % 7,
+            "town": towns,
+            "label": ["a", "b"] * 30,
+        }
     )
     ensemble = keras_ensembles.train(table, tmp_path, networks=False, folds=2)
     ensemble.export(tmp_path / "saved")
@@ -78,7 +83,7 @@ def test_a_quantized_file_is_small_and_runs_as_a_compiled_model(cli, tmp_path, p
     compiled = pytest.importorskip("ai_edge_litert.compiled_model")
     wide = {"model": "mlp-1-256", "members": 2, "folds": 2, "epochs": 20, "workers": 0}
     ensemble = keras_ensembles.train(photos, tmp_path, **wide)
-    flags = f"--run_dir={tmp_path}", "--format=tflite", "--nolabel"
+    flags = f"--run_dir={tmp_path}", "--format=tflite"
     assert cli("export", *flags, f"--output={tmp_path}/full")[0] == 0
     assert "of 36 answers on real inputs" in cli("export", *flags, "--quantize")[1]
     path = tmp_path / "ensemble.tflite"

@@ -9,7 +9,9 @@ import httpx
 import pandas as pd
 import pytest
 import samples
+import tifffile
 from PIL import Image
+from selenium.webdriver.support.wait import WebDriverWait
 
 import keras_ensembles
 
@@ -25,7 +27,7 @@ HOSTILE = "<img src=x onerror=document.title=1>.png"
 @contextlib.contextmanager
 def served(run_dir):
     ensemble = keras_ensembles.load(run_dir)
-    app = routes.application(ensemble.predict, ensemble._predictor)
+    app = routes.application(ensemble.predict, ensemble._predictor, run_dir.name)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         address = f"http://127.0.0.1:{listening.getsockname()[1]}"
@@ -114,7 +116,14 @@ def test_rows_get_predicts_answers_as_json_and_as_csv(rows):
         ("rows", {"json": [{"width": [1]}]}, 422, "no plain value"),
         ("rows", {"json": {"width": "wide", "soil": 1, "height (cm)": 1}}, 422, "'wide'"),
         ("rows", {"json": [{}] * 10_001}, 413, "10,000 rows"),
-        ("rows", {"content": b"a,b\n1,2\n"}, 422, '"upload.csv has no column'),
+        ("rows", {"content": b"a,b\n1,2\n"}, 422, '"upload has no column'),
+        ("rows", {"json": [{}], "headers": {"host": "other.example"}}, 403, "--allowed_hosts"),
+        (
+            "rows",
+            {"json": [{}], "headers": {"origin": "http://other.example"}},
+            403,
+            "another site",
+        ),
         ("rows", {"json": [{}], "params": {"coverage": 2}}, 422, "coverage"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -160,3 +169,90 @@ def test_the_page_answers_a_row_with_a_gap(browser, rows):
     soil.send_keys("sand\n")
     assert browser.find_element("css selector", "article h2").text == samples.CLASS_NAMES[0]
     assert "Confidence" in browser.find_element("id", "answers").text
+
+
+def test_the_row_limit_counts_rows(rows, monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_ROWS", len(ROWS))
+    assert rows[0].post("/predict", content=ROWS.to_csv() + "\n\n").status_code == 200
+    assert rows[0].post("/predict", content=pd.concat([ROWS, ROWS[:1]]).to_csv()).status_code == 413
+    assert "clay" not in rows[0].get("/").text
+
+
+def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
+    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble.predict
+
+    def slow(*given, **options):
+        calls.append(going_on.wait(30))
+        return predict(*given, **options)
+
+    monkeypatch.setattr(keras_ensembles.Ensemble, "predict", slow)
+    with served(kernel_run) as (client, _):
+        for _ in range(4):
+            with pytest.raises(httpx.ReadTimeout):
+                client.post("/predict", content=ROWS.to_csv(), timeout=0.3)
+        client.get("/health")
+        going_on.set()
+        assert client.post("/predict", content=ROWS.to_csv()).status_code == 200
+    assert len(calls) <= 2
+
+
+def shown(browser, selector="article"):
+    return [element.text for element in browser.find_elements("css selector", selector)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "text"), [("two", "'two' in column"), ("1.7k", "unit 'k'"), ("1200,5", "Confidence")]
+)
+def test_what_is_typed_is_read_as_predict_reads_it(browser, rows, typed, text):
+    browser.set_window_size(500, 300)
+    browser.implicitly_wait(30)
+    browser.get(str(rows[0].base_url))
+    browser.find_element("css selector", "form input").send_keys(f"{typed}\n")
+    assert text in shown(browser)[0] and "100%" not in shown(browser)[0].partition("Members")[0]
+    top = browser.execute_script(
+        "return document.querySelector('article').getBoundingClientRect().top"
+    )
+    assert (
+        top < browser.execute_script("return innerHeight")
+        and "kernel_run" in shown(browser, "h1")[0]
+    )
+    assert samples.CLASS_NAMES[1] in shown(browser, ".note")[0]
+
+
+def test_a_workbook_can_be_chosen_twice_and_all_its_answers_downloaded(browser, rows, tmp_path):
+    browser.implicitly_wait(30)
+    browser.execute_cdp_cmd(
+        "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
+    )
+    browser.get(str(rows[0].base_url))
+    for count in (3, 141):
+        samples.plants(count).to_excel(tmp_path / "a.xlsx", index=False)
+        browser.find_element("id", "files").send_keys(str(tmp_path / "a.xlsx"))
+        link = browser.find_element("link text", f"Download all {count} as a CSV file")
+    link.click()
+    WebDriverWait(browser, 30).until(lambda _: (tmp_path / "predictions.csv").exists())
+    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 141
+
+
+def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
+    browser, images, tmp_path
+):
+    picture = samples.picture(0, 0)
+    tifffile.imwrite(tmp_path / "big.tif", picture, bigtiff=True)
+    for name, content in {
+        "a.eps": file_of(picture, "EPS"),
+        "b.png": b"x",
+        "early.png": file_of(picture),
+    }.items():
+        (tmp_path / name).write_bytes(content)
+    browser.implicitly_wait(30)
+    browser.get(str(images[0].base_url))
+    browser.execute_script("""const fetched = fetch; let delay = 700; window.replies = 0;
+        fetch = (...given) => new Promise((go) => { setTimeout(go, delay); delay = 0; })
+            .then(() => fetched(...given)).finally(() => window.replies++);""")
+    for names in (["early.png"], ["big.tif", "a.eps", "b.png"]):
+        browser.find_element("id", "files").send_keys("\n".join(str(tmp_path / x) for x in names))
+    WebDriverWait(browser, 30).until(lambda _: browser.execute_script("return window.replies") == 2)
+    answer, postscript, broken = shown(browser)
+    assert "Confidence" in answer and "PostScript" in postscript and "not an image" in broken
+    assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16

@@ -20,13 +20,20 @@ SHORT = {
 
 
 def default_keys(recipe, data):
-    settings = Settings(recipe=recipe, precision="float32")
+    settings = Settings(recipe=recipe, precision="float32", unlabelled=())
     prepared = prepare(open_dataset(FIXTURES / "version_1" / data, settings), settings)
     return [task.job.key for task in plan_members(settings, prepared)]
 
 
 def short_member(recipe, data, run_dir):
-    short = {"model": SHORT[recipe, data], "members": 1, "epochs": 3, "folds": 2, "workers": 0}
+    short = {
+        "model": SHORT[recipe, data],
+        "members": 1,
+        "epochs": 3,
+        "folds": 2,
+        "workers": 0,
+        "unlabelled": (),
+    }
     source = FIXTURES / "version_1" / data
     ensemble = keras_ensembles.train(source, run_dir, recipe=recipe, precision="float32", **short)
     (key,) = samples.stored_weights(run_dir)

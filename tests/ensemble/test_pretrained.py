@@ -94,11 +94,11 @@ def test_other_weights_are_another_run(pretrained_run, photos, tmp_path):
     ],
 )
 def test_mistakes_come_before_any_work(backbones, tmp_path, monkeypatch, settings, message):
-    def no_network(*arguments):
+    def no_network(*_, **__):
         raise ConnectionError
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", no_network)
     (tmp_path / "cut").write_bytes((backbones[0] / "model.safetensors").read_bytes()[:-9])
     with pytest.raises(InputError, match=message):
@@ -108,7 +108,7 @@ def test_mistakes_come_before_any_work(backbones, tmp_path, monkeypatch, setting
 
 def test_a_damaged_download_is_named(backbones, monkeypatch):
     path = str(backbones[1] / "model.safetensors")
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments: path)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: path)
     with pytest.raises(InputError, match=f"damaged. Delete {path}"):
         find_checkpoint("convnext-tiny")
 
@@ -119,16 +119,17 @@ def test_a_table_is_refused(table_file, backbones, tmp_path):
 
 
 def test_it_is_the_default_for_a_folder_and_a_failed_download_stops_it(
-    cli, tmp_path, monkeypatch, request
+    cli, tmp_path, monkeypatch, backbones
 ):
     photos = samples.write_class_folders(tmp_path / "photos", 5, size=(24, 24))
     where = f"--dataset={photos}", f"--run_dir={tmp_path}/run"
+    monkeypatch.setattr(encoder, "DEFAULT_BACKBONES", ["convnext-tiny"])
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: 1 / 0)
     status, _, errors = cli("train", *where)
     assert status == 2 and "division by zero" in errors and "--recipe=tuned" in errors
     assert not (tmp_path / "run").exists()
-    request.getfixturevalue("made_up_hub")
+    monkeypatch.setattr(encoder, "DEFAULT_BACKBONES", [str(backbones[1])])
     status, output, errors = cli("train", *where)
     assert status == 0 and "pretrained recipe" in output and "90% sets" in output, errors
 

@@ -140,14 +140,14 @@ def test_an_accuracy_that_the_data_cannot_support_is_said(cli, table_run, table_
     added = [
         "accept",
         "probability_007",
-        "probability_NA",
+        "probability_None",
         "probability_fern",
         "label_given",
         "width",
     ]
     assert list(found)[8:] == added and found["label_given"][0] == "007"
     np.testing.assert_allclose(found[added[1:4]].max(axis=1), found["confidence"])
-    assert Calibration(1, [], np.full(200, 0.9), np.arange(200) < 150).acceptance(0.9) == np.inf
+    assert Calibration(1, [], [], np.full(200, 0.9), np.arange(200) < 150).acceptance(0.9) == np.inf
 
 
 @pytest.mark.parametrize("stopped_in", ["save_result", "_move_in", "the moves"])

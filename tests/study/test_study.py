@@ -191,7 +191,7 @@ def test_the_comparison_for_tables_runs_every_method(study, archive, tmp_path):
 
 
 @pytest.mark.parametrize("analysis", ["pretrained", "labelling"])
-def test_the_studies_of_pretrained_members(study, made_up_hub, tmp_path, monkeypatch, analysis):
+def test_the_studies_of_pretrained_members(study, tmp_path, monkeypatch, analysis):
     for name, value in {"_ROUNDS": 1, "_PER_ROUND": 4, "_NOISY_PER_CLASS": 10}.items():
         monkeypatch.setattr(labelling, name, value)
     folder = samples.write_class_folders(tmp_path / "shapes", 20)

@@ -96,3 +96,26 @@ def test_cifar_100_is_too_like_cifar_10_to_be_flagged_but_flat_colours_are():
     unfamiliarity = fitted(train)
     assert (unfamiliarity(others) > 1).mean() < 0.2
     assert unfamiliarity(np.full((1, 32, 32, 3), 90, np.uint8)) > 1
+
+
+@pytest.mark.parametrize("rare", [3, 12, 50])
+def test_a_rare_class_is_covered_as_the_others_are(rare):
+    def sample(sizes, random):
+        labels = np.repeat(range(3), sizes)
+        logits = (
+            np.log([300, 300, rare])
+            + 1.4 * np.eye(3)[labels]
+            + 1.2 * random.normal(size=(len(labels), 3))
+        )
+        return Votes.of(special.softmax(logits, -1)), labels
+
+    covered = []
+    for random in map(np.random.default_rng, range(30)):
+        fitted = Classes(tuple("abc"), "cross_entropy").calibrated(
+            *sample((300, 300, rare), random), None
+        )
+        votes, labels = sample((300,) * 3, random)
+        covered.append(
+            fitted.answer(votes)["prediction_set"][range(900), labels].reshape(3, -1).mean(1)
+        )
+    assert np.mean(covered, axis=0).min() > 0.87

@@ -3,8 +3,10 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+
+import numpy as np
 
 from keras_ensembles.data.images import image_files
 from keras_ensembles.data.images.image_files import display_name
@@ -26,17 +28,23 @@ def list_folder(root: Path) -> list[Listing]:
     if len(set(loose.values()) - {None}) > 1:
         roles = loose  # As in training_set and test_set.
     splits = {role: [f for f in folders if roles[f] == role] for role in _SPLITS}
+    inner = {f: {e.name for e in image_files.visible_entries(f) if e.is_dir()} for f in folders}
+    held_out = [f for f in folders if roles[f] and inner[f] & {other.name for other in folders}]
+    if held_out and not splits["train"]:  # The training classes lie beside val/ or test/.
+        train, last = _list_classes(root, held_out), min(held_out, key=lambda f: str(roles[f]))
+        return [
+            train + [x for f in held_out if f != last for x in _list_classes(f)],
+            _list_classes(last),
+        ]
     # Without folders inside it, `train` is a class: the vehicle.
-    if not any(
-        e.is_dir() for folder in splits["train"] for e in image_files.visible_entries(folder)
-    ):
+    if not any(inner[folder] for folder in splits["train"]):
         if splits["train"] and len(folders) > 1 and all(roles.values()):
             raise InputError(
                 f"The folders of {root} are splits, and hold no class folders. Sort each one's "
                 "images into a folder per class, or pass a table with a column of paths and one "
                 "of labels as --dataset."
             )
-        return [_list_classes(root)]
+        return _by_inner_splits(root, _list_classes(root))
     for folder in (folder for folder in folders if not roles[folder]):
         _log.warning("%s is not train, val or test, and is passed over.", folder)
     train, val, test = (
@@ -60,19 +68,18 @@ def _role(name: str, form: str) -> str | None:
     return next(found, None)
 
 
-def _list_classes(root: Path) -> Listing:
-    listing = list(itertools.islice(_labelled_files(root), MAX_IMAGES + 1))
-    _check_nesting(root, listing)
+def _list_classes(root: Path, but: Collection[Path] = ()) -> Listing:
+    listing = list(itertools.islice(_labelled_files(root, but), MAX_IMAGES + 1))
     if not listing:
         _log.warning("%s has no images in class folders.", root)
     return listing
 
 
-def _labelled_files(root: Path) -> Iterator[Listed]:
+def _labelled_files(root: Path, but: Collection[Path]) -> Iterator[Listed]:
     entries = image_files.visible_entries(root)
     if loose := sum(bool(image_files.IMAGE_SUFFIX.search(entry.name)) for entry in entries):
         _log.warning("%d images in %s are in no class folder, and are passed over.", loose, root)
-    for folder in filter(Path.is_dir, entries):
+    for folder in (entry for entry in entries if entry.is_dir() and entry not in but):
         path = None
         for path in image_files.find_images(folder):
             yield Listed(path, display_name(folder.name))
@@ -80,15 +87,25 @@ def _labelled_files(root: Path) -> Iterator[Listed]:
             _log.warning("%s holds no images, and is passed over.", folder)
 
 
-def _check_nesting(root: Path, listing: Listing) -> None:
-    """Splits under names that we do not know look like classes with the same folders inside."""
+def _by_inner_splits(root: Path, listing: Listing) -> list[Listing]:
+    """For class folders that all hold the same folders: splits, or perhaps the real classes."""
+    parts = [item.path.relative_to(root).parts for item in listing]
     inner: dict[str, set[str]] = {}
-    for item in listing:
-        inner.setdefault(item.label, set()).add(item.path.relative_to(root).parts[1])
+    for outer, name, *_ in parts:
+        inner.setdefault(outer, set()).add(name)
     first, *others = list(inner.values()) or [set()]
-    nested = all(len(item.path.relative_to(root).parts) > 2 for item in listing)
-    if nested and others and len(first) > 1 and all(names == first for names in others):
-        _log.warning(
-            "The classes are %s. If they are the folders inside, %s, name the outer ones train "
-            "and test.", sorted(inner)[:5], sorted(first)[:5],
-        )  # fmt: skip
+    if not others or len(first) < 2 or min(map(len, parts)) < 3 or any(x != first for x in others):
+        return [listing]
+    roles = {name: _role(name, r"{}") for name in first}
+    if all(roles.values()) and "train" in roles.values():
+        scored = min(filter(None, roles.values()))  # test, or else val.
+        scored = "val" if scored == "train" else scored
+        in_test = [roles[path[1]] == scored for path in parts]
+        return [list(itertools.compress(listing, np.equal(in_test, own))) for own in (False, True)]
+    if len(inner) <= len(_SPLITS) and not any(re.search(r"\d\d", name) for name in first):
+        raise InputError(
+            f"The folders {sorted(inner)} of {root} all hold {sorted(first)[:5]}, and either could "
+            "be the classes. If the inner ones are, name the outer ones train and test. If the "
+            "outer ones are, rename one of the inner folders."
+        )
+    return [listing]

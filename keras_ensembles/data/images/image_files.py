@@ -1,6 +1,5 @@
 """Finds image files, and reads them as a viewer shows them."""
 
-import contextlib
 import os
 import re
 import unicodedata
@@ -8,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from keras_ensembles.data.images.image_formats import decoded, is_dicom
+from keras_ensembles.data.images.image_formats import decoded, is_image
 from keras_ensembles.data.images.pixel_ranges import to_bytes
 from keras_ensembles.data.schema import Schema
 
@@ -31,7 +29,7 @@ def find_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator
     for entry in visible_entries(folder):
         if entry.is_dir():
             yield from find_images(entry, _above | {real})
-        elif IMAGE_SUFFIX.search(entry.name) or _opens(entry):
+        elif IMAGE_SUFFIX.search(entry.name) or (entry.is_file() and is_image(entry)):
             yield entry
 
 
@@ -40,16 +38,7 @@ def display_name(name: str | Path) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
-def _opens(path: Path) -> bool:
-    with contextlib.suppress(Exception):
-        if path.is_file():
-            if not is_dicom(path):
-                Image.open(path).close()
-            return True
-    return False
-
-
 def read_image(path: Path, schema: Schema) -> np.ndarray:
     """Upright uint8 sRGB pixels, with any transparency laid over white."""
-    pixels = to_bytes(decoded(path).pixels, schema, from_file=True)
+    pixels = to_bytes(decoded(path, schema).pixels, schema, from_file=True)
     return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)

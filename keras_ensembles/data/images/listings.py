@@ -1,6 +1,5 @@
 """Labelled image files as a data set, wherever their list came from."""
 
-import collections
 import dataclasses
 import logging
 import os
@@ -15,12 +14,9 @@ import numpy as np
 from keras_ensembles.config import machine
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset, Split, index_labels
+from keras_ensembles.data.images.decoded import NeedsUserError, UnreadableImageError
 from keras_ensembles.data.images.image_files import display_name, read_image
-from keras_ensembles.data.images.image_formats import (
-    MissingExtraError,
-    UnreadableImageError,
-    decoded,
-)
+from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.pixel_ranges import Range, extent, fit_range
 from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, conform
 from keras_ensembles.data.schema import Schema, Shape
@@ -40,7 +36,6 @@ class Listed(NamedTuple):
 class _Checked(NamedTuple):
     side: int
     extent: Range | None  # None for 8 bits.
-    doubts: tuple[str, ...]
 
 
 Listing = list[Listed]
@@ -55,7 +50,9 @@ def load_files(
         raise InputError(f"{root} has over {MAX_IMAGES:,} images, the limit. Use a part of it.")
     if settings.group_pattern:
         listings = [[_grouped(item, root, settings.group_pattern) for item in x] for x in listings]
-    checked = _readable(paths, settings)
+    if settings.pixel_range and not schema.shape:
+        schema = dataclasses.replace(schema, windowed=False)
+    checked = _readable(paths, settings, schema)
     listings = [[item for item in listing if item.path in checked] for listing in listings]
     if not listings or not listings[0]:
         raise InputError(
@@ -85,13 +82,13 @@ def _grouped(item: Listed, root: Path, pattern: str) -> Listed:
     return item._replace(group="/".join(part or "" for part in match.groups()) or match[0])
 
 
-def _readable(paths: list[Path], settings: Settings) -> dict[Path, _Checked]:
+def _readable(paths: list[Path], settings: Settings, schema: Schema) -> dict[Path, _Checked]:
     def check(path: Path) -> _Checked | UnreadableImageError:
         try:
-            pixels, side, doubts = decoded(path, draft=True)
+            pixels, side = decoded(path, schema, draft=True)
         except UnreadableImageError as error:
             return type(error)(str(error))  # Without its traceback, which holds the pixels.
-        return _Checked(side, None if pixels.dtype == np.uint8 else extent(pixels), doubts)
+        return _Checked(side, None if pixels.dtype == np.uint8 else extent(pixels))
 
     with ThreadPoolExecutor(machine.core_count()) as pool:
         results = dict(zip(paths, pool.map(check, paths), strict=True))
@@ -99,18 +96,13 @@ def _readable(paths: list[Path], settings: Settings) -> dict[Path, _Checked]:
     if bad := [path for path in results if path not in checked]:
         listed = "; ".join(f"{display_name(path)} ({results[path]})" for path in bad[:50])
         listed += f"; and {len(bad) - 50:,} more" * (len(bad) > 50)
-        lacking = [results[path] for path in bad if isinstance(results[path], MissingExtraError)]
-        if lacking and not (settings.skip_unreadable and checked):
-            raise InputError(f"{len(lacking):,} images cannot be read. {lacking[0]}")
+        whole = [path for path in bad if isinstance(results[path], NeedsUserError)]
+        if whole and not (settings.skip_unreadable and checked):
+            example = f"{display_name(whole[0])}: {results[whole[0]]}"
+            raise InputError(f"{len(whole):,} images cannot be read, such as {example}.")
         if not settings.skip_unreadable:
             raise InputError(f"Cannot read: {listed}. Replace them, or pass --skip_unreadable.")
         _log.warning("Going on without: %s.", listed)
-    doubted = collections.defaultdict(list)
-    for path, found in checked.items():
-        for doubt in found.doubts:
-            doubted[doubt].append(path)
-    for doubt, files in doubted.items():
-        _log.warning("%d images, such as %s, %s.", len(files), display_name(files[0]), doubt)
     return checked
 
 

@@ -9,17 +9,19 @@ import pandas as pd
 
 from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name
 from keras_ensembles.data.images.listings import MAX_IMAGES
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.table_files import read_cells
 from keras_ensembles.errors import InputError
 
 
-def named_images(path: Path, cells: pd.DataFrame) -> list[Path] | None:
+def named_images(path: Path, cells: pd.DataFrame, alone: bool = True) -> list[Path] | None:
     """The files that a column names, relative to the table. None if no column names images."""
     for name in cells:
         if cells[name].map(IMAGE_SUFFIX.search).notna().mean() > 0.5:
             return [_in_any_form(path.parent, cell.replace("\\", "/")) for cell in cells[name]]
     for name in itertools.islice((name for name in cells if cells[name].is_unique), 3):
         if files := _by_stem(path.parent, cells[name]):
-            if others := [other for other in cells if other != name]:
+            if others := [other for other in cells if other != name and alone]:
                 raise InputError(
                     f"Column {name!r} names images such as {files[0]}. To train on them, pass "
                     f"--ignore_columns={','.join(others)}. For the table, --ignore_columns={name}."
@@ -51,3 +53,11 @@ def _by_stem(folder: Path, stems: pd.Series) -> list[Path] | None:
             if stems.isin(known).mean() > 0.5:
                 return [known.get(stem, folder / stem) for stem in stems]
     return None
+
+
+def listed_images(path: Path, schema: Schema) -> list[tuple[str, Path]]:
+    """For `predict`: each file that a table names, under the name that training would give it."""
+    cells = read_cells(path, (), schema)
+    if (files := named_images(path, cells[(cells != "").any(axis=1)], alone=False)) is None:
+        raise InputError(f"This run predicts from images, and no column of {path} names any.")
+    return [(display_name(file), file) for file in files]

@@ -36,13 +36,13 @@ def fit_range(extents: Iterable[Range], schema: Schema) -> Range | None:
 
 
 def to_bytes(values: np.ndarray, schema: Schema, from_file: bool = False) -> np.ndarray:
-    """8-bit pixels stay as they are. Others take the schema's range, or else the usual one."""
-    if values.dtype == np.uint8:
+    """8-bit files stay as they are. Others take the schema's range, or else the usual one."""
+    if values.dtype == np.uint8 and not (schema.exact_range and not from_file):
         return values
     values, whole = values.astype(np.result_type(values, np.float32)), values.dtype.kind in "iu"
     given = schema.pixel_range
     # Arrays of 0 to 1 and of 0 to 255 are the same pictures, whichever a run was trained on.
-    if given and (from_file or given not in ((0, 1), (0, 255))):
+    if given and (from_file or schema.exact_range or given not in ((0, 1), (0, 255))):
         low, high = given
     elif schema.deep_white and whole and from_file:
         low, high = 0, schema.deep_white

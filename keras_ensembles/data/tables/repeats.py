@@ -6,16 +6,15 @@ keeping those together would understate the accuracy.
 
 import numpy as np
 import pandas as pd
+from sklearn.neighbors import NearestNeighbors
 
-from keras_ensembles.data.tables.table_values import looks_like_row_id
-
+_NEIGHBOURS, _NEAR, _MOST_ROWS = 20, 0.15, 20_000
 _LIKELY = 0.05  # Equal rows to be expected beside a row, from its columns' own frequencies.
 
 
 def repeated_rows(frame: pd.DataFrame, labels: np.ndarray) -> tuple[np.ndarray, bool]:
     """For each row the first that equals it, and whether the repeats are copies."""
-    used = [name for name in frame if not looks_like_row_id(frame[name])] or list(frame)
-    codes = np.column_stack([frame[name].factorize(use_na_sentinel=False)[0] for name in used])
+    codes = np.column_stack([frame[name].factorize(use_na_sentinel=False)[0] for name in frame])
     salted = codes + np.arange(codes.shape[1]) * len(codes)
     hashes = pd.util.hash_array(salted.ravel()).reshape(codes.shape)
     keys = hashes.sum(axis=1)
@@ -56,3 +55,24 @@ def _too_regular(multiples: np.ndarray) -> bool:
         np.arange(2, len(f) - 1),
     )
     return bool((k * low[k] ** 2 > (k + 1) * high[k - 1] * high[k + 1]).any())
+
+
+def near_copies(frame: pd.DataFrame) -> np.ndarray:
+    """Pairs of rows whose measurements all but agree, where that is so of most rows.
+
+    Those are repeated measurements of one subject, in a table that does not name it.
+    """
+    places = standardised(frame)
+    places = places.loc[:, places.nunique() > _NEIGHBOURS]
+    if places.shape[1] < 3 or not 2 * _NEIGHBOURS < len(places) <= _MOST_ROWS:
+        return np.empty((0, 2), int)
+    distances, others = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(places).kneighbors()
+    near = distances < _NEAR * distances[:, -1:]
+    near &= near[:, 0].mean() > 0.5
+    return np.column_stack([np.nonzero(near)[0], others[near]])
+
+
+def standardised(frame: pd.DataFrame) -> pd.DataFrame:
+    """The columns of numbers."""
+    values = frame.select_dtypes("number")
+    return ((values - values.mean()) / values.std()).fillna(0.0)

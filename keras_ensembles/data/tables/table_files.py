@@ -10,8 +10,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables.table_formats import END, SEPARATORS, Readers, Row, readers
-from keras_ensembles.data.tables.table_values import MISSING, are_numbers
+from keras_ensembles.data.tables.amounts import is_blank, parse_amount
+from keras_ensembles.data.tables.categories import TO_ASCII
+from keras_ensembles.data.tables.table_formats import END, SEPARATORS, readers
+from keras_ensembles.data.tables.workbooks import UNWORKED, Readers, Row
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -38,31 +40,37 @@ class _Header(NamedTuple):
 
 def column_key(name: str) -> str:
     """Column names match whatever their case, spacing and normal form."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name.translate(TO_ASCII)).casefold().split())
 
 
-def read_cells(
-    path: Path, wanted: Sequence[str], schema: Schema, keep_empty: bool = False
-) -> pd.DataFrame:
-    """The index holds line numbers, and `attrs["separator"]` hints at the decimal mark.
+def read_cells(path: Path, wanted: Sequence[str], schema: Schema) -> pd.DataFrame:
+    """Every line below the header that is not blank. The index holds line numbers.
 
-    With `keep_empty`, a row of empty cells is a row. A blank line never is.
+    `attrs` has the `separator`, and `errors` for the lines that are no rows.
     """
     parts = readers(path, schema)
     header = _find_header(path, parts, wanted)
     separator = header.part if header.part in SEPARATORS else ""
     body = (row for row in _stripped(parts[header.part]()) if row[0] > header.line)
-    body = (row for row in body if any(row[1]) or (keep_empty and len(row[1]) >= header.filled))
-    frame = _frame(path, header.cells, body, separator)
+    body = (row for row in body if any(row[1]) or len(row[1]) >= header.filled)
+    errors: dict[int, str] = {}
+    frame = _frame(
+        path, header.cells, _data_rows(path, header.cells, body, separator, errors), separator
+    )
     if header.part.startswith("sheet"):  # Formatting leaves empty cells below the last row.
         frame = frame[(frame != "").any(axis=1)[::-1].cummax()[::-1]]
-    if _starts_with_units(frame):
-        _log.warning(
-            "%s, line %d holds units, not a row, and is passed over.", path, frame.index[0]
-        )
-        frame = frame[1:]
-    frame.attrs["separator"] = separator
+    frame.attrs = {"separator": separator, "errors": errors}
     return frame
+
+
+def no_rows(cells: pd.DataFrame) -> list[int]:
+    """For training: the lines that are notes, repeated headers or units."""
+    lines = dict(cells.attrs.get("errors", {}))
+    if "separator" in cells.attrs and _starts_with_units(rows := cells.drop(index=lines)):
+        lines[rows.index[0]] = "it holds units"
+    for line, reason in itertools.islice(lines.items(), 10):
+        _log.warning("Line %d is passed over: %s.", line, reason)
+    return list(lines)
 
 
 def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
@@ -79,7 +87,7 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
         raise InputError(f"{path} is empty. It needs a header and a row per example.")
     # Spaces separate cells only where nothing else does.
     best = max(rows, key=lambda row: (row.matches, row.part != " ", row.filled))
-    if not best.matches:
+    if wanted and not best.matches:
         raise MissingColumnError(path, wanted, best.cells)
     rivals = [row for row in rows if row.matches == best.matches and 2 * row.filled > best.filled]
     if best.part.startswith("sheet") and len({row.part for row in rivals}) > 1:
@@ -94,14 +102,12 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
 
 def _starts_with_units(frame: pd.DataFrame) -> bool:
     """Whether the first row is dashes, or has no number and text above most columns of numbers."""
-    if len(frame) < 3 or are_numbers(first := frame.iloc[0]).any():
+    if len(frame) < 3 or (first := frame.iloc[0]).map(parse_amount).notna().any():
         return False
     if first.str.fullmatch("-+").all():
         return True
-    is_new = (frame[1:] != first).all()
-    return bool(
-        (is_new & ~first.str.lower().isin(MISSING))[are_numbers(frame.iloc[1])].mean() > 0.5
-    )
+    is_word = (frame[1:] != first).all() & ~first.map(is_blank)
+    return bool(is_word[frame.iloc[1].map(parse_amount).notna()].mean() > 0.5)
 
 
 def _stripped(rows: Iterable[Row], path: Path | None = None) -> Iterator[Row]:
@@ -113,16 +119,13 @@ def _stripped(rows: Iterable[Row], path: Path | None = None) -> Iterator[Row]:
 
 def _frame(path: Path, header: list[str], body: Iterable[Row], separator: str) -> pd.DataFrame:
     named = max(position for position, name in enumerate(header, start=1) if name)
-    rows = dict(_data_rows(path, header, body, separator, named))
+    rows = dict(body)
     if not rows:
         raise InputError(f"{path} has a header and no rows. Add a row per example.")
     # R writes a name before each row, and nothing above them.
-    longer = all(len(cells) == len(header) + 1 for cells in rows.values())
-    if (
-        longer
-        and any(c[-1] for c in rows.values())
-        and len({c[0] for c in rows.values()}) == len(rows) > 1
-    ):
+    filled = [cells for cells in rows.values() if any(cells)]
+    longer = all(len(cells) == len(header) + 1 for cells in filled)
+    if longer and any(c[-1] for c in filled) and len({c[0] for c in filled}) == len(filled) > 1:
         rows = {line: cells[1:] for line, cells in rows.items()}
     for line, cells in rows.items():
         if any(cells[len(header) :]) or (len(cells) < named and separator and any(cells)):
@@ -142,17 +145,24 @@ def _frame(path: Path, header: list[str], body: Iterable[Row], separator: str) -
 
 
 def _data_rows(
-    path: Path, header: list[str], body: Iterable[Row], separator: str, named: int
+    path: Path, header: list[str], body: Iterable[Row], separator: str, errors: dict[int, str]
 ) -> Iterator[Row]:
+    named = max(position for position, name in enumerate(header, start=1) if name)
     for line, cells in body:
+        if cells and cells[-1].startswith(UNWORKED):
+            raise InputError(
+                f"{path} stores no value for the formula in {cells[-1].removeprefix(UNWORKED)}. "
+                "Open it in a spreadsheet program and save it, which works the formulas out."
+            )
         if separator and _swallows_rows(cells, separator, named):
             raise _open_quote(path, line)
         if any(cells[len(header) + 1 :]):
             raise _misshapen(path, line, cells, named)
         if len(cells) == 1 and named > 2 and separator:
-            _log.warning("%s, line %d is a note, not a row, and is passed over.", path, line)
-        elif cells != header:  # Files that were joined end to end repeat it.
-            yield line, cells[: len(header) + 2]
+            errors[line], cells = "it is a note, not a row", [""] * named
+        elif cells == header:  # Files that were joined end to end repeat it.
+            errors[line], cells = "it repeats the header", [""] * named
+        yield line, cells[: len(header) + 2]
 
 
 def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:

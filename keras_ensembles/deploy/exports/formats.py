@@ -1,5 +1,7 @@
 """Writes an export, and keeps it only if it answers as the ensemble does."""
 
+import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -17,8 +19,9 @@ from keras_ensembles.errors import InputError, unknown_name
 
 _log = logging.getLogger(__name__)
 
-# Each has `DEFAULT_NAME`, `QUANTIZES`, `is_export`, `write` and `load`.
+# Each has `DEFAULT_NAME`, `QUANTIZES`, `HAS_LABEL`, `is_export`, `write` and `load`.
 FORMATS = {"saved_model": saved_model, "tflite": tflite, "onnx": onnx}
+_EARLIER = "earlier_exports"
 _TOLERANCE = 0.01  # On a score. A resized pixel may round the other way.
 _MOST_CHANGED = 0.2  # Of the labels, by quantizing.
 
@@ -39,6 +42,8 @@ def export(
     format = named_format(name)
     if options.quantize and not format.QUANTIZES:
         raise InputError(f"--quantize is for --format=tflite. Received: --format={name}.")
+    if options.label is None:
+        options = dataclasses.replace(options, label=format.HAS_LABEL)
     files.restore(output)
     files.clear_leftovers(output.parent)
     if output.exists() and not format.is_export(output):
@@ -56,6 +61,17 @@ def export(
                 f"{worst:.3g}, so nothing was written. Use ensemble.keras or another format."
             )
         return found["scores"]
+
+
+def set_aside_exports(run_dir: Path) -> None:
+    """Before the run's model changes, so that no export there answers as another."""
+    found = [x for x in run_dir.glob("[!.]*") if any(f.is_export(x) for f in FORMATS.values())]
+    if found := [path for path in found if path.is_file() or any(path.iterdir())]:
+        places = (run_dir / _EARLIER / str(number) for number in itertools.count(1))
+        (place := next(path for path in places if not path.exists())).mkdir(parents=True)
+        for path in found:
+            path.rename(place / path.name)
+        _log.info("The earlier model's exports are now in %s. Export again.", place)
 
 
 def _check_quantized(

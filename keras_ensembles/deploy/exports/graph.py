@@ -15,7 +15,7 @@ from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs
 class Options:
     coverage: float = DEFAULT_COVERAGE
     unfamiliarity: bool = True
-    label: bool = True  # The one output that is text.
+    label: bool | None = None  # The one output that is text. None leaves it to the format.
     quantize: bool = False
 
 

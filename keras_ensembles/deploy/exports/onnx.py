@@ -12,12 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.deploy.exports.graph import Options, signatures
-from keras_ensembles.encoders.column_signatures import category_pattern
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError, missing_extra
 
 DEFAULT_NAME = "ensemble.onnx"
-QUANTIZES = False
+QUANTIZES, HAS_LABEL = False, True
 _PRODUCER = "keras_ensembles"
 # tf2onnx writes up to 18. Version 20 changes none of the operations used, and adds RegexFullMatch.
 _OPSET, _TEXT_OPSET, _TEXT_IR_VERSION = 18, 20, 9
@@ -45,7 +44,7 @@ def write(predictor: Predictor, path: Path, options: Options) -> None:
         _OPSET,
         custom_op_handlers={"SelectV2": (_as_where, [])},
     )
-    graph, texts = model.graph, predictor.encoder.text_inputs
+    graph, texts = model.graph, predictor.encoder.text_inputs(predictor.schema)
     taken = {output.name for output in graph.output} | {"label"}
     _prefix_inner_names(graph)
     front = []
@@ -58,7 +57,7 @@ def write(predictor: Predictor, path: Path, options: Options) -> None:
             front.append(onnx.helper.make_node("Identity", [given.name], [inner]))
     for node in reversed(front):
         graph.node.insert(0, node)
-    if options.label:
+    if options.label and "label_index" in taken:
         names = _constant(graph, "/class_names", np.array(predictor.target.names, object))
         graph.node.append(onnx.helper.make_node("Gather", [names, "label_index"], ["label"]))
         graph.output.append(
@@ -101,16 +100,12 @@ def _prefix_inner_names(graph: Any) -> None:
         value.name = value.name if value.name in kept else f"/{value.name}"
 
 
-def _lookup(graph: Any, text: str, place: str, known: list[str]) -> list[Any]:
-    """From text to its place among the `known`, by one regular expression for each binary digit.
-
-    ONNX's own lower-casing needs a locale that many machines lack.
-    """
+def _lookup(graph: Any, text: str, place: str, patterns: dict[int, str]) -> list[Any]:
+    """From text to its place among the categories."""
     from onnx.helper import make_node
 
     nodes, total = [], (zero := _constant(graph, f"{place}/zero", np.int64(0)))
-    for bit in (2**power for power in range(len(known).bit_length())):
-        pattern = category_pattern((x for at, x in enumerate(known, 1) if at & bit), known)
+    for bit, pattern in patterns.items():
         value = _constant(graph, f"{place}/{bit}", np.int64(bit))
         nodes += [
             make_node("RegexFullMatch", [text], [f"{value}/is_set"], pattern=pattern),

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from keras_ensembles.deploy.exports.graph import Options, signatures
 from keras_ensembles.ensemble.predictor import Predictor
 
 DEFAULT_NAME = "saved_model"
-QUANTIZES = False
+QUANTIZES, HAS_LABEL = False, True
 
 
 def is_export(path: Path) -> bool:
@@ -21,8 +20,6 @@ def is_export(path: Path) -> bool:
 
 def write(predictor: Predictor, folder: Path, options: Options, portable: bool = False) -> None:
     module = tf.Module()
-    lookups = [x for x in predictor.model.layers if isinstance(x, keras.layers.StringLookup)]
-    module.tables = [layer.lookup_table for layer in lookups]
     module.class_names = tf.Variable(predictor.target.names, trainable=False)
     found = signatures(predictor, options, portable)
     if not portable:

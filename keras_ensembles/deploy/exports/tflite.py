@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.deploy.exports import saved_model
@@ -18,7 +19,7 @@ from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 
 DEFAULT_NAME = "ensemble.tflite"
-QUANTIZES = True
+QUANTIZES, HAS_LABEL = True, False  # LiteRT's CompiledModel cannot give text.
 
 
 def is_export(path: Path) -> bool:
@@ -28,10 +29,11 @@ def is_export(path: Path) -> bool:
 
 
 def write(predictor: Predictor, path: Path, options: Options) -> None:
-    if predictor.encoder.text_inputs:
+    made_up = next(predictor.encoder.probes())[1]["serving_default"].values()
+    if any(values.dtype in (object, np.float64) for values in made_up):
         raise InputError(
-            "TFLite lacks the operations on text that this table needs. Use --format=onnx or "
-            "--format=saved_model."
+            "TFLite lacks the operations on text or on float64 that this table needs. Use "
+            "--format=onnx or --format=saved_model."
         )
     with tempfile.TemporaryDirectory() as folder:
         saved_model.write(predictor, Path(folder), options, portable=True)

@@ -1,9 +1,12 @@
 """The routes: the page, the health check, the model's description, and predictions."""
 
 import asyncio
+import functools
+import io
+import json
 import secrets
 import tempfile
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,15 +20,20 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from keras_ensembles.data.schema import CATEGORY
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.deploy.serving import uploads
+from keras_ensembles.deploy.serving.hosts import OwnRequestsOnly
 from keras_ensembles.deploy.serving.uploads import TooLargeError, Upload
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
+from keras_ensembles.spreadsheets import write_rows
 
 Predict = Callable[..., pd.DataFrame]
 Share = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
-_POLICY = "default-src 'none'; connect-src 'self'; img-src blob: data:; style-src 'unsafe-inline'"
+_POLICY = "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
+_CLIENT_HAS_GONE = 499
+_SHOWN = 100  # Answers that the page lists.
+_POSTSCRIPT = "it is PostScript, a program. Send it as PNG or JPEG"
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
     "multipart/form-data": {
@@ -45,9 +53,9 @@ class Prediction(pydantic.BaseModel, extra="allow"):
     """A row of `predict`. An input that cannot be read has `error`, and null elsewhere."""
 
     input: str
-    label: str | None
-    confidence: float | None
-    disagreement: float | None
+    label: str | None = None
+    confidence: float | None = None
+    disagreement: float | None = None
     prediction_set: list[str] | None = None
     unfamiliarity: float | None
     unfamiliar: bool | None
@@ -58,13 +66,13 @@ class Predictions(pydantic.BaseModel):
     predictions: list[Prediction]
 
 
-def application(predict: Predict, predictor: Predictor) -> fastapi.FastAPI:
+def application(
+    predict: Predict, predictor: Predictor, name: str = "", hosts: Collection[str] = ()
+) -> fastapi.FastAPI:
     # FastAPI's own pages of docs load their scripts from the network.
     app = fastapi.FastAPI(title="keras_ensembles", docs_url=None, redoc_url=None)
-    schema, working = predictor.schema, ThreadPoolExecutor(1)  # One request at a time.
-    categories = dict(
-        zip(schema.names(CATEGORY), predictor.encoder.text_inputs.values(), strict=True)
-    )
+    app.add_middleware(OwnRequestsOnly, hosts=hosts)
+    schema, working, turn = predictor.schema, ThreadPoolExecutor(1), asyncio.Lock()
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.deploy.serving", ""), autoescape=True
     )
@@ -80,7 +88,7 @@ def application(predict: Predict, predictor: Predictor) -> fastapi.FastAPI:
         nonce = secrets.token_hex()
         policy = f"{_POLICY}; script-src 'nonce-{nonce}'"
         text = templates.get_template("page.html").render(
-            columns=schema.columns, categories=categories, nonce=nonce
+            columns=schema.columns, target=predictor.target, name=name, nonce=nonce
         )
         return HTMLResponse(text, headers={"Content-Security-Policy": policy})
 
@@ -91,23 +99,38 @@ def application(predict: Predict, predictor: Predictor) -> fastapi.FastAPI:
     @app.get("/model")
     async def model() -> dict[str, Any]:
         """The classes, and the columns that a row needs. A model of images has none."""
-        return {"class_names": predictor.target.names, "columns": schema.names()}
+        return {
+            "target": predictor.target.kind,
+            "class_names": predictor.target.names,
+            "columns": schema.names(),
+        }
 
-    def answer(given: list[Upload] | bytes, options: dict[str, Any]) -> str:
+    def answer(
+        given: list[Upload] | bytes, options: dict[str, Any], encoding: str | None, page: bool
+    ) -> str:
+        extra: dict[str, Any] = {}
         with tempfile.TemporaryDirectory() as folder:
-            try:
-                if isinstance(given, bytes):
-                    table = predict(uploads.from_json(given, schema), **options)
-                else:
-                    table = predict(uploads.from_files(given, schema, Path(folder)), **options)
-            except InputError as error:
-                error.args = (str(error).replace(f"{folder}/", ""),)
-                raise
-        if schema.shape and not isinstance(given, bytes):
-            table["input"] = [upload.name for upload in given]
-        if (table["error"] != "").all():
-            raise InputError(f"{table['input'][0]} cannot be read: {table['error'][0]}.")
-        return f'{{"predictions":{table.to_json(orient="records")}}}'
+            if isinstance(given, bytes):
+                table = predict(uploads.from_json(given, schema), **options)
+            elif not given:
+                raise InputError("The request holds no file. Send some in the field `files`.")
+            elif schema.columns:
+                reading = schema.overruled(Settings(encoding=encoding))
+                table = predict(uploads.as_table(given, reading, Path(folder)), **options)
+            else:
+                table = predict(paths := uploads.as_image_files(given, Path(folder)), **options)
+                table["input"] = [upload.name for upload in given]
+                table.loc[list(map(uploads.is_postscript, given)), "error"] = _POSTSCRIPT
+                shown = zip(paths[: _SHOWN * page], table["error"], strict=False)
+                extra["previews"] = ["" if bad else uploads.preview(x, schema) for x, bad in shown]
+        if not page and (table["error"] != "").all():
+            reasons = (f"{row.input}: {row.error}" for row in table[:_SHOWN].itertuples())
+            raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
+        if page:
+            write_rows(table, csv := io.StringIO())
+            extra["csv"] = csv.getvalue()
+        rest = f",{json.dumps(extra)[1:-1]}" * page
+        return f'{{"predictions":{table.to_json(orient="records")}{rest}}}'
 
     body = {"required": True, "content": {kind: {"schema": x} for kind, x in _BODIES.items()}}
 
@@ -117,15 +140,21 @@ def application(predict: Predict, predictor: Predictor) -> fastapi.FastAPI:
         coverage: Share = None,
         probabilities: bool = False,
         min_accuracy: Share = None,
+        encoding: str | None = None,
+        page: Annotated[bool, fastapi.Query(include_in_schema=False)] = False,
     ) -> fastapi.Response:
-        """Takes image files, a CSV file or JSON rows: up to 32 MB, 256 files or 10,000 rows."""
+        """Takes image files, a table or JSON rows: up to 32 MB, 256 files or 10,000 rows."""
         options = {
             "coverage": coverage,
             "probabilities": probabilities,
             "min_accuracy": min_accuracy,
         }
         given = await _content(request)
-        text = await asyncio.get_running_loop().run_in_executor(working, answer, given, options)
+        async with turn:  # One request at a time.
+            if await request.is_disconnected():
+                return fastapi.Response(status_code=_CLIENT_HAS_GONE)
+            work = functools.partial(answer, given, options, encoding, page)
+            text = await asyncio.get_running_loop().run_in_executor(working, work)
         return fastapi.Response(text, media_type="application/json")
 
     return app
@@ -136,7 +165,9 @@ async def _content(request: fastapi.Request) -> list[Upload] | bytes:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":
         content = b"".join([part async for part in _limited(request)])
-        return content if kind == "application/json" else [Upload("0", content)] * bool(content)
+        return (
+            content if kind == "application/json" else [Upload("upload", content)] * bool(content)
+        )
     try:
         parser = MultiPartParser(request.headers, _limited(request), max_files=uploads.MAX_FILES)
         form = await parser.parse()

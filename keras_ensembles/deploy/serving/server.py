@@ -2,6 +2,7 @@
 
 import logging
 import socket
+from collections.abc import Sequence
 
 import uvicorn
 
@@ -12,7 +13,9 @@ from keras_ensembles.errors import InputError
 _log = logging.getLogger(__name__)
 
 
-def serve(predict: Predict, predictor: Predictor, host: str, port: int) -> None:
+def serve(
+    predict: Predict, predictor: Predictor, name: str, host: str, port: int, hosts: Sequence[str]
+) -> None:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listening = socket.create_server((host, port), family=family, backlog=2048)
@@ -27,6 +30,8 @@ def serve(predict: Predict, predictor: Predictor, host: str, port: int) -> None:
         shown = f"[{host}]" if ":" in host else host
         _log.info("Serving on http://%s:%d, without a login.", shown, listening.getsockname()[1])
         settings = uvicorn.Config(
-            application(predict, predictor), log_level="warning", timeout_graceful_shutdown=3
+            application(predict, predictor, name, [host, *hosts]),
+            log_level="warning",
+            timeout_graceful_shutdown=3,
         )
         uvicorn.Server(settings).run([listening])

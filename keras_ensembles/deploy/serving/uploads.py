@@ -1,6 +1,8 @@
 """What a request holds, as inputs of `predict`. No name in a request is ever opened."""
 
+import base64
 import contextlib
+import io
 import json
 import math
 from pathlib import Path
@@ -9,14 +11,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 from PIL import Image
 
-from keras_ensembles.data.schema import NUMBER, Schema
-from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.data.images.image_files import read_image
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.table_files import column_key, read_cells
 from keras_ensembles.errors import InputError
 
 MAX_BYTES = 32 * 2**20
 MAX_FILES = 256
 MAX_ROWS = 10_000
-_SUFFIXES = {b"II*\0": ".tif", b"MM\0*": ".tif"}  # The one format whose reader goes by its name.
+_TABLE_SUFFIXES = {b"PK\3": ".xlsx", b"\xd0\xcf": ".xls", b"\x1f\x8b": ".gz", b"PAR1": ".parquet"}
+_PREVIEW = (192, 192)
 
 
 class TooLargeError(InputError):
@@ -28,23 +32,40 @@ class Upload(NamedTuple):
     content: bytes
 
 
-def from_files(uploads: list[Upload], schema: Schema, folder: Path) -> list[Path] | Path:
-    """Saves the files under names of our own."""
-    if not uploads:
-        raise InputError("The request holds no file. Send images or a CSV in the field `files`.")
-    if schema.shape is None:
-        if len(uploads) > 1:
-            raise InputError("Send one CSV file at a time.")
-        content = uploads[0].content
-        _check_rows(max(content.count(b"\n"), content.count(b"\r")) - 1)
-        (path := folder / "upload.csv").write_bytes(content)
-        return path
-    paths = [folder / f"{n}{_SUFFIXES.get(x.content[:4], '')}" for n, x in enumerate(uploads)]
+def as_table(uploads: list[Upload], schema: Schema, folder: Path) -> pd.DataFrame:
+    if len(uploads) > 1:
+        raise InputError("Send one table at a time.")
+    name, content = uploads[0]
+    suffix = next((x for start, x in _TABLE_SUFFIXES.items() if content.startswith(start)), ".csv")
+    _check_rows(content.count(b"\n") // 20)  # Quickly, though blank lines and notes are no rows.
+    (path := folder / f"upload{suffix}").write_bytes(content)
+    try:
+        cells = read_cells(path, schema.names(), schema)
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), name)) from error
+    _check_rows(len(cells))
+    return cells
+
+
+def as_image_files(uploads: list[Upload], folder: Path) -> list[Path]:
+    """Saves them under names of our own. Pillow would hand PostScript to Ghostscript."""
+    paths = [folder / str(number) for number in range(len(uploads))]
     for path, upload in zip(paths, uploads, strict=True):
-        path.write_bytes(upload.content)
-        if _format(path) == "EPS":  # Pillow would hand it to Ghostscript.
-            raise InputError(f"{upload.name} is PostScript, a program. Send it as PNG or JPEG.")
+        path.write_bytes(b"" if is_postscript(upload) else upload.content)
     return paths
+
+
+def is_postscript(upload: Upload) -> bool:
+    with contextlib.suppress(Exception), Image.open(io.BytesIO(upload.content)) as image:
+        return image.format == "EPS"
+    return False
+
+
+def preview(path: Path, schema: Schema) -> str:
+    """As the model has it, which a browser may not be able to show."""
+    (image := Image.fromarray(read_image(path, schema))).thumbnail(_PREVIEW)
+    image.save(jpeg := io.BytesIO(), "JPEG")
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
 
 
 def from_json(content: bytes, schema: Schema) -> pd.DataFrame:
@@ -63,7 +84,7 @@ def from_json(content: bytes, schema: Schema) -> pd.DataFrame:
     if not isinstance(rows, list) or not rows or not all(isinstance(row, dict) for row in rows):
         raise InputError('Send rows as {"rows": [{"column": value, ...}, ...]}.')
     _check_rows(len(rows))
-    names, numbers = set(schema.names()), set(schema.names(NUMBER))
+    names = set(schema.names())
     wanted = {column_key(name): name for name in schema.names()}
     cells = (
         (at, key if key in names else wanted.get(column_key(key)), value)
@@ -78,9 +99,9 @@ def from_json(content: bytes, schema: Schema) -> pd.DataFrame:
             )
         column = columns.setdefault(str(name), [math.nan] * len(rows))
         if value is not None:
-            is_number = name in numbers and not isinstance(value, str)
-            column[at] = float(value) if is_number else str(value).encode(errors="replace").decode()
-    return pd.DataFrame(columns, range(len(rows)))
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            column[at] = value if is_number else str(value).encode(errors="replace").decode()
+    return pd.DataFrame(columns, range(len(rows)), dtype=object)
 
 
 def _whole(text: str) -> int | float:
@@ -90,9 +111,3 @@ def _whole(text: str) -> int | float:
 def _check_rows(count: int) -> None:
     if count > MAX_ROWS:
         raise TooLargeError(f"A request holds up to {MAX_ROWS:,} rows. Send them in parts.")
-
-
-def _format(path: Path) -> str | None:
-    with contextlib.suppress(Exception), Image.open(path) as image:
-        return image.format
-    return None

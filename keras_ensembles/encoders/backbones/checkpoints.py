@@ -46,14 +46,19 @@ def find_checkpoint(given: str) -> Checkpoint:
 
 def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
     by_hand = (
-        f"Or fetch https://huggingface.co/{backbone.repository}/resolve/main/{_FILE} on another "
-        "machine, and pass its folder as --backbone."
+        "Or fetch "
+        f"https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{_FILE} on "
+        "another machine, and pass its folder as --backbone."
     )
-    found = huggingface_hub.try_to_load_from_cache(backbone.repository, _FILE)
+    found = huggingface_hub.try_to_load_from_cache(
+        backbone.repository, _FILE, revision=backbone.revision
+    )
     if not isinstance(found, str):
         _log.info("Downloading %s from the Hugging Face hub.", backbone.repository)
         try:
-            found = huggingface_hub.hf_hub_download(backbone.repository, _FILE)
+            found = huggingface_hub.hf_hub_download(
+                backbone.repository, _FILE, revision=backbone.revision
+            )
         except Exception as error:  # The hub's client passes on its HTTP library's errors.
             raise InputError(
                 f"Could not download {name} ({type(error).__name__}: {str(error)[:150]}). "
@@ -61,12 +66,11 @@ def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
             ) from error
     path = Path(found)
     digest = _digest(path)
-    # The hub's cache names a file by its hash, which vouches for a later revision too.
-    if digest not in (backbone.sha256, path.resolve().name):
+    if digest != backbone.sha256:
         raise InputError(
             f"The download of {name} is damaged. Delete {path.resolve()} and try again. {by_hand}"
         )
-    return Checkpoint(name, backbone, path, path.parent.name, digest)
+    return Checkpoint(name, backbone, path, backbone.revision, digest)
 
 
 def _from_file(path: Path) -> Checkpoint:

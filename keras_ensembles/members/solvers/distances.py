@@ -7,7 +7,6 @@ from sklearn.ensemble import ExtraTreesRegressor
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.members.solvers.least_squares import dual_solution
 
-SMOOTHING = 1e-5  # Under the square root, whose slope at zero would magnify rounding errors.
 _FOREST_ROWS, _LEARNING_ROWS, _LEARNING_ROUNDS = 3000, 1200, 2
 _MOST_MIXED_COLUMNS = 400  # More are only scaled, each by itself.
 
@@ -21,7 +20,6 @@ def moved(rows: np.ndarray, transform: np.ndarray) -> np.ndarray:
 def similarities(shape: str, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
     squares = _squared_distances(rows, points)
     if shape == "laplace":
-        squares += SMOOTHING
         np.sqrt(squares, out=squares)
     squares *= -1 if shape == "laplace" else -0.5
     return np.exp(squares, out=squares)

@@ -1,13 +1,14 @@
 """Kernel least squares, with the penalty chosen by exact leave-one-out error."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from keras_ensembles.data.examples import Examples
 
+_CHUNK = 4096
 _PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)
 
 
@@ -55,16 +56,22 @@ def products(features: np.ndarray) -> np.ndarray:
     return np.asarray(features @ features.T, np.float64)
 
 
-def linear_solution(examples: Examples, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias, by whichever form has the smaller system."""
-    features = examples.inputs
-    if len(features) <= features.shape[1]:
+def linear_solution(
+    examples: Examples, penalty: float, describe: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias on the described inputs, by the form with the smaller system."""
+    if len(examples) <= describe(examples.inputs[:1]).shape[1]:
+        features = describe(examples.inputs)
         dual = dual_solution(products(features), examples, penalty)
         return features.T @ dual.astype(np.float32), dual.sum(axis=0)
-    roots = np.sqrt(examples.shares, dtype=np.float32)[:, None]
-    design = np.hstack([features * roots, roots])
-    system = products(design.T)
-    system[np.diag_indices_from(system)] += penalty
-    right = design.T @ (roots * examples.labels).astype(np.float32)
+    system: Any = 0.0
+    right: Any = 0.0
+    for part in (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK)):
+        roots = np.sqrt(part.shares, dtype=np.float32)[:, None]
+        design = np.hstack([describe(part.inputs) * roots, roots])
+        system += products(design.T)
+        right += design.T @ (roots * part.labels).astype(np.float32)
+    # The products were summed in float32, whose errors must not outweigh the penalty.
+    system[np.diag_indices_from(system)] += max(penalty, 1e-6 * len(examples))
     solution = linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), right)
     return solution[:-1], solution[-1]

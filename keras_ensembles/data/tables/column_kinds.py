@@ -1,0 +1,127 @@
+"""Settles what each column holds. Where that is not plain, it stops and names the flag."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column, Schema
+from keras_ensembles.data.tables.amounts import (
+    Amount,
+    has_one_unit,
+    is_blank,
+    parse_amount,
+    proven_mark,
+    with_values,
+)
+from keras_ensembles.data.tables.categories import category_column, category_text, plain_text
+from keras_ensembles.data.tables.dates import as_days, date_column, is_date, possible_orders
+from keras_ensembles.data.tables.rows import is_workbook, place_of, raise_first, read_column
+from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.errors import InputError
+
+_FEW_VALUES = 12  # With no more than this, "2, 3, 4, 5more" is a category and no typing slip.
+_CODE_NAME = re.compile(
+    r"(?<![a-z])(zip|plz|fips)(?![a-z])|(zip|post|postal).?code|(?<![a-z])code$"
+)
+_AMOUNT_START = re.compile(r"[-+<>~≤≥$€£]? ?\d")
+
+
+def fit_columns(cells: pd.DataFrame, settings: Settings, schema: Schema) -> tuple[Column, ...]:
+    asked = {column_key(name): NUMBER for name in settings.number_columns}
+    asked |= {column_key(name): CATEGORY for name in settings.category_columns}
+    amounts = {name: _amounts(cells[name], is_workbook(cells)) for name in cells}
+    kinds = {n: asked.get(column_key(n)) or _kind(cells[n], amounts[n]) for n in cells}
+    marks = {n: proven_mark(filter(None, amounts[n].values())) for n in cells if kinds[n] == NUMBER}
+    texts = {n: list(map(plain_text, cells[n].unique())) for n in cells if kinds[n] == DATE}
+    orders = {name: possible_orders(dates) for name, dates in texts.items()}
+    # A column that does not settle it itself goes by the others, and then by the separator.
+    table_marks = set().union(*marks.values())
+    if not table_marks and cells.attrs.get("separator", ",") in (",", ""):
+        table_marks = {"point"}
+    table_orders = set.intersection(*orders.values()) if orders else set()
+
+    def fitted(name: str) -> Column:
+        if kinds[name] == CATEGORY:
+            return category_column(name, cells[name].astype(object).map(category_text))
+        if kinds[name] == DATE:
+            own = {schema.date_order} if schema.date_order else table_orders or orders[name]
+            column = date_column(name, texts[name], own)
+            days = as_days(pd.Series(read_column(cells[name], column, schema)[0]))
+            return with_values(column, days)._replace(unknown=())
+        found = [amount for amount in amounts[name].values() if amount]
+        if not has_one_unit(found):
+            raise _unclear(name, "mixes units", cells[name])
+        own = {schema.decimal} if schema.decimal else marks[name] or table_marks
+        column = Column(
+            name,
+            NUMBER,
+            unit=max((amount.unit for amount in found), default=""),
+            decimal=next(iter(own)) if len(own) == 1 else None,
+        )
+        values, errors = read_column(cells[name], column, schema, is_workbook(cells))
+        raise_first(pd.Series(errors, cells.index), place_of(cells))
+        return with_values(column, pd.Series(values))
+
+    return tuple(map(fitted, cells))
+
+
+def _amounts(cells: pd.Series, in_workbook: bool) -> dict[Any, Amount | None]:
+    """For each distinct cell that is filled. Numbers from Python need no reading."""
+    if cells.dtype.kind in "iuf":
+        return {}
+    parsed = ((cell, parse_amount(cell, in_workbook)) for cell in cells.unique().tolist())
+    return {cell: amount for cell, amount in parsed if amount or not is_blank(cell)}
+
+
+def _kind(cells: pd.Series, amounts: dict[Any, Amount | None]) -> str:
+    name, found = str(cells.name), [amount for amount in amounts.values() if amount]
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return CATEGORY
+    if len(found) == len(amounts) and _are_codes(cells, amounts):
+        if cells.nunique() > max(len(cells) / 2, _FEW_VALUES):
+            raise _unclear(name, "holds codes that seldom repeat, or padded numbers", cells)
+        return CATEGORY
+    few = len(amounts) <= _FEW_VALUES
+    if (len(found) > 0.8 * len(amounts) and not few) or not amounts:
+        return NUMBER
+    if len(found) == len(amounts) and has_one_unit(found):
+        return NUMBER
+    texts = list(map(plain_text, amounts))
+    if np.mean(list(map(is_date, texts))) > 0.8:
+        return DATE
+    words = [cell for cell, amount in amounts.items() if not amount]
+    if (
+        few
+        and len(found) > 2
+        and has_one_unit(found)
+        and cells.isin(words).sum() == 1 < len(cells) / 20
+    ):
+        return NUMBER  # One slip of the hand, which reading then names.
+    if not few and np.mean([bool(_AMOUNT_START.match(text)) for text in texts]) > 0.5:
+        raise _unclear(
+            name, "looks like amounts that cannot be read", pd.Series(words or list(amounts))
+        )
+    return CATEGORY
+
+
+def _are_codes(cells: pd.Series, amounts: dict[Any, Amount | None]) -> bool:
+    """Whole numbers with leading zeros, or under a name such as postcode."""
+    named = _CODE_NAME.search(str(cells.name).lower())
+    if cells.dtype.kind in "iuf":
+        return bool(named and not (cells.dropna() % 1).any())
+    texts = list(map(category_text, amounts))
+    padded = any(len(text) > 2 and text[0] == "0" for text in texts)
+    return bool(texts and all(map(str.isdigit, texts)) and (padded or named))
+
+
+def _unclear(name: str, cause: str, cells: pd.Series) -> InputError:
+    shown = ", ".join(
+        repr(str(cell)[:20]) for cell in cells.drop_duplicates().iloc[[0, -1]].unique()
+    )
+    return InputError(
+        f"Column {name!r} {cause}, such as {shown}. Write them as plain numbers in one unit, or "
+        "name the column in --category_columns, --number_columns or --ignore_columns."
+    )

@@ -1,0 +1,106 @@
+"""Applies a schema to a table's cells. No row's reading depends on another row."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, CellError, Column, Schema
+from keras_ensembles.data.tables.amounts import LARGEST, read_number
+from keras_ensembles.data.tables.categories import category_reader
+from keras_ensembles.data.tables.dates import read_date
+from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.errors import InputError
+
+_UNLIKELY = 1e-3
+_MANY_ROWS = 20
+
+
+def read_rows(cells: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, pd.Series]:
+    """Floats, dates and plain texts, and for each row what is wrong with it, or "".
+
+    The cells may be text or values, with columns in any order and letter case.
+    """
+    chosen, columns = select_columns(cells, schema.names()), {}
+    errors = np.array([cells.attrs.get("errors", {}).get(line, "") for line in cells.index], object)
+    for column in schema.columns:
+        values, wrong = read_column(chosen[column.name], column, schema, is_workbook(cells))
+        columns[column.name], errors = values, np.where(errors == "", wrong, errors)
+    rows = pd.DataFrame(columns, cells.index)
+    rows.attrs = {"place": place_of(cells)}
+    return rows, pd.Series(errors, cells.index, object)
+
+
+def read_column(
+    cells: pd.Series, column: Column, schema: Schema, in_workbook: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    read: Callable[[Any], Any]
+    if column.kind == NUMBER and cells.dtype.kind in "iuf":
+        values = cells.to_numpy(float, na_value=np.nan)
+        if not (np.abs(values) >= LARGEST).any():
+            return np.where(np.isin(values, column.unknown), np.nan, values), np.full(
+                len(cells), ""
+            )
+    if column.kind == NUMBER:
+        read, kind = lambda cell: read_number(cell, column, schema.decimal, in_workbook), "float"
+    elif column.kind == DATE:
+        read, kind = lambda cell: read_date(cell, column, schema.date_order), "datetime64[s]"
+    else:
+        read, kind = category_reader(column), "object"
+    places, distinct = cells.factorize(use_na_sentinel=False)
+    found: list[Any] = [None] * len(distinct)
+    errors = [""] * len(distinct)
+    for at, cell in enumerate(distinct.tolist()):
+        try:
+            found[at] = read(cell)
+        except CellError as error:
+            errors[at] = f"{str(cell)[:40]!r} in column {column.name!r} {error}"
+    return np.array(found, kind)[places], np.array(errors, object)[places]
+
+
+def checked_rows(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """For labelled rows, none of which may be lost."""
+    rows, errors = read_rows(cells, schema)
+    raise_first(errors, place_of(cells))
+    return rows
+
+
+def raise_first(errors: pd.Series, place: str) -> None:
+    if len(wrong := errors[errors != ""]):
+        more = f" {len(wrong) - 1:,} more rows cannot be read." * (len(wrong) > 1)
+        raise InputError(f"On {place} {wrong.index[0]}, {wrong.iloc[0]}.{more}")
+
+
+def check_some_known(rows: pd.DataFrame, schema: Schema) -> None:
+    """Stops where a whole column is spelled otherwise than in training."""
+    for column in (column for column in schema.columns if column.kind == CATEGORY):
+        filled = rows[column.name][rows[column.name] != ""]
+        telling = filled.nunique() > 1 or len(filled) >= _MANY_ROWS
+        if (
+            telling
+            and column.novelty ** len(filled) < _UNLIKELY
+            and not filled.isin(column.values).any()
+        ):
+            raise InputError(
+                f"No value of column {column.name!r} was in the training data: it has "
+                f"{list(filled.unique()[:3])}, and training had "
+                f"{[x for x in column.values if x][:3]}. Spell them as in training, check "
+                "--encoding, or empty the column."
+            )
+
+
+def select_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    present = {column_key(name): name for name in frame}
+    found = [name if name in frame else present.get(column_key(name)) for name in names]
+    if missing := [name for name, own in zip(names, found, strict=True) if own is None]:
+        raise InputError(f"The table lacks columns that are needed: {missing}. Add them.")
+    return frame[found].set_axis(list(names), axis=1)
+
+
+def is_workbook(cells: pd.DataFrame) -> bool:
+    return bool(cells.attrs.get("separator") == "")
+
+
+def place_of(cells: pd.DataFrame) -> str:
+    return "line" if "separator" in cells.attrs else "row"
