@@ -17,8 +17,8 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples, Split
 from keras_ensembles.data.folds import balanced_rows, deal
 from keras_ensembles.ensemble.assembly import Assembly
+from keras_ensembles.ensemble.known_examples import KnownExamples
 from keras_ensembles.ensemble.preparing import TrainingData, prepare
-from keras_ensembles.ensemble.unfamiliarity import Unfamiliarity
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.suggestions import most_useful
 from keras_ensembles.runs.fitting import train_members
@@ -98,13 +98,15 @@ def _rounds(pool: TrainingData, settings: Settings, way: str) -> Iterator[float]
     for _ in range(_ROUNDS + 1):
         with _trained(pool, rows, pool.train.labels[rows], both, settings) as assembly:
             scores = assembly.scored[1]["scores"]
+            known = KnownExamples.fit(
+                assembly.data, np.arange(len(rows)), assembly.data.train.inputs
+            )
         yield pool.target.score(scores[size:], pool.test.labels)
         free = np.setdiff1d(range(size), rows)
         if way == "suggest":
-            known = Unfamiliarity.fit(pool.train.inputs[rows], pool.encoder.statistics)
-            places = known.places(np.asarray(pool.encoder.statistics(pool.train.inputs[free])))
+            places = known.place(np.asarray(pool.encoder.statistics(pool.train.inputs[free])))
             picks = most_useful(
-                pool.target.sureness({"scores": scores[free]}), places, known.reference, _PER_ROUND
+                pool.target.sureness({"scores": scores[free]}), places, known.places, _PER_ROUND
             )
         else:
             picks = random.permutation(len(free))[:_PER_ROUND]

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from keras_ensembles.members.networks.architectures import build_member
     from keras_ensembles.members.networks.flops import count_flops
     from keras_ensembles.runs.ensemble import Ensemble, load
-    from keras_ensembles.runs.estimator import DeepEnsembleClassifier
+    from keras_ensembles.runs.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
     from keras_ensembles.runs.training import train
 
 __all__ = [
     "DeepEnsembleClassifier",
+    "DeepEnsembleRegressor",
     "Ensemble",
     "InputError",
     "TrainingError",
@@ -34,6 +35,7 @@ __all__ = [
 # Imported on first use, so that `--help` does not wait for TensorFlow.
 _MODULES = {
     "DeepEnsembleClassifier": "runs.estimator",
+    "DeepEnsembleRegressor": "runs.estimator",
     "Ensemble": "runs.ensemble",
     "InputError": "errors",
     "TrainingError": "errors",

@@ -14,7 +14,7 @@ _HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")  # Numbe
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
     """Lists become JSON. Text that would run as a formula gets an apostrophe in front."""
     table.map(_cell).rename(columns=_cell).to_csv(
-        stream, header=header, index=False, float_format="%.6g", lineterminator="\n"
+        stream, header=header, index=False, float_format="%.7g", lineterminator="\n"
     )
 
 

@@ -1,12 +1,18 @@
 """Small generated data that a network can learn in seconds."""
 
+import contextlib
 import os
+import socket
+import threading
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+
+import keras_ensembles
 
 ROOT = Path(__file__).parent.parent
 CLASS_NAMES = ("<i>checks & co", "=bars", "rings é")
@@ -91,3 +97,35 @@ def check_export(ensemble, inputs, folder, format="saved_model"):
         np.array(ensemble.class_names)[found["label_index"]].tolist() == expected["label"].tolist()
     )
     np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=0.01)
+
+
+@contextlib.contextmanager
+def served(run_dir):
+    """A real server on 127.0.0.1. Gives a client of it, and the run."""
+    uvicorn, _ = pytest.importorskip("uvicorn"), pytest.importorskip("fastapi")
+    from keras_ensembles.deploy.serving import routes
+
+    ensemble = keras_ensembles.load(run_dir)
+    app = routes.application(ensemble._answer_request, ensemble._predictor, run_dir.name)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        address = f"http://127.0.0.1:{listening.getsockname()[1]}"
+        (thread := threading.Thread(target=server.run, args=([listening],))).start()
+        try:
+            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+                yield client, ensemble
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def houses(rows, seed):
+    """Prices that are skewed, and less sure as they rise."""
+    random = np.random.default_rng(seed)
+    area, town = (
+        np.exp(random.normal(4.6, 0.45, rows)),
+        random.choice(["Ayr", "Bath", "Cork"], rows),
+    )
+    price = 2000 * area * np.where(town == "Bath", 1.8, 1) * np.exp(random.normal(0, 0.2, rows))
+    age = random.integers(0, 90, rows)
+    return pd.DataFrame({"area": area.round(1), "age": age, "town": town, "price": price.round()})

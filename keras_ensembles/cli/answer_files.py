@@ -8,7 +8,7 @@ from typing import IO
 
 from keras_ensembles.errors import InputError
 
-_HEADER = b"input,label,confidence,"
+_HEADERS = (b"input,label,confidence,", b"input,prediction,", b"input,labels,probability_")
 
 
 @contextlib.contextmanager
@@ -32,4 +32,4 @@ def _is_replaceable(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(_HEADER)) in (_HEADER, b"")
+        return not (start := file.read(99)) or start.startswith(_HEADERS)

@@ -10,7 +10,7 @@ from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
 
-READING = ("data_dir", "label_column", "skip_unreadable", *READING_SETTINGS)
+READING = ("data_dir", "label_column", "label_columns", "skip_unreadable", *READING_SETTINGS)
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,

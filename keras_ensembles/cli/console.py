@@ -34,12 +34,16 @@ def silence_libraries() -> None:
 
 
 class _MessageHandler(logging.Handler):
+    beside_rows = False
+
     def emit(self, record: logging.LogRecord) -> None:
         # Looks the streams up each time, since the progress bar swaps them while it runs.
-        if record.levelno >= logging.WARNING:
+        if record.levelno >= logging.WARNING and not hasattr(record, "in_summary"):
             print(f"warning: {record.getMessage()}", file=sys.stderr)
         else:
-            print(record.getMessage(), flush=True)
+            print(
+                record.getMessage(), file=sys.stderr if self.beside_rows else sys.stdout, flush=True
+            )
 
 
 @contextlib.contextmanager
@@ -54,6 +58,16 @@ def messages() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.propagate = True
+
+
+@contextlib.contextmanager
+def beside_rows(rows_are_printed: bool) -> Iterator[None]:
+    """Keeps notes out of standard output while that holds a CSV."""
+    _MessageHandler.beside_rows = rows_are_printed
+    try:
+        yield
+    finally:
+        _MessageHandler.beside_rows = False
 
 
 def flag_help(values: flags.FlagValues) -> str:

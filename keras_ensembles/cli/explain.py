@@ -1,4 +1,4 @@
-"""Show what the answers rest on: heat maps for images, the columns' importance for a table."""
+"""Show what the answers rest on: heat maps for images, and the columns behind a row's answer."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from keras_ensembles.data.schema import READING_SETTINGS
 
 def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
-    text = "Images, or labelled rows. Default: the report's pictures, or the held-out rows."
+    text = "Images or rows. Default: the report's pictures, or the held-out rows."
     common_flags.define(values, str, "inputs", None, text)
     text = "The folder to write. Default: explanations, in the run folder."
     common_flags.define(values, str, "output", None, text)

@@ -4,7 +4,7 @@ import sys
 
 from absl import flags
 
-from keras_ensembles.cli import answer_files, common_flags
+from keras_ensembles.cli import answer_files, common_flags, console
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
 
@@ -14,26 +14,28 @@ def define(values: flags.FlagValues) -> None:
     text = "An image, a folder of images, an .npz file (its x_test) or a table."
     common_flags.define(values, str, "inputs", None, text)
     common_flags.define(values, str, "output", None, "The CSV to write. Default: standard output.")
-    text = "How often a prediction set should hold the true label. Default: 0.9."
+    text = "How often a set or an interval should hold the truth. Default: 0.9."
     common_flags.define(values, float, "coverage", None, text)
     common_flags.define(values, bool, "probabilities", False, "Add a column for each class.")
     common_flags.define(values, list, "keep_columns", [], "Columns of a table to carry through.")
     text = "Add a column `accept`, for answers that together reach this accuracy, such as 0.95."
     common_flags.define(values, float, "min_accuracy", None, text)
+    text = "Add a column `flagged`, which catches this share of a class or tag, as in ill:0.95."
+    common_flags.define(values, str, "min_recall", None, text)
     common_flags.define_settings(values, READING_SETTINGS)
 
 
 def run(values: flags.FlagValues) -> None:
     run_dir, inputs = (common_flags.required_path(values, name) for name in ("run_dir", "inputs"))
     options = common_flags.given_settings(values)
-    for name in ("coverage", "probabilities", "keep_columns", "min_accuracy"):
+    for name in ("coverage", "probabilities", "keep_columns", "min_accuracy", "min_recall"):
         options[name] = values[name].value
 
     from keras_ensembles.runs.ensemble import load
     from keras_ensembles.spreadsheets import write_rows
 
     rows = unreadable = unfamiliar = 0
-    with answer_files.opened(values.output) as stream:
+    with answer_files.opened(values.output) as stream, console.beside_rows(not values.output):
         for table in load(run_dir).predict_chunks(inputs, **options):
             write_rows(table, stream, header=not rows)
             rows += len(table)
@@ -43,7 +45,10 @@ def run(values: flags.FlagValues) -> None:
             first = table.iloc[0]
             raise InputError(f"No input can be read. Check {first['input']}: {first['error']}.")
     if unreadable:
-        print(f"warning: {unreadable} inputs are unreadable; see column `error`.", file=sys.stderr)
+        print(
+            f"warning: {unreadable:,} of the inputs cannot be read; see column `error`.",
+            file=sys.stderr,
+        )
     if values.output:
         print(
             f"Wrote {rows:,} rows to {values.output}. {unfamiliar:,} look unlike the training data."

@@ -48,6 +48,8 @@ _NOT_FOR_STUDIES = (
     "folds",
     "backbone",
     "networks",
+    "target",
+    "label_columns",
     "group_column",
     "group_pattern",
 )

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 RECIPES = ("paper", "tuned", "pretrained")
+TARGET_KINDS = ("class", "number", "tags")
 LOSSES = ("cross_entropy", "cosine")
 OPTIMIZERS = ("sgd", "adam", "muon")
 RATE_SCHEDULES = ("step", "cosine")
@@ -160,6 +161,7 @@ class DataSummary:
     folds: int = 0
     parts: tuple[Part, ...] = ()
     symmetries: Symmetries = Symmetries()
+    target: str = "class"
 
     @property
     def seen(self) -> int:

@@ -11,7 +11,14 @@ from typing import Any
 
 from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipe import AUGMENTATIONS, LOSSES, OPTIMIZERS, RATE_SCHEDULES, RECIPES
+from keras_ensembles.config.recipe import (
+    AUGMENTATIONS,
+    LOSSES,
+    OPTIMIZERS,
+    RATE_SCHEDULES,
+    RECIPES,
+    TARGET_KINDS,
+)
 from keras_ensembles.errors import InputError, unknown_name
 
 # Takes the input shape and the number of classes, and returns a Keras model of logits.
@@ -49,6 +56,10 @@ class Settings:
     skip_unreadable: bool = _setting(False, bool, "Go on without images that cannot be read.")
     label_column: str | None = _setting(
         None, str, "A table's column of labels. Default: label, class or target."
+    )
+    label_columns: Sequence[str] = _setting((), list, "A table's columns of 0 and 1, one per tag.")
+    target: str | None = _setting(
+        None, str, "The kind of answer. Default: as the labels show.", choices=TARGET_KINDS
     )
     ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
     number_columns: Sequence[str] = _setting((), list, "Columns to use as numbers, as they are.")
@@ -144,6 +155,8 @@ class Settings:
             value = getattr(self, field.name)
             if value is not None:
                 object.__setattr__(self, field.name, _checked(field, value))
+        if self.label_columns and (self.label_column or self.target not in (None, "tags")):
+            raise InputError("--label_columns is for tags. Leave out --label_column and --target.")
         if self.folds == 1:
             raise InputError("--folds is 0, for no cross-fitting, or at least 2. Received: 1.")
         if self.seconds is not None and self.epochs is not None:

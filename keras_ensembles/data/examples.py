@@ -3,11 +3,13 @@
 import dataclasses
 import functools
 import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.errors import InputError
@@ -84,6 +86,21 @@ class Split:
     names: Sequence[str] | None = None  # File names or row numbers, where the source has them.
     groups: np.ndarray | None = None  # The subject of each example, as text. "" is none.
     weights: np.ndarray | None = None
+    # A table's cells as typed, or each file's size, format and mode. If `attrs` has a separator,
+    # the index holds the lines of a file.
+    given: pd.DataFrame | None = None
+
+    @property
+    def lines(self) -> pd.Index | None:
+        return (
+            self.given.index if self.given is not None and "separator" in self.given.attrs else None
+        )
+
+    def place(self, row: int) -> str:
+        """Where a user finds the example."""
+        if self.lines is not None:
+            return f"line {self.lines[row]}"
+        return f"row {name}" if (name := self.name(row)).isdecimal() else name
 
     def name(self, row: int) -> str:
         return str(row) if self.names is None else self.names[row]
@@ -92,8 +109,9 @@ class Split:
         """The examples at ascending `rows`, under the same names."""
         names = [self.name(row) for row in rows.tolist()]
         groups, weights = (x if x is None else x[rows] for x in (self.groups, self.weights))
+        given = None if self.given is None else self.given.iloc[rows]
         return Split(
-            self.labels[rows], lambda chosen: self.read(rows[chosen]), names, groups, weights
+            self.labels[rows], lambda at: self.read(rows[at]), names, groups, weights, given
         )
 
     def read_all(self) -> Any:
@@ -118,18 +136,25 @@ class Dataset:
         return [split for split in (self.train, self.test) if split]
 
 
-def as_label_texts(labels: Any, count: int) -> np.ndarray:
+def as_label_texts(labels: Any, count: int, tagged: bool = False) -> np.ndarray:
+    """With `tagged`, the labels may be a matrix of 0 and 1, whose columns then name the tags."""
     array = np.asarray(labels)
+    if tagged and array.ndim == 2 and len(array) == count and np.isin(array, (0, 1)).all():
+        names = np.array(getattr(labels, "columns", range(array.shape[1])), str)
+        return np.array([json.dumps(names[row == 1].tolist()) for row in array])
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
     if array.shape != (count,):
         raise InputError(
-            f"{count} examples need {count} labels, not one-hot encoded. Received: {array.shape}."
+            f"{count} examples need {count} labels, not one-hot encoded. For a matrix of tags, "
+            f"pass target='tags'. Received: {array.shape}."
         )
-    if array.dtype.kind == "f":
-        if not (array % 1 == 0).all():
-            raise InputError("Labels name classes, and these hold fractions or NaNs. Replace them.")
-        array = array.astype(np.int64)
-    return array.astype(str)
+    if array.dtype.kind != "f":
+        return array.astype(str)
+    if np.isnan(array).any():
+        raise InputError(f"The label of row {np.isnan(array).argmax()} is NaN. Replace or drop it.")
+    # A fourth decimal keeps 1.234 from reading as a thousand.
+    texts = (np.format_float_positional(value, trim="-") for value in array)
+    return np.array([text + "0" * (text[-4:-3] == ".") for text in texts])
 
 
 def index_labels(*splits: Iterable[str]) -> tuple[tuple[str, ...], list[np.ndarray]]:

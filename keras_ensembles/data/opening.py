@@ -92,7 +92,9 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
         return tables.table_dataset(path.stem, cells, labels, settings, schema)
     if groups is None and (subject := subject_column(usable)):
         groups = tables.as_groups(usable[subject])
-    listing = list(map(Listed, files, labels, [""] * len(files) if groups is None else groups))
+    listing = list(
+        map(Listed, files, labels, [""] * len(files) if groups is None else groups, cells.index)
+    )
     dataset = load_files(path.parent, [listing], settings, schema, sizing)
     return dataclasses.replace(dataset, name=path.stem, label_column=labels.name)
 
@@ -132,7 +134,7 @@ def _named(name: str, settings: Settings, schema: Schema, sizing: Sizing) -> Dat
 def _from_python(
     inputs: Any, labels: Any, settings: Settings, schema: Schema, sizing: Sizing
 ) -> Dataset:
-    texts = as_label_texts(labels, len(inputs)).tolist()
+    texts = as_label_texts(labels, len(inputs), settings.target == "tags").tolist()
     if not texts:
         raise InputError("There are no examples. Pass at least two classes.")
     if isinstance(inputs, pd.DataFrame) or np.ndim(inputs[0]) == 1:

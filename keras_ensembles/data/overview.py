@@ -1,9 +1,6 @@
 """A few lines on what was read, in which a user can spot a misreading."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
-
-import pandas as pd
 
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER
@@ -37,17 +34,3 @@ def listed(names: Iterable[str]) -> str:
     every = list(names)
     more = len(every) - _MOST_NAMES
     return ", ".join(every[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
-
-
-def row_texts(raw: Any) -> list[str]:
-    """A table's rows in brief, under their line numbers. Images have none."""
-    if not isinstance(raw, pd.DataFrame):
-        return []
-    cells = raw.iloc[:, :8].map(
-        lambda x: "" if pd.isna(x) else f"{x:g}" if isinstance(x, float) else str(x)[:30]
-    )
-    place = raw.attrs.get("place", "row")
-    return [
-        f"{place} {line}: " + "; ".join(f"{name} = {cell}" for name, cell in row.items())
-        for line, row in cells.iterrows()
-    ]

@@ -1,6 +1,7 @@
 """How a run reads its inputs. Training fits it once, and later commands only apply it."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,8 +30,24 @@ class Column(NamedTuple):
     order: str | None = None  # What comes first in a date.
     middle_year: int = 2000  # A year of two digits lies within 50 of it.
     in_utc: bool = False  # Otherwise a time keeps its local hour.
+    typical: Sequence[Any] = ()  # A few of its values, evenly through the rows.
     values: Sequence[str] = ()  # Its categories.
     novelty: float = 1.0  # The share of new rows that may be expected to have another.
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """A number outside these is far out of range."""
+        if self.kind != NUMBER or not self.span or not self.typical or self.span[0] == self.span[1]:
+            return -math.inf, math.inf
+        low, high = self.span
+        reach = 0.75 * (high - low)
+        # Among amounts that keep clear of zero, a much smaller one is as odd as a much larger.
+        return max(low - reach, low / 1.6 if low > 0.03 * high else -math.inf), high + reach
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a new category would be a surprise."""
+        return self.novelty < 0.03
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +64,7 @@ class Schema:
     columns: tuple[Column, ...] = ()
     encoding: str | None = None
     unlabelled: Sequence[str] | None = None  # Labels that say that there is none.
+    tag_separator: str | None = None  # Between the tags of one example.
     # These are flags for the file at hand. What they settle in training is kept by the columns.
     decimal: str | None = None
     date_order: str | None = None

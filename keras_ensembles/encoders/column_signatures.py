@@ -1,12 +1,13 @@
 """A table's columns as the inputs of an export."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.data.schema import Column
+from keras_ensembles.data.tables.amounts import LARGEST
 from keras_ensembles.data.tables.categories import category_pattern
 
 
@@ -48,3 +49,11 @@ def as_number(values: tf.Tensor, column: Column, offset: float) -> tf.Tensor:
         blank = tf.equal(values[:, None], tf.constant(column.unknown, values.dtype))
         values = tf.where(tf.reduce_any(blank, axis=1), tf.constant(np.nan, values.dtype), values)
     return tf.cast(values - offset, tf.float32) if offset else values
+
+
+def any_odd(numbers: tf.Tensor, columns: Sequence[Column], offsets: Sequence[float]) -> tf.Tensor:
+    """As `row_notes` has it: a number is far out of range, or blank for the first time."""
+    bounds = np.array([column.bounds for column in columns]).T - offsets
+    low, high = bounds.clip(-LARGEST, LARGEST).astype(np.float32)
+    first_blank = tf.math.is_nan(numbers) & [not column.has_blanks for column in columns]
+    return tf.reduce_any((numbers < low) | (numbers > high) | first_blank, axis=1)

@@ -20,6 +20,7 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.dates import as_days
 from keras_ensembles.encoders import column_fitting as fitting
 from keras_ensembles.encoders.column_signatures import (
+    any_odd,
     as_number,
     as_place,
     input_names,
@@ -167,14 +168,18 @@ class Columns(Encoder):
 
         def serve(*given: tf.Tensor) -> Outputs:
             texts = zip(given[len(self.numbers) :], patterns, strict=True)
-            places = (text if portable else as_place(text, own) for text, own in texts)
+            places = [text if portable else as_place(text, own) for text, own in texts]
+            unseen = zip(places, self.categories, strict=True)
+            odd = [at == 0 for at, name in unseen if columns[name].is_closed]
             fed = {f"category_{at}": place[:, None] for at, place in enumerate(places)}
             if numbers := [
                 as_number(values, columns[name], self.offsets.get(name, 0.0))
                 for name, values in zip(self.numbers, given, strict=False)
             ]:
                 fed["numbers"] = tf.stack(numbers, axis=1)
-            return answer(call_frozen(front, fed))
+                offsets = [self.offsets.get(name, 0.0) for name in self.numbers]
+                odd.append(any_odd(fed["numbers"], [columns[n] for n in self.numbers], offsets))
+            return answer(call_frozen(front, fed), tf.reduce_any(odd, axis=0) if odd else None)
 
         text_type = tf.int64 if portable else tf.string
         specs = [

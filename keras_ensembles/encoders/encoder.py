@@ -1,8 +1,8 @@
 """What an encoder does: raw inputs to what members take, as arrays and as Keras layers."""
 
 import abc
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -13,9 +13,15 @@ from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.targets.target import Outputs
 
-Answer = Callable[[tf.Tensor], Outputs]  # From encoded inputs.
+Answer = Callable[..., Outputs]  # From encoded inputs, and perhaps whether each is odd.
 Signature = tuple[Callable[..., Outputs], list[tf.TensorSpec]]
 Probe = tuple[Any, dict[str, dict[str, Any]]]  # Raw inputs, and each signature's arguments.
+
+
+class Focus(NamedTuple):
+    stretches: Sequence[tuple[int, int]] = ()  # Of the statistics. None are all of them.
+    by_angle: bool = False  # Whether each counts by its direction alone.
+    slack: float = 1.0  # Times the usual limit.
 
 
 class Encoder(abc.ABC):
@@ -54,6 +60,11 @@ class Encoder(abc.ABC):
     def statistics(self, encoded: Any) -> Any:
         """A vector per example, by whose distances an input is unfamiliar. Arrays or tensors."""
         return encoded
+
+    @property
+    def lenses(self) -> list[Focus]:
+        """The ways to look at the statistics. An input is unfamiliar if it is by any."""
+        return [Focus()]
 
     def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray | None:
         """What the random forest learns from, if there is to be one."""

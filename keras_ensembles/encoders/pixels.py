@@ -59,7 +59,10 @@ class Pixels(Encoder):
         self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
     ) -> dict[str, Signature]:
         # Traced once, so that both signatures share the weights.
-        answer = tf.function(answer, [tf.TensorSpec([None, *self.shape])], autograph=False)
+        whole = answer
+        answer = tf.function(
+            lambda images: whole(images), [tf.TensorSpec([None, *self.shape])], autograph=False
+        )
         stretch = resize_by_products if portable else resize
 
         def from_files(files: tf.Tensor) -> Outputs:

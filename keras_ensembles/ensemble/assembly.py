@@ -10,12 +10,12 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.examples import row_digests
 from keras_ensembles.ensemble.averaging import ENCODED, join
 from keras_ensembles.ensemble.cross_fitting import HeldOut, cross_fit, on_test_split
+from keras_ensembles.ensemble.known_examples import KnownExamples, sampled_rows
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import TrainingData
-from keras_ensembles.ensemble.unfamiliarity import Unfamiliarity
+from keras_ensembles.ensemble.unfamiliarity import Lens
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
@@ -53,14 +53,18 @@ class Assembly:
             functools.partial(member_views, encoded, job.network.input_shape, job.mean)
         )
         views = [seen(task.job.recipe.views) for task in self._shipped]
-        origins, weights = data.train.origins, self._weights if len(self._counts) > 1 else None
+        weights, rows = (
+            self._weights if len(self._counts) > 1 else None,
+            sampled_rows(len(data.train)),
+        )
+        statistics = np.asarray(data.encoder.statistics(data.train.inputs[rows]))
         return Predictor(
             join(inputs, views, members, self.target.head, weights),
             data.source.schema,
             data.encoder,
             self.target,
-            Unfamiliarity.fit(data.train.inputs, data.encoder.statistics, data.folds.groups),
-            np.unique(row_digests(data.train.inputs) if origins is None else origins),
+            [Lens.fit(statistics, data.folds.groups[rows], focus) for focus in data.encoder.lenses],
+            KnownExamples.fit(data, rows, statistics),
         )
 
     @functools.cached_property
@@ -74,14 +78,16 @@ class Assembly:
 
     def metrics(self) -> dict[str, Any]:
         data, folds, target, (held_out, outputs) = self.data, self.folds, self.target, self.scored
-        estimate = folds and target.score(
-            folds.held_out.votes.scores, folds.held_out.examples.labels
+        estimate = (
+            folds
+            and target.metrics(folds.outputs, folds.held_out.examples.labels, None)[target.figure]
         )
         return {
             "target": target.kind,
             "method": "test_split" if data.test else "cross_fitting",
             **target.metrics(outputs, held_out.examples.labels, held_out.groups),
             f"member_{target.figures}": held_out.member_figures,
+            "shortcuts": data.shortcuts,
             "diverged_members": self._diverged,
             f"cross_fitted_{target.figure}": estimate,
             f"extrapolated_{target.figure}": None if data.test else folds and folds.extrapolated,
@@ -108,6 +114,8 @@ class Assembly:
         examples, outputs = self.folds.held_out.examples, self.folds.outputs
         table = self.target.review(outputs, examples.labels)
         table.insert(0, "input", examples.names)
+        if examples.lines is not None:
+            table["line"] = examples.lines
         return table.iloc[np.argsort(-self.target.misfits(outputs, examples.labels), kind="stable")]
 
 

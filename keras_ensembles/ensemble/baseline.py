@@ -34,6 +34,7 @@ def forest_baseline(
         rows = np.vstack([rows, np.asarray(data.encoder.baseline_inputs(data.test.inputs))])
         masks = [np.arange(len(rows)) >= len(labels)]
         labels = np.concatenate([labels, data.test.labels])
+    labels = labels[:, : len(data.target.names)] if labels.ndim > 1 else labels
     request, worker = ForestRequest(rows, labels, masks, trees, seed), LocalWorker(1, gpu="")
     # A process of its own shares no interpreter lock with training, and can be stopped at once.
     with ThreadPoolExecutor(1) as waiting, contextlib.closing(worker):

@@ -67,7 +67,7 @@ def on_test_split(
     members, by_size = (
         [target.score(scores, test.labels) for scores in x.swapaxes(0, 1)] for x in (each, growing)
     )
-    votes = Votes(each, np.tile(shares, (len(test), 1)))
+    votes = Votes(each, np.tile(shares, (len(test), 1)), data.encoder.statistics(test.inputs))
     return HeldOut(split, np.arange(len(test)), votes, members, by_size, split.groups)
 
 
@@ -90,7 +90,11 @@ def cross_fit(data: TrainingData, tasks: Sequence[Task], store: MemberStore) -> 
     each = np.stack([mean_scores(kind) for kind in answers], axis=1)
     figures = {kind: target.score(each[:, at], labels) for at, kind in enumerate(answers)}
     weights = dict(zip(answers, target.weigh(each, labels).tolist(), strict=True))
-    votes = Votes(each, _cross_weights(target, each, labels, fold_of[rows]))
+    votes = Votes(
+        each,
+        _cross_weights(target, each, labels, fold_of[rows]),
+        data.encoder.statistics(data.train.inputs[rows]),
+    )
     counts = np.array([len(answers.get(NETWORKS, {}).get(fold, ())) for fold in folds])
     sizes = range(1, counts.min() + 1)
     by_size = [target.score(mean_scores(NETWORKS, slice(size)), labels) for size in sizes]

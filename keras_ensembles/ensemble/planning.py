@@ -38,7 +38,11 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
             summary.classes,
             examples,
             data.encoder.mean,
-            dataclasses.replace(recipe, loss=data.target.loss),
+            dataclasses.replace(
+                recipe,
+                loss=data.target.loss,
+                class_weighting=recipe.class_weighting and examples.labels.ndim == 1,
+            ),
             precision,
             settings.seed,
             index,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.overview import overview
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.ensemble.recipes.resolve import blueprint, resolve_folds, resolve_name
+from keras_ensembles.ensemble.shortcuts import find_shortcuts
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.kinds import fit_target
 from keras_ensembles.targets.target import Target
@@ -35,18 +37,20 @@ class TrainingData:
     test: Examples | None
     folds: Folds
     overview: dict[str, str]
+    shortcuts: Sequence[str] = ()
 
     @functools.cached_property
     def summary(self) -> DataSummary:
         strata = self.target.strata(self.train.labels)
         return DataSummary(
             self.source.name,
-            len(self.target.names),
+            self.target.width,
             len(self.train),
             self.train.shape,
             self.folds.count,
             self.encoder.parts,
             find_symmetries(dataclasses.replace(self.train, labels=strata)),
+            self.target.kind,
         )
 
 
@@ -96,6 +100,9 @@ def prepare(
     rows = raws[0] if named.solving and not dataset.side else None
     folds = deal(strata[0], groups, resolve_folds(settings, bool(used.test)), settings.seed, rows)
     lines = target.overview(dataset.train.labels) | overview(used, findings)
+    shortcuts = [] if dataset.published else find_shortcuts(used, raws[0], target, groups)
+    for shortcut in shortcuts:
+        _log.warning(shortcut)
     if progress:
         _log.info("\n".join(f"{heading + ':':<14}{text}" for heading, text in lines.items()))
 
@@ -106,7 +113,7 @@ def prepare(
 
     train = dataclasses.replace(examples(0, dataset.train), groups=groups)
     test = examples(1, dataset.test)[fresh] if dataset.test and used.test else None
-    return TrainingData(used, target, encoder, train, test, folds, lines)
+    return TrainingData(used, target, encoder, train, test, folds, lines, shortcuts)
 
 
 def with_labels(dataset: Dataset, target: Target) -> Dataset:

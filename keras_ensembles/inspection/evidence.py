@@ -2,14 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_ensembles.data.examples import Split
 from keras_ensembles.data.images.resizing import conform
-from keras_ensembles.data.overview import row_texts
+from keras_ensembles.data.tables.rows import select_columns
 from keras_ensembles.ensemble.assembly import Assembly
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.execution.scheduler import NETWORKS
@@ -21,9 +21,10 @@ from keras_ensembles.targets.target import Outputs
 
 _MISTAKES = 24
 _AUGMENTED = 24
-_HEAT_MAPS = 3
+_MOST_HEAT_MAPS = 120
+_SHOWN_COLUMNS = 6
 _CURVE_POINTS = 200
-_THUMBNAIL_SIDE = 96
+_THUMBNAIL_SIDE = 168
 
 
 def collect_evidence(assembly: Assembly, predictor: Predictor) -> dict[str, Any]:
@@ -38,14 +39,17 @@ def collect_evidence(assembly: Assembly, predictor: Predictor) -> dict[str, Any]
     evidence |= example_heat_maps(held_out.examples, predictor)
     if folds is None:
         return evidence | doubted_examples(held_out.examples, outputs, predictor)
-    evidence |= doubted_examples(folds.held_out.examples, folds.outputs, predictor)
     if (importance := held_out_importance(assembly, folds)) is not None:
         evidence |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
+    columns = evidence.get("importance_column", ())
+    evidence |= doubted_examples(folds.held_out.examples, folds.outputs, predictor, list(columns))
     return evidence | figure_by_examples(assembly, folds)
 
 
-def doubted_examples(examples: Split, outputs: Outputs, predictor: Predictor) -> dict[str, Any]:
-    """The mistakes whose given labels fit worst, as pictures or as rows."""
+def doubted_examples(
+    examples: Split, outputs: Outputs, predictor: Predictor, columns: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The worst mistakes, as pictures or as rows with these `columns` first."""
     target, labels = predictor.target, examples.labels
     wrong = np.flatnonzero((target.guesses(outputs) != labels).reshape(len(labels), -1).any(axis=1))
     rows = wrong[np.argsort(-target.misfits(outputs, labels)[wrong], kind="stable")][:_MISTAKES]
@@ -59,9 +63,15 @@ def doubted_examples(examples: Split, outputs: Outputs, predictor: Predictor) ->
     }
     if "confidence" in review:
         evidence["mistake_confidence"] = review["confidence"].to_numpy()
-    if (pictures := predictor.encoder.pictures(raw)) is None:
-        return evidence | {"mistake_rows": np.array(row_texts(raw), str)[order]}
-    return evidence | {"mistake_images": _thumbnails(pictures[order])}
+    if predictor.schema.shape:
+        return evidence | {"mistake_images": _thumbnails(raw[order])}
+    typed = raw.iloc[order] if examples.given is None else examples.given.iloc[rows]
+    typed = select_columns(typed, (columns or predictor.schema.names())[:_SHOWN_COLUMNS]).to_dict(
+        "records"
+    )
+    cells = ("; ".join(f"{name} = {str(cell)[:40]}" for name, cell in row.items()) for row in typed)
+    places = map(examples.place, rows.tolist())
+    return evidence | {"mistake_rows": np.array(list(map("{}: {}".format, places, cells)), str)}
 
 
 def _texts(values: Iterable[Any]) -> np.ndarray:
@@ -69,19 +79,20 @@ def _texts(values: Iterable[Any]) -> np.ndarray:
 
 
 def example_heat_maps(examples: Split, predictor: Predictor) -> dict[str, Any]:
-    """For one example each of a few classes. A table has none."""
+    """For one example of each class. A table has none."""
     if (shape := predictor.schema.shape) is None:
         return {}
     firsts = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
-    shown = examples[np.unique(firsts[np.linspace(0, len(firsts) - 1, _HEAT_MAPS).astype(int)])]
+    shown = examples[np.sort(firsts[:_MOST_HEAT_MAPS])]
+    cells = 5 if len(firsts) <= 6 else 4 if len(firsts) <= 20 else 3  # Each costs predictions.
     images = conform(shown.read_all(), shape)
+    review = predictor.target.review(predictor.answer_raw(images), shown.labels)
     return {
         "heat_images": images,
         "heat_names": np.array(shown.names, str),
-        "heat_predicted": _texts(
-            predictor.target.review(predictor.answer_raw(images), shown.labels)["predicted"]
-        ),
-        "heat_maps": np.stack([heat_map(predictor, image, cells=5) for image in images]),
+        "heat_predicted": _texts(review["predicted"]),
+        "heat_labels": _texts(review["label"]),
+        "heat_maps": np.stack([heat_map(predictor, image, cells) for image in images]),
     }
 
 

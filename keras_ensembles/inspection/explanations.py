@@ -1,5 +1,6 @@
-"""Writes the folder of `explain`: heat maps for images, or the importance of a table's columns."""
+"""Writes the folder of `explain`: heat maps for images, or what a table's columns do."""
 
+import contextlib
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.images.resizing import conform
 from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.label_columns import MissingLabelsError
 from keras_ensembles.data.unlabelled import Chunk, read_chunks
 from keras_ensembles.ensemble.predictor import Predictor
@@ -21,13 +23,15 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.fold_studies import MOST_COLUMNS
 from keras_ensembles.inspection.heat_maps import heat_map, overlaid
 from keras_ensembles.inspection.importance import column_importance
+from keras_ensembles.inspection.reasons import row_reasons
 from keras_ensembles.spreadsheets import write_table
+from keras_ensembles.targets.target import Outputs
 
 _log = logging.getLogger(__name__)
 
-_IMPORTANCE, _HEAT_MAPS = "importance.csv", "heat_maps.csv"
-_OURS = re.compile(rf"{_IMPORTANCE}|{_HEAT_MAPS}|\d{{4,}}-.*\.heat\.png")
-_MOST_ROWS = 1000
+_IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
+_OURS = re.compile(rf"{_IMPORTANCE}|{_REASONS}|{_HEAT_MAPS}|\d{{4,}}-.*\.heat\.png")
+_LEAST_ROWS, _MOST_ROWS, _MOST_EXPLAINED = 20, 1000, 200
 
 
 def explain(
@@ -46,16 +50,15 @@ def explain(
     schema = predictor.schema.overruled(settings)
     with files.staged(output) as folder:
         folder.mkdir()
-        if schema.shape is None:
-            name = _IMPORTANCE
-            table = (
-                _stored_importance(evidence)
-                if inputs is None
-                else _importance(predictor, inputs, settings)
-            )
+        if schema.columns and inputs is None:
+            name, table = _IMPORTANCE, _stored_importance(evidence)
+        elif schema.columns:
+            write_table(table := _reasons(predictor, inputs, schema, progress), folder / _REASONS)
+            importance = _importance(predictor, inputs, settings)
+            name, table = (_REASONS, table) if importance is None else (_IMPORTANCE, importance)
         else:
             chunks = (
-                _stored_images(evidence, schema.shape)
+                _stored_images(evidence, schema.shape or ())
                 if inputs is None
                 else read_chunks(inputs, schema)
             )
@@ -77,23 +80,44 @@ def _stored_importance(evidence: Mapping[str, np.ndarray]) -> pd.DataFrame:
     return pd.DataFrame(found)
 
 
-def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.DataFrame:
+def _reasons(
+    predictor: Predictor, inputs: Any, schema: Schema, progress: ProgressCallback
+) -> pd.DataFrame:
+    chunk, tables = next(read_chunks(inputs, schema, schema.names())), []
+    assert chunk.kept is not None
+    read = [at for at, error in enumerate(chunk.errors) if not error] or chunk.whole()
+    for row, at in enumerate(read[:_MOST_EXPLAINED]):
+        progress(row / len(read[:_MOST_EXPLAINED]), f"{row} rows")
+        tables.append(
+            row_reasons(predictor, chunk.names[at], chunk.raw[row : row + 1], chunk.kept.iloc[at])
+        )
+    if len(tables) < len(chunk.names):
+        _log.warning("%s has the first %d rows that can be read.", _REASONS, len(tables))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.DataFrame | None:
+    """None for too few new rows. Without labels, the model's own answers stand in for them."""
     schema, target = predictor.schema.overruled(settings), predictor.target
-    try:
-        dataset = open_dataset(inputs, settings, schema)
-        rows, labels = dataset.train.read_all(), target.read(dataset, dataset.train)
-    except MissingLabelsError:
-        rows = pd.concat(chunk.raw for chunk in read_chunks(inputs, schema))
-        labels = target.guesses(predictor.answer_raw(rows))
-        _log.warning("The rows have no labels, so the model's own answers stand in for them.")
-    new = np.flatnonzero(~predictor.were_trained_on(rows, predictor.encoder.encode(rows)))
-    if len(new) < 2:
-        _log.warning("The run was trained on these rows, so the importances are not held out.")
-        new = np.arange(len(rows))
-    used = np.random.RandomState(0).permutation(new)[:_MOST_ROWS]
-    return column_importance(
-        [(rows.iloc[used], labels[used], predictor.answer_raw)], schema.names(), target
-    )
+    rows = pd.concat(chunk.raw for chunk in read_chunks(inputs, schema))
+    if len(rows) < _LEAST_ROWS:
+        return None
+    labels = target.guesses(predictor.answer_raw(rows))
+    with contextlib.suppress(MissingLabelsError):
+        if not isinstance(inputs, np.ndarray):
+            dataset = open_dataset(inputs, settings, schema)
+            rows, labels = dataset.train.read_all(), target.read(dataset, dataset.train)
+    seen = predictor.known.includes(rows, predictor.encoder.encode(rows), predictor.encoder)
+    used = np.random.RandomState(0).permutation(
+        np.flatnonzero(~(seen & predictor.known.are_distinct))
+    )[:_MOST_ROWS]
+    if len(used) < _LEAST_ROWS:
+        return None
+
+    def answer(varied: pd.DataFrame) -> Outputs:
+        return predictor.answer(predictor.encoder.encode(varied))
+
+    return column_importance([(rows.iloc[used], labels[used], answer)], schema.names(), target)
 
 
 def _stored_images(evidence: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> Iterator[Chunk]:

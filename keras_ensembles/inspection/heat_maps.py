@@ -6,7 +6,6 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from keras_ensembles.ensemble.averaging import member_weights
 from keras_ensembles.ensemble.predictor import Predictor
 
 _SHOWN_SIDE = 192
@@ -23,8 +22,7 @@ def heat_map(predictor: Predictor, image: np.ndarray, cells: int = 8) -> np.ndar
     views = np.repeat(image[None], 1 + len(windows), axis=0)
     for view, (y, x) in zip(views[1:], windows, strict=True):
         view[ys[y] : ys[y + 2], xs[x] : xs[x + 2]] = np.median(image, axis=(0, 1))
-    votes = predictor.answer_raw(views)["votes"]
-    leads = predictor.target.support(np.average(votes, 1, member_weights(predictor.model)))
+    leads = predictor.target.support(predictor.answer_raw(views))
     total, covered = np.zeros((2, cells, cells))
     for drop, (y, x) in zip(leads[0] - leads[1:], windows, strict=True):
         total[y : y + 2, x : x + 2] += drop

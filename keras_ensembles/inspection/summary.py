@@ -3,8 +3,11 @@
 import statistics
 from typing import Any
 
+import pandas as pd
+
 from keras_ensembles.targets.kinds import TARGETS
 
+_MOST_CONFUSED = 12
 _METHODS = {
     "test_split": "test examples",
     "other_data": "examples",
@@ -14,7 +17,36 @@ _METHODS = {
 
 def summary(metrics: dict[str, Any]) -> str:
     lines = (f"  {name:<18} {text}" for name, text in summary_rows(metrics).items())
-    return "\n".join([f"On {metrics['examples']:,} {_METHODS[metrics['method']]}:", *lines])
+    heading = f"On {metrics['examples']:,} {_METHODS[metrics['method']]}:"
+    return "\n".join([*alarms(metrics), heading, *lines])
+
+
+def alarms(metrics: dict[str, Any]) -> list[str]:
+    """What a reader must know before any figure."""
+    found, target = list(metrics.get("shortcuts", ())), TARGETS[metrics["target"]]
+    if metrics.get("shifted"):
+        found.append(
+            "These examples differ from the training data, so the run's own figures do not hold "
+            f"for them: {'; '.join(metrics['differences'])}. Go by the figures below, or add such "
+            "examples to the training data."
+        )
+    if metrics.get("contradicts_estimate"):
+        found.append(
+            f"This result, {target.show(metrics[target.figure])}, contradicts the run's estimate "
+            f"of {target.show(metrics['run_estimate'])}: they differ by more than chance."
+        )
+    return found
+
+
+def details(metrics: dict[str, Any]) -> str:
+    """The figures of each class or tag, and for a few classes what they were taken for."""
+    lines = pd.DataFrame(TARGETS[metrics["target"]].details(metrics))
+    text = f"\n{lines.to_string(index=False)}" if len(lines) else ""
+    if 0 < len(matrix := metrics.get("confusion_matrix", ())) <= _MOST_CONFUSED:
+        names = [name[:12] for name in metrics["per_class"]]
+        table = pd.DataFrame(matrix, names, names).to_string()
+        text += f"\n\nLabelled (down) and predicted (across):\n{table}"
+    return text
 
 
 def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
@@ -23,7 +55,7 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
     spread = f"{len(members)} members, {show(min(members))} to {show(max(members))}"
     rows["Mean member"] = f"{show(statistics.fmean(members))}  ({spread})"
     if seen := metrics.get("examples_in_training"):
-        rows["Not new"] = f"{seen:,} were in the training data"
+        rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
     if (whole := metrics.get(f"extrapolated_{target.figure}")) is not None:
         rows["With all members"] = f"about {show(whole)}  (extrapolated)"
     if (forest := metrics.get(f"forest_{target.figure}")) is not None:

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.tables.notes import row_notes
 from keras_ensembles.data.unlabelled import Chunk
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
+from keras_ensembles.inspection.shift import Batch, warning
 from keras_ensembles.inspection.suggestions import most_useful
 from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, shortfall
 
@@ -25,19 +28,31 @@ class Answering:
         coverage: float | None = None,
         probabilities: bool = False,
         min_accuracy: float | None = None,
+        min_recall: str | tuple[str, float] | None = None,
     ) -> None:
-        self._predictor, self._probabilities = predictor, probabilities
-        self._coverage, self._threshold = checked_coverage(predictor, coverage), None
-        if min_accuracy is not None:
-            if predictor.target.calibration is None:
-                raise InputError("--min_accuracy needs a calibrated run. Train with --folds=5.")
-            self._threshold = predictor.target.calibration.acceptance(min_accuracy)
+        self._predictor, self._probabilities, target = predictor, probabilities, predictor.target
+        self._coverage = checked_coverage(predictor, coverage)
+        self._threshold = None if min_accuracy is None else target.acceptance(min_accuracy)
+        self._screening = (
+            None if min_recall is None else target.screening(*_named_share(min_recall))
+        )
+        if probabilities and not target.has_probabilities:
+            raise InputError(
+                f"--probabilities is for classes, and this run predicts {target.answers}."
+            )
 
-    def tables(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]:
+    def tables(self, chunks: Iterable[Chunk], batch: Batch | None = None) -> Iterator[pd.DataFrame]:
+        """With a `batch`, it says in the end whether the inputs differ from the training data."""
         for chunk in _some(chunks):
             # Where no input can be read, a made-up one gives the columns.
             raw = chunk.raw if len(chunk.raw) else next(self._predictor.encoder.probes())[0]
-            yield self._answer(chunk, self._predictor.encoder.encode(raw))[0]
+            encoded = self._predictor.encoder.encode(raw)
+            table, outputs = self._answer(chunk, raw, encoded)
+            if batch and len(chunk.raw):
+                batch.add(raw, encoded, outputs)
+            yield table
+        if batch and (differences := batch.differences()):
+            _log.warning(warning(differences), extra={"in_summary": True})
 
     def suggestions(
         self, chunks: Iterable[Chunk], count: int, progress: ProgressCallback
@@ -47,37 +62,50 @@ class Answering:
         predictor, tables, found, seen = self._predictor, [], [], 0
         for chunk in (chunk for chunk in _some(chunks) if len(chunk.raw)):
             encoded = predictor.encoder.encode(chunk.raw, progress)
-            table, outputs = self._answer(chunk, encoded)
-            new, seen = ~predictor.were_trained_on(chunk.raw, encoded), seen + len(encoded)
+            table, outputs = self._answer(chunk, chunk.raw, encoded)
+            new, seen = (
+                ~predictor.known.includes(chunk.raw, encoded, predictor.encoder),
+                seen + len(encoded),
+            )
             tables.append(table[table["error"] == ""][new])
-            places = predictor.unfamiliarity.places(predictor.encoder.statistics(encoded))
+            places = predictor.known.place(predictor.encoder.statistics(encoded))
             found.append((predictor.target.sureness(outputs)[new], places[new]))
         if not sum(map(len, tables)):
             raise InputError(f"Of the inputs, {seen:,} can be read and none is new to this run.")
         margin, places = map(np.concatenate, zip(*found, strict=True))
-        picks = most_useful(margin, places, predictor.unfamiliarity.reference, count)
+        picks = most_useful(margin, places, predictor.known.places, count)
         if len(picks) < count:
             _log.warning("Only %d inputs are new, and no near copy of another.", len(picks))
         return pd.concat(tables).iloc[picks].reset_index(drop=True)
 
-    def _answer(self, chunk: Chunk, encoded: np.ndarray) -> tuple[pd.DataFrame, Outputs]:
-        target, outputs = self._predictor.target, self._predictor.answer(encoded, self._coverage)
+    def _answer(self, chunk: Chunk, raw: Any, encoded: np.ndarray) -> tuple[pd.DataFrame, Outputs]:
+        target, outputs = (
+            self._predictor.target,
+            self._predictor.answer_raw(raw, self._coverage, encoded),
+        )
         columns = target.columns(outputs) | {n: outputs[n] for n in ("unfamiliarity", "unfamiliar")}
         columns["error"] = ""
         if self._threshold is not None:
             # The held-out answers promise nothing for inputs unlike theirs.
             columns["accept"] = (outputs["confidence"] >= self._threshold) & ~outputs["unfamiliar"]
+        if self._screening:
+            place, threshold = self._screening
+            columns["flagged"] = (outputs["scores"][:, place] >= threshold) | outputs["unfamiliar"]
         if self._probabilities:
             columns |= {
                 f"probability_{n}": outputs["scores"][:, k] for k, n in enumerate(target.names)
             }
+        if self._predictor.schema.columns:
+            columns["note"] = row_notes(raw, self._predictor.schema)[0]
         read = np.flatnonzero([not error for error in chunk.errors])
         table = pd.DataFrame(columns)[: len(read)].set_index(read).reindex(range(len(chunk.names)))
         table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
         table.insert(0, "input", chunk.names)
         table["error"] = chunk.errors
-        if "accept" in table:
-            table["accept"] = table["accept"].eq(True)
+        # An input that cannot be read goes to a person.
+        unread = {"accept": False, "flagged": True, "note": ""}
+        for name in unread.keys() & set(table):
+            table[name] = [unread[name] if pd.isna(value) else value for value in table[name]]
         if chunk.kept is not None:
             kept = chunk.kept.rename(columns=lambda name: name + "_given" * (name in table))
             table = pd.concat([table, kept.reset_index(drop=True)], axis=1)
@@ -92,6 +120,14 @@ def checked_coverage(predictor: Predictor, coverage: float | None) -> float:
     if calibration and (note := shortfall(len(calibration), coverage)):
         _log.warning("%s So nothing is ruled out.", note)
     return coverage
+
+
+def _named_share(given: str | tuple[str, float]) -> tuple[str, float]:
+    name, share = given.rpartition(":")[::2] if isinstance(given, str) else given
+    try:
+        return name, float(share)
+    except ValueError:
+        raise InputError(f"--min_recall is written as ill:0.95. Received: {given!r}.") from None
 
 
 def _some(chunks: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -44,6 +44,8 @@ def decompose_run(
     if not has_networks(settings):
         raise InputError("This run has no network to split. Use another --run_dir.")
     data, settings = open_prepared(source, folder.with_stored(settings, run_dir), progress)
+    if data.train.labels.ndim > 1:
+        raise InputError(f"`decompose` is for classes, and the target is {data.target.kind}.")
     with files.locked(run_dir):
         tasks, _ = train_members(source, data, settings, run_dir, progress)
         store = MemberStore(run_dir)

@@ -24,6 +24,8 @@ from keras_ensembles.ensemble.preparing import silent
 from keras_ensembles.errors import InputError, missing_extra
 from keras_ensembles.inspection.evaluation import evaluate
 from keras_ensembles.inspection.explanations import explain
+from keras_ensembles.inspection.report.page import check_page, write_evaluation
+from keras_ensembles.inspection.shift import Batch
 from keras_ensembles.runs.answers import Answering, checked_coverage
 from keras_ensembles.storage import folder
 
@@ -64,15 +66,17 @@ class Ensemble:
         probabilities: bool = False,
         keep_columns: Sequence[str] = (),
         min_accuracy: float | None = None,
+        min_recall: str | tuple[str, float] | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """A row per input, with the columns of the `predict` command, whose flags these are.
 
         `inputs` is a path, a list of image paths, images or rows.
         """
-        answering = Answering(self._predictor, coverage, probabilities, min_accuracy)
+        answering = Answering(self._predictor, coverage, probabilities, min_accuracy, min_recall)
         return pd.concat(
-            answering.tables(self._chunks(inputs, keep_columns, reading)), ignore_index=True
+            answering.tables(self._chunks(inputs, keep_columns, reading), Batch(self._predictor)),
+            ignore_index=True,
         )
 
     def predict_chunks(
@@ -83,11 +87,14 @@ class Ensemble:
         probabilities: bool = False,
         keep_columns: Sequence[str] = (),
         min_accuracy: float | None = None,
+        min_recall: str | tuple[str, float] | None = None,
         **reading: Any,
     ) -> Iterator[pd.DataFrame]:
         """As `predict`, a few hundred rows at a time, for inputs that do not fit in memory."""
-        answering = Answering(self._predictor, coverage, probabilities, min_accuracy)
-        yield from answering.tables(self._chunks(inputs, keep_columns, reading))
+        answering = Answering(self._predictor, coverage, probabilities, min_accuracy, min_recall)
+        yield from answering.tables(
+            self._chunks(inputs, keep_columns, reading), Batch(self._predictor)
+        )
 
     def suggest(
         self,
@@ -117,21 +124,34 @@ class Ensemble:
             self._predictor, evidence, inputs, Path(output), settings, progress or silent
         )
 
-    def evaluate(self, dataset: Source | None = None, **reading: Any) -> dict[str, Any]:
-        """Metrics on `dataset`'s test split, or on all of it if it has none.
+    def evaluate(
+        self,
+        dataset: Source | None = None,
+        *,
+        output: str | os.PathLike[str] | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Metrics on `dataset`'s test split, or on all of it, less what the run was trained on.
 
         Without a data set, the run's own test split is scored again. A run that has none gives
-        its cross-fitted metrics. `reading` takes `train`'s settings for reading data.
+        its cross-fitted metrics. `output` names a page to write, with the mistakes. `reading`
+        takes `train`'s settings for reading data.
         """
         own = self._config["dataset"]
         if dataset is None and (own is None or self._metrics["method"] == "cross_fitting"):
             return self._metrics
-        if dataset is None or (
+        is_own = dataset is None or (
             isinstance(dataset, str | os.PathLike) and own in (dataset, os.path.abspath(dataset))
-        ):
-            settings = Settings.from_keywords(self._config["settings"] | reading)
-            return evaluate(self._predictor, own, settings, own_data=True)
-        return evaluate(self._predictor, dataset, self._settings(reading), own_data=False)
+        )
+        stored = Settings.from_keywords(self._config["settings"] | reading)
+        source, settings = own if is_own else dataset, stored if is_own else self._settings(reading)
+        if output:
+            check_page(Path(output))
+        metrics, evidence = evaluate(self._predictor, self._metrics, source, settings, is_own)
+        if output and evidence:
+            title = Path(source).name if isinstance(source, str | os.PathLike) else "other data"
+            write_evaluation(Path(output), title, self._predictor.target, metrics, evidence)
+        return metrics
 
     def export(
         self,
@@ -162,7 +182,12 @@ class Ensemble:
             raise InputError(missing_extra("serve", "serve"))
         from keras_ensembles.deploy.serving.server import serve
 
-        serve(self.predict, self._predictor, self._run_dir.name, host, port, allowed_hosts)
+        serve(self._answer_request, self._predictor, self._run_dir.name, host, port, allowed_hosts)
+
+    def _answer_request(self, inputs: Any, **options: Any) -> pd.DataFrame:
+        """`predict`, less its look at the batch as a whole, which no client would see."""
+        tables = Answering(self._predictor, **options).tables(self._chunks(inputs, (), {}))
+        return pd.concat(tables, ignore_index=True)
 
     def _samples(self, inputs: Any) -> Iterator[Any]:
         """Up to 500 of `inputs` or, failing that, of the run's own data if it is still there."""

@@ -1,14 +1,14 @@
-"""The ensemble as a scikit-learn classifier."""
+"""The ensemble as a scikit-learn classifier and regressor."""
 
 import dataclasses
 import numbers
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import (
     Tags,
     check_array,
@@ -28,22 +28,13 @@ from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.ensemble.preparing import open_for
 from keras_ensembles.ensemble.recipes.resolve import estimator_networks
 from keras_ensembles.errors import InputError
+from keras_ensembles.runs.answers import checked_coverage
 from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, joined
 
 
-class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
-    """A calibrated deep ensemble for tables and image arrays.
-
-    `X` is a 2-D array, a data frame that may hold text and missing values, or images of the
-    shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
-    flags of `train`, and None leaves one to the recipe. `random_state`, if given, replaces `seed`.
-    Unless `networks` is true, a table of under 1,000 rows gets kernel members only, which is quick.
-
-    >>> from sklearn.datasets import load_iris
-    >>> X, y = load_iris(return_X_y=True)
-    >>> DeepEnsembleClassifier().fit(X, y).predict(X[:2]).tolist()
-    [0, 0]
-    """
+class _Estimator(BaseEstimator):
+    """What the classifier and the regressor share."""
 
     def __init__(
         self,
@@ -94,40 +85,27 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         self.networks = networks
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DeepEnsembleClassifier":
-        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
-        inputs = self._validated(X, reset=True, y=y)
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-        check_classification_targets(y)
-        check_consistent_length(inputs, y)
-        classes, labels = np.unique(y, return_inverse=True)
-        rows, weights = as_counted(inputs, labels, _checked_weights(sample_weight, len(y)))
-        self._present = np.unique(labels[rows])
-        if len(self._present) < 2:
-            raise InputError("y has only one class. Training needs two or more.")
-        settings = self._settings(inputs)
+    def _fit(self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str) -> np.ndarray:
+        """Returns the labels that count."""
+        check_consistent_length(inputs, labels)
+        rows, weights = as_counted(inputs, labels, _checked_weights(sample_weight, len(labels)))
+        if len(np.unique(labels[rows])) < 2:
+            raise InputError(
+                f"y has only one class or value, in {len(rows)} samples. Training needs more."
+            )
+        settings = dataclasses.replace(self._settings(inputs), target=target)
         dataset = open_for((take(inputs, rows), labels[rows]), settings)
         with trained_in_memory(with_weights(dataset, weights), settings) as assembly:
-            names = tuple(map(str, classes[self._present]))
             self._predictor = assembly.predictor()
-        self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
-        self.classes_ = classes
-        return self
+        return np.unique(labels[rows])
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def _answer(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         check_is_fitted(self)
-        inputs = self._validated(X, reset=False)
-        predictor = self._predictor
+        inputs, predictor = self._validated(X, reset=False), self._predictor
         encoded = (
             predictor.encoder.encode(c.whole()) for c in read_chunks(inputs, predictor.schema)
         )
-        found = np.vstack([predictor.answer(x, steady=True)["scores"] for x in encoded]).astype(
-            float
-        )
-        found /= found.sum(axis=1, keepdims=True)
-        probabilities = np.zeros((len(found), len(self.classes_)))
-        probabilities[:, self._present] = found
-        return probabilities
+        return joined([predictor.answer(each, coverage, steady=True) for each in encoded])
 
     def export(
         self, output: str | os.PathLike[str], format: str = "saved_model", **options: Any
@@ -135,10 +113,6 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
         """As `Ensemble.export`. The inputs are named as the columns that `fit` was given."""
         check_is_fitted(self)
         return export(self._predictor, Path(output), format, Options(**options))
-
-    def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -166,6 +140,68 @@ class DeepEnsembleClassifier(ClassifierMixin, BaseEstimator):
             settings,
             networks=estimator_networks(settings, inputs.shape) if networks is None else networks,
         )
+
+
+class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
+    """A calibrated deep ensemble for tables and image arrays.
+
+    `X` is a 2-D array, a data frame that may hold text and missing values, or images of the
+    shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
+    flags of `train`, and None leaves one to the recipe. `random_state`, if given, replaces `seed`.
+    Unless `networks` is true, a table of under 1,000 rows gets kernel members only, which is quick.
+
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> DeepEnsembleClassifier().fit(X, y).predict(X[:2]).tolist()
+    [0, 0]
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
+        inputs = self._validated(X, reset=True, y=y)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        self._present = self._fit(inputs, labels, sample_weight, "class")
+        names = tuple(map(str, classes[self._present]))
+        self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        found = self._answer(X)["scores"].astype(float)
+        probabilities = np.zeros((len(found), len(self.classes_)))
+        probabilities[:, self._present] = found / found.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+class DeepEnsembleRegressor(RegressorMixin, _Estimator):
+    """As `DeepEnsembleClassifier`, for a number.
+
+    >>> X = np.linspace(0, 1, 60)[:, None]
+    >>> DeepEnsembleRegressor().fit(X, 4 * X[:, 0] ** 2).predict([[0.5]]).round(1).tolist()
+    [1.0]
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
+        inputs = self._validated(X, reset=True, y=y)
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
+        self._fit(inputs, y, sample_weight, "number")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.asarray(self._answer(X)["prediction"], float)
+
+    def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> np.ndarray:
+        """For each row, the lower and the upper end of a range that holds the truth that often."""
+        check_is_fitted(self)
+        found = self._answer(X, checked_coverage(self._predictor, coverage))
+        return np.column_stack([found["lower"], found["upper"]]).astype(float)
 
 
 def _checked_weights(sample_weight: Any, count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import logging
 import shutil
@@ -16,9 +17,10 @@ from keras_ensembles.config.recipe import RECIPES, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.kinds import ENCODERS
+from keras_ensembles.ensemble.known_examples import KnownExamples
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.recipes.resolve import asks_for_tuned
-from keras_ensembles.ensemble.unfamiliarity import Unfamiliarity
+from keras_ensembles.ensemble.unfamiliarity import Lens
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.storage import migrate
@@ -33,6 +35,7 @@ MODEL = "ensemble.keras"
 UNCERTAINTY = "uncertainty.npz"
 EVIDENCE = "evidence.npz"
 REPORT = "report.html"
+EVALUATION = "evaluation.html"
 HELD_OUT = "held_out.csv"
 NEXT = ".next"  # Where a run is trained that will replace this one.
 _READY = ".ready"  # The same, once it is complete and being moved in.
@@ -111,10 +114,11 @@ def save_result(
     evidence: dict[str, Any],
     held_out: pd.DataFrame | None,
 ) -> None:
-    uncertainty = {f"novelty_{key}": value for key, value in vars(predictor.unfamiliarity).items()}
-    uncertainty["training_digests"] = predictor.training_digests
-    if calibration := predictor.target.calibration:
-        uncertainty |= {f"calibration_{key}": value for key, value in vars(calibration).items()}
+    parts = {"known": predictor.known, "calibration": predictor.target.calibration}
+    parts |= {f"lens_{number}": lens for number, lens in enumerate(predictor.lenses)}
+    uncertainty = {
+        f"{name}_{key}": x for name, part in parts.items() if part for key, x in vars(part).items()
+    }
     with files.staged(run_dir / MODEL) as temporary:
         predictor.model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
@@ -128,10 +132,12 @@ def save_result(
 
 
 def _clear_results(run_dir: Path) -> None:
-    for name in (METRICS, REPORT):
+    for name in (METRICS, REPORT, EVALUATION):
         (run_dir / name).unlink(missing_ok=True)
     with contextlib.suppress(FileNotFoundError), (run_dir / HELD_OUT).open("rb") as file:
-        if file.readline().startswith(b"input,label,label_probability,"):
+        if file.readline().startswith(
+            (b"input,label,label_probability,", b"input,label,predicted,lower,")
+        ):
             file.close()
             (run_dir / HELD_OUT).unlink()
 
@@ -185,11 +191,17 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
         target, schema = restore_target(config["target"]), Schema.restore(config["schema"])
         path = run_dir / UNCERTAINTY
         stored = migrate.uncertainty(files.read_arrays(path), run_dir / EVIDENCE, run_dir / METRICS)
-        unfamiliarity = _restored(Unfamiliarity, "novelty_", stored)
+        found = (_restored(Lens, f"lens_{number}_", stored) for number in itertools.count())
+        lenses, known = (
+            list(itertools.takewhile(bool, found)),
+            _restored(KnownExamples, "known_", stored),
+        )
+        if not (lenses and known):
+            raise KeyError("known")
         calibration = _restored(target.calibration_type, "calibration_", stored)
         path = run_dir / MODEL
         model = load_model(path)
-        if model.output_shape[-1] != len(target.names):
+        if model.output_shape[-1] != target.width:
             raise ValueError("other outputs")
         path = run_dir / CONFIG
         encoder = ENCODERS[config["encoder"]].restore(config["preprocessing"], model)
@@ -198,7 +210,7 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.
         raise files.damaged(path, error) from error
     target = dataclasses.replace(target, calibration=calibration)
-    return Predictor(model, schema, encoder, target, unfamiliarity, stored.get("training_digests"))
+    return Predictor(model, schema, encoder, target, lenses, known)
 
 
 def read_evidence(run_dir: Path, config: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -1,18 +1,29 @@
 """Turns what earlier releases stored into today's form, as it is read. No file is changed."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_ensembles import files
+from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
 from keras_ensembles.data.tables.categories import MISSING
+from keras_ensembles.encoders.encoder import Focus
+from keras_ensembles.ensemble.averaging import ENCODED, join, member_weights, members_of
+from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.ensemble.unfamiliarity import Lens
+from keras_ensembles.members.solvers.distances import similarities
+from keras_ensembles.members.solvers.kernel import Kernel, random_waves
+from keras_ensembles.members.solvers.least_squares import linear_solution
 
 # The recipe that was called `tuned` up to format version 2 is gone, and `tuned-2` has its name.
+_IMITATED = 8000
 _RECIPES = {"tuned": "tuned-1", "tuned-2": "tuned"}
 
 
@@ -67,6 +78,17 @@ def metrics(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def uncertainty(stored: dict[str, Any], evidence: Path, metrics: Path) -> dict[str, Any]:
+    if "novelty_limit" not in stored:
+        return stored
+    old = {
+        key.removeprefix("novelty_"): x for key, x in stored.items() if key.startswith("novelty_")
+    }
+    stored |= {f"lens_0_{key}": value for key, value in (old | {"neighbours": 5}).items()}
+    stored |= {f"known_{key}": old[key] for key in ("centre", "scale", "directions")}
+    stored |= {
+        "known_places": old["reference"],
+        "known_digests": stored.get("training_digests", ()),
+    }
     if "temperature" not in stored:
         return stored
     found = {"temperature": stored["temperature"], "truths": stored["true_class_probabilities"]}
@@ -102,3 +124,56 @@ def study_records(stored: dict[str, Any]) -> dict[str, Any]:
         r"\btuned(-2)?(?![\w-])", lambda x: _RECIPES[x[0]], json.dumps(stored["records"])
     )
     return dict(json.loads(renamed))
+
+
+def without_training_rows(predictor: Predictor) -> Predictor:
+    """For an export. Up to format version 2, a run's answers came from its training examples.
+
+    The reference for unfamiliarity becomes groups' means, and each kernel member is replaced by
+    waves that were fitted to its answers. Any later run is returned as it is.
+    """
+    (lens, *_), model = predictor.lenses, predictor.model
+    if lens.neighbours == 1:
+        return predictor
+    examples = (lens.reference @ lens.directions * lens.scale + lens.centre).astype(np.float32)
+    lenses = [Lens.fit(examples, np.arange(len(examples)), Focus())]
+    members, encoded = members_of(model), model.get_layer(ENCODED).output
+    if predictor.schema.columns:
+        views = [[encoded]] * len(members)
+        model = join(
+            model.input,
+            views,
+            list(map(_as_waves, members)),
+            predictor.target.head,
+            list(member_weights(model)),
+        )
+    return dataclasses.replace(predictor, model=model, lenses=lenses)
+
+
+def _as_waves(member: keras.Model) -> keras.Model:
+    operations = {type(operation).__name__ for operation in member.operations}
+    if "Exp" not in operations:
+        return member
+    *_, distances, last = (
+        layer for layer in member.layers if isinstance(layer, keras.layers.Dense)
+    )
+    points, (dual, bias) = distances.get_weights()[0].T / -2, last.get_weights()
+    shape, random = "laplace" if "Sqrt" in operations else "gaussian", np.random.RandomState(0)
+    # The rows themselves, and places between and around them.
+    firsts, seconds = points[random.randint(len(points), size=(2, _IMITATED))]
+    others = np.where(random.random(firsts.shape) < random.random((_IMITATED, 1)), firsts, seconds)
+    places = np.vstack([points, others + random.normal(0, 0.2, others.shape) * points.std(axis=0)])
+    weights = np.append(np.full(len(points), 10.0), np.ones(_IMITATED))
+    wanted = Examples(
+        places.astype(np.float32),
+        similarities(shape, places, points) @ dual + bias,
+        weights=weights,
+    )
+    waves = random_waves(shape, points.shape[1], seed=0).astype(np.float32)
+    kernel, bias = linear_solution(
+        wanted, 0.01, lambda x: np.hstack([np.sin(x @ waves), np.cos(x @ waves)]) / 32
+    )
+    arrays: list[np.ndarray] = [waves, np.zeros(waves.shape[1]), kernel / 32, bias]
+    return keras.Model(
+        member.input, Kernel(shape, "plain", len(waves)).layers(arrays, distances.input)
+    )

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -28,6 +29,8 @@ class Calibration:
     confidence: np.ndarray
     correct: np.ndarray
     worth: float = 1.0  # Of one answer: less than 1 where examples come in groups.
+    probabilities: Any = ()  # `[example, class]`, and which of them are true.
+    positives: Any = ()
 
     def __len__(self) -> int:
         return len(self.truths)
@@ -55,7 +58,16 @@ class Calibration:
         masks = [labels == label for label in np.unique(labels)]
         kept = [thinned(truths[own], None if groups is None else groups[own]) for own in masks]
         classes = np.repeat(np.unique(labels), list(map(len, kept)))
-        return cls(temperature, np.hstack(kept), classes, probabilities.max(axis=1), correct, worth)
+        answers = probabilities.astype(np.float32), labels[:, None] == np.arange(scores.shape[1])
+        return cls(
+            temperature,
+            np.hstack(kept),
+            classes,
+            probabilities.max(axis=1),
+            correct,
+            worth,
+            *answers,
+        )
 
     def threshold(self, coverage: float, label: int) -> float:
         """The probability that a label needs to enter a set, so that its own class is covered.

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 import keras
@@ -17,7 +17,13 @@ from keras_ensembles.data.overview import listed
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets import plots
 from keras_ensembles.targets.calibration import Calibration
-from keras_ensembles.targets.metrics import classification_metrics, roc_auc
+from keras_ensembles.targets.metrics import (
+    classification_metrics,
+    figures_in_words,
+    roc_auc,
+    share_figures,
+)
+from keras_ensembles.targets.screening import screening
 from keras_ensembles.targets.spellings import one_spelling_each, places_among
 from keras_ensembles.targets.target import Growth, Outputs, Plot, Target, Votes
 
@@ -31,6 +37,10 @@ _ROUNDS = 200
 class Classes(Target):
     kind, figure, figures, calibration_type = "class", "accuracy", "accuracies", Calibration
     answers = "one of these classes"
+
+    @classmethod
+    def suits(cls, dataset: Dataset) -> bool:
+        return True
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
@@ -57,11 +67,10 @@ class Classes(Target):
                 f"Class {self.names[counts.argmin()]!r} has no training example. Add some, or "
                 "check how the splits spell it."
             )
-        measured = not dataset.side and _are_measurements(self.names, counts)
-        if len(counts) > _MANY_CLASSES and (np.mean(counts == 1) > 0.5 or measured):
+        if len(counts) > _MANY_CLASSES and np.mean(counts == 1) > 0.5:
             raise InputError(
                 f"The {len(counts)} different labels seem to be measurements or names, not "
-                "classes. Choose a column of classes with --label_column."
+                "classes. Pass --target=number, or choose another --label_column."
             )
         if len({name.casefold() for name in self.names}) < len(counts):
             _log.warning("Some labels differ only in letter case. They count as separate classes.")
@@ -130,9 +139,21 @@ class Classes(Target):
     def guesses(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["label_index"])
 
-    def support(self, scores: np.ndarray) -> np.ndarray:
-        evidence, label = self.head.evidence(scores.astype(np.float64)), scores[0].argmax()
-        return np.asarray(evidence[:, label] - np.delete(evidence, label, axis=1).max(axis=1))
+    def support(self, outputs: Outputs) -> np.ndarray:
+        """The label's lead over the next, in log odds."""
+        logs, label = self.head.evidence(outputs["scores"].astype(float)), outputs["label_index"][0]
+        return np.asarray(logs[:, label] - np.delete(logs, label, axis=1).max(axis=1))
+
+    def stratum_shares(self, outputs: Outputs) -> np.ndarray:
+        return np.asarray(np.maximum(outputs["scores"], 0))
+
+    def acceptance(self, accuracy: float) -> float:
+        if self.calibration is None:
+            raise InputError("--min_accuracy needs a calibrated run. Train with --folds=5.")
+        return float(self.calibration.acceptance(accuracy))
+
+    def screening(self, name: str, recall: float) -> tuple[int, float]:
+        return screening(self, name, recall)
 
     def sureness(self, outputs: Outputs) -> np.ndarray:
         """How far the likeliest class is ahead of the next."""
@@ -142,8 +163,12 @@ class Classes(Target):
     def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
         scores, sets = outputs["scores"], outputs.get("prediction_set")
         are_probabilities = sets is not None or self.head.gives_probabilities
-        return {
-            **classification_metrics(scores, labels, self.names, are_probabilities, groups),
+        found = classification_metrics(scores, labels, self.names, are_probabilities, groups)
+        for at, figures in enumerate(found["per_class"].values() if sets is not None else ()):
+            figures |= share_figures(
+                "coverage", outputs["prediction_set"][:, at], labels == at, groups
+            )
+        return found | {
             "roc_auc": roc_auc(scores, labels),
             "set_coverage": None if sets is None else float(sets[range(len(sets)), labels].mean()),
             "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
@@ -165,6 +190,31 @@ class Classes(Target):
     def plots(self) -> list[Plot]:
         confusion = functools.partial(plots.confusion, class_names=self.names)
         return [plots.RELIABILITY, plots.SHARE_ANSWERED, ("Confusion matrix", "", confusion)]
+
+    @classmethod
+    def verdict(cls, metrics: Mapping[str, Any]) -> str:
+        (low, high), right = metrics["accuracy_interval"], metrics["accuracy"]
+        guess = (
+            max(each["examples"] for each in metrics["per_class"].values()) / metrics["examples"]
+        )
+        text = (
+            f"It gets {right:.0%} right, and probably between {low:.0%} and {high:.0%}. Always "
+            f"guessing the commonest class gets {guess:.0%}, so it is "
+            f"{'clearly better' if low > guess else 'not clearly better'} than that."
+        )
+        if (covered := metrics["set_coverage"]) is not None:
+            text += f" Its 90% sets held the true class {covered:.0%} of the time."
+        return text
+
+    @classmethod
+    def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+        seen = [
+            (name, figures) for name, figures in metrics["per_class"].items() if figures["examples"]
+        ]
+        return [
+            {"Class": name} | figures_in_words(figures, "recall", "precision", "coverage")
+            for name, figures in sorted(seen, key=lambda each: each[1]["recall"])
+        ]
 
     @classmethod
     def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
@@ -196,12 +246,3 @@ def likeliest_mixture(likelihoods: np.ndarray) -> np.ndarray:
 def likeliest_first(names: np.ndarray, scores: np.ndarray, masks: np.ndarray) -> list[list[str]]:
     orders = np.argsort(-scores, kind="stable")
     return [list(names[order[mask[order]]]) for order, mask in zip(orders, masks, strict=True)]
-
-
-def _are_measurements(names: Sequence[str], counts: np.ndarray) -> bool:
-    """Numbers with fractions, or uneven whole ones that do not count through the classes."""
-    values = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
-    if values.isna().any():
-        return False
-    counted = values.min() in (0, 1) and values.max() - values.min() < 1.2 * len(values)
-    return bool((values % 1).any() or (counts.max() > 3 * counts.min() and not counted))

@@ -1,11 +1,11 @@
 """The figures of `metrics.json`. Shares are fractions of 1."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score
 
 _CALIBRATION_BINS = 10
 
@@ -20,7 +20,7 @@ def classification_metrics(
     """The last three figures are None for scores that are no probabilities."""
     predicted = scores.argmax(axis=-1)
     correct = predicted == labels
-    precision, recall, f1, support = precision_recall_fscore_support(
+    _, recall, _, support = precision_recall_fscore_support(
         labels, predicted, labels=range(len(class_names)), zero_division=0
     )
     truth = scores[np.arange(len(labels)), labels].astype(np.float64)
@@ -34,12 +34,46 @@ def classification_metrics(
         "accuracy_interval": accuracy_interval(correct, groups),
         "examples": len(labels),
         "balanced_accuracy": float(recall[support > 0].mean()),
+        "majority_accuracy": float(support.max() / len(labels)),
         "per_class": {
-            name: {"precision": float(p), "recall": float(r), "f1": float(f), "examples": int(n)}
-            for name, p, r, f, n in zip(class_names, precision, recall, f1, support, strict=True)
+            name: label_figures(labels == at, predicted == at, groups)
+            for at, name in enumerate(class_names)
         },
+        "confusion_matrix": confusion_matrix(
+            labels, predicted, labels=range(len(class_names))
+        ).tolist(),
         **{key: float(v) if are_probabilities else None for key, v in probabilistic.items()},
     }
+
+
+def label_figures(
+    truths: np.ndarray, given: np.ndarray, groups: np.ndarray | None
+) -> dict[str, Any]:
+    """Of one class or tag."""
+    figures = share_figures("precision", truths, given, groups) | share_figures(
+        "recall", given, truths, groups
+    )
+    return figures | {
+        "f1": float(2 * np.sum(truths & given) / max(truths.sum() + given.sum(), 1)),
+        "examples": int(truths.sum()),
+    }
+
+
+def share_figures(name: str, hits: np.ndarray, among: np.ndarray, groups: Any) -> dict[str, Any]:
+    if not among.any():
+        return {name: 0.0, f"{name}_interval": [0.0, 1.0]}
+    interval = accuracy_interval(hits[among], None if groups is None else groups[among])
+    return {name: float(hits[among].mean()), f"{name}_interval": interval}
+
+
+def figures_in_words(figures: Mapping[str, Any], *names: str) -> dict[str, str]:
+    """Those of the named shares that are there, with their intervals."""
+    ends = {name: figures.get(f"{name}_interval") for name in names if name in figures}
+    return {
+        name.replace("_", " ").capitalize(): f"{figures[name]:.0%}"
+        + (" ({:.0%}–{:.0%})".format(*x) if x else "")
+        for name, x in ends.items()
+    } | {"Examples": f"{figures['examples']:,}"}
 
 
 def effective_count(values: np.ndarray, groups: np.ndarray | None) -> float:

@@ -1,11 +1,13 @@
 """The plots of the targets' answers, for the report."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MultipleLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
 
 from keras_ensembles.targets.metrics import reliability
@@ -16,12 +18,36 @@ _NAMED_CLASSES = 30  # More names than this would not be legible on the confusio
 
 
 def reliability_diagram(axes: Axes, evidence: Evidence) -> None:
-    correct = evidence["predicted"] == evidence["labels"]
-    confidence, accuracy, counts = reliability(evidence["confidence"], correct).T
+    _reliability(axes, evidence["confidence"], evidence["predicted"] == evidence["labels"])
+    axes.set(xlabel="Confidence", ylabel="Accuracy")
+
+
+def tag_reliability(axes: Axes, evidence: Evidence) -> None:
+    _reliability(axes, evidence["scores"].ravel(), evidence["labels"].ravel())
+    axes.set(xlabel="A tag's probability", ylabel="Share that have the tag")
+
+
+def predicted_against_true(axes: Axes, evidence: Evidence) -> None:
+    axes.axline((evidence["labels"][0],) * 2, slope=1, color="grey", linestyle="--", linewidth=1)
+    axes.scatter(evidence["labels"], evidence["predicted"], 10, BLUE, alpha=0.5, linewidths=0)
+    axes.set(xlabel="True value", ylabel="Prediction")
+    axes.locator_params(nbins=5)
+
+
+def residuals(axes: Axes, evidence: Evidence) -> None:
+    axes.axhline(0, color="grey", linestyle="--", linewidth=1)
+    errors = evidence["labels"] - evidence["predicted"]
+    axes.scatter(evidence["predicted"], errors, 10, BLUE, alpha=0.5, linewidths=0)
+    axes.set(xlabel="Prediction", ylabel="True value less prediction")
+    axes.locator_params(nbins=5)
+
+
+def _reliability(axes: Axes, chances: np.ndarray, truths: np.ndarray) -> None:
+    confidence, accuracy, counts = reliability(chances, truths).T
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.plot(confidence, accuracy, color=BLUE, linewidth=1)
     axes.scatter(confidence, accuracy, 8 + 250 * counts / counts.sum(), BLUE, clip_on=False)
-    axes.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1), ylim=(0, 1))
+    axes.set(xlim=(0, 1), ylim=(0, 1))
     _percent_axes(axes)
 
 
@@ -31,6 +57,7 @@ def share_answered(axes: Axes, evidence: Evidence) -> None:
     accuracy = np.cumsum((evidence["predicted"] == evidence["labels"])[order]) / answered
     start = len(order) // 50  # The first few answers say little.
     axes.plot(answered[start:] / len(order), accuracy[start:], color=BLUE)
+    axes.set_ylim(min(accuracy[start:].min() - 0.01, 0.97), 1.005)
     axes.set(
         xlabel="Share of inputs answered, most confident first", ylabel="Accuracy", xlim=(0, 1)
     )
@@ -65,7 +92,14 @@ def shortened(name: str) -> str:
 
 def _percent_axes(axes: Axes) -> None:
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        in_percent(axis)
+
+
+def in_percent(axis: Axis) -> None:
+    """Ticks on whole percents, so that their labels are evenly spaced."""
+    low, high = axis.get_view_interval()
+    step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2, math.inf) if high - low < 7 * step)
+    axis.set(major_locator=MultipleLocator(min(step, 0.5)), major_formatter=PercentFormatter(1, 0))
 
 
 RELIABILITY: Plot = (
@@ -77,4 +111,21 @@ SHARE_ANSWERED: Plot = (
     "Accuracy against the share answered",
     "What you gain by passing the least confident inputs to a person.",
     share_answered,
+)
+
+
+TAG_RELIABILITY: Plot = (
+    "Reliability",
+    "On the dashed line, the probabilities are true.",
+    tag_reliability,
+)
+PREDICTED_AGAINST_TRUE: Plot = (
+    "Predicted against true",
+    "A perfect answer lies on the dashed line.",
+    predicted_against_true,
+)
+RESIDUALS: Plot = (
+    "Residuals",
+    "A slope or a bend would show an error that is not by chance.",
+    residuals,
 )

@@ -26,6 +26,7 @@ class Votes(NamedTuple):
 
     each: Any
     weights: Any
+    statistics: Any = None  # The encoder's, of each example.
 
     @classmethod
     def of(cls, scores: np.ndarray) -> "Votes":
@@ -37,7 +38,7 @@ class Votes(NamedTuple):
         return np.asarray(np.einsum("nmk,nm->nk", self.each, self.weights))
 
     def take(self, rows: np.ndarray) -> "Votes":
-        return Votes(self.each[rows], self.weights[rows])
+        return Votes(*(None if part is None else part[rows] for part in self))
 
 
 class Growth(NamedTuple):
@@ -55,7 +56,7 @@ class Growth(NamedTuple):
 class Target(abc.ABC):
     """It is fitted twice: `fit` reads the labels, and `calibrated` the held-out answers."""
 
-    names: tuple[str, ...]  # Of the members' outputs.
+    names: tuple[str, ...]  # Of the classes, of the tags, or of the number.
     loss: str
     calibration: Any = None
 
@@ -63,8 +64,16 @@ class Target(abc.ABC):
     answers: ClassVar[str]  # What it predicts, in words that its names follow.
     figure: ClassVar[str]  # The key of the main figure in the metrics.
     figures: ClassVar[str]  # Its plural, for the members'.
+    has_probabilities: ClassVar[bool] = True
     sign: ClassVar[int] = 1  # -1 where less is better.
+    # The share of its variance that one column must explain to give it away.
+    given_away_from: ClassVar[float] = 0.8
     calibration_type: ClassVar[Any]  # A dataclass of arrays.
+
+    @classmethod
+    @abc.abstractmethod
+    def suits(cls, dataset: Dataset) -> bool:
+        """Whether the labels are plainly of this kind."""
 
     @classmethod
     @abc.abstractmethod
@@ -115,8 +124,12 @@ class Target(abc.ABC):
         """The answers, as if they were labels."""
 
     @abc.abstractmethod
-    def support(self, scores: np.ndarray) -> np.ndarray:
-        """How strongly each row of uncalibrated scores backs the first row's answer."""
+    def support(self, outputs: Outputs) -> np.ndarray:
+        """How strongly each example's outputs back the first one's answer."""
+
+    @abc.abstractmethod
+    def stratum_shares(self, outputs: Outputs) -> np.ndarray:
+        """`[example, stratum]`: where the examples are likely to belong."""
 
     @abc.abstractmethod
     def sureness(self, outputs: Outputs) -> np.ndarray:
@@ -141,6 +154,31 @@ class Target(abc.ABC):
         """The figures in words, by their names."""
 
     @classmethod
+    @abc.abstractmethod
+    def verdict(cls, metrics: Mapping[str, Any]) -> str:
+        """In plain words, beside an answer that ignores the input."""
+
+    @classmethod
+    def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+        """A line of figures for each class or tag, the worst first."""
+        return []
+
+    def acceptance(self, accuracy: float) -> float:
+        """The confidence from which answers reach this accuracy."""
+        raise InputError(f"--min_accuracy is for classes, and this run predicts {self.answers}.")
+
+    def screening(self, name: str, recall: float) -> tuple[int, float]:
+        """The place of a class or tag, and the score from which that share of it is caught."""
+        raise InputError(
+            f"--min_recall is for classes and tags, and this run predicts {self.answers}."
+        )
+
+    @property
+    def width(self) -> int:
+        """Of a member's output."""
+        return len(self.names)
+
+    @classmethod
     def show(cls, figure: float) -> str:
         return f"{figure:.2%}"
 
@@ -150,9 +188,9 @@ class Target(abc.ABC):
 
     def answer(self, votes: Votes, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         """`graph`, from arrays to arrays."""
-        given = (tf.constant(x, tf.float32) for x in (*votes, self.limits(coverage)))
-        each, weights, limits = given
-        return {name: x.numpy() for name, x in self.graph(Votes(each, weights), limits).items()}
+        tensors = Votes(*(None if x is None else tf.constant(x, tf.float32) for x in votes))
+        outputs = self.graph(tensors, self.limits(coverage).astype(np.float32))
+        return {name: values.numpy() for name, values in outputs.items()}
 
     def stored(self) -> dict[str, Any]:
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "calibration"}

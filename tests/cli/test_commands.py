@@ -83,7 +83,7 @@ def test_predict_keeps_order_and_names_and_a_bad_file_costs_one_row(cli, image_r
         "predict", f"--run_dir={image_run}", f"--inputs={tmp_path}/in", f"--output={output}"
     )
     rows = rows_of(output.read_text(encoding="utf-8"))
-    assert status == 0 and "1 inputs are unreadable" in errors
+    assert status == 0 and "1 of the inputs cannot be read" in errors
     assert [row["input"] for row in rows] == sorted(map(str, tmp_path.glob("in/*/*")))
     checks, bars, rings = samples.CLASS_NAMES
     assert [row["label"] for row in rows] == [checks] * 2 + [""] + [f"'{bars}"] * 2 + [rings] * 2

@@ -142,7 +142,10 @@ def test_altered_copies_are_linked_and_other_pictures_are_not():
             photo.rotate(10),
         )
         images += [np.asarray(copy.resize((64, 64))) for copy in altered]
-    images += [samples.picture(1, seed, (64, 64)) for seed in range(10)]
+    images += [
+        np.asarray(Image.fromarray(random.integers(0, 255, (4, 4, 3), "uint8")).resize((64, 64)))
+        for _ in range(10)
+    ]
     groups = linked(altered_copies(np.stack(images), np.zeros(50), [""] * 50), 50)
     assert groups.tolist() == [row // 5 * 5 for row in range(40)] + list(range(40, 50))
 

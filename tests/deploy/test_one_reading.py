@@ -9,7 +9,6 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import spatial
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.lite.python import schema_py_generated
 
@@ -57,7 +56,9 @@ def readers(tmp_path_factory):
     for name in ("saved_model", "onnx"):
         ensemble.export(place / name, name)
         exports[name] = FORMATS[name].load(place / name)["serving_default"]
-    client = TestClient(application(ensemble.predict, ensemble._predictor), "http://localhost")
+    client = TestClient(
+        application(ensemble._answer_request, ensemble._predictor), "http://localhost"
+    )
     return ensemble, estimator, client, exports
 
 
@@ -157,13 +158,11 @@ def test_no_export_holds_the_training_examples(request, measured, tmp_path, kind
         else keras_ensembles.load(request.getfixturevalue("pretrained_run"))
     )
     ensemble.export(tmp_path / "exported", format)
-    arrays, kept = arrays_in(tmp_path / "exported", format), ensemble._predictor.unfamiliarity
-    assert len(arrays) > 10 and not any(len(kept.examples) in array.shape for array in arrays)
-    assert not holds_rows(arrays, kept.examples) and holds_rows(
-        [3 * kept.examples[::-1]], kept.examples
-    )
-    assert 5 * len(kept.reference) <= len(kept.examples)
-    assert spatial.distance.cdist(kept.reference, kept.examples).min() > 0.01 * kept.examples.std()
+    arrays, known = arrays_in(tmp_path / "exported", format), ensemble._predictor.known
+    examples = known.statistics * known.scale + known.centre
+    assert len(arrays) > 10 and not any(len(examples) in array.shape for array in arrays)
+    assert not holds_rows(arrays, examples) and holds_rows([3 * examples[::-1]], examples)
+    assert all(5 * len(lens.reference) <= len(examples) for lens in ensemble._predictor.lenses)
 
 
 def test_tflite_reads_a_placeholder_as_predict_does(measured, tmp_path):

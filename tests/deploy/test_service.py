@@ -1,6 +1,5 @@
 """A real server on 127.0.0.1, and its page in a real browser."""
 
-import contextlib
 import io
 import socket
 import threading
@@ -15,40 +14,23 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 import keras_ensembles
 
-uvicorn = pytest.importorskip("uvicorn")
 pytest.importorskip("fastapi")
 
-from keras_ensembles.deploy.serving import routes, uploads  # noqa: E402
+from keras_ensembles.deploy.serving import uploads
 
 ROWS = samples.plants(9, seed=1).drop(columns="label")
 HOSTILE = "<img src=x onerror=document.title=1>.png"
 
 
-@contextlib.contextmanager
-def served(run_dir):
-    ensemble = keras_ensembles.load(run_dir)
-    app = routes.application(ensemble.predict, ensemble._predictor, run_dir.name)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        address = f"http://127.0.0.1:{listening.getsockname()[1]}"
-        (thread := threading.Thread(target=server.run, args=([listening],))).start()
-        try:
-            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
-                yield client, ensemble
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
 @pytest.fixture(scope="module")
 def images(pretrained_run):
-    with served(pretrained_run) as both:
+    with samples.served(pretrained_run) as both:
         yield both
 
 
 @pytest.fixture(scope="module")
 def rows(kernel_run):
-    with served(kernel_run) as both:
+    with samples.served(kernel_run) as both:
         yield both
 
 
@@ -179,14 +161,14 @@ def test_the_row_limit_counts_rows(rows, monkeypatch):
 
 
 def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
-    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble.predict
+    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble._answer_request
 
     def slow(*given, **options):
         calls.append(going_on.wait(30))
         return predict(*given, **options)
 
-    monkeypatch.setattr(keras_ensembles.Ensemble, "predict", slow)
-    with served(kernel_run) as (client, _):
+    monkeypatch.setattr(keras_ensembles.Ensemble, "_answer_request", slow)
+    with samples.served(kernel_run) as (client, _):
         for _ in range(4):
             with pytest.raises(httpx.ReadTimeout):
                 client.post("/predict", content=ROWS.to_csv(), timeout=0.3)

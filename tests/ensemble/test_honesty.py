@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import keras_ensembles
 from keras_ensembles.data.tables.repeats import repeated_rows
+from keras_ensembles.encoders.encoder import Focus
 from keras_ensembles.encoders.image_statistics import image_statistics
-from keras_ensembles.ensemble.unfamiliarity import Unfamiliarity
+from keras_ensembles.ensemble.unfamiliarity import Lens
 from keras_ensembles.targets.metrics import classification_metrics
 
 _runs = itertools.count()
@@ -89,7 +90,7 @@ def test_copies_neither_narrow_the_interval_nor_make_new_images_unfamiliar():
     rows = np.tile(np.arange(40), 4)
     copied = classification_metrics(scores[rows], labels[rows], "ab", True, rows)
     assert copied["accuracy_interval"] == pytest.approx(once)
-    fitted = Unfamiliarity.fit(samples.pictures(14)[0][rows], image_statistics, rows)
+    fitted = Lens.fit(image_statistics(samples.pictures(14)[0][rows]).numpy(), rows, Focus())
     assert (fitted.graph(image_statistics(samples.pictures(30, 500)[0])).numpy() > 1).mean() < 0.15
 
 

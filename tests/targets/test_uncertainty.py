@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy import special
 from sklearn import metrics
 
+from keras_ensembles.encoders.encoder import Focus
 from keras_ensembles.encoders.image_statistics import image_statistics
-from keras_ensembles.ensemble.unfamiliarity import Unfamiliarity
+from keras_ensembles.ensemble.unfamiliarity import Lens
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.classes import Classes
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Softmax
@@ -79,7 +80,7 @@ def test_disagreement_is_the_share_of_outvoted_members():
 
 
 def fitted(images):
-    found = Unfamiliarity.fit(images, image_statistics)
+    found = Lens.fit(image_statistics(images).numpy(), np.arange(len(images)), Focus())
     return lambda inputs: found.graph(image_statistics(inputs)).numpy()
 
 

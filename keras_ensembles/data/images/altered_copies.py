@@ -17,8 +17,8 @@ from keras_ensembles.data.images.duplicates import linked
 from keras_ensembles.data.images.resizing import conform
 
 _COARSE, _FINE, _LEAST_SIDE = 8, 48, 24
-_CANDIDATES, _CANDIDATE_FROM, _WORTH_REFINING = 3, 0.8, 0.93
-_COLOURS_FROM, _DETAIL_FROM = 0.96, 0.85  # Correlations.
+_MISSES, _CANDIDATE_FROM, _WORTH_REFINING = 3, 0.7, 0.88
+_COLOURS_FROM, _DETAIL_FROM = 0.95, 0.8  # Correlations.
 _MOST_COMPARED = 4e8  # Pairs of thumbnails. A very large class is tried in fewer views.
 _MOST_COPIES = 8  # More than this, and than a third of a class, are a pattern and no copies.
 # As labelling services name them: photo_jpg.rf.HASH.jpg.
@@ -66,15 +66,20 @@ def _within_class(images: np.ndarray) -> Iterator[tuple[int, int]]:
     blurred = ndimage.gaussian_filter(fine.mean(axis=-1), (0, 3, 3)).reshape(len(fine), -1)
     nearest = [np.rint(_places(view, _COARSE)).clip(0, _FINE - 1).astype(int) for view in views]
     cells = np.array([y * _FINE + x for y, x in nearest])
-    plain = _unit(blurred[:, cells[0]])
+    plain, group_of = _unit(blurred[:, cells[0]]), np.arange(len(fine))
     for row, image in enumerate(fine):
         likeness = _unit(blurred[row, cells]) @ plain.T
-        likeness[:, row] = 0
-        best = likeness.max(axis=0)
-        for other in np.argsort(-best)[:_CANDIDATES]:
-            view = views[likeness[:, other].argmax()]
-            if best[other] > _CANDIDATE_FROM and _is_copy(image, fine[other], view):
+        best, misses = likeness.max(axis=0), 0
+        for other in np.argsort(-best):
+            if misses == _MISSES or best[other] < _CANDIDATE_FROM:
+                break
+            if group_of[other] == group_of[row]:
+                continue
+            if _is_copy(image, fine[other], views[likeness[:, other].argmax()]):
+                group_of[group_of == group_of[other]] = group_of[row]
                 yield row, other
+            else:
+                misses += 1
 
 
 def _is_copy(original: np.ndarray, copy: np.ndarray, view: np.ndarray) -> bool:
@@ -83,7 +88,7 @@ def _is_copy(original: np.ndarray, copy: np.ndarray, view: np.ndarray) -> bool:
         source, wanted = (ndimage.gaussian_filter(x.mean(axis=-1), blur) for x in (original, copy))
         slopes, grid = np.gradient(source), _grid(side)
         wanted = _at(wanted, _places(np.eye(2, 3), side))
-        for _ in range(4):
+        for _ in range(6):
             places = _places(view, side)
             inside = _inside(places)
             moves = [_at(slope, places) * axis * _FINE / 2 for slope in slopes for axis in grid]

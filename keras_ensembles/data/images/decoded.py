@@ -26,7 +26,8 @@ class NeedsUserError(UnreadableImageError):
 
 class Decoded(NamedTuple):
     pixels: np.ndarray  # `[height, width]` or `[height, width, 3]`, of any type.
-    side: int  # The longer one, at full size.
+    size: tuple[int, int]  # Width and height, before any shrinking.
+    format: str
 
 
 def check_pixels(count: int) -> None:

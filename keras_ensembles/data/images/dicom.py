@@ -37,7 +37,7 @@ def read_dicom(path: Path, schema: Schema) -> Decoded:
             pixels -= 2**data.BitsStored * (pixels >= 2 ** (data.BitsStored - 1))
         return _shown(pixels, data, schema)
 
-    return Decoded(as_picture(frame, frames, False, schema), max(data.Rows, data.Columns))
+    return Decoded(as_picture(frame, frames, False, schema), (data.Columns, data.Rows), "DICOM")
 
 
 def _shown(pixels: np.ndarray, data: Any, schema: Schema) -> np.ndarray:

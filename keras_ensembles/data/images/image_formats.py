@@ -68,7 +68,7 @@ def is_image(path: Path) -> bool:
 
 
 def _pillow(image: Image.Image, schema: Schema, draft: bool) -> Decoded:
-    side, profile = max(image.size), image.info.get("icc_profile")
+    size, profile = image.size, image.info.get("icc_profile")
     # The later frames of a phone's photo are previews and depth maps.
     pages = 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)
     has_alpha, is_cmyk = image.has_transparency_data, image.mode == "CMYK"
@@ -86,7 +86,9 @@ def _pillow(image: Image.Image, schema: Schema, draft: bool) -> Decoded:
         )
 
     return Decoded(
-        in_srgb(as_picture(page, pages, has_alpha, schema), None if is_cmyk else profile), side
+        in_srgb(as_picture(page, pages, has_alpha, schema), None if is_cmyk else profile),
+        size,
+        str(image.format),
     )
 
 
@@ -94,7 +96,7 @@ def _deep_png(path: Path, image: Image.Image, schema: Schema) -> Decoded:
     """Pillow keeps only the upper 8 of a colour's 16 bits, which turns 12-bit data black."""
     pixels = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
     picture = as_picture(lambda _: pixels, 1, pixels.shape[-1] in (2, 4), schema)
-    return Decoded(upright(picture, image.getexif().get(_ORIENTATION, 1)), max(image.size))
+    return Decoded(upright(picture, image.getexif().get(_ORIENTATION, 1)), image.size, "PNG")
 
 
 def _tiff(path: Path, schema: Schema) -> Decoded | None:
@@ -119,4 +121,8 @@ def _tiff(path: Path, schema: Schema) -> Decoded | None:
         has_alpha = bool(first.extrasamples) and first.extrasamples[-1] != 0
         picture = as_picture(page, len(pages), has_alpha, schema)
         orientation, profile = first.tags.valueof(_ORIENTATION, 1), first.tags.valueof(_PROFILE)
-    return Decoded(in_srgb(upright(picture, orientation), profile), max(picture.shape[:2]))
+    return Decoded(
+        in_srgb(upright(picture, orientation), profile),
+        (picture.shape[1], picture.shape[0]),
+        "TIFF",
+    )

@@ -5,11 +5,13 @@ import logging
 import os
 import re
 import statistics
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.config import machine
 from keras_ensembles.config.settings import Settings
@@ -31,10 +33,14 @@ class Listed(NamedTuple):
     path: Path
     label: str
     group: str = ""
+    line: int | None = None  # Of the table that names it.
 
 
 class _Checked(NamedTuple):
-    side: int
+    width: int
+    height: int
+    format: str
+    mode: str
     extent: Range | None  # None for 8 bits.
 
 
@@ -59,7 +65,7 @@ def load_files(
             f"{root} has no labelled images. Put each class's images in a folder named after it."
         )
     trained = [checked[item.path] for item in listings[0]]
-    side = round(statistics.median(x.side for x in trained))
+    side = round(statistics.median(max(x.width, x.height) for x in trained))
     shape = sizing(side) or (*[min(max(side, 4), DEFAULT_SIDE)] * 2, 3)
     extents = [found.extent for found in trained if found.extent]
     if settings.pixel_range and not extents:
@@ -68,7 +74,7 @@ def load_files(
         schema = dataclasses.replace(schema, shape=shape, pixel_range=fit_range(extents, schema))
     names, labels = index_labels(*([item.label for item in listing] for listing in listings))
     train, *test = (
-        _split(listing, indices, shape, schema)
+        _split(listing, indices, shape, schema, checked)
         for listing, indices in zip(listings, labels, strict=True)
         if listing
     )
@@ -85,10 +91,12 @@ def _grouped(item: Listed, root: Path, pattern: str) -> Listed:
 def _readable(paths: list[Path], settings: Settings, schema: Schema) -> dict[Path, _Checked]:
     def check(path: Path) -> _Checked | UnreadableImageError:
         try:
-            pixels, side = decoded(path, schema, draft=True)
+            pixels, size, format = decoded(path, schema, draft=True)
         except UnreadableImageError as error:
             return type(error)(str(error))  # Without its traceback, which holds the pixels.
-        return _Checked(side, None if pixels.dtype == np.uint8 else extent(pixels))
+        is_grey = pixels.ndim == 2 or not np.ptp(pixels[::7, ::7], axis=-1).any()
+        mode = f"{'grey' if is_grey else 'colour'} of {8 * pixels.itemsize} bits"
+        return _Checked(*size, format, mode, None if pixels.dtype == np.uint8 else extent(pixels))
 
     with ThreadPoolExecutor(machine.core_count()) as pool:
         results = dict(zip(paths, pool.map(check, paths), strict=True))
@@ -99,14 +107,20 @@ def _readable(paths: list[Path], settings: Settings, schema: Schema) -> dict[Pat
         whole = [path for path in bad if isinstance(results[path], NeedsUserError)]
         if whole and not (settings.skip_unreadable and checked):
             example = f"{display_name(whole[0])}: {results[whole[0]]}"
-            raise InputError(f"{len(whole):,} images cannot be read, such as {example}.")
+            raise InputError(f"Cannot read {len(whole):,} of the images, such as {example}.")
         if not settings.skip_unreadable:
             raise InputError(f"Cannot read: {listed}. Replace them, or pass --skip_unreadable.")
         _log.warning("Going on without: %s.", listed)
     return checked
 
 
-def _split(listing: Listing, labels: np.ndarray, shape: Shape, schema: Schema) -> Split:
+def _split(
+    listing: Listing,
+    labels: np.ndarray,
+    shape: Shape,
+    schema: Schema,
+    checked: Mapping[Path, _Checked],
+) -> Split:
     def read(rows: np.ndarray) -> np.ndarray:
         def image(row: int) -> np.ndarray:
             return conform(read_image(listing[row].path, schema), shape)
@@ -116,4 +130,7 @@ def _split(listing: Listing, labels: np.ndarray, shape: Shape, schema: Schema) -
 
     groups = np.array([item.group for item in listing])
     names = [display_name(item.path) for item in listing]
-    return Split(labels, read, names, groups if any(groups) else None)
+    facts = pd.DataFrame([checked[item.path] for item in listing]).drop(columns="extent")
+    if listing[0].line is not None:
+        facts.index, facts.attrs = pd.Index([item.line for item in listing]), {"separator": ""}
+    return Split(labels, read, names, groups if any(groups) else None, given=facts)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.schema import CellError, Column
-from keras_ensembles.data.tables.categories import SIGNS, TRUTHS, plain_text
+from keras_ensembles.data.tables.categories import SIGNS, TRUTHS, evenly, plain_text
 
 LARGEST = 1e37  # Members compute in float32.
 _NO_NUMBER = {"", "none", "missing", "unknown", *SIGNS}  # Missing only among numbers.
@@ -108,7 +108,10 @@ def with_values(column: Column, values: pd.Series) -> Column:
     kept = values[values.notna() & ~values.isin(unknown)]
     span = [float(kept.min()), float(kept.max())] if len(kept) else None
     return column._replace(
-        span=span, unknown=sorted(set(map(float, unknown))), has_blanks=len(kept) < len(values)
+        span=span,
+        typical=evenly(kept),
+        unknown=sorted(set(map(float, unknown))),
+        has_blanks=len(kept) < len(values),
     )
 
 

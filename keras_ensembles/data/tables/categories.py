@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.schema import CATEGORY, Column
@@ -16,6 +17,7 @@ MISSING |= {"#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!"}
 SIGNS = {"-", "–", "—", "."}  # Missing among numbers, but values in a column of + and -.
 TRUTHS = dict.fromkeys(("1", "true", "t", "yes", "y", "wahr", "vrai", "ja"), "1")
 TRUTHS |= dict.fromkeys(("0", "false", "f", "no", "n", "falsch", "faux", "nein"), "0")
+_MOST_KNOWN = 100  # That every encoder keeps. A longer list is taken to be open.
 _FULL_WIDTH = 0xFEE0
 # The typographic minus, and full-width forms.
 TO_ASCII = {ord("−"): "-", 0: "", **{code + _FULL_WIDTH: chr(code) for code in range(0x21, 0x7F)}}
@@ -41,7 +43,15 @@ def category_column(name: str, texts: pd.Series) -> Column:
     totals = counts.groupby(keys, sort=False).sum()
     novelty = (sum(totals == 1) + 1) / (len(texts) + 2)  # Good and Turing's estimate.
     values = sorted(counts.index[~keys.duplicated()])
-    return Column(name, CATEGORY, "" in values, values=values, novelty=float(novelty))
+    novelty = novelty if len(values) <= _MOST_KNOWN else 1.0
+    return Column(
+        name, CATEGORY, "" in values, typical=evenly(texts), values=values, novelty=float(novelty)
+    )
+
+
+def evenly(values: pd.Series, count: int = 8) -> list[Any]:
+    places = ((np.arange(count) + 0.5) * len(values) / count).astype(int)
+    return values.sort_values().iloc[places].tolist() if len(values) else []
 
 
 def category_reader(column: Column) -> Callable[[Any], str]:

@@ -51,21 +51,24 @@ def fit_columns(cells: pd.DataFrame, settings: Settings, schema: Schema) -> tupl
             column = date_column(name, texts[name], own)
             days = as_days(pd.Series(read_column(cells[name], column, schema)[0]))
             return with_values(column, days)._replace(unknown=())
-        found = [amount for amount in amounts[name].values() if amount]
-        if not has_one_unit(found):
-            raise _unclear(name, "mixes units", cells[name])
-        own = {schema.decimal} if schema.decimal else marks[name] or table_marks
-        column = Column(
-            name,
-            NUMBER,
-            unit=max((amount.unit for amount in found), default=""),
-            decimal=next(iter(own)) if len(own) == 1 else None,
-        )
-        values, errors = read_column(cells[name], column, schema, is_workbook(cells))
-        raise_first(pd.Series(errors, cells.index), place_of(cells))
-        return with_values(column, pd.Series(values))
+        return number_column(cells[name], schema, table_marks, amounts[name])
 
     return tuple(map(fitted, cells))
+
+
+def number_column(
+    cells: pd.Series, schema: Schema, table_marks: set[str], amounts: Any = None
+) -> Column:
+    """`table_marks` are the decimal marks that the rest of the table has."""
+    name, amounts = str(cells.name), amounts or _amounts(cells, is_workbook(cells))
+    if not has_one_unit(found := [amount for amount in amounts.values() if amount]):
+        raise _unclear(name, "mixes units", cells)
+    marks = {schema.decimal} if schema.decimal else proven_mark(found) or table_marks
+    unit = max((amount.unit for amount in found), default="")
+    column = Column(name, NUMBER, unit=unit, decimal=next(iter(marks)) if len(marks) == 1 else None)
+    values, errors = read_column(cells, column, schema, is_workbook(cells))
+    raise_first(pd.Series(errors, cells.index), place_of(cells))
+    return with_values(column, pd.Series(values))
 
 
 def _amounts(cells: pd.Series, in_workbook: bool) -> dict[Any, Amount | None]:

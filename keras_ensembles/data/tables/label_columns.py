@@ -1,6 +1,7 @@
 """Finds a table's labels, and the rows that have none."""
 
 import dataclasses
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +14,14 @@ from keras_ensembles.data.examples import as_label_texts
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.amounts import parse_amount
 from keras_ensembles.data.tables.categories import MISSING, SIGNS
+from keras_ensembles.data.tables.rows import select_columns
 from keras_ensembles.data.tables.table_files import (
     MissingColumnError,
     column_key,
     no_rows,
     read_cells,
 )
+from keras_ensembles.data.tables.tag_cells import joined_tags, tag_separator
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -40,7 +43,7 @@ def read_labelled(path: Path, settings: Settings, schema: Schema) -> pd.DataFram
         raise MissingLabelsError(
             f"{error} Name the column of labels with --label_column."
         ) from None
-    if _header_is_data(cells, _label_column(cells, settings)):
+    if not settings.label_columns and _header_is_data(cells, _label_column(cells, settings)):
         raise InputError(f"The first row of {path} seems to be data. Add a header above it.")
     return cells
 
@@ -49,8 +52,25 @@ def split_labels(
     cells: pd.DataFrame, settings: Settings, schema: Schema
 ) -> tuple[pd.DataFrame, pd.Series, Schema]:
     """The labelled rows, and their labels under the rows' numbers from 0, as `predict` counts."""
-    column = cells[name := _label_column(cells, settings)]
-    is_row = ~cells.index.isin(no_rows(cells))
+    is_row = (
+        ~cells.index.isin(no_rows(cells)) & (cells.notna() & (cells != "")).any(axis=1).to_numpy()
+    )
+    if names := list(settings.label_columns):
+        tags = joined_tags(select_columns(cells[is_row], names), names)
+        column, name = tags.reindex(cells.index), ", ".join(names)
+        own = [each for each in cells if column_key(each) in map(column_key, names)]
+    else:
+        own = [name := _label_column(cells, settings)]
+        column = cells[name].map(
+            lambda x: json.dumps(list(x)) if isinstance(x, list | tuple | set) else x
+        )
+        if schema.unlabelled is None and settings.target in (None, "tags"):
+            separator = tag_separator(
+                set(map(str, column[is_row].dropna())), settings.target == "tags"
+            )
+            schema = dataclasses.replace(schema, tag_separator=separator)
+        if schema.tag_separator:  # An example may have no tag.
+            column = column.where(column.notna() & (column != ""), "[]")
     labelled = is_row & column.notna() & (column != "")
     texts = pd.Series(as_label_texts(column[labelled], labelled.sum()), np.flatnonzero(labelled))
     if schema.unlabelled is None:
@@ -60,10 +80,10 @@ def split_labels(
     if texts.empty:
         raise InputError(f"Column {name!r} is empty. Fill in the labels.")
     is_row[texts.index] = False
-    if len(lost := cells.index[is_row & (cells != "").any(axis=1)]):
+    if len(lost := cells.index[is_row]):
         lines = ", ".join(map(str, lost[:10]))
         _log.warning("%d rows have no label and are passed over: line %s.", len(lost), lines)
-    return cells.iloc[texts.index].drop(columns=name), texts.rename(name), schema
+    return cells.iloc[texts.index].drop(columns=own), texts.rename(name), schema
 
 
 def _marks(labels: pd.Series, name: str) -> set[str]:
@@ -84,6 +104,8 @@ def _marks(labels: pd.Series, name: str) -> set[str]:
 
 
 def _wanted(settings: Settings) -> Sequence[str]:
+    if settings.label_columns:
+        return settings.label_columns
     return [settings.label_column] if settings.label_column else _USUAL_NAMES
 
 

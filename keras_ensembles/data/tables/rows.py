@@ -27,9 +27,7 @@ def read_rows(cells: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, pd.Ser
     for column in schema.columns:
         values, wrong = read_column(chosen[column.name], column, schema, is_workbook(cells))
         columns[column.name], errors = values, np.where(errors == "", wrong, errors)
-    rows = pd.DataFrame(columns, cells.index)
-    rows.attrs = {"place": place_of(cells)}
-    return rows, pd.Series(errors, cells.index, object)
+    return pd.DataFrame(columns, cells.index), pd.Series(errors, cells.index, object)
 
 
 def read_column(

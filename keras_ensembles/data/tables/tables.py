@@ -81,7 +81,7 @@ def table_dataset(
         rows = checked_rows(cells, schema)
         if groups is None:
             check_no_subjects(rows, places, settled)
-    split = Split(places, rows.iloc.__getitem__, list(map(str, labels.index)), groups)
+    split = Split(places, rows.iloc.__getitem__, list(map(str, labels.index)), groups, given=cells)
     found = [
         (column.name, value)
         for column in schema.columns

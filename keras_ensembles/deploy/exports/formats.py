@@ -16,6 +16,8 @@ from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.deploy.exports.parity import differences
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError, unknown_name
+from keras_ensembles.storage.migrate import without_training_rows
+from keras_ensembles.targets.target import joined
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +50,7 @@ def export(
     files.clear_leftovers(output.parent)
     if output.exists() and not format.is_export(output):
         raise InputError(f"{output} exists and is no earlier export. Choose another --output.")
+    original, predictor = predictor, without_training_rows(predictor)
     # A GPU would round more coarsely than the runtimes that the export is for.
     with files.staged(output) as temporary, tf.device("/CPU:0"):
         format.write(predictor, temporary, options)
@@ -60,6 +63,11 @@ def export(
                 f"The export's {max(found, key=found.__getitem__)} and `predict`'s differ by "
                 f"{worst:.3g}, so nothing was written. Use ensemble.keras or another format."
             )
+        if predictor is not original:
+            _log.info(
+                "This run answers from its training examples, so the export only imitates it."
+            )
+            found = differences(original, options, runners)
         return found["scores"]
 
 
@@ -79,11 +87,15 @@ def _check_quantized(
 ) -> float:
     encoder, real = predictor.encoder, list(samples)
     raws = real or [raw for raw, _ in encoder.probes()]
-    expected = np.vstack([predictor.answer_raw(raw)["scores"] for raw in raws])
-    found = np.vstack([run(**encoder.export_inputs(raw))["scores"] for raw in raws])
-    changed = int(np.sum(expected.argmax(axis=1) != found.argmax(axis=1)))
-    what = f"{changed:,} of {len(found):,} answers on {'real' if real else 'made-up'} inputs"
-    if real and changed > _MOST_CHANGED * len(found):
+    expected = joined([predictor.answer_raw(raw) for raw in raws])
+    found = joined([run(**encoder.export_inputs(raw)) for raw in raws])
+    # Another label or tag, or a number that moves by a tenth of its deviation.
+    moves = np.abs(predictor.target.guesses(expected) - predictor.target.guesses(found))
+    changed = int(np.sum(moves.reshape(len(moves), -1).max(axis=1) > 0.1))
+    what = (
+        f"{changed:,} of {len(found['scores']):,} answers on {'real' if real else 'made-up'} inputs"
+    )
+    if real and changed > _MOST_CHANGED * len(found["scores"]):
         raise InputError(f"Quantizing changes {what}, so nothing was written. Export without it.")
     _log.info("Quantizing changed %s.", what)
-    return float(np.abs(expected - found).max())
+    return float(np.abs(expected["scores"] - found["scores"]).max())

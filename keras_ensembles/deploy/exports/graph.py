@@ -22,8 +22,8 @@ class Options:
 def signatures(predictor: Predictor, options: Options, portable: bool) -> dict[str, Signature]:
     limits = predictor.target.limits(options.coverage).astype(np.float32)
 
-    def answer(encoded: tf.Tensor) -> Outputs:
-        outputs = predictor.graph(encoded, limits, options.unfamiliarity)
+    def answer(encoded: tf.Tensor, odd: tf.Tensor | None = None) -> Outputs:
+        outputs = predictor.graph(encoded, limits, odd, options.unfamiliarity)
         if options.label and "label_index" in outputs:
             outputs["label"] = tf.gather(
                 tf.constant(predictor.target.names), outputs["label_index"]

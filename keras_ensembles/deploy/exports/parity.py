@@ -18,7 +18,7 @@ def differences(predictor: Predictor, options: Options, runners: Runners) -> dic
     """For each output, how far it is off on made-up inputs. An output that is absent is too."""
     found: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for raw, calls in predictor.encoder.probes():
-        expected = predictor.answer(predictor.encoder.encode(raw), options.coverage)
+        expected = predictor.answer_raw(raw, options.coverage)
         del expected["votes"]
         if not options.unfamiliarity:
             del expected["unfamiliarity"], expected["unfamiliar"]
@@ -38,7 +38,11 @@ def _difference(name: str, given: np.ndarray, expected: np.ndarray) -> np.ndarra
     if name == "label":
         change = np.array(list(map(tf.compat.as_text, given)), object) != expected
     elif expected.dtype.kind == "f":
-        change = np.abs(given - expected) / np.maximum(np.abs(expected).max(), 1)
+        size = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        change = (
+            np.abs(np.subtract(given, expected, np.zeros(given.shape), where=given != expected))
+            / size
+        )
     else:
         change = given != expected
     return np.nan_to_num(change.astype(float), nan=np.inf).reshape(len(expected), -1).max(axis=1)

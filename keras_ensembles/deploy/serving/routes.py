@@ -140,6 +140,7 @@ def application(
         coverage: Share = None,
         probabilities: bool = False,
         min_accuracy: Share = None,
+        min_recall: str | None = None,
         encoding: str | None = None,
         page: Annotated[bool, fastapi.Query(include_in_schema=False)] = False,
     ) -> fastapi.Response:
@@ -148,6 +149,7 @@ def application(
             "coverage": coverage,
             "probabilities": probabilities,
             "min_accuracy": min_accuracy,
+            "min_recall": min_recall,
         }
         given = await _content(request)
         async with turn:  # One request at a time.

@@ -17,7 +17,7 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
 from keras_ensembles.encoders.backbones.extractor import extractor
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
-from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
+from keras_ensembles.encoders.encoder import Answer, Encoder, Focus, Probe, Signature
 from keras_ensembles.encoders.pixels import Pixels
 from keras_ensembles.layers import call_frozen
 
@@ -91,6 +91,21 @@ class Backbones(Encoder):
     def layers(self) -> tuple[Any, keras.KerasTensor]:
         images, resized = self._pixels.layers()
         return images, self._joined(resized, lambda model, inputs: model(inputs))
+
+    @property
+    def lenses(self) -> list[Focus]:
+        """The last layers tell other subjects. To them a calm sea is as empty as noise or a blank,
+        which the first layers tell apart."""
+        last = {part.source: (part.start, part.stop) for part in self.parts}
+        first = [
+            (part.start, part.stop)
+            for part in self.parts
+            if part.depth <= 2 and part.stop - part.start < 200
+        ]
+        return [
+            Focus(list(last.values()), by_angle=True),
+            Focus(first or [self.parts[0][2:]], slack=1.6),
+        ]
 
     def pictures(self, images: np.ndarray) -> np.ndarray:
         starts = range(0, len(images), 256)

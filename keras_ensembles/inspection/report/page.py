@@ -4,6 +4,7 @@ import base64
 import functools
 import io
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,80 +13,100 @@ import numpy as np
 from PIL import Image
 
 from keras_ensembles import files
+from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.heat_maps import overlaid
 from keras_ensembles.inspection.report import plots
-from keras_ensembles.inspection.summary import summary_rows
+from keras_ensembles.inspection.summary import alarms, summary_rows
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.kinds import restore_target
-from keras_ensembles.targets.target import Evidence
+from keras_ensembles.targets.target import Evidence, Target
 
-# Each plot, with the evidence that it needs.
+# Each plot, with the evidence that it needs and the least length of that. One dot is no plot.
 _PLOTS = {
-    "curves": (plots.learning_curves, "curves"),
-    "size": (plots.ensemble_size, "curves"),
-    "examples": (plots.accuracy_by_examples, "accuracy_by_examples"),
-    "importance": (plots.importance, "importance_column"),
+    "curves": (plots.learning_curves, "curves", 1),
+    "size": (plots.ensemble_size, "accuracy_by_size", 2),
+    "examples": (plots.accuracy_by_examples, "accuracy_by_examples", 2),
+    "importance": (plots.importance, "importance_column", 1),
 }
+_MARK = '<meta name="generator" content="keras_ensembles">'
 
 
 def write_report(run_dir: str | os.PathLike[str]) -> Path:
     """Writes `report.html` into a finished run's folder, and returns its path."""
     run_dir = Path(run_dir)
     config, metrics = folder.read_records(run_dir)
-    evidence = folder.read_evidence(run_dir, config)
-    target = restore_target(config["target"])
+    evidence, target = folder.read_evidence(run_dir, config), restore_target(config["target"])
     images = {
-        key: plots.render(functools.partial(draw, evidence=evidence))
-        for key, (draw, needed) in _PLOTS.items()
-        if len(evidence.get(needed, ()))
+        key: plots.render(functools.partial(draw, evidence=evidence, target=target))
+        for key, (draw, needed, least) in _PLOTS.items()
+        if len(evidence.get(needed, ())) >= least
     }
+    page = _page(
+        "report.html",
+        target,
+        metrics,
+        evidence,
+        title=Path(config["dataset"] or "arrays").name,
+        identity=config["identity"],
+        overview=config["understood"],
+        plots=images,
+        heat_maps=_lines(evidence, "heat_", ("images", "maps", "predicted", "labels")),
+        refitted=str(evidence.get("refitted_kind", "")),
+        augmented=evidence.get("augmented_images", ()),
+    )
+    files.write_text(run_dir / folder.REPORT, page)
+    return run_dir / folder.REPORT
+
+
+def check_page(path: Path) -> None:
+    files.check_writable(path.parent)
+    if path.exists() and not (path.is_file() and _MARK.encode() in path.read_bytes()[:999]):
+        raise InputError(f"{path} exists and is no earlier page of ours. Choose another --output.")
+
+
+def write_evaluation(
+    path: Path, title: str, target: Target, metrics: dict[str, Any], evidence: Evidence
+) -> None:
+    files.write_text(path, _page("evaluation.html", target, metrics, evidence, title=title))
+
+
+def _page(
+    name: str, target: Target, metrics: dict[str, Any], evidence: Evidence, **more: Any
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.inspection.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(
-        percent=lambda share: f"{100 * share:.1f}%", png=_data_url, encoded=_png
+        percent=lambda share: f"{100 * share:.1f}%", png=_data_url, overlaid=overlaid
     )
-    page = environment.get_template("template.html").render(
-        title=Path(config["dataset"] or "arrays").name,
-        identity=config["identity"],
-        understood=config["understood"],
+    return environment.get_template(name).render(
+        target=target,
         metrics=metrics,
-        plots=images,
+        alarms=alarms(metrics),
         figures=summary_rows(metrics),
         answer_plots=[
             (heading, caption, plots.render(functools.partial(draw, evidence=evidence)))
             for heading, caption, draw in target.plots()
         ],
-        mistakes=_mistakes(evidence),
-        heat_maps=_heat_maps(evidence),
-        refitted=str(evidence.get("refitted_kind", "")),
-        augmented=[_png(image) for image in evidence.get("augmented_images", ())],
+        mistakes=_lines(
+            evidence, "mistake_", ("names", "labels", "predicted", "confidence", "rows", "images")
+        ),
+        **more,
     )
-    files.write_text(run_dir / folder.REPORT, page)
-    return run_dir / folder.REPORT
 
 
-def _mistakes(evidence: Evidence) -> list[dict[str, Any]]:
-    keys = ("names", "labels", "predicted", "confidence", "rows", "images")
-    columns = {key: evidence[f"mistake_{key}"] for key in keys if f"mistake_{key}" in evidence}
+def _lines(evidence: Evidence, prefix: str, keys: Sequence[str]) -> list[dict[str, Any]]:
+    columns = {key: evidence[prefix + key] for key in keys if prefix + key in evidence}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _heat_maps(evidence: Evidence) -> list[dict[str, Any]]:
-    columns = (evidence.get(f"heat_{key}", ()) for key in ("images", "maps", "predicted"))
-    return [
-        {"image": _png(image), "heat": _png(overlaid(image, heat)), "predicted": predicted}
-        for image, heat, predicted in zip(*columns, strict=True)
-    ]
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    png = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(png, "PNG")
-    return png.getvalue()
-
-
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+def _data_url(image: bytes | np.ndarray) -> str:
+    """Of a PNG, or of pixels."""
+    if isinstance(image, np.ndarray):
+        Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(
+            png := io.BytesIO(), "PNG"
+        )
+        image = png.getvalue()
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from keras_ensembles.targets.plots import BLUE, ORANGE, shortened
-from keras_ensembles.targets.target import Evidence
+from keras_ensembles.targets.plots import BLUE, ORANGE, in_percent, shortened
+from keras_ensembles.targets.target import Evidence, Target
 
 _NAMED_COLUMNS = 12
 
@@ -27,7 +27,7 @@ def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4))
     return png.getvalue()
 
 
-def learning_curves(axes: Axes, evidence: Evidence) -> None:
+def learning_curves(axes: Axes, evidence: Evidence, target: Target) -> None:
     right = axes.twinx()
     for epochs, loss, accuracy in evidence["curves"].transpose(0, 2, 1):
         marker = "o" if epochs[-1] < 10 else ""
@@ -35,35 +35,42 @@ def learning_curves(axes: Axes, evidence: Evidence) -> None:
         right.plot(epochs, accuracy, color=ORANGE, alpha=0.5, linewidth=0.8, marker=marker)
     axes.set(xlabel="Epoch", ylim=(0, None))
     axes.set_ylabel("Training loss", color=BLUE)
-    right.set_ylabel("Training accuracy", color=ORANGE)
+    right.set_ylabel("Training answers that are right", color=ORANGE)
     right.set_ylim(0, 1.02)
     right.spines["top"].set_visible(False)
     right.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def ensemble_size(axes: Axes, evidence: Evidence) -> None:
+def ensemble_size(axes: Axes, evidence: Evidence, target: Target) -> None:
     accuracies = evidence["accuracy_by_size"]
     axes.plot(np.arange(1, len(accuracies) + 1), accuracies, "o-", color=BLUE)
-    axes.set(xlabel="Members answering each example", ylabel="Accuracy")
+    axes.set(xlabel="Members answering each example")
     axes.set(xlim=(0.5, len(accuracies) + 0.5))
-    axes.set(ylim=(max(accuracies.min() - 0.02, 0), min(accuracies.max() + 0.02, 1.002)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _figure_axis(axes, target)
 
 
-def accuracy_by_examples(axes: Axes, evidence: Evidence) -> None:
+def accuracy_by_examples(axes: Axes, evidence: Evidence, target: Target) -> None:
     examples, accuracy, low, high = evidence["accuracy_by_examples"].T
     axes.fill_between(examples, low, high, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(examples, accuracy, "o-", color=BLUE)
-    axes.set(xlabel="Training examples", ylabel="Held-out accuracy", xscale="log")
+    axes.set(xlabel="Training examples", xscale="log")
     axes.set_xticks(examples, [f"{count:,.0f}" for count in examples])
     axes.set_xticks([], minor=True)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _figure_axis(axes, target)
 
 
-def importance(axes: Axes, evidence: Evidence) -> None:
+def importance(axes: Axes, evidence: Evidence, target: Target) -> None:
     keys = ("column", "importance", "standard_error")
     names, values, errors = (evidence[f"importance_{key}"][:_NAMED_COLUMNS] for key in keys)
     axes.barh(range(len(names)), values, xerr=errors, color=BLUE, ecolor="grey")
     axes.set_yticks(range(len(names)), list(map(shortened, names)), parse_math=False)
-    axes.set(xlabel="Log loss that shuffling it adds", ylim=(len(names) - 0.5, -0.5))
+    axes.set(xlabel="Loss that shuffling it adds", ylim=(len(names) - 0.5, -0.5))
+
+
+def _figure_axis(axes: Axes, target: Target) -> None:
+    axes.set_ylabel(f"Held-out {target.figure.replace('_', ' ')}")
+    if target.show(1).endswith("%"):
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low - 0.02, 0), min(high + 0.02, 1.005))
+        in_percent(axes.yaxis)

@@ -46,7 +46,7 @@ class Kernel(Solver):
         transform, sample = METRICS[self.metric](examples, seed), examples.sample(_TRIAL_ROWS, seed)
         points = moved(sample.inputs, transform)
         trials = {
-            w: best_trial(similarities(shape, points / w, points / w), sample)
+            w: best_trial(similarities(shape, points / w, points / w), sample, head)
             for w in _WIDTHS[shape]
         }
         width = min(trials, key=lambda w: trials[w].error)

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import linalg
 
 from keras_ensembles.data.examples import Examples
+from keras_ensembles.targets.heads import Head
 
 _CHUNK = 4096
-_PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)
+_PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)
 
 
 class Trial(NamedTuple):
@@ -18,17 +19,17 @@ class Trial(NamedTuple):
     answers: np.ndarray  # For each row, by the fit that left its group out.
 
 
-def best_trial(kernel: np.ndarray, examples: Examples) -> Trial:
-    return min(trials(kernel, examples), key=lambda trial: trial.error)
+def best_trial(kernel: np.ndarray, examples: Examples, head: Head) -> Trial:
+    return min(trials(kernel, examples, head.least_penalty), key=lambda trial: trial.error)
 
 
-def trials(kernel: np.ndarray, examples: Examples) -> Iterator[Trial]:
+def trials(kernel: np.ndarray, examples: Examples, least: float = 1e-3) -> Iterator[Trial]:
     """One eigendecomposition serves all penalties. A constant in the kernel is the intercept."""
     roots, targets = np.sqrt(examples.shares)[:, None], examples.labels
     values, vectors = linalg.eigh(roots * (kernel + 1.0) * roots.T, driver="evd")
     along = vectors.T @ (roots * targets)
     blocks = [(rows, vectors[rows]) for rows in _groups_by_size(np.asarray(examples.groups))]
-    for penalty in _PENALTIES:
+    for penalty in _PENALTIES[0.99 * least < _PENALTIES]:
         inverse = 1 / (np.maximum(values, 0) + penalty)
         dual = vectors @ (inverse[:, None] * along)
         errors = np.empty_like(dual)

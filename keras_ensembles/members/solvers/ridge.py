@@ -35,7 +35,7 @@ class Ridge(Solver):
         features *= scale
         examples = dataclasses.replace(examples, inputs=features)
         sample = examples.sample(_TRIAL_ROWS, seed)
-        trial = best_trial(products(sample.inputs), sample)
+        trial = best_trial(products(sample.inputs), sample, head)
         kernel, bias = linear_solution(examples, trial.penalty)
         factor, offset = head.link(trial.answers, sample.labels)
         kernel = kernel * scale[:, None]

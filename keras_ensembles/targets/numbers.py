@@ -1,0 +1,298 @@
+"""A number for each example, with an interval.
+
+Members give it in standard deviations. A skewed one, such as a price, they give a second time on a
+logarithmic scale, and the held-out answers decide how the two are blended.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy import optimize, stats
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.data.schema import Column
+from keras_ensembles.data.tables.amounts import LARGEST, parse_amount
+from keras_ensembles.data.tables.column_kinds import number_column
+from keras_ensembles.data.tables.rows import place_of, raise_first, read_column
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets import plots
+from keras_ensembles.targets.intervals import Intervals
+from keras_ensembles.targets.metrics import effective_count
+from keras_ensembles.targets.target import Growth, Outputs, Plot, Target, Votes
+
+_FEW_VALUES = 20
+_SKEWED_FROM = 0.6
+_EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])  # Of the strata.
+_EVENING = 0.01  # Of the members' weights, so that a few examples cannot silence one.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Numbers(Target):
+    column: Any = None  # How its cells are read, as a `Column`'s fields.
+    scales: Any = ()  # The mean and the deviation, on each scale.
+    bend: Any = None  # Where the logarithmic scale starts, and where it turns from linear.
+    floor: float | None = None  # No answer lies below it.
+
+    kind, figure, figures, calibration_type, sign = "number", "rmse", "rmses", Intervals, -1
+    answers, given_away_from, has_probabilities = "this number", 0.95, False
+
+    @classmethod
+    def suits(cls, dataset: Dataset) -> bool:
+        """Many numbers that are no run of class numbers, or a few fractions that seldom repeat."""
+        amounts, counts = (
+            list(map(parse_amount, dataset.label_texts)),
+            np.bincount(dataset.train.labels),
+        )
+        values = np.array([np.fmin(*amount[:2]) for amount in amounts if amount])
+        in_folders = dataset.side and not dataset.label_column and dataset.train.given is not None
+        if dataset.published or in_folders or len(values) < max(0.8 * len(amounts), 5):
+            return False
+        fractions, rare = (values % 1).any(), np.mean(counts == 1) > 0.5
+        if len(values) <= _FEW_VALUES:
+            return bool(fractions and rare)
+        counted = values.min() in (0, 1) and np.ptp(values) < 1.2 * len(values) and counts.min() > 2
+        return bool(fractions or rare or (counts.max() > 3 * counts.min() and not counted))
+
+    @classmethod
+    def fit(cls, dataset: Dataset, settings: Settings) -> Self:
+        cells, name = _cells(dataset, dataset.train), dataset.label_column or "target"
+        marks = {column.decimal for column in dataset.schema.columns if column.decimal}
+        column = number_column(cells.rename(name), dataset.schema, marks or {"point"})
+        target = cls((name,), "squared", column=column._replace(unknown=(), typical=())._asdict())
+        values = target._values(dataset, dataset.train)
+        if (marked := np.isin(values, column.unknown) & (np.abs(values) >= 999)).any():
+            raise InputError(
+                f"The label {values[marked][0]:g} on {dataset.train.place(marked.argmax())} lies "
+                "far from the others. If it means unknown, pass "
+                f"--unlabelled={cells[marked].iloc[0]}."
+            )
+        if not values.std():
+            raise InputError(f"Every label of {dataset.name} is {values[0]:g}. They must differ.")
+        least = float(values.min())
+        target = dataclasses.replace(
+            target, bend=_bend(values), floor=least / 100 if least >= 0 else None
+        )
+        scales = [[float(x.mean()), float(x.std())] for x in target._unscaled(values).T]
+        return dataclasses.replace(target, scales=scales)
+
+    @property
+    def width(self) -> int:
+        return len(self.scales)
+
+    def read(self, dataset: Dataset, split: Split) -> np.ndarray:
+        means, deviations = np.array(self.scales).T
+        return np.asarray((self._unscaled(self._values(dataset, split)) - means) / deviations)
+
+    def _values(self, dataset: Dataset, split: Split) -> np.ndarray:
+        cells = _cells(dataset, split)
+        values, errors = read_column(cells, Column(**self.column), dataset.schema)
+        blank = [f"{cell!r} is no number. Correct or empty it" for cell in cells[np.isnan(values)]]
+        errors[np.isnan(values)] = np.where(
+            errors[np.isnan(values)] == "", blank, errors[np.isnan(values)]
+        )
+        raise_first(pd.Series(errors, cells.index), place_of(cells))
+        return values
+
+    def _unscaled(self, values: np.ndarray) -> np.ndarray:
+        bent = [np.arcsinh((values - self.bend[0]) / self.bend[1])] if self.bend else []
+        return np.column_stack([values, *bent])
+
+    def _amounts(self, labels: np.ndarray) -> np.ndarray:
+        return np.asarray(labels[:, 0].astype(float) * self.scales[0][1] + self.scales[0][0])
+
+    def _to_last_scale(self, plain: Any) -> Any:
+        """From the first scale, in operations that every export has."""
+        if not self.bend:
+            return plain
+        (mean, deviation), (bent_mean, bent_deviation) = self.scales
+        x = (plain * deviation + (mean - self.bend[0])) / self.bend[1]
+        return (
+            tf.sign(x) * tf.math.log(tf.abs(x) + tf.sqrt(x * x + 1)) - bent_mean
+        ) / bent_deviation
+
+    def _to_first_scale(self, last: Any) -> Any:
+        if not self.bend:
+            return last
+        (mean, deviation), (bent_mean, bent_deviation) = self.scales
+        grown = tf.exp(tf.clip_by_value(last * bent_deviation + bent_mean, -40, 40))
+        return ((grown - 1 / grown) * (self.bend[1] / 2) + (self.bend[0] - mean)) / deviation
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return np.digitize(labels[:, -1], _EDGES)
+
+    def overview(self, labels: np.ndarray) -> dict[str, str]:
+        low, middle, high = np.quantile(self._amounts(labels), [0, 0.5, 1])
+        skewed = ", and skewed" * bool(self.bend)
+        return {"Target": f"a number from {low:.6g} to {high:.6g}, typically {middle:.4g}{skewed}"}
+
+    def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
+        return float(np.sqrt(np.mean((self._amounts(scores) - self._amounts(labels)) ** 2)))
+
+    def weigh(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The least squared error, among weights of 0 or more that sum to 1."""
+        errors = (each - labels[:, None]).swapaxes(1, 2).reshape(-1, each.shape[1])
+        errors = errors / max(np.linalg.norm(errors, axis=0).min(), 1e-9)
+        count = errors.shape[1]
+        rows = np.vstack([errors, np.sqrt(_EVENING) * np.eye(count), np.ones(count)])
+        weights = optimize.nnls(rows, np.append(np.zeros(len(rows) - 1), 1))[0]
+        return np.asarray(weights / weights.sum())
+
+    def calibrated(
+        self, votes: Votes, labels: np.ndarray, groups: np.ndarray, growth: Growth | None = None
+    ) -> Self:
+        plain, blend, lift = votes.scores[:, 0], 0.0, 0.0
+        if self.bend:
+            # The mean lies above the way back from a logarithm, by about half the variance.
+            lift = float(np.var(labels[:, 1] - votes.scores[:, 1]) * self.scales[1][1] / 2)
+            apart = np.asarray(self._to_first_scale(votes.scores[:, 1] + lift)) - plain
+            errors, doubt = labels[:, 0] - plain, 2 * np.var(labels[:, 0] - plain)
+            blend = float(
+                np.clip((apart @ errors + doubt / 2) / (apart @ apart + doubt + 1e-12), 0, 1)
+            )
+            plain = plain + blend * apart
+        centre = np.asarray(self._to_last_scale(np.maximum(plain, self._lowest)))
+        fitted = Intervals.fit(votes, centre, labels[:, -1] - centre, groups, blend, lift)
+        return dataclasses.replace(self, calibration=fitted)
+
+    @property
+    def _lowest(self) -> float:
+        return (
+            -LARGEST if self.floor is None else (self.floor - self.scales[0][0]) / self.scales[0][1]
+        )
+
+    def limits(self, coverage: float) -> np.ndarray:
+        return np.array([self.calibration.reach(coverage) if self.calibration else 0.0])
+
+    def graph(self, votes: Votes, limits: Any) -> Outputs:
+        scores, fitted = (
+            tf.reduce_sum(votes.each * votes.weights[..., None], axis=1),
+            self.calibration,
+        )
+        found = {"prediction": scores[:, 0]}
+        if fitted:
+            second = self._to_first_scale(scores[:, -1] + float(fitted.lift))
+            found["prediction"] += float(fitted.blend) * (second - scores[:, 0])
+            centre = self._to_last_scale(tf.maximum(found["prediction"], self._lowest))
+            reach = limits * fitted.difficulty(votes, centre)
+            found |= {
+                "lower": self._to_first_scale(centre - reach),
+                "upper": self._to_first_scale(centre + reach),
+            }
+        (mean, deviation), floor = self.scales[0], -math.inf if self.floor is None else self.floor
+        found = {name: tf.maximum(x * deviation + mean, floor) for name, x in found.items()}
+        return found | {"scores": found["prediction"][:, None]}
+
+    def columns(self, outputs: Outputs) -> dict[str, Any]:
+        return {name: outputs[name] for name in ("prediction", "lower", "upper") if name in outputs}
+
+    def misfits(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        return np.asarray((self.guesses(outputs) - labels)[:, -1] ** 2)
+
+    def guesses(self, outputs: Outputs) -> np.ndarray:
+        means, deviations = np.array(self.scales).T
+        return np.asarray(
+            (self._unscaled(outputs["prediction"].astype(float)) - means) / deviations
+        )
+
+    def support(self, outputs: Outputs) -> np.ndarray:
+        return np.asarray(outputs["prediction"], float)
+
+    def stratum_shares(self, outputs: Outputs) -> np.ndarray:
+        return np.eye(len(_EDGES) + 1)[self.strata(self.guesses(outputs))]
+
+    def sureness(self, outputs: Outputs) -> np.ndarray:
+        width = np.ptp(list(self.columns(outputs).values()), axis=0)
+        return np.asarray(1 / (1 + width / self.scales[0][1]))
+
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
+        truths = self._amounts(labels)
+        squares, ends = (outputs["prediction"] - truths) ** 2, self.columns(outputs)
+        spread = stats.norm.ppf(0.975) * squares.std() / np.sqrt(effective_count(squares, groups))
+        found = {
+            "rmse": float(np.sqrt(squares.mean())),
+            "rmse_interval": np.sqrt(
+                np.maximum(squares.mean() + np.array([-spread, spread]), 0)
+            ).tolist(),
+            "mae": float(np.sqrt(squares).mean()),
+            "r2": float(1 - squares.mean() / truths.var())
+            if truths.std() > 1e-9 * self.scales[0][1]
+            else None,
+            "mean_rmse": float(np.sqrt(np.mean((truths - self.scales[0][0]) ** 2))),
+            "examples": len(truths),
+        }
+        if "lower" not in ends:
+            return found | {"interval_coverage": None, "mean_interval_width": None}
+        slack = 1e-6 * (self.scales[0][1] + np.abs(truths))  # The ends are in float32.
+        covered = (ends["lower"] - slack <= truths) & (truths <= ends["upper"] + slack)
+        width = np.mean(ends["upper"].astype(float) - ends["lower"])
+        return found | {
+            "interval_coverage": float(covered.mean()),
+            "mean_interval_width": float(width),
+        }
+
+    def review(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
+        typed = (self._amounts(labels) / self.scales[0][1]).round(12) * self.scales[0][1]
+        table = pd.DataFrame({"label": typed} | self.columns(outputs)).astype(float)
+        return table.rename(columns={"prediction": "predicted"})
+
+    def evidence(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
+        return {"labels": self._amounts(labels), "predicted": outputs["prediction"]}
+
+    def plots(self) -> list[Plot]:
+        return [plots.PREDICTED_AGAINST_TRUE, plots.RESIDUALS]
+
+    @classmethod
+    def show(cls, figure: float) -> str:
+        return f"{figure:,.0f}" if 1000 <= abs(figure) < 1e15 else f"{figure:.4g}"
+
+    @classmethod
+    def verdict(cls, metrics: Mapping[str, Any]) -> str:
+        clear = metrics["rmse_interval"][1] < metrics["mean_rmse"]
+        text = (
+            f"Its typical error (RMSE) is {cls.show(metrics['rmse'])}. Always guessing the mean "
+            f"errs by {cls.show(metrics['mean_rmse'])}, so it is {'' if clear else 'not '}clearly "
+            "better than that."
+        )
+        if (covered := metrics["interval_coverage"]) is not None:
+            text += f" Its 90% intervals held the true value {covered:.0%} of the time."
+        return text
+
+    @classmethod
+    def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
+        low, high = map(cls.show, metrics["rmse_interval"])
+        rows = {
+            "RMSE": f"{cls.show(metrics['rmse'])}  (95% interval {low} to {high})",
+            "Absolute error": cls.show(metrics["mae"]),
+        }
+        if metrics["r2"] is not None:
+            rows["R²"] = f"{metrics['r2']:.3f}"
+        if (covered := metrics["interval_coverage"]) is not None:
+            rows["90% intervals"] = (
+                f"cover {covered:.1%} with a width of {cls.show(metrics['mean_interval_width'])}"
+            )
+        return rows
+
+
+def _cells(dataset: Dataset, split: Split) -> pd.Series:
+    cells = pd.Series(np.array(dataset.label_texts, object)[split.labels], split.lines)
+    cells.attrs = {} if split.given is None else split.given.attrs
+    return cells
+
+
+def _bend(values: np.ndarray) -> list[float] | None:
+    """Among logarithmic scales, the one that leaves the least skew. None if there is little."""
+    if stats.skew(values) < _SKEWED_FROM:
+        return None
+    start = min(values.min(), 0.0) if values.min() < 3 * values.std() else values.min()
+    knees = values.std() * np.geomspace(0.01, 1, 9)
+    skews = [
+        abs(stats.skew(np.arcsinh((values - start) / knee))) + 0.02 * at
+        for at, knee in enumerate(knees[::-1])
+    ]
+    return [float(start), float(knees[::-1][np.argmin(skews)])]

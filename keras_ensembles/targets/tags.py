@@ -1,0 +1,253 @@
+"""Any number of tags for each example."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy import special
+from sklearn.metrics import average_precision_score
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.data.overview import listed
+from keras_ensembles.data.tables.tag_cells import split_tags
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets import plots
+from keras_ensembles.targets.classes import likeliest_first, likeliest_mixture
+from keras_ensembles.targets.heads import fit_sigmoids
+from keras_ensembles.targets.metrics import (
+    calibration_error,
+    effective_count,
+    figures_in_words,
+    label_figures,
+)
+from keras_ensembles.targets.screening import screening
+from keras_ensembles.targets.spellings import one_spelling_each, places_among
+from keras_ensembles.targets.target import Growth, Outputs, Plot, Target, Votes
+
+_MOST_TAGS = 1000
+_STRATA = 8
+_RESAMPLES = 30
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TagCalibration:
+    slopes: np.ndarray
+    offsets: np.ndarray
+    thresholds: np.ndarray
+    probabilities: np.ndarray  # Held out, `[example, tag]`, and which of them are true.
+    positives: np.ndarray
+    worth: float  # Of one answer: less than 1 where examples come in groups.
+
+    def __len__(self) -> int:
+        return len(self.positives)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tags(Target):
+    rarest: Any = ()  # The places of the tags that examples are sorted into strata by.
+
+    kind, figure, figures = "tags", "mean_average_precision", "mean_average_precisions"
+    answers, calibration_type = "any of these tags", TagCalibration
+
+    @classmethod
+    def suits(cls, dataset: Dataset) -> bool:
+        return dataset.schema.tag_separator is not None
+
+    @classmethod
+    def fit(cls, dataset: Dataset, settings: Settings) -> Self:
+        lists = _lists(dataset)
+        counts = collections.Counter(tag for label in dataset.train.labels for tag in lists[label])
+        names = tuple(settings.label_columns) or one_spelling_each(counts)
+        if not 0 < len(names) <= _MOST_TAGS:
+            raise InputError(
+                f"{dataset.name} has {len(names):,} tags, and needs 1 to {_MOST_TAGS:,}."
+            )
+        target = cls(names, "binary")
+        totals = target.read(dataset, dataset.train).sum(axis=0)
+        if not totals.all():
+            raise InputError(f"No example has the tag {names[totals.argmin()]!r}. Leave it out.")
+        commonest = np.argsort(-totals, kind="stable")[: _STRATA - 1]
+        return dataclasses.replace(target, rarest=commonest[::-1].tolist())
+
+    def read(self, dataset: Dataset, split: Split) -> np.ndarray:
+        lists, rows = (
+            _lists(dataset),
+            np.zeros((len(dataset.label_texts), len(self.names)), np.float32),
+        )
+        tags = sorted({tag for label in np.unique(split.labels) for tag in lists[label]})
+        places = dict(zip(tags, places_among(self.names, tags), strict=True))
+        if unknown := [tag for tag in tags if places[tag] < 0]:
+            raise InputError(
+                f"{dataset.name} has tags that this run does not know: {unknown[:10]}."
+            )
+        for label in np.unique(split.labels):
+            rows[label, [places[tag] for tag in lists[label]]] = 1
+        return np.asarray(rows[split.labels])
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """An example's rarest among the common tags, or one more for having none of those."""
+        return np.column_stack([labels[:, self.rarest] > 0.5, np.ones(len(labels))]).argmax(axis=1)
+
+    def stratum_shares(self, outputs: Outputs) -> np.ndarray:
+        chances = np.column_stack(
+            [outputs["scores"][:, self.rarest], np.ones(len(outputs["scores"]))]
+        )
+        none_before = np.cumprod(
+            np.column_stack([np.ones(len(chances)), 1 - chances[:, :-1]]), axis=1
+        )
+        return np.asarray(chances * none_before)
+
+    def overview(self, labels: np.ndarray) -> dict[str, str]:
+        counts = (
+            f"{name} ({n:,.0f})" for name, n in zip(self.names, labels.sum(axis=0), strict=True)
+        )
+        return {"Tags": f"{listed(counts)}; {np.sum(~labels.any(axis=1)):,} examples have none"}
+
+    def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
+        return float(np.mean(list(_precisions(scores, labels).values()) or 0))
+
+    def weigh(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        likelihoods = np.where(labels[:, None] > 0.5, each, 1 - each)
+        return likeliest_mixture(likelihoods.swapaxes(1, 2).reshape(-1, each.shape[1]))
+
+    def calibrated(
+        self, votes: Votes, labels: np.ndarray, groups: np.ndarray, growth: Growth | None = None
+    ) -> Self:
+        logits, truths = np.asarray(_logits(votes.scores)), labels > 0.5
+        slopes, offsets = fit_sigmoids(logits, truths, usual_slope=1.0)
+        chances = special.expit(logits * slopes + offsets).astype(np.float32)
+        # F1 is greatest at a threshold of half that F1 (Lipton et al., 2014). That is steadier
+        # than the best threshold of the few examples themselves.
+        caught = np.cumsum(np.take_along_axis(truths, np.argsort(-chances, axis=0), 0), axis=0)
+        best = (2 * caught / (np.arange(1, len(truths) + 1)[:, None] + truths.sum(axis=0))).max(
+            axis=0
+        )
+        worth = effective_count(np.abs(chances - truths).sum(axis=1), groups) / len(truths)
+        fitted = TagCalibration(slopes, offsets, np.maximum(best / 2, 0.1), chances, truths, worth)
+        return dataclasses.replace(self, calibration=fitted)
+
+    def limits(self, coverage: float) -> np.ndarray:
+        return self.calibration.thresholds if self.calibration else np.full(len(self.names), 0.5)
+
+    def graph(self, votes: Votes, limits: Any) -> Outputs:
+        scores = tf.reduce_sum(votes.each * votes.weights[..., None], axis=1)
+        if fitted := self.calibration:
+            scores = tf.sigmoid(
+                _logits(scores) * np.float32(fitted.slopes) + np.float32(fitted.offsets)
+            )
+        return {"scores": scores, "tags": scores >= limits}
+
+    def columns(self, outputs: Outputs) -> dict[str, Any]:
+        scores, names = outputs["scores"], np.array(self.names, object)
+        chances = {f"probability_{name}": scores[:, at] for at, name in enumerate(names)}
+        return {"labels": likeliest_first(names, scores, outputs["tags"])} | chances
+
+    def screening(self, name: str, recall: float) -> tuple[int, float]:
+        return screening(self, name, recall)
+
+    def misfits(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        chances = np.where(labels > 0.5, outputs["scores"], 1 - outputs["scores"])
+        return np.asarray(-np.log(np.maximum(chances, 1e-7)).sum(axis=1))
+
+    def guesses(self, outputs: Outputs) -> np.ndarray:
+        return np.asarray(outputs["tags"], np.float32)
+
+    def support(self, outputs: Outputs) -> np.ndarray:
+        """The log odds of the first one's tags or, if it has none, against its likeliest."""
+        logits, given = np.asarray(_logits(outputs["scores"])), outputs["tags"][0]
+        return np.asarray(
+            logits[:, given].sum(axis=1) if given.any() else -logits[:, logits[0].argmax()]
+        )
+
+    def sureness(self, outputs: Outputs) -> np.ndarray:
+        return np.asarray(np.abs(2 * outputs["scores"] - 1).min(axis=1))
+
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
+        scores, given, truths = outputs["scores"], outputs["tags"], labels > 0.5
+        precisions = _precisions(scores, truths)
+        per_tag = {
+            name: label_figures(truths[:, at], given[:, at], groups)
+            | {"average_precision": precisions.get(at, 0.0), "threshold": float(self.limits(0)[at])}
+            for at, name in enumerate(self.names)
+        }
+        figure, random = self.score(scores, truths), np.random.RandomState(0)
+        count = round(effective_count(self.misfits(outputs, labels), groups))
+        drawn = random.randint(len(labels), size=(_RESAMPLES, count))
+        spread = 2 * np.std([self.score(scores[rows], truths[rows]) for rows in drawn])
+        return {
+            "mean_average_precision": figure,
+            "mean_average_precision_interval": np.clip(
+                [figure - spread, figure + spread], 0, 1
+            ).tolist(),
+            "micro_f1": float(2 * np.sum(given & truths) / max(given.sum() + truths.sum(), 1)),
+            "macro_f1": float(np.mean([per_tag[self.names[at]]["f1"] for at in precisions] or 0)),
+            "mean_tag_share": float(np.mean([truths[:, at].mean() for at in precisions] or 0)),
+            "calibration_error": calibration_error(scores.ravel(), truths.ravel()),
+            "examples": len(labels),
+            "per_tag": per_tag,
+        }
+
+    def review(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
+        names = np.array(self.names, object)
+        return pd.DataFrame({
+            "label": ["; ".join(names[row > 0.5]) for row in labels],
+            "label_probability": np.exp(-self.misfits(outputs, labels)),
+            "predicted": ["; ".join(names[row]) for row in outputs["tags"]],
+        })  # fmt: skip
+
+    def evidence(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
+        return {"labels": labels > 0.5, "scores": outputs["scores"]}
+
+    def plots(self) -> list[Plot]:
+        return [plots.TAG_RELIABILITY]
+
+    @classmethod
+    def verdict(cls, metrics: Mapping[str, Any]) -> str:
+        clear = metrics["mean_average_precision_interval"][0] > metrics["mean_tag_share"]
+        return (
+            f"Its mean average precision is {metrics['mean_average_precision']:.0%}. Guessing at "
+            f"random gets {metrics['mean_tag_share']:.0%}, so it is "
+            f"{'' if clear else 'not '}clearly better than that."
+        )
+
+    @classmethod
+    def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+        seen = [
+            (name, figures) for name, figures in metrics["per_tag"].items() if figures["examples"]
+        ]
+        return [
+            {"Tag": name} | figures_in_words(figures, "average_precision", "recall", "precision")
+            for name, figures in sorted(seen, key=lambda each: each[1]["average_precision"])
+        ]
+
+    @classmethod
+    def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
+        low, high = metrics["mean_average_precision_interval"]
+        return {
+            "Average precision": f"{metrics[cls.figure]:.2%}  (mean of the tags; 95% interval "
+            f"{low:.1%} to {high:.1%})",
+            "F1": f"{metrics['micro_f1']:.1%} over all answers, {metrics['macro_f1']:.1%} for the "
+            "mean tag",
+            "Calibration error": f"{metrics['calibration_error']:.3f}",
+        }
+
+
+def _lists(dataset: Dataset) -> list[list[str]]:
+    return [split_tags(text, dataset.schema.tag_separator or ";") for text in dataset.label_texts]
+
+
+def _logits(chances: Any) -> tf.Tensor:
+    return tf.math.log(chances + 1e-6) - tf.math.log(1 + 1e-6 - chances)
+
+
+def _precisions(scores: np.ndarray, labels: np.ndarray) -> dict[int, float]:
+    """The average precision of each tag that occurs."""
+    present = np.flatnonzero(labels.any(axis=0)).tolist()
+    return {
+        at: float(average_precision_score(labels[:, at] > 0.5, scores[:, at])) for at in present
+    }

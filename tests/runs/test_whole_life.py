@@ -1,0 +1,90 @@
+"""Every command, for every pair of input and target."""
+
+import importlib.util
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import samples
+from PIL import Image
+
+import keras_ensembles
+from keras_ensembles.deploy.exports.formats import FORMATS
+
+FIGURES = {"class": "accuracy", "number": "r2", "tags": "mean_average_precision"}
+ANSWERS = {
+    "class": ["label", "confidence", "prediction_set"],
+    "number": ["prediction", "lower", "upper"],
+    "tags": ["labels", "probability_odd", "probability_some"],
+}
+
+
+def labelled(folder, kind, target, rows, seed):
+    folder.mkdir()
+    classes, random = np.arange(rows) % 3, np.random.default_rng(seed)
+    if kind == "table":
+        table = samples.plants(rows, seed).drop(columns="label")
+    else:
+        table = pd.DataFrame({"path": [f"{row}.png" for row in range(rows)]})
+        for name, pixels in zip(table["path"], samples.pictures(rows // 3, seed)[0], strict=True):
+            Image.fromarray(pixels).save(folder / name)
+    table["label"] = {
+        "class": np.array(["a", "b", "c"])[classes],
+        "number": np.round(100 * np.exp(classes + random.normal(0, 0.1, rows)), 2),
+        "tags": np.array(["", "some; odd", "some"])[classes],
+    }[target]
+    table.to_csv(folder / "all.csv", index=False)
+    return folder / "all.csv"
+
+
+@pytest.mark.parametrize("target", FIGURES)
+@pytest.mark.parametrize("kind", ["table", "images"])
+def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
+    old, new = (
+        labelled(tmp_path / name, kind, target, *size)
+        for name, size in {"old": (60, 0), "new": (24, 500)}.items()
+    )
+    run = f"--run_dir={tmp_path / 'run'}"
+
+    def command(name, *flags):
+        status, output, errors = cli(name, run, *flags)
+        assert status == 0, errors
+        return output
+
+    flags = ["--recipe=pretrained", "--image_size=32"] * (kind == "images")
+    command("train", f"--dataset={old}", *flags, *["--target=tags"] * (target == "tags"))
+    ensemble = keras_ensembles.load(tmp_path / "run")
+    assert ensemble.metrics["target"] == target and ensemble.metrics[FIGURES[target]] > 0.7
+    assert len(pd.read_csv(tmp_path / "run" / "held_out.csv")) == 60
+
+    command("predict", f"--inputs={new}", f"--output={tmp_path / 'answers.csv'}")
+    answers = pd.read_csv(tmp_path / "answers.csv")
+    assert len(answers) == 24 and {"unfamiliar", "error", *ANSWERS[target]} <= set(answers)
+
+    page = tmp_path / "evaluation.html"
+    found = json.loads(command("evaluate", f"--dataset={new}", "--json", f"--output={page}"))
+    assert found[FIGURES[target]] > 0.7 and found["shifted"] is False
+    command("report")
+    for path in (page, tmp_path / "run" / "report.html"):
+        assert "so it is clearly better" in path.read_text("utf-8")
+
+    command("suggest", f"--inputs={new}", "--count=4", f"--output={tmp_path / 'next.csv'}")
+    assert len(pd.read_csv(tmp_path / "next.csv")) == 4
+    assert len(ensemble.explain(tmp_path / "why", new))
+
+    (chunk,) = ensemble._chunks(new, (), {})
+    expected = ensemble._predictor.answer_raw(chunk.raw)
+    for format in FORMATS:
+        if format != "onnx" or importlib.util.find_spec("tf2onnx"):
+            command("export", f"--format={format}", f"--output={tmp_path / format}")
+            exported = FORMATS[format].load(tmp_path / format)["serving_default"]
+            given = exported(**ensemble._predictor.encoder.export_inputs(chunk.raw))
+            for name in {"scores", "lower", "upper"} & set(expected):
+                np.testing.assert_allclose(given[name], expected[name], rtol=0.01, atol=0.01)
+
+    with samples.served(tmp_path / "run") as (client, _):
+        sent = new if kind == "table" else new.parent / "0.png"
+        response = client.post("/predict", files={"files": (sent.name, sent.read_bytes())})
+        first, name = response.json()["predictions"][0], ANSWERS[target][1]
+        assert first[name] == pytest.approx(answers[name][0], rel=0.01, abs=0.01)
