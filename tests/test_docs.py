@@ -42,6 +42,12 @@ def workplace(tmp_path, monkeypatch):
     Image.fromarray(samples.picture(0, 500)).save(tmp_path / "new" / "a.jpg")
     samples.plants().rename(columns={"label": "species"}).to_csv("plants.csv", index=False)
     samples.plants(6, seed=1).drop(columns="label").to_csv("new_plants.csv", index=False)
+    for new, rows in {"": 40, "new_": 4}.items():
+        samples.houses(rows, 0).to_csv(f"{new}houses.csv", index=False)
+        leaves = samples.plants(rows).drop(columns="label")
+        leaves.assign(rust=leaves["soil"] == "clay", miner=leaves.index % 2).to_csv(
+            f"{new}leaves.csv", index=False
+        )
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
     monkeypatch.setattr(tuned_images, "_MUON_STEPS", (1, 20))
     monkeypatch.setattr(tuned_images.TunedImages, "networks", lambda *_: (("compact-7-2",), 2))

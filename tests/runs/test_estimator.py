@@ -9,14 +9,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from keras_ensembles import DeepEnsembleClassifier
+from keras_ensembles import DeepEnsembleClassifier, DeepEnsembleRegressor
 
 SMALL = {"model": "mlp-1-16", "members": 1, "folds": 2, "epochs": 10, "learning_rate": 0.05}
 
 
-@pytest.mark.parametrize("settings", [{"folds": 2}, SMALL], ids=["kernels", "networks"])
-def test_check_estimator_passes(settings):
-    results = check_estimator(DeepEnsembleClassifier(**settings), on_fail=None, on_skip=None)
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DeepEnsembleClassifier(folds=2),
+        DeepEnsembleClassifier(**SMALL),
+        DeepEnsembleRegressor(folds=2),
+    ],
+    ids=["kernels", "networks", "regressor"],
+)
+def test_check_estimator_passes(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
     failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert not failures and sum(r["status"] == "passed" for r in results) > 40
 
