@@ -44,12 +44,14 @@ def small_forest():
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, request, backbones):
-    """The default recipe for images gets made-up weights."""
+def offline(monkeypatch, request, backbones, sentence_encoder):
+    """The defaults for images and for text get made-up weights."""
     if request.node.get_closest_marker("downloads"):
         return
     default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
     monkeypatch.setattr(default, [str(backbones[1])])
+    default = "keras_ensembles.encoders.text.sentences.DEFAULT_ENCODER"
+    monkeypatch.setattr(default, str(sentence_encoder))
     connect = socket.socket.connect
 
     def loopback_only(self, address):
@@ -112,6 +114,11 @@ def table_run(tmp_path_factory, table_file):
 def backbones(tmp_path_factory):
     families = made_up_weights.mobilenet_v3, made_up_weights.convnext, made_up_weights.dinov2
     return [made_up_weights.write(tmp_path_factory.mktemp("weights"), each) for each in families]
+
+
+@pytest.fixture(scope="session")
+def sentence_encoder(tmp_path_factory):
+    return made_up_weights.write_sentence_encoder(tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

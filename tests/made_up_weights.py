@@ -1,5 +1,7 @@
 """Tiny random checkpoints with the publishers' names and layouts."""
 
+import json
+
 import numpy as np
 from safetensors.numpy import save_file
 
@@ -54,4 +56,44 @@ def write(folder, family, seed=0):
         weights[f"{name}.bias"] = random.normal(0, 0.1, shape[0])
     folder.mkdir(parents=True, exist_ok=True)
     save_file({k: v.astype(np.float32) for k, v in weights.items()}, folder / "model.safetensors")
+    return folder
+
+
+def write_sentence_encoder(folder):
+    """A BERT of one layer, with a WordPiece tokeniser that has letters and a few words."""
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789" + "привет"
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{x}" for x in letters), *".,?!请"]
+    pieces += ["card", "lost", "rain", "room", "##ing", "un", "##question"]
+    model = {
+        "unk_token": "[UNK]",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
+    }
+    cleaning = {
+        "clean_text": True,
+        "handle_chinese_chars": True,
+        "strip_accents": None,
+        "lowercase": True,
+    }
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "normalizer": {"type": "BertNormalizer"} | cleaning,
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
+        "model": model | {"type": "WordPiece", "vocab": {x: n for n, x in enumerate(pieces)}},
+    }
+    parts = "self.query", "self.key", "self.value", "output.dense"
+    shapes = {f"encoder.layer.0.attention.{part}": (16, 16) for part in parts}
+    shapes |= {
+        "encoder.layer.0.intermediate.dense": (24, 16),
+        "encoder.layer.0.output.dense": (16, 24),
+    }
+    norms = "embeddings", "encoder.layer.0.attention.output", "encoder.layer.0.output"
+    shapes |= {f"{name}.LayerNorm": (16,) for name in norms}
+    sizes = {"word": len(pieces), "position": 128, "token_type": 2}
+    shapes |= {f"embeddings.{name}_embeddings": (size, 16) for name, size in sizes.items()}
+    write(folder, lambda: (shapes, {}))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "config.json").write_text(json.dumps({"num_attention_heads": 2}))
     return folder

@@ -129,3 +129,13 @@ def houses(rows, seed):
     price = 2000 * area * np.where(town == "Bath", 1.8, 1) * np.exp(random.normal(0, 0.2, rows))
     age = random.integers(0, 90, rows)
     return pd.DataFrame({"area": area.round(1), "age": age, "town": town, "price": price.round()})
+
+
+def messages(rows, seed):
+    """The class of a row is its number modulo 3, and one word tells it."""
+    random, others = np.random.default_rng(seed), "my the please today again why is a not very"
+    words = (
+        random.permutation([("card", "rain", "room")[row % 3], *random.choice(others.split(), 5)])
+        for row in range(rows)
+    )
+    return [" ".join(own) for own in words]

@@ -64,6 +64,7 @@ class Settings:
     ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
     number_columns: Sequence[str] = _setting((), list, "Columns to use as numbers, as they are.")
     category_columns: Sequence[str] = _setting((), list, "Columns to use as categories.")
+    text_columns: Sequence[str] = _setting((), list, "Columns to use as free text.")
     unlabelled: Sequence[str] | None = _setting(
         None, list, "Labels that mean unknown. Default: NA, ? and the like, where they are rare."
     )
@@ -111,6 +112,9 @@ class Settings:
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )
     members: int | None = _setting(None, int, "Networks in the ensemble.", within=(1, 1000))
+    text_encoder: str | None = _setting(
+        None, str, "A sentence encoder's name or folder, or none. Default: all-MiniLM-L6-v2."
+    )
     networks: bool = _setting(True, bool, "For tuned: train networks beside the solved members.")
     time_limit: str | None = _setting(
         None, str, "Choose members and epochs to finish in about this long: 90s, 5m, 1.5h."
@@ -163,6 +167,8 @@ class Settings:
             raise InputError("--time_limit chooses the epochs. Pass it or --epochs, not both.")
         if self.pixel_range is not None:
             object.__setattr__(self, "pixel_range", _two_ends(self.pixel_range))
+        if self.text_columns and self.recipe == "paper":
+            raise InputError("--recipe=paper reads no text. Leave out it or --text_columns.")
         if self.bands is not None:
             object.__setattr__(self, "bands", _band_numbers(self.bands))
         for name, check in (("encoding", codecs.lookup), ("group_pattern", re.compile)):

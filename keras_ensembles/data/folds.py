@@ -12,6 +12,7 @@ import pandas as pd
 from keras_ensembles.data.examples import Dataset, Split
 from keras_ensembles.data.images.altered_copies import altered_copies
 from keras_ensembles.data.images.duplicates import duplicate_groups, linked
+from keras_ensembles.data.schema import TEXT
 from keras_ensembles.data.tables.repeats import content_order, near_copies, repeated_rows
 from keras_ensembles.errors import InputError
 
@@ -47,6 +48,7 @@ def find_groups(
     groups, findings = rows, []
     if not dataset.side and not dataset.published:
         equal, are_copies = repeated_rows(pd.concat(raws), strata)
+        are_copies |= bool(dataset.schema.names(TEXT))
         groups = equal if are_copies else rows
         if repeats := int(sum(equal != rows)):
             verdict = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from keras_ensembles.data.examples import Dataset
-from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, TEXT
 
 _MOST_NAMES = 12
 
@@ -21,6 +21,7 @@ def overview(dataset: Dataset, findings: Sequence[str]) -> dict[str, str]:
         "Read as blank": listed(f"{value:g} in {name}" for name, value in dataset.placeholders),
         "Dates": listed(schema.names(DATE)),
         "Categories": listed(schema.names(CATEGORY)),
+        "Texts": listed(schema.names(TEXT)),
         "Left out": listed(f"{name} ({why})" for name, why in dataset.left_out.items()),
         "Bands": schema.bands and ", ".join(map(str, schema.bands)),
         "Images": schema.shape

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from keras_ensembles.config.settings import Settings
 
-NUMBER, DATE, CATEGORY = "number", "date", "category"
+NUMBER, DATE, CATEGORY, TEXT = "number", "date", "category", "text"
 # The settings that say how to read a file, and that overrule a schema.
 READING_SETTINGS = ("decimal", "encoding", "sheet", "date_order", "pixel_range", "bands")
 Shape = tuple[int, ...]  # Height, width, channels.

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.examples import row_digests
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.targets.target import Outputs
 
@@ -49,6 +50,10 @@ class Encoder(abc.ABC):
     def identity(self) -> list[str] | None:
         """What decides the encoding, beside the training examples."""
         return None
+
+    def digests(self, raw: Any, encoded: np.ndarray) -> np.ndarray:
+        """A hash of each input that is the same on every processor."""
+        return row_digests(encoded)
 
     @abc.abstractmethod
     def encode(self, raw: Any, progress: ProgressCallback | None = None) -> np.ndarray: ...
@@ -91,3 +96,11 @@ class Encoder(abc.ABC):
     @abc.abstractmethod
     def export_inputs(self, raw: Any) -> dict[str, np.ndarray]:
         """The arguments of `serving_default`."""
+
+    def tokenised(self, given: dict[str, Any], portable: bool) -> dict[str, Any]:
+        """Those arguments, with numbers for any free text that the export cannot take raw."""
+        return given
+
+    def attachments(self) -> dict[str, str]:
+        """The files that a user needs for that, by name."""
+        return {}

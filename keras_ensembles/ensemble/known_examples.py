@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.extmath import randomized_svd
 
 from keras_ensembles.data.examples import row_digests
-from keras_ensembles.data.schema import CATEGORY, NUMBER, Column, Schema
+from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column, Schema
 from keras_ensembles.data.tables.dates import as_days
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.ensemble.preparing import TrainingData
@@ -63,9 +63,7 @@ class KnownExamples:
 
     def includes(self, raw: Any, encoded: np.ndarray, encoder: Encoder) -> np.ndarray:
         if len(self.digests):
-            return np.isin(
-                row_digests(encoded if encoder.is_exact else encoder.pictures(raw)), self.digests
-            )
+            return np.isin(encoder.digests(raw, encoded), self.digests)
         places = self.place(encoder.statistics(encoded)).astype(np.float64)
         return np.asarray(pairwise_distances_argmin_min(places, self.places)[1] < 1e-3)
 
@@ -92,6 +90,8 @@ def traits(raw: Any, schema: Schema, encoder: Encoder) -> np.ndarray:
 
 
 def _as_numbers(values: pd.Series, column: Column) -> np.ndarray:
+    if column.kind == TEXT:
+        return np.array(list(map(len, values)), float)
     if column.kind == CATEGORY:
         return np.asarray(pd.Index(column.values).get_indexer(values), float)
     return np.asarray(values if column.kind == NUMBER else as_days(values), float)

@@ -11,13 +11,19 @@ import numpy as np
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import Dataset, Examples, Split, row_digests
+from keras_ensembles.data.examples import Dataset, Examples, Split
 from keras_ensembles.data.folds import Folds, balanced_rows, deal, find_groups
 from keras_ensembles.data.images.symmetries import find_symmetries
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.overview import overview
+from keras_ensembles.data.schema import TEXT
 from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.ensemble.recipes.resolve import blueprint, resolve_folds, resolve_name
+from keras_ensembles.ensemble.recipes.resolve import (
+    blueprint,
+    network_flags,
+    resolve_folds,
+    resolve_name,
+)
 from keras_ensembles.ensemble.shortcuts import find_shortcuts
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.kinds import fit_target
@@ -72,6 +78,8 @@ def open_prepared(
     machine.share_gpus()
     dataset = open_for(source, settings)
     settings = resolve_name(settings, dataset.side)
+    if dataset.schema.names(TEXT) and not network_flags(settings):
+        settings = dataclasses.replace(settings, networks=False)  # Thousands of inputs slow them.
     return prepare(dataset, settings, progress), settings
 
 
@@ -107,8 +115,8 @@ def prepare(
         _log.info("\n".join(f"{heading + ':':<14}{text}" for heading, text in lines.items()))
 
     def examples(part: int, split: Split) -> Examples:
-        origins = None if encoder.is_exact else row_digests(pictures[part])
         inputs = encoder.encode(raws[part], progress or silent)
+        origins = None if encoder.is_exact else encoder.digests(raws[part], inputs)
         return Examples(inputs, split.labels, origins, weights=split.weights)
 
     train = dataclasses.replace(examples(0, dataset.train), groups=groups)

@@ -9,6 +9,7 @@ from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeRegressor
 
 from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.schema import TEXT
 from keras_ensembles.targets.target import Target
 
 _LEAST_EXAMPLES, _MOST_EXAMPLES, _MOST_COLUMNS = 16, 1000, 300
@@ -40,7 +41,9 @@ def find_shortcuts(dataset: Dataset, raw: Any, target: Target, groups: np.ndarra
                     "sources."
                 )
     elif not dataset.side and raw.shape[1] > 1 and common.any():
-        for name in _suspects(raw.iloc[rows], target.strata(labels)):
+        for name in _suspects(
+            raw.iloc[rows].drop(columns=list(dataset.schema.names(TEXT))), target.strata(labels)
+        ):
             leaves = (
                 2 * len(set(target.strata(labels))) + 8 * (labels.ndim > 1)
                 if raw[name].dtype.kind in "fM"

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from keras_ensembles.data.schema import CATEGORY, NUMBER, Column
+from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column
 from keras_ensembles.ensemble.known_examples import LOOKS, KnownExamples, traits
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.targets.target import Outputs
@@ -55,7 +55,11 @@ class Batch:
             return None
         _, statistics, new, shares = self._kept
         if columns:
-            return _differing_columns(known, new, columns)
+            found = _differing_columns(known, new, columns)
+            if not found and any(column.kind == TEXT for column in columns):
+                area, least = _told_apart(known, statistics, shares)
+                found = ["their texts have other subjects or another style"] * (area >= least)
+            return found
         area, least = _told_apart(known, statistics, shares)
         looks = []
         for (less, more), old, own in zip(LOOKS, known.traits.T, new.T, strict=True):

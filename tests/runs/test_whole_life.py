@@ -10,7 +10,7 @@ import samples
 from PIL import Image
 
 import keras_ensembles
-from keras_ensembles.deploy.exports.formats import FORMATS
+from keras_ensembles.deploy.exports.formats import FORMATS, opened
 
 FIGURES = {"class": "accuracy", "number": "r2", "tags": "mean_average_precision"}
 ANSWERS = {
@@ -25,6 +25,8 @@ def labelled(folder, kind, target, rows, seed):
     classes, random = np.arange(rows) % 3, np.random.default_rng(seed)
     if kind == "table":
         table = samples.plants(rows, seed).drop(columns="label")
+    elif kind == "text":
+        table = pd.DataFrame({"message": samples.messages(rows, seed)})
     else:
         table = pd.DataFrame({"path": [f"{row}.png" for row in range(rows)]})
         for name, pixels in zip(table["path"], samples.pictures(rows // 3, seed)[0], strict=True):
@@ -39,7 +41,7 @@ def labelled(folder, kind, target, rows, seed):
 
 
 @pytest.mark.parametrize("target", FIGURES)
-@pytest.mark.parametrize("kind", ["table", "images"])
+@pytest.mark.parametrize("kind", ["table", "text", "images"])
 def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     old, new = (
         labelled(tmp_path / name, kind, target, *size)
@@ -78,13 +80,13 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     for format in FORMATS:
         if format != "onnx" or importlib.util.find_spec("tf2onnx"):
             command("export", f"--format={format}", f"--output={tmp_path / format}")
-            exported = FORMATS[format].load(tmp_path / format)["serving_default"]
+            exported = opened(ensemble._predictor, tmp_path / format, format)["serving_default"]
             given = exported(**ensemble._predictor.encoder.export_inputs(chunk.raw))
             for name in {"scores", "lower", "upper"} & set(expected):
                 np.testing.assert_allclose(given[name], expected[name], rtol=0.01, atol=0.01)
 
     with samples.served(tmp_path / "run") as (client, _):
-        sent = new if kind == "table" else new.parent / "0.png"
+        sent = new.parent / "0.png" if kind == "images" else new
         response = client.post("/predict", files={"files": (sent.name, sent.read_bytes())})
         first, name = response.json()["predictions"][0], ANSWERS[target][1]
         assert first[name] == pytest.approx(answers[name][0], rel=0.01, abs=0.01)

@@ -1,13 +1,14 @@
 """Settles what each column holds. Where that is not plain, it stops and names the flag."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column, Schema
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, TEXT, Column, Schema
 from keras_ensembles.data.tables.amounts import (
     Amount,
     has_one_unit,
@@ -29,10 +30,13 @@ _CODE_NAME = re.compile(
 _AMOUNT_START = re.compile(r"[-+<>~≤≥$€£]? ?\d")
 
 
-def fit_columns(cells: pd.DataFrame, settings: Settings, schema: Schema) -> tuple[Column, ...]:
+def fit_columns(
+    cells: pd.DataFrame, settings: Settings, schema: Schema, free_texts: Collection[str]
+) -> tuple[Column, ...]:
     asked = {column_key(name): NUMBER for name in settings.number_columns}
     asked |= {column_key(name): CATEGORY for name in settings.category_columns}
-    amounts = {name: _amounts(cells[name], is_workbook(cells)) for name in cells}
+    asked |= {column_key(name): TEXT for name in free_texts}
+    amounts = {n: _amounts(cells[n], is_workbook(cells)) for n in cells if n not in free_texts}
     kinds = {n: asked.get(column_key(n)) or _kind(cells[n], amounts[n]) for n in cells}
     marks = {n: proven_mark(filter(None, amounts[n].values())) for n in cells if kinds[n] == NUMBER}
     texts = {n: list(map(plain_text, cells[n].unique())) for n in cells if kinds[n] == DATE}
@@ -44,6 +48,8 @@ def fit_columns(cells: pd.DataFrame, settings: Settings, schema: Schema) -> tupl
     table_orders = set.intersection(*orders.values()) if orders else set()
 
     def fitted(name: str) -> Column:
+        if kinds[name] == TEXT:
+            return Column(name, TEXT, "" in read_column(cells[name], Column(name, TEXT), schema)[0])
         if kinds[name] == CATEGORY:
             return category_column(name, cells[name].astype(object).map(category_text))
         if kinds[name] == DATE:

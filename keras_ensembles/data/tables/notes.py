@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.schema import CATEGORY, NUMBER, Column, Schema
+from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column, Schema
 
 _MOST_NOTES = 3
 
@@ -27,7 +27,7 @@ def row_notes(rows: pd.DataFrame, schema: Schema) -> tuple[list[str], np.ndarray
 def _findings(
     values: np.ndarray, column: Column
 ) -> Iterator[tuple[Any, Callable[[Any], str], bool]]:
-    blank = values == "" if column.kind == CATEGORY else pd.isna(values)
+    blank = values == "" if column.kind in (CATEGORY, TEXT) else pd.isna(values)
     if not column.has_blanks:
         yield (
             blank,

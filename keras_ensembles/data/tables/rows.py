@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, CellError, Column, Schema
+from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, TEXT, CellError, Column, Schema
 from keras_ensembles.data.tables.amounts import LARGEST, read_number
 from keras_ensembles.data.tables.categories import category_reader
 from keras_ensembles.data.tables.dates import read_date
+from keras_ensembles.data.tables.free_text import read_text
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
 
@@ -45,7 +46,7 @@ def read_column(
     elif column.kind == DATE:
         read, kind = lambda cell: read_date(cell, column, schema.date_order), "datetime64[s]"
     else:
-        read, kind = category_reader(column), "object"
+        read, kind = read_text if column.kind == TEXT else category_reader(column), "object"
     places, distinct = cells.factorize(use_na_sentinel=False)
     found: list[Any] = [None] * len(distinct)
     errors = [""] * len(distinct)

@@ -12,6 +12,7 @@ from keras_ensembles.data.examples import Dataset, Split, index_labels
 from keras_ensembles.data.schema import Column, Schema
 from keras_ensembles.data.tables.categories import category_text
 from keras_ensembles.data.tables.column_kinds import fit_columns
+from keras_ensembles.data.tables.free_text import is_free_text
 from keras_ensembles.data.tables.identifiers import (
     check_no_subjects,
     row_identifier,
@@ -38,7 +39,7 @@ def set_aside(
     reasons |= {settings.group_column: "--group_column"} if settings.group_column else {}
     present = {column_key(name): name for name in cells}
     left_out, groups = {}, None
-    for name in (*settings.number_columns, *settings.category_columns) if strict else ():
+    for name in _named(settings) if strict else ():
         if column_key(name) not in present:
             raise unknown_name("column", name, cells.columns)
     for name, reason in reasons.items():
@@ -62,9 +63,13 @@ def table_dataset(
     if schema.columns:
         check_some_known(rows := checked_rows(cells, schema), schema)
     else:
-        asked = set(map(column_key, (*settings.number_columns, *settings.category_columns)))
+        asked = set(map(column_key, _named(settings)))
         settled = [name for name in cells if column_key(name) in asked]
-        free = cells.drop(columns=settled)
+        named_texts = set(map(column_key, settings.text_columns))
+        free_texts = [name for name in settled if column_key(name) in named_texts]
+        if settings.recipe != "paper":
+            free_texts += [n for n in cells if n not in settled and is_free_text(cells[n])]
+        free = cells.drop(columns=(settled := [*settled, *free_texts]))
         if groups is None and (subject := subject_column(free)):
             groups, left_out[subject] = as_groups(cells[subject]), "its rows share a fold"
         for column in free.columns.difference(list(left_out), sort=False):
@@ -75,9 +80,11 @@ def table_dataset(
         if cells.columns.empty:
             raise InputError(
                 f"{name} has no usable column beside the labels. Left out: {left_out}. Add "
-                "features, or keep one with --number_columns or --category_columns."
+                "features, or keep one with --number_columns, --category_columns or --text_columns."
             )
-        schema = dataclasses.replace(schema, columns=fit_columns(cells, settings, schema))
+        schema = dataclasses.replace(
+            schema, columns=fit_columns(cells, settings, schema, free_texts)
+        )
         rows = checked_rows(cells, schema)
         if groups is None:
             check_no_subjects(rows, places, settled)
@@ -89,6 +96,10 @@ def table_dataset(
         for value in np.intersect1d(column.unknown, _with_placeholders(cells, column, schema))
     ]
     return Dataset(name, texts, split, None, schema, 0, False, labels.name, left_out, found)
+
+
+def _named(settings: Settings) -> tuple[str, ...]:
+    return *settings.number_columns, *settings.category_columns, *settings.text_columns
 
 
 def _with_placeholders(cells: pd.DataFrame, column: Column, schema: Schema) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Writes an export, and keeps it only if it answers as the ensemble does."""
 
 import dataclasses
+import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterable
@@ -21,7 +22,7 @@ from keras_ensembles.targets.target import joined
 
 _log = logging.getLogger(__name__)
 
-# Each has `DEFAULT_NAME`, `QUANTIZES`, `HAS_LABEL`, `is_export`, `write` and `load`.
+# Each has `DEFAULT_NAME`, `QUANTIZES`, `HAS_LABEL`, `IS_PORTABLE`, `is_export`, `write` and `load`.
 FORMATS = {"saved_model": saved_model, "tflite": tflite, "onnx": onnx}
 _EARLIER = "earlier_exports"
 _TOLERANCE = 0.01  # On a score. A resized pixel may round the other way.
@@ -54,21 +55,37 @@ def export(
     # A GPU would round more coarsely than the runtimes that the export is for.
     with files.staged(output) as temporary, tf.device("/CPU:0"):
         format.write(predictor, temporary, options)
-        runners = format.load(temporary)
+        runners = opened(predictor, temporary, name)
         if options.quantize:
-            return _check_quantized(predictor, runners["serving_default"], samples)
-        found = differences(predictor, options, runners)
-        if (worst := max(found.values())) > _TOLERANCE:
+            found = {"scores": _check_quantized(predictor, runners["serving_default"], samples)}
+        elif (
+            worst := max((found := differences(predictor, options, runners)).values())
+        ) > _TOLERANCE:
             raise InputError(
                 f"The export's {max(found, key=found.__getitem__)} and `predict`'s differ by "
                 f"{worst:.3g}, so nothing was written. Use ensemble.keras or another format."
             )
-        if predictor is not original:
+        elif predictor is not original:
             _log.info(
                 "This run answers from its training examples, so the export only imitates it."
             )
             found = differences(original, options, runners)
-        return found["scores"]
+    made_up = next(predictor.encoder.probes())[1]["serving_default"]
+    if predictor.encoder.tokenised(made_up, format.IS_PORTABLE).keys() != made_up.keys():
+        for suffix, content in predictor.encoder.attachments().items():
+            with files.staged(beside := output.with_name(f"{output.name}.{suffix}")) as temporary:
+                temporary.write_text(content, "utf-8")
+            _log.info("It takes tokens, which %s makes.", beside)
+    return found["scores"]
+
+
+def opened(predictor: Predictor, path: Path, name: str) -> dict[str, Callable[..., Any]]:
+    """An export's signatures, as functions of the encoder's `export_inputs`."""
+
+    def call(run: Callable[..., Any], /, **given: Any) -> Any:
+        return run(**predictor.encoder.tokenised(given, FORMATS[name].IS_PORTABLE))
+
+    return {key: functools.partial(call, run) for key, run in FORMATS[name].load(path).items()}
 
 
 def set_aside_exports(run_dir: Path) -> None:

@@ -16,7 +16,7 @@ from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError, missing_extra
 
 DEFAULT_NAME = "ensemble.onnx"
-QUANTIZES, HAS_LABEL = False, True
+QUANTIZES, HAS_LABEL, IS_PORTABLE = False, True, True
 _PRODUCER = "keras_ensembles"
 # tf2onnx writes up to 18. Version 20 changes none of the operations used, and adds RegexFullMatch.
 _OPSET, _TEXT_OPSET, _TEXT_IR_VERSION = 18, 20, 9

@@ -10,7 +10,7 @@ from keras_ensembles.deploy.exports.graph import Options, signatures
 from keras_ensembles.ensemble.predictor import Predictor
 
 DEFAULT_NAME = "saved_model"
-QUANTIZES, HAS_LABEL = False, True
+QUANTIZES, HAS_LABEL, IS_PORTABLE = False, True, False
 
 
 def is_export(path: Path) -> bool:

@@ -19,7 +19,7 @@ from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 
 DEFAULT_NAME = "ensemble.tflite"
-QUANTIZES, HAS_LABEL = True, False  # LiteRT's CompiledModel cannot give text.
+QUANTIZES, HAS_LABEL, IS_PORTABLE = True, False, True  # LiteRT's CompiledModel gives no text.
 
 
 def is_export(path: Path) -> bool:
@@ -29,10 +29,13 @@ def is_export(path: Path) -> bool:
 
 
 def write(predictor: Predictor, path: Path, options: Options) -> None:
-    made_up = next(predictor.encoder.probes())[1]["serving_default"].values()
-    if any(values.dtype in (object, np.float64) for values in made_up):
+    made_up = next(predictor.encoder.probes())[1]["serving_default"]
+    if any(
+        values.dtype in (object, np.float64)
+        for values in predictor.encoder.tokenised(made_up, True).values()
+    ):
         raise InputError(
-            "TFLite lacks the operations on text or on float64 that this table needs. Use "
+            "TFLite lacks the operations on categories or on float64 that this table needs. Use "
             "--format=onnx or --format=saved_model."
         )
     with tempfile.TemporaryDirectory() as folder:

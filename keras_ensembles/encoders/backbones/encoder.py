@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.examples import Dataset, row_digests
 from keras_ensembles.data.images.resizing import conform
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
@@ -106,6 +106,9 @@ class Backbones(Encoder):
             Focus(list(last.values()), by_angle=True),
             Focus(first or [self.parts[0][2:]], slack=1.6),
         ]
+
+    def digests(self, images: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        return row_digests(self.pictures(images))
 
     def pictures(self, images: np.ndarray) -> np.ndarray:
         starts = range(0, len(images), 256)

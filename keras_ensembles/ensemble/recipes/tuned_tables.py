@@ -1,16 +1,22 @@
-"""`tuned` for tables: small networks, and kernels."""
+"""`tuned` for tables: small networks and kernels, and linear models of text."""
 
+import functools
 from typing import Any
 
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.schema import TEXT
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.encoders.text.encoder import Texts
 from keras_ensembles.ensemble.recipes.blueprint import Blueprint
 from keras_ensembles.members.solvers.kernel import Kernel
+from keras_ensembles.members.solvers.linear import Linear
 from keras_ensembles.members.solvers.solver import Solver
+
+_LOGISTIC_FROM_CLASSES = 6
 
 
 class TunedTables(Blueprint):
@@ -19,7 +25,13 @@ class TunedTables(Blueprint):
     def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
         # Outliers would dominate a small table without a limit, in standard deviations. Ramps let
         # a network react to thresholds, as a tree does.
-        return Columns.fit(raw, dataset, settings, soft_limit=3.0, ramps=8, rich=True)
+        fit = functools.partial(Columns.fit, soft_limit=3.0, ramps=8, rich=True)
+        if not (texts := list(dataset.schema.names(TEXT))):
+            return fit(raw, dataset, settings)
+        others = raw.drop(columns=texts)
+        return Texts.fit(
+            raw[texts], None if others.empty else fit(others, dataset, settings), settings
+        )
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         return ("mlp-2-128",), max(data.folds, 5)
@@ -38,10 +50,26 @@ class TunedTables(Blueprint):
         )
 
     def solved(self, data: DataSummary) -> dict[str, Solver]:
-        columns, ramps = data.parts
-        return {
-            "Laplace kernel": Kernel("laplace", "plain", columns.stop),
-            "Gaussian kernel": Kernel("gaussian", "plain", columns.stop),
-            "learned kernel": Kernel("laplace", "learned", columns.stop),
-            "forest kernel": Kernel("laplace", "forest", ramps.stop),
+        parts = {part.source: part for part in data.parts}
+        found: dict[str, Solver] = {}
+        if columns := parts.get("columns"):
+            found |= {
+                "Laplace kernel": Kernel("laplace", "plain", columns.stop),
+                "Gaussian kernel": Kernel("gaussian", "plain", columns.stop),
+                "learned kernel": Kernel("laplace", "learned", columns.stop),
+                "forest kernel": Kernel("laplace", "forest", parts["ramps"].stop),
+            }
+        if "n-grams" not in parts:
+            return found
+        logistic = data.target == "class" and data.classes >= _LOGISTIC_FROM_CLASSES
+        own = {
+            x.source: (x.start, x.stop, 0.5 if x.source == "n-grams" else 1.0) for x in data.parts
         }
+        found |= {
+            name: Linear((own[name],), logistic) for name in ("n-grams", "sentences") if name in own
+        }
+        if sentences := parts.get("sentences"):
+            found["sentence kernel"] = Kernel("laplace", "plain", sentences.stop, sentences.start)
+        if len(own) > 1:
+            found["all together"] = Linear(tuple(own.values()), logistic)
+        return found

@@ -33,14 +33,15 @@ _CHUNK = 4096
 class Kernel(Solver):
     shape: str
     metric: str
-    width: int  # It sees the features up to here.
+    stop: int  # It sees the features from `start` up to here.
+    start: int = 0
 
     def __str__(self) -> str:
-        return f"fourier {self.shape} {self.metric} 0:{self.width}"
+        return f"fourier {self.shape} {self.metric} {self.start}:{self.stop}"
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
         """The kernels and the biases of two dense layers, with waves between them."""
-        shape, rows = self.shape, examples.inputs[:, : self.width]
+        shape, rows = self.shape, examples.inputs[:, self.start : self.stop]
         centre = rows.mean(axis=0)
         examples = dataclasses.replace(examples, inputs=rows - centre)
         transform, sample = METRICS[self.metric](examples, seed), examples.sample(_TRIAL_ROWS, seed)
@@ -50,7 +51,7 @@ class Kernel(Solver):
             for w in _WIDTHS[shape]
         }
         width = min(trials, key=lambda w: trials[w].error)
-        waves = random_waves(shape, self.width, zlib.crc32(f"{self} {seed}".encode())) / width
+        waves = random_waves(shape, rows.shape[1], zlib.crc32(f"{self} {seed}".encode())) / width
         waves = transform[:, None] * waves if transform.ndim == 1 else transform @ waves
         front = [waves.astype(np.float32), (-centre @ waves).astype(np.float32)]
         scale, trial = np.float32(np.sqrt(_KEPT_SHARE[shape] / waves.shape[1])), trials[width]
@@ -63,11 +64,11 @@ class Kernel(Solver):
         return [*front, factor * scale * kernel, factor * bias + offset]
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
-        chunks = np.array_split(inputs[:, : self.width], 1 + len(inputs) // _CHUNK)
+        chunks = np.array_split(inputs[:, self.start : self.stop], 1 + len(inputs) // _CHUNK)
         return np.vstack([_features(rows, *arrays[:2]) @ arrays[2] + arrays[3] for rows in chunks])
 
     def layers(self, arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
-        phases = dense(inputs[:, : self.width], *arrays[:2])
+        phases = dense(inputs[:, self.start : self.stop], *arrays[:2])
         return dense(keras.layers.Concatenate()([ops.sin(phases), ops.cos(phases)]), *arrays[2:])
 
 
