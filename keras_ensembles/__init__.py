@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from keras_ensembles.members.networks.flops import count_flops
     from keras_ensembles.runs.ensemble import Ensemble, load
     from keras_ensembles.runs.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
+    from keras_ensembles.runs.labelling.command import label
+    from keras_ensembles.runs.pool import suggest
     from keras_ensembles.runs.training import train
 
 __all__ = [
@@ -27,7 +29,9 @@ __all__ = [
     "build_member",
     "count_flops",
     "decompose",
+    "label",
     "load",
+    "suggest",
     "train",
     "write_report",
 ]
@@ -43,6 +47,8 @@ _MODULES = {
     "build_member": "members.networks.architectures",
     "count_flops": "members.networks.flops",
     "decompose": "inspection.subnetworks",
+    "label": "runs.labelling.command",
+    "suggest": "runs.pool",
     "load": "runs.ensemble",
     "train": "runs.training",
     "write_report": "inspection.report.page",

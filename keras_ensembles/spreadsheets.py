@@ -13,7 +13,7 @@ _HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")  # Numbe
 
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
     """Lists become JSON. Text that would run as a formula gets an apostrophe in front."""
-    table.map(_cell).rename(columns=_cell).to_csv(
+    table.map(safe_cell).rename(columns=safe_cell).to_csv(
         stream, header=header, index=False, float_format="%.7g", lineterminator="\n"
     )
 
@@ -23,7 +23,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         write_rows(table, file)
 
 
-def _cell(value: Any) -> Any:
+def safe_cell(value: Any) -> Any:
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):

@@ -5,6 +5,7 @@ import inspect
 import re
 import shlex
 
+import pandas as pd
 import pytest
 import samples
 from absl import flags
@@ -34,6 +35,7 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.setattr(
         keras_ensembles.Ensemble, "serve", lambda *address: None
     )  # It would not end.
+    monkeypatch.setattr("keras_ensembles.runs.labelling.command.label", lambda *_, **__: None)
     monkeypatch.chdir(tmp_path)
     names = ("cat", "dog", "owl")
     samples.write_class_folders(tmp_path / "photos", per_class=5, names=names, size=(24, 24))
@@ -44,6 +46,8 @@ def workplace(tmp_path, monkeypatch):
     samples.plants(6, seed=1).drop(columns="label").to_csv("new_plants.csv", index=False)
     for new, rows in {"": 40, "new_": 4}.items():
         samples.houses(rows, 0).to_csv(f"{new}houses.csv", index=False)
+        messages = pd.DataFrame({"message": samples.messages(rows, rows)})
+        messages.assign(label=messages.index % 3).to_csv(f"{new}messages.csv", index=False)
         leaves = samples.plants(rows).drop(columns="label")
         leaves.assign(rust=leaves["soil"] == "clay", miner=leaves.index % 2).to_csv(
             f"{new}leaves.csv", index=False
@@ -59,7 +63,7 @@ def workplace(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
 def test_the_examples_run(page, workplace, cli):
     namespace = {}
-    for module in ("tf2onnx", "ai_edge_litert") * (page.name == "deploying.md"):
+    for module in ("tf2onnx", "ai_edge_litert") * (page.name in ("deploying.md", "text.md")):
         pytest.importorskip(module)
     for example in examples(page):
         if isinstance(example, str):

@@ -23,6 +23,7 @@ COMMANDS = (
     "study",
     "decompose",
     "suggest",
+    "label",
     "explain",
     "serve",
 )

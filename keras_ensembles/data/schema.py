@@ -10,6 +10,17 @@ from keras_ensembles.config.settings import Settings
 NUMBER, DATE, CATEGORY, TEXT = "number", "date", "category", "text"
 # The settings that say how to read a file, and that overrule a schema.
 READING_SETTINGS = ("decimal", "encoding", "sheet", "date_order", "pixel_range", "bands")
+# And those that say how to encode inputs where there is no run.
+POOL_SETTINGS = (
+    *READING_SETTINGS,
+    "ignore_columns",
+    "number_columns",
+    "category_columns",
+    "text_columns",
+    "group_column",
+    "backbone",
+    "text_encoder",
+)
 Shape = tuple[int, ...]  # Height, width, channels.
 
 

@@ -26,7 +26,7 @@ class Focus(NamedTuple):
 
 
 class Encoder(abc.ABC):
-    """By default a dataclass of JSON values. The class method `fit` makes one."""
+    """By default a dataclass of JSON values. A recipe makes one."""
 
     kind: ClassVar[str]
     # Whether `encode` gives the same bits on every processor and in every batch.

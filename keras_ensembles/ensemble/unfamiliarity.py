@@ -38,7 +38,7 @@ class Lens:
     @classmethod
     def fit(cls, statistics: np.ndarray, groups: np.ndarray, focus: Focus) -> "Lens":
         """The limit comes from examples left out with their groups, as new ones will be."""
-        seen = np.asarray(_focused(statistics, focus.stretches, focus.by_angle), np.float64)
+        seen = np.asarray(focused(statistics, focus.stretches, focus.by_angle), np.float64)
         usual = ~_strays(seen if focus.by_angle else seen / _spread(seen))
         seen, fold_of = seen[usual], pd.factorize(groups[usual])[0]
         fold_of = (fold_of if fold_of.any() else np.arange(len(seen))) % _FOLDS
@@ -73,7 +73,7 @@ class Lens:
         """Above 1, an input is further out than 99% of those like the training data."""
         spread = np.sqrt(self.variances + _SHRINKAGE).astype(np.float32)
         reference, directions = self.reference / spread, self.directions.astype(np.float32)
-        seen = _focused(statistics, self.stretches, self.by_angle)
+        seen = focused(statistics, self.stretches, self.by_angle)
         standard = (seen - np.float32(self.centre)) * np.float32(1 / self.scale)
         along = tf.matmul(standard, directions.T)
         across = tf.reduce_sum(tf.square(standard - tf.matmul(along, directions)), 1, keepdims=True)
@@ -98,7 +98,7 @@ def group_means(points: np.ndarray) -> np.ndarray:
     return np.array(means)
 
 
-def _focused(statistics: Any, stretches: Any, by_angle: bool) -> Any:
+def focused(statistics: Any, stretches: Any, by_angle: bool) -> Any:
     parts = [statistics[:, start:stop] for start, stop in np.asarray(stretches).tolist()]
     if by_angle:
         parts = [tf.math.l2_normalize(part, axis=1) for part in parts]

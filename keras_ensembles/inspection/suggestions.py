@@ -1,13 +1,16 @@
 """Which inputs to label next: those that the ensemble is torn about, and no two alike."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 # Of the usual distance from a training example to its nearest other one.
 _NEAR_COPY = 0.25
 _ALIKE = 0.7
-_CANDIDATES_PER_PICK = 20
+_CANDIDATES_PER_PICK, _MOST_COVERED = 20, 1500
 
 
 def most_useful(
@@ -39,3 +42,21 @@ def most_useful(
         if len(picks) == count:
             break
     return np.array(picks, int)
+
+
+def covering(points: np.ndarray, labelled: Sequence[int], count: int) -> np.ndarray:
+    """Rows that each most raise the summed similarity of all to their nearest pick.
+
+    It looks at the first 1,500 unlabelled rows, so they should come in a random order.
+    """
+    directions = normalize(points - points.mean(axis=0))
+    rows = np.setdiff1d(np.arange(len(points)), labelled)[:_MOST_COVERED]
+    similar = directions[rows] @ directions[rows].T
+    best = (directions[rows] @ directions[list(labelled)].T).max(axis=1, initial=0)
+    picks: list[int] = []
+    for _ in range(min(count, len(rows))):
+        gains = np.maximum(similar - best, 0).sum(axis=1)
+        gains[picks] = -1
+        picks.append(int(gains.argmax()))
+        best = np.maximum(best, similar[picks[-1]])
+    return np.asarray(rows[picks])

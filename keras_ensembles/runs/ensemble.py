@@ -1,7 +1,6 @@
 """A finished run, as Python users hold it."""
 
 import contextlib
-import importlib.util
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -18,10 +17,11 @@ from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.data.unlabelled import Chunk, read_chunks
 from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
+from keras_ensembles.deploy.serving.extra import check_installed
 from keras_ensembles.ensemble.averaging import members_of
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import silent
-from keras_ensembles.errors import InputError, missing_extra
+from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.evaluation import evaluate
 from keras_ensembles.inspection.explanations import explain
 from keras_ensembles.inspection.report.page import check_page, write_evaluation
@@ -178,8 +178,7 @@ class Ensemble:
         self, host: str = "127.0.0.1", port: int = 8000, *, allowed_hosts: Sequence[str] = ()
     ) -> None:
         """Answers HTTP requests until it is stopped. It has no login."""
-        if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
-            raise InputError(missing_extra("serve", "serve"))
+        check_installed("serve")
         from keras_ensembles.deploy.serving.server import serve
 
         serve(self._answer_request, self._predictor, self._run_dir.name, host, port, allowed_hosts)

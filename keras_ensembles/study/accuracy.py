@@ -62,13 +62,13 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         experiment.datasets, experiment.sizes, experiment.seeds, largest.values()
     ):
         settings = row.settings(samples_per_class=size, seed=seed, **context.machine)
-        flops = functools.partial(_training_flops, dataset, settings)
+        flops = functools.partial(training_flops, dataset, settings)
         plan = functools.partial(_plan, dataset, settings)
         found.append(Cell(record_key(dataset, row, size, seed), row.members, flops, plan))
     return found
 
 
-def _training_flops(dataset: str, settings: Settings) -> float:
+def training_flops(dataset: str, settings: Settings) -> float:
     """Of the mean member, counting the backward pass as twice the forward one."""
     data, costs = _summary(dataset, _data_settings(settings, seed=0, loss=None)), []
     for model in map(str, settings.models):

@@ -1,7 +1,8 @@
 """What the two papers claim, and by how many points each claim holds in the stored runs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,20 @@ _AGAINST_ONE_SMALL = (
     ("cifar100", _SMALL, "resnet-110-16", _SIZES[:-1]),
     ("cifar100", "resnet-8-72", _SMALL, _SIZES),
 )
-Claim = tuple[str, str, str, pd.Series]  # Its text, table and cell, and each run's lead in points.
+
+
+class Claim(NamedTuple):
+    text: str
+    table: str
+    cell: str
+    leads: pd.Series  # Of each run, in points.
+    needs: Sequence[
+        tuple[str, int, Row]
+    ] = ()  # The data, the size and the row of what it compares.
+
+
+def _between(text: str, table: str, leads: pd.Series, dataset: str, size: int, *rows: Row) -> Claim:
+    return Claim(text, table, f"N = {size}", leads, [(dataset, size, row) for row in rows])
 
 
 def all_claims(results: Results) -> Iterator[Claim]:
@@ -80,7 +94,7 @@ def _where_printed(
         ours, theirs = (published(tables, dataset, one, size)["mean"].max() for one in (row, rival))
         if ours > theirs:
             leads = _lead(results, dataset, size, row, rival)
-            yield f"On {dataset}, {text}", tables[0], f"N = {size}", leads
+            yield _between(f"On {dataset}, {text}", tables[0], leads, dataset, size, row, rival)
 
 
 def _of_budgets(results: Results) -> Iterator[Claim]:
@@ -106,7 +120,9 @@ def _of_one_small_network(results: Results) -> Iterator[Claim]:
         row, rival = map(Row.parse, names)
         for size in sizes:
             leads = _lead(results, dataset, size, row, rival)
-            yield f"On {dataset}, {row} beats {rival}", "figure1", f"N = {size}", leads
+            yield _between(
+                f"On {dataset}, {row} beats {rival}", "figure1", leads, dataset, size, row, rival
+            )
 
 
 def _against_published(results: Results) -> Iterator[Claim]:
@@ -115,7 +131,9 @@ def _against_published(results: Results) -> Iterator[Claim]:
             printed = published([table], "cifar10", row, size).set_index("competitor")["mean"]
             if printed.get("", 0) > (best := printed.drop("", errors="ignore").max()):
                 leads = accuracy_by_seed(results, "cifar10", row, size) - best
-                yield f"{row} beats the best published competitor", table, f"N = {size}", leads
+                yield _between(
+                    f"{row} beats the best published competitor", table, leads, "cifar10", size, row
+                )
 
 
 def _of_losses(results: Results) -> Iterator[Claim]:
@@ -123,8 +141,15 @@ def _of_losses(results: Results) -> Iterator[Claim]:
     for row, dataset, size in itertools.product(rows, ("cifar10", "cifar100"), _SIZES):
         cosine = better_loss(dataset, row.model, size) == "cosine"
         text = f"On {dataset}, {'the cosine loss' if cosine else 'cross-entropy'} is better"
-        leads = _lead(results, dataset, size, row.changed({"loss": "cosine"}), row)
-        yield f"{text} for {row}", "figure2", f"N = {size}", leads if cosine else -leads
+        rows = (row.changed({"loss": "cosine"}), row)[:: 1 if cosine else -1]
+        yield _between(
+            f"{text} for {row}",
+            "figure2",
+            _lead(results, dataset, size, *rows),
+            dataset,
+            size,
+            *rows,
+        )
 
 
 def _of_tables(results: Results) -> Iterator[Claim]:
@@ -135,8 +160,10 @@ def _of_tables(results: Results) -> Iterator[Claim]:
         columns=methods
     )
     forest, plain, dropout = (by_set[method] for method in methods)
-    yield "The forest is ahead of the deep network", "uci", "All sets", (forest - plain).dropna()
-    yield "Dropout narrows that gap", "uci", "All sets", (dropout - plain).dropna()
+    yield Claim(
+        "The forest is ahead of the deep network", "uci", "All sets", (forest - plain).dropna()
+    )
+    yield Claim("Dropout narrows that gap", "uci", "All sets", (dropout - plain).dropna())
     splits = pd.DataFrame(
         [
             (key.split()[1], 100 * (r["network_accuracy"] - np.mean(r["subnetwork_accuracies"])))
@@ -149,5 +176,5 @@ def _of_tables(results: Results) -> Iterator[Claim]:
         "A network beats its own sub-networks, as an ensemble does",
         splits["set"] == "disc",
     )
-    yield text, "simulated", "The disc", splits["lead"][simulated]
-    yield text, "decorrelation", "All sets", splits[~simulated].groupby("set")["lead"].mean()
+    yield Claim(text, "simulated", "The disc", splits["lead"][simulated])
+    yield Claim(text, "decorrelation", "All sets", splits[~simulated].groupby("set")["lead"].mean())

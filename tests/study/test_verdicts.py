@@ -50,7 +50,7 @@ def test_agreeing_with_the_papers_exception_reproduces_it(cli, tmp_path):
     page = (tmp_path / "table2b.md").read_text(encoding="utf-8")
     assert f"| 250 | {claim} | +1.00 | 3 | +0.82 | reproduced |" in page
     assert "contradicted" not in page
-    assert {table for _, table, _, leads in all_claims(results) if len(leads)} == {"figure1"}
+    assert {table for _, table, _, leads, _ in all_claims(results) if len(leads)} == {"figure1"}
 
 
 def test_the_index_pairs_runs_across_tables(tmp_path):
@@ -61,7 +61,7 @@ def test_the_index_pairs_runs_across_tables(tmp_path):
     }
     claims = all_claims(stored(tmp_path, "cifar10", 10, runs))
     found = {
-        (table, text): leads.round(3).tolist() for text, table, _, leads in claims if len(leads)
+        (table, text): leads.round(3).tolist() for text, table, _, leads, _ in claims if len(leads)
     }
     assert found == {
         ("table2a", "On cifar10, the wide resnet-8-72 beats the deep resnet-110-16"): [5],
@@ -77,3 +77,18 @@ def test_the_gap_counts_a_cell_of_two_tables_once(tmp_path):
     assert table.loc["table5a"].tolist() == ["1 of 36", "1", "-3.00", "-3.00", "-3.00"]
     assert table.iloc[-1].tolist() == ["2 of 145", "1", "-1.00", "-3.00", "+1.00"]
     assert table.loc["table4"].tolist() == ["0 of 12", "–", "–", "–", "–"]
+
+
+def test_the_index_opens_with_the_headlines_and_prices_what_was_not_run(tmp_path, monkeypatch, cli):
+    monkeypatch.setattr("keras_ensembles.study.claims.training_flops", lambda *_: 150e12)
+    for size, deep in {10: [20, 21, 22], 50: [19]}.items():
+        stored(tmp_path, "cifar10", size, {"20 x resnet-8-16": [25, 27, 29], "resnet-110-16": deep})
+    assert (
+        cli("study", f"--flagfile={samples.ROOT}/flags/verdicts.cfg", f"--run_dir={tmp_path}")[0]
+        == 0
+    )
+    page = (tmp_path / "README.md").read_text("utf-8")
+    assert page.splitlines()[2].endswith("N = 10: reproduced (+6.00 ± 2.48, n = 3).")
+    assert "N = 50: undecided (+6.00, n = 1) | reproduced (+6.17 ± 1.90, n = 3) |" in page
+    # Five runs of three small networks, a deep one and a wide one, at three sizes.
+    assert "| table2d | stanford_dogs at N = 10, 50, 100 | 75 | ./run_all.sh table2d |" in page

@@ -4,6 +4,7 @@ import logging
 import socket
 from collections.abc import Sequence
 
+import fastapi
 import uvicorn
 
 from keras_ensembles.deploy.serving.routes import Predict, application
@@ -16,22 +17,27 @@ _log = logging.getLogger(__name__)
 def serve(
     predict: Predict, predictor: Predictor, name: str, host: str, port: int, hosts: Sequence[str]
 ) -> None:
+    with listening(host, port) as bound:
+        raw, _ = next(predictor.encoder.probes())
+        predictor.answer_raw(raw[:1])  # Traced before any request.
+        shown = f"[{host}]" if ":" in host else host
+        _log.info("Serving on http://%s:%d, without a login.", shown, bound.getsockname()[1])
+        run(application(predict, predictor, name, [host, *hosts]), bound)
+
+
+def listening(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listening = socket.create_server((host, port), family=family, backlog=2048)
+        bound = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise InputError(
             f"Cannot listen on {host}:{port} ({error}). Choose another --port."
         ) from error
-    with listening:
-        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        raw, _ = next(predictor.encoder.probes())
-        predictor.answer_raw(raw[:1])  # Traced before any request.
-        shown = f"[{host}]" if ":" in host else host
-        _log.info("Serving on http://%s:%d, without a login.", shown, listening.getsockname()[1])
-        settings = uvicorn.Config(
-            application(predict, predictor, name, [host, *hosts]),
-            log_level="warning",
-            timeout_graceful_shutdown=3,
-        )
-        uvicorn.Server(settings).run([listening])
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound
+
+
+def run(app: fastapi.FastAPI, bound: socket.socket) -> None:
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run(
+        [bound]
+    )

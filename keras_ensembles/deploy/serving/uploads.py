@@ -20,7 +20,7 @@ MAX_BYTES = 32 * 2**20
 MAX_FILES = 256
 MAX_ROWS = 10_000
 _TABLE_SUFFIXES = {b"PK\3": ".xlsx", b"\xd0\xcf": ".xls", b"\x1f\x8b": ".gz", b"PAR1": ".parquet"}
-_PREVIEW = (192, 192)
+_PREVIEW = 192
 
 
 class TooLargeError(InputError):
@@ -61,11 +61,15 @@ def is_postscript(upload: Upload) -> bool:
     return False
 
 
-def preview(path: Path, schema: Schema) -> str:
-    """As the model has it, which a browser may not be able to show."""
-    (image := Image.fromarray(read_image(path, schema))).thumbnail(_PREVIEW)
+def thumbnail(path: Path, schema: Schema, side: int) -> bytes:
+    """A JPEG of it as the model has it, since a browser may not be able to show the file."""
+    (image := Image.fromarray(read_image(path, schema))).thumbnail((side, side))
     image.save(jpeg := io.BytesIO(), "JPEG")
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    return jpeg.getvalue()
+
+
+def preview(path: Path, schema: Schema) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(thumbnail(path, schema, _PREVIEW)).decode()}"
 
 
 def from_json(content: bytes, schema: Schema) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import Dataset, row_digests
+from keras_ensembles.data.examples import row_digests
 from keras_ensembles.data.images.resizing import conform
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
@@ -36,7 +36,7 @@ class Backbones(Encoder):
     kind, mean, is_exact = "backbones", (), False
 
     @classmethod
-    def fit(cls, images: np.ndarray, dataset: Dataset, settings: Settings) -> "Backbones":
+    def pretrained(cls, settings: Settings) -> "Backbones":
         sides = backbone_sides(settings)
         largest, records, extractors = max(sides.values()), [], []
         for number, (found, side) in enumerate(sides.items()):

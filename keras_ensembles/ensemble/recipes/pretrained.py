@@ -16,7 +16,7 @@ class Pretrained(Blueprint):
     solving, most_examples = Recipe(epochs=1), 30_000
 
     def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
-        return Backbones.fit(raw, dataset, settings)
+        return Backbones.pretrained(settings)
 
     def image_side(self, settings: Settings) -> int:
         return max(backbone_sides(settings).values())
