@@ -5,6 +5,7 @@ import socket
 import warnings
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -60,6 +61,13 @@ def offline(monkeypatch, request, backbones, sentence_encoder):
         return connect(self, address)
 
     monkeypatch.setattr(socket.socket, "connect", loopback_only)
+
+
+@pytest.fixture
+def no_altered_copies(monkeypatch):
+    """Generated bars and rings are alike enough to be taken for shifted copies."""
+    none = np.empty((0, 2), int)
+    monkeypatch.setattr("keras_ensembles.data.folds.altered_copies", lambda *_: none)
 
 
 @pytest.fixture

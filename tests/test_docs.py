@@ -33,7 +33,7 @@ def examples(page):
 @pytest.fixture
 def workplace(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        keras_ensembles.Ensemble, "serve", lambda *address: None
+        keras_ensembles.Ensemble, "serve", lambda *_, **__: None
     )  # It would not end.
     monkeypatch.setattr("keras_ensembles.runs.labelling.command.label", lambda *_, **__: None)
     monkeypatch.chdir(tmp_path)

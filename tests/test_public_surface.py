@@ -1,5 +1,6 @@
 """What a release promises. Cutting from `fixtures/surface.txt` needs a line in the changelog."""
 
+import collections
 import inspect
 import json
 
@@ -25,9 +26,10 @@ def python_names():
         if not inspect.isclass(value):
             yield f"{name}{signature(value)}"
             continue
-        constructed = name == "DeepEnsembleClassifier"
+        constructed = name.startswith("DeepEnsemble")
         yield f"{name}{signature(value)}" if constructed else f"{name}: {value.__base__.__name__}"
-        for attribute, member in vars(value).items():
+        own = [vars(x) for x in value.__mro__ if x.__module__.startswith("keras_ensembles")]
+        for attribute, member in collections.ChainMap(*own).items():
             if not attribute.startswith(("_", "set_")):
                 yield f"{name}.{attribute}{signature(member) if callable(member) else ''}"
 

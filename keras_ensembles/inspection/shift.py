@@ -58,7 +58,7 @@ class Batch:
             found = _differing_columns(known, new, columns)
             if not found and any(column.kind == TEXT for column in columns):
                 area, least = _told_apart(known, statistics, shares)
-                found = ["their texts have other subjects or another style"] * (area >= least)
+                found = ["their texts have other subjects or another style"] * bool(area >= least)
             return found
         area, least = _told_apart(known, statistics, shares)
         looks = []

@@ -95,7 +95,6 @@ def test_a_label_that_is_named_as_its_column_does_not_become_the_header(read):
         (TABLE.to_csv(index=False, header=False), {"label_column": "fern"}, "[Aa]dd a header"),
         (CLEAN.replace(",clay,", ',"clay,', 1), {}, "line 4 opens a quote"),
         ('a,label\n1,x\n2,"y\n3,x\n', {}, "line 3 opens a quote"),
-        (TABLE.assign(label=np.arange(60) // 2 * 0.37), {}, "seem to be measurements"),
         (CLEAN, {"group_column": "plot"}, "Unknown column 'plot'"),
         (CLEAN, {"encoding": "klingon"}, "--encoding cannot be used"),
     ],
@@ -114,7 +113,7 @@ def test_a_quoted_note_may_have_several_lines(read):
 )
 def test_another_encoding_stops_it_and_can_be_named(read, caplog, encoding, word):
     content = CLEAN.replace("fern", word).encode(encoding)
-    assert word in read(content, encoding=encoding).target.names and not caplog.text
+    assert word in read(content, encoding=encoding).target.names and "encoding" not in caplog.text
     with pytest.raises(InputError, match="Name its --encoding"):
         read(content)
 
@@ -168,3 +167,7 @@ def test_what_was_understood_is_printed_and_reported(cli, tmp_path):
         assert (
             "plot (--group_column), code (hardly a value repeats)" in text and "12 groups" in text
         )
+
+
+def test_a_label_column_of_measurements_is_a_number(read):
+    assert read(TABLE.assign(label=np.arange(60) // 2 * 0.37)).target.kind == "number"

@@ -119,7 +119,7 @@ def test_the_check_covers_every_output(table_run, table_export, output):
         }
 
     predictor = keras_ensembles.load(table_run)._predictor
-    found = differences(predictor, graph.Options(), {"serving_default": spoiled})
+    found = differences(predictor, graph.Options(label=True), {"serving_default": spoiled})
     assert [name for name, difference in found.items() if difference > 0.01] == [output]
 
 

@@ -162,7 +162,7 @@ def test_no_export_holds_the_training_examples(request, measured, tmp_path, kind
     examples = known.statistics * known.scale + known.centre
     assert len(arrays) > 10 and not any(len(examples) in array.shape for array in arrays)
     assert not holds_rows(arrays, examples) and holds_rows([3 * examples[::-1]], examples)
-    assert all(5 * len(lens.reference) <= len(examples) for lens in ensemble._predictor.lenses)
+    assert all(5 * len(lens.reference) <= len(known.places) for lens in ensemble._predictor.lenses)
 
 
 def test_tflite_reads_a_placeholder_as_predict_does(measured, tmp_path):

@@ -22,6 +22,7 @@ def simulate(count, members):
     logits = signal + random.normal(0, 1.2, (members, count, 5))
     data = SimpleNamespace(
         target=Classes(tuple("abcde"), "cross_entropy"),
+        encoder=SimpleNamespace(statistics=np.asarray),
         train=Examples(signal, labels),
         source=Dataset("", tuple("abcde"), Split(labels, None), None),
         folds=Folds(5, np.arange(count) % 5, np.arange(count)),

@@ -40,7 +40,7 @@ def run(tmp_path_factory, sentence_encoder):
         ("John Smith{}", False),
         ("images/cats/a{}.png", False),
         ("user{}@mail.example.org", False),
-        ("Monday 3 of March {}", False),
+        ("Monday, 3 March {}", False),
     ],
 )
 def test_which_columns_are_free_text(pattern, expected):

@@ -58,4 +58,6 @@ def test_a_gpu_that_tensorflow_cannot_use_is_not_requested(tmp_path, monkeypatch
         )
     finally:
         cluster.shutdown()
-    assert len(ensemble.members) == 1 and "GPUs are not used" in caplog.text
+    assert (
+        ensemble.metrics["member_kinds"][0]["members"] == 1 and "GPUs are not used" in caplog.text
+    )

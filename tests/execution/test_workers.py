@@ -108,7 +108,13 @@ def test_a_worker_is_replaced_after_many_networks(data, tmp_path, monkeypatch):
     note = "import os; open('pids', 'a').write(f'{os.getpid()} '); "
     monkeypatch.setattr(local_workers, "_PROGRAM", note + local_workers._PROGRAM)
     monkeypatch.chdir(tmp_path)
-    settings = {"model": ["mlp-1-2", "mlp-1-3"], "members": 2, "epochs": 1, "workers": 1}
+    settings = {
+        "model": ["mlp-1-2", "mlp-1-3"],
+        "members": 2,
+        "epochs": 1,
+        "workers": 1,
+        "folds": 0,
+    }
     keras_ensembles.train(data, tmp_path, **settings)
     pids = (tmp_path / "pids").read_text().split()
     assert len(pids) == 2 and not any(is_alive(int(pid)) for pid in pids)

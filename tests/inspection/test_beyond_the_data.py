@@ -13,7 +13,8 @@ SHIFTED = "differ from the training data"
 
 def houses(rows, seed):
     table = samples.houses(rows, seed)
-    return table.assign(price=np.where(table["price"] > 240_000, "dear", "cheap"))
+    labels = np.where(table.pop("price") > 240_000, "dear", "cheap")
+    return table.assign(label=labels)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def test_another_unit_is_reported_and_other_shares_of_the_classes_are_not(run, c
     for seed in range(1, 6):
         pool = houses(1000, seed)
         run.predict(pool[:100])
-        run.predict(pool[pool["price"] == "dear"][:100])
+        run.predict(pool[pool["label"] == "dear"][:100])
     assert SHIFTED not in caplog.text
     for factor in (10.76, 0.3):
         caplog.clear()
@@ -73,7 +74,7 @@ def test_one_row_is_explained_by_the_column_that_decides_it(run, tmp_path, caplo
 
 def test_a_leaking_column_is_named(run, tmp_path):
     table = houses(120, 0)
-    table.insert(0, "tax", np.where(table["price"] == "dear", 900, 100) + np.arange(120) % 50)
+    table.insert(0, "tax", np.where(table["label"] == "dear", 900, 100) + np.arange(120) % 50)
     table.to_csv(tmp_path / "a.csv", index=False)
     (found,) = keras_ensembles.train(tmp_path / "a.csv", tmp_path / "run", networks=False).metrics[
         "shortcuts"

@@ -12,7 +12,11 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles import InputError
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.inspection.suggestions import most_useful
+from keras_ensembles.runs.answers import Answering
+from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.calibration import Calibration
 
@@ -39,7 +43,7 @@ def survey_run(tmp_path_factory):
 def test_wrong_labels_come_first(survey_run):
     run_dir, wrong = survey_run
     table = pd.read_csv(run_dir / "held_out.csv")
-    assert list(table) == ["input", "label", "label_probability", "predicted", "confidence"]
+    assert list(table) == ["input", "label", "label_probability", "predicted", "confidence", "line"]
     assert set(table["input"][: len(wrong)]) == wrong and len(table) == 399
     assert table["label_probability"].is_monotonic_increasing
     report = keras_ensembles.write_report(run_dir).read_text("utf-8")
@@ -113,7 +117,7 @@ def test_no_pick_is_a_copy_however_many_there_are(seed, count):
     assert len(set(picks // 30)) == len(picks) == min(count, 8) and picks.max() < 240
 
 
-def test_accepted_answers_reach_the_asked_accuracy_on_fresh_data(tmp_path):
+def test_accepted_answers_reach_the_asked_accuracy_on_fresh_data():
     def draw(count, seed):
         random = np.random.default_rng(seed)
         rows = random.normal(size=(count, 3))
@@ -121,11 +125,11 @@ def test_accepted_answers_reach_the_asked_accuracy_on_fresh_data(tmp_path):
 
     reached = []
     for seed in range(10):
-        ensemble = keras_ensembles.train(
-            draw(250, seed), tmp_path / str(seed), networks=False, folds=3
+        with trained_in_memory(draw(250, seed), Settings(networks=False, folds=3)) as assembly:
+            predictor, (rows, labels) = assembly.predictor(), draw(2000, 100 + seed)
+        (found,) = Answering(predictor, min_accuracy=0.85).tables(
+            read_chunks(rows, predictor.schema)
         )
-        rows, labels = draw(2000, 100 + seed)
-        found = ensemble.predict(rows, min_accuracy=0.85)
         correct = found["label"] == labels.astype(str)
         assert correct.mean() < 0.85
         reached.append(found["accept"].mean() > 0.2 and correct[found["accept"]].mean() >= 0.85)
@@ -142,6 +146,7 @@ def test_an_accuracy_that_the_data_cannot_support_is_said(cli, table_run, table_
         "probability_007",
         "probability_None",
         "probability_fern",
+        "note",
         "label_given",
         "width",
     ]

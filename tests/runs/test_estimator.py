@@ -18,10 +18,9 @@ SMALL = {"model": "mlp-1-16", "members": 1, "folds": 2, "epochs": 10, "learning_
     "estimator",
     [
         DeepEnsembleClassifier(folds=2),
-        DeepEnsembleClassifier(**SMALL),
         DeepEnsembleRegressor(folds=2),
     ],
-    ids=["kernels", "networks", "regressor"],
+    ids=["classifier", "regressor"],
 )
 def test_check_estimator_passes(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)

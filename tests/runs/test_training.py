@@ -103,7 +103,7 @@ def test_no_member_scores_what_it_trained_on_and_no_image_is_wasted(photos):
     settings = Settings(members=5)
     data = prepare(open_dataset(photos, settings), settings)
     everything, scored = {image.tobytes() for image in data.train.inputs}, set()
-    for task in plan_members(settings, data):
+    for task in (task for task in plan_members(settings, data) if task.fold is not None):
         seen, unseen = ({x.tobytes() for x in p.inputs} for p in (task.job.examples, *task.unseen))
         assert not seen & unseen and seen | unseen == everything
         scored |= unseen
@@ -114,7 +114,7 @@ def test_random_labels_get_an_estimate_near_chance(tmp_path):
     random = np.random.default_rng(0)
     rows, labels = random.normal(size=(80, 30)), random.integers(0, 2, 80)
     ensemble = train(tmp_path, (rows, labels), model="mlp-1-64", epochs=150)
-    assert ensemble.evaluate((rows, labels))["accuracy"] > 0.7
+    assert np.mean(ensemble.predict(rows)["label"] == labels.astype(str)) > 0.7
     assert ensemble.metrics["accuracy"] < 0.65 and ensemble.metrics["method"] == "cross_fitting"
     assert ensemble.predict(random.normal(size=(50, 30)))["confidence"].mean() < 0.65
 

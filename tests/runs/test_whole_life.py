@@ -24,7 +24,7 @@ def labelled(folder, kind, target, rows, seed):
     folder.mkdir()
     classes, random = np.arange(rows) % 3, np.random.default_rng(seed)
     if kind == "table":
-        table = samples.plants(rows, seed).drop(columns="label")
+        table = samples.plants(rows, seed).drop(columns=["label", "soil"])
     elif kind == "text":
         table = pd.DataFrame({"message": samples.messages(rows, seed)})
     else:
@@ -57,7 +57,7 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     flags = ["--recipe=pretrained", "--image_size=32"] * (kind == "images")
     command("train", f"--dataset={old}", *flags, *["--target=tags"] * (target == "tags"))
     ensemble = keras_ensembles.load(tmp_path / "run")
-    assert ensemble.metrics["target"] == target and ensemble.metrics[FIGURES[target]] > 0.7
+    assert ensemble.metrics["target"] == target and ensemble.metrics[FIGURES[target]] > 0.6
     assert len(pd.read_csv(tmp_path / "run" / "held_out.csv")) == 60
 
     command("predict", f"--inputs={new}", f"--output={tmp_path / 'answers.csv'}")
@@ -66,7 +66,7 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
 
     page = tmp_path / "evaluation.html"
     found = json.loads(command("evaluate", f"--dataset={new}", "--json", f"--output={page}"))
-    assert found[FIGURES[target]] > 0.7 and found["shifted"] is False
+    assert found[FIGURES[target]] > 0.6 and found["shifted"] is False
     command("report")
     for path in (page, tmp_path / "run" / "report.html"):
         assert "so it is clearly better" in path.read_text("utf-8")

@@ -135,7 +135,7 @@ def test_run_all_works_from_anywhere_and_labels_a_quick_run(tmp_path, monkeypatc
     assert done.returncode == 2 and "table2a" in done.stderr
 
 
-def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path):
+def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path, no_altered_copies):
     flags = f"--flagfile={FLAGS}/folder.cfg", f"--dataset={photos}", f"--run_dir={tmp_path}"
     small = "--samples_per_class=6", "--runs=1", "--epochs=1", "--model=resnet-8-16", "--members=1"
     status, _, errors = cli("study", *flags, *small, "--workers=0")
@@ -146,7 +146,8 @@ def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path):
     assert cli("study", *flags, "--samples_per_class=7", "--workers=0")[0] != 0
 
 
-def test_the_index_is_the_committed_one_and_spares_another_readme(cli, tmp_path):
+def test_the_index_is_the_committed_one_and_spares_another_readme(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("keras_ensembles.study.claims.training_flops", lambda *_: 1.0)
     figures = samples.ROOT / "figures"
     assert (figures / "README.md").read_bytes() == (figures / "verdicts.md").read_bytes()
     (tmp_path / "README.md").write_text("# Mine")

@@ -12,7 +12,9 @@ from keras_ensembles import InputError
 @pytest.fixture
 def train(tmp_path):
     def call(table, **settings):
-        table.to_csv(path := tmp_path / "table.csv", index=False)
+        table.rename(columns={"price": "target", "tags": "label"}).to_csv(
+            path := tmp_path / "table.csv", index=False
+        )
         return keras_ensembles.train(
             path, tmp_path / "run", networks=False, overwrite=True, **settings
         )

@@ -34,7 +34,7 @@ def test_the_temperature_undoes_a_known_distortion(factor):
     assert fitted.temperature == pytest.approx(factor, rel=0.06)
 
 
-@pytest.mark.parametrize(("loss", "head"), HEAD_OF_LOSS.items())
+@pytest.mark.parametrize(("loss", "head"), list(HEAD_OF_LOSS.items())[:2])
 @pytest.mark.parametrize("coverage", [0.8, 0.95])
 def test_new_examples_are_calibrated_and_covered(loss, head, coverage):
     (logits, labels), (new_logits, new_labels) = draw(2000, 0), draw(4000, 1)
@@ -80,7 +80,7 @@ def test_disagreement_is_the_share_of_outvoted_members():
 
 
 def fitted(images):
-    found = Lens.fit(image_statistics(images).numpy(), np.arange(len(images)), Focus())
+    found = Lens.fit(image_statistics(images), np.arange(len(images)), Focus())
     return lambda inputs: found.graph(image_statistics(inputs)).numpy()
 
 

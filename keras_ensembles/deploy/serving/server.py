@@ -38,6 +38,6 @@ def listening(host: str, port: int) -> socket.socket:
 
 
 def run(app: fastapi.FastAPI, bound: socket.socket) -> None:
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)).run(
-        [bound]
-    )
+    uvicorn.Server(
+        uvicorn.Config(app, log_config=None, log_level="warning", timeout_graceful_shutdown=3)
+    ).run([bound])
