@@ -87,7 +87,8 @@ class Pool:
         self.errors |= {row: error for row, error in zip(rows, chunk.errors, strict=True) if error}
         if len(chunk.raw):
             statistics = np.asarray(self.encoder.statistics(self.encoder.encode(chunk.raw, silent)))
-            views = (x for x in self.encoder.lenses if x.slack == 1)
+            # An image's first layers tell only whether it is a picture at all.
+            views = self.encoder.lenses[: 1 if self.paths else None]
             points = np.hstack([focused(statistics, x.stretches, x.by_angle) for x in views])
             self.points.update(
                 zip((row for row in rows if row not in self.errors), points, strict=True)

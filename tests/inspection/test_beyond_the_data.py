@@ -25,7 +25,7 @@ def run(tmp_path_factory):
 
 
 def test_a_note_names_the_odd_column_and_its_row_is_never_accepted(run):
-    rows = pd.DataFrame({"area": [300, 3000, 300, None], "age": 30, "town": "Bath"})
+    rows = pd.DataFrame({"area": [180, 3000, 180, None], "age": 30, "town": "Bath"})
     rows.loc[2, "town"] = "Oslo"
     found = run.predict(rows, min_accuracy=0.8)
     assert [("area" in note, "town" in note) for note in found["note"]] == [

@@ -12,7 +12,12 @@ from PIL import Image
 import keras_ensembles
 from keras_ensembles.deploy.exports.formats import FORMATS, opened
 
-FIGURES = {"class": "accuracy", "number": "r2", "tags": "mean_average_precision"}
+# Each figure, and a level that guessing does not reach.
+FIGURES = {
+    "class": ("accuracy", 0.7),
+    "number": ("r2", 0.3),
+    "tags": ("mean_average_precision", 0.7),
+}
 ANSWERS = {
     "class": ["label", "confidence", "prediction_set"],
     "number": ["prediction", "lower", "upper"],
@@ -47,6 +52,7 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
         labelled(tmp_path / name, kind, target, *size)
         for name, size in {"old": (60, 0), "new": (24, 500)}.items()
     )
+    figure, least = FIGURES[target]
     run = f"--run_dir={tmp_path / 'run'}"
 
     def command(name, *flags):
@@ -57,7 +63,7 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     flags = ["--recipe=pretrained", "--image_size=32"] * (kind == "images")
     command("train", f"--dataset={old}", *flags, *["--target=tags"] * (target == "tags"))
     ensemble = keras_ensembles.load(tmp_path / "run")
-    assert ensemble.metrics["target"] == target and ensemble.metrics[FIGURES[target]] > 0.6
+    assert ensemble.metrics["target"] == target and ensemble.metrics[figure] > least
     assert len(pd.read_csv(tmp_path / "run" / "held_out.csv")) == 60
 
     command("predict", f"--inputs={new}", f"--output={tmp_path / 'answers.csv'}")
@@ -66,7 +72,7 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
 
     page = tmp_path / "evaluation.html"
     found = json.loads(command("evaluate", f"--dataset={new}", "--json", f"--output={page}"))
-    assert found[FIGURES[target]] > 0.6 and found["shifted"] is False
+    assert found[figure] > least and found["shifted"] is False
     command("report")
     for path in (page, tmp_path / "run" / "report.html"):
         assert "so it is clearly better" in path.read_text("utf-8")

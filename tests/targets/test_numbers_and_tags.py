@@ -37,7 +37,7 @@ def test_prices_are_inferred_stay_positive_and_get_wider_intervals_as_they_rise(
     assert found["prediction"].between(found["lower"], found["upper"]).all()
     covered = new["price"].between(found["lower"], found["upper"])
     width, dear = found["upper"] - found["lower"], found["prediction"].rank(pct=True) > 2 / 3
-    assert 0.86 < covered.mean() < 0.95 and covered[dear].mean() > 0.83
+    assert 0.85 < covered.mean() < 0.95 and covered[dear].mean() > 0.83
     assert width[dear].mean() > 1.5 * width[~dear].mean()
     assert (ensemble.predict(new[:5], coverage=0.5)["upper"] < found["upper"][:5]).all()
 

@@ -103,7 +103,7 @@ class Backbones(Encoder):
             if part.depth <= 2 and part.stop - part.start < 200
         ]
         return [
-            Focus(list(last.values()), by_angle=True),
+            Focus(list(last.values()), by_angle=True, slack=1.05),
             Focus(first or [self.parts[0][2:]], slack=1.6),
         ]
 

@@ -37,15 +37,16 @@ class TunedTables(Blueprint):
         return ("mlp-2-128",), max(data.folds, 5)
 
     def training(self, model: ModelName | None, data: DataSummary, epochs: int | None) -> Recipe:
+        own = max(min(max(100, data.epochs_of(150, 64)), data.epochs_of(1200, 64)), 15)
         return Recipe(
-            max(min(max(100, data.epochs_of(150, 64)), data.epochs_of(1200, 64)), 15),
+            own * _fineness(data),
             batch_size=64,
             optimizer="adam",
             learning_rate=3e-3,
             weight_decay=1e-4 + 1 / data.seen,
             rate_schedule="cosine",
             label_smoothing=0.1,
-            dropout=0.25,
+            dropout=0.25 if _fineness(data) == 1 else 0.05,
             class_weighting=False,
         )
 
@@ -53,11 +54,12 @@ class TunedTables(Blueprint):
         parts = {part.source: part for part in data.parts}
         found: dict[str, Solver] = {}
         if columns := parts.get("columns"):
+            kernel = functools.partial(Kernel, fineness=_fineness(data))
             found |= {
-                "Laplace kernel": Kernel("laplace", "plain", columns.stop),
-                "Gaussian kernel": Kernel("gaussian", "plain", columns.stop),
-                "learned kernel": Kernel("laplace", "learned", columns.stop),
-                "forest kernel": Kernel("laplace", "forest", parts["ramps"].stop),
+                "Laplace kernel": kernel("laplace", "plain", columns.stop),
+                "Gaussian kernel": kernel("gaussian", "plain", columns.stop),
+                "learned kernel": kernel("laplace", "learned", columns.stop),
+                "forest kernel": kernel("laplace", "forest", parts["ramps"].stop),
             }
         if "n-grams" not in parts:
             return found
@@ -73,3 +75,8 @@ class TunedTables(Blueprint):
         if len(own) > 1:
             found["all together"] = Linear(tuple(own.values()), logistic)
         return found
+
+
+def _fineness(data: DataSummary) -> int:
+    """A number must be met closely, where a class need only win."""
+    return 2 if data.target == "number" else 1

@@ -25,7 +25,7 @@ _TRIAL_ROWS = 600
 _WAVES = 1024  # Each gives a sine and a cosine.
 _MOST_WAVE_WEIGHTS = 2_000_000
 # Laplace's quickest waves only tell each row from all others, which the penalty does for less.
-_KEPT_SHARE = {"laplace": 0.92, "gaussian": 1.0}
+_LOST_SHARE = {"laplace": 0.08, "gaussian": 0.0}
 _CHUNK = 4096
 
 
@@ -35,9 +35,12 @@ class Kernel(Solver):
     metric: str
     stop: int  # It sees the features from `start` up to here.
     start: int = 0
+    fineness: int = 1  # Times the waves. As many times fewer of the quickest are left out.
 
     def __str__(self) -> str:
-        return f"fourier {self.shape} {self.metric} {self.start}:{self.stop}"
+        return f"fourier {self.shape} {self.metric} {self.start}:{self.stop}" + " fine" * (
+            self.fineness - 1
+        )
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
         """The kernels and the biases of two dense layers, with waves between them."""
@@ -51,13 +54,17 @@ class Kernel(Solver):
             for w in _WIDTHS[shape]
         }
         width = min(trials, key=lambda w: trials[w].error)
-        waves = random_waves(shape, rows.shape[1], zlib.crc32(f"{self} {seed}".encode())) / width
+        waves = (
+            random_waves(shape, rows.shape[1], zlib.crc32(f"{self} {seed}".encode()), self.fineness)
+            / width
+        )
         waves = transform[:, None] * waves if transform.ndim == 1 else transform @ waves
         front = [waves.astype(np.float32), (-centre @ waves).astype(np.float32)]
-        scale, trial = np.float32(np.sqrt(_KEPT_SHARE[shape] / waves.shape[1])), trials[width]
+        lost = _LOST_SHARE[shape] / self.fineness
+        scale, trial = np.float32(np.sqrt((1 - lost) / waves.shape[1])), trials[width]
         kernel, bias = linear_solution(
             dataclasses.replace(examples, inputs=rows),
-            trial.penalty + 1 - _KEPT_SHARE[shape],
+            trial.penalty + lost,
             lambda part: scale * _features(part, *front),
         )
         factor, offset = head.link(trial.answers, sample.labels)
@@ -72,15 +79,17 @@ class Kernel(Solver):
         return dense(keras.layers.Concatenate()([ops.sin(phases), ops.cos(phases)]), *arrays[2:])
 
 
-def random_waves(shape: str, columns: int, seed: int) -> np.ndarray:
+def random_waves(shape: str, columns: int, seed: int, fineness: int = 1) -> np.ndarray:
     """`[column, wave]`. Lengths at even quantiles and orthogonal directions lessen the noise."""
     random, count = (
         np.random.RandomState(seed),
-        max(min(_WAVES, _MOST_WAVE_WEIGHTS // columns), 256),
+        max(min(fineness * _WAVES, _MOST_WAVE_WEIGHTS // columns), 256),
     )
     blocks = random.normal(size=(math.ceil(count / columns), columns, min(columns, count)))
     directions = np.hstack(list(np.linalg.qr(blocks)[0]))[:, :count]
-    shares = random.permutation(np.arange(count) + 0.5) / count * _KEPT_SHARE[shape]
+    shares = (
+        random.permutation(np.arange(count) + 0.5) / count * (1 - _LOST_SHARE[shape] / fineness)
+    )
     squares = (
         stats.chi2.ppf(shares, columns)
         if shape == "gaussian"
