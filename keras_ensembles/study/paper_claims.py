@@ -141,14 +141,14 @@ def _of_losses(results: Results) -> Iterator[Claim]:
     for row, dataset, size in itertools.product(rows, ("cifar10", "cifar100"), _SIZES):
         cosine = better_loss(dataset, row.model, size) == "cosine"
         text = f"On {dataset}, {'the cosine loss' if cosine else 'cross-entropy'} is better"
-        rows = (row.changed({"loss": "cosine"}), row)[:: 1 if cosine else -1]
+        both = (row.changed({"loss": "cosine"}), row)[:: 1 if cosine else -1]
         yield _between(
             f"{text} for {row}",
             "figure2",
-            _lead(results, dataset, size, *rows),
+            _lead(results, dataset, size, *both),
             dataset,
             size,
-            *rows,
+            *both,
         )
 
 

@@ -105,7 +105,7 @@ class Texts(Encoder):
         for name, rarities in self.rarities.items():
             found.append(np.empty((len(frame), ngrams.BUCKETS), np.float32))
             for rows, counts in _counted(frame[name].tolist()):
-                found[-1][rows] = _scaled(tf.constant(counts * np.float32(rarities)))
+                found[-1][rows] = _scaled(tf.constant(counts * np.array(rarities, "f")))
         return np.hstack(found)
 
     def layers(self) -> tuple[Any, keras.KerasTensor]:

@@ -55,7 +55,7 @@ class TextInputs:
             )["serving_default"]
 
         def serve(*given: tf.Tensor) -> Outputs:
-            own, fed = iter(given[len(specs) :]), {}
+            own, fed = iter(given[len(specs) :]), dict[str, tf.Tensor]()
             found = read(*given[: len(specs)]) if self.others else {}
             odd = [] if found.get("odd") is None else [found["odd"]]
             for at, column in enumerate(self.columns):

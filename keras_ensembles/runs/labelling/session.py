@@ -74,7 +74,7 @@ class Session:
 
     def state(self) -> dict[str, Any]:
         labels, points = self._file.by_row(), dict(self.pool.points)
-        read, fit = len(points) + len(self.pool.errors), _fit(points, labels)
+        read, fit = len(points) + len(self.pool.errors), fit_labels(points, labels)
         self._grid = {
             r: x for r, x in self._grid.items() if r not in labels and r not in self._skipped
         }
@@ -101,7 +101,7 @@ class Session:
         if not (free := ~np.isin(rows, list(labels))).any():
             return {}
         places = np.array([points[row] for row in rows])
-        scores, picks = fit and fit.model.predict(normalize(places)), np.empty(0, int)
+        scores, picks = fit.model.predict(normalize(places)) if fit else places, np.empty(0, int)
         if fit and len(labels) >= _COVERING_PER_CLASS * len(self.classes):
             margins = np.diff(np.sort(scores[free], axis=1)[:, -2:])[:, 0]
             picks = np.flatnonzero(free)[
@@ -139,7 +139,7 @@ class Session:
         return {"id": row, "name": self.pool.name(row), "cells": cells}
 
 
-def _fit(points: Mapping[int, np.ndarray], labels: Mapping[int, str]) -> Fit | None:
+def fit_labels(points: Mapping[int, np.ndarray], labels: Mapping[int, str]) -> Fit | None:
     """One ridge regression, which is quick enough to follow every answer."""
     rows = [row for row in points if row in labels][:_MOST_FITTED]
     names, given = np.unique([labels[row] for row in rows], return_inverse=True)
