@@ -100,13 +100,13 @@ def check_export(ensemble, inputs, folder, format="saved_model"):
 
 
 @contextlib.contextmanager
-def served(run_dir):
+def served(run_dir, **options):
     """A real server on 127.0.0.1. Gives a client of it, and the run."""
     uvicorn, _ = pytest.importorskip("uvicorn"), pytest.importorskip("fastapi")
     from keras_ensembles.deploy.serving import routes
 
     ensemble = keras_ensembles.load(run_dir)
-    app = routes.application(ensemble._answer_request, ensemble._predictor, run_dir.name)
+    app = routes.application(ensemble._answer_request, ensemble._predictor, run_dir.name, **options)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         address = f"http://127.0.0.1:{listening.getsockname()[1]}"

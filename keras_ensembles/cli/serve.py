@@ -1,4 +1,4 @@
-"""Answer HTTP requests, and show a page to try the model on. It has no login."""
+"""Answer HTTP requests, and show a page to try the model on."""
 
 from absl import flags
 
@@ -7,7 +7,7 @@ from keras_ensembles.cli import common_flags
 
 def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
-    text = "The address to listen on. Anyone who can reach it can use the model."
+    text = "The address to listen on. Beyond this machine, clients need a token."
     common_flags.define(values, str, "host", "127.0.0.1", text)
     common_flags.define(values, int, "port", 8000, "With 0, any free one.")
     text = "Names that clients or a proxy reach it by, beside localhost and addresses."

@@ -177,7 +177,7 @@ class Ensemble:
     def serve(
         self, host: str = "127.0.0.1", port: int = 8000, *, allowed_hosts: Sequence[str] = ()
     ) -> None:
-        """Answers HTTP requests until it is stopped. It has no login."""
+        """Answers HTTP requests until it is stopped. Beyond this machine, they need a token."""
         check_installed("serve")
         from keras_ensembles.deploy.serving.server import serve
 

@@ -1,8 +1,10 @@
 """A real server on 127.0.0.1, and its page in a real browser."""
 
 import io
+import json
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pandas as pd
@@ -16,7 +18,7 @@ import keras_ensembles
 
 pytest.importorskip("fastapi")
 
-from keras_ensembles.deploy.serving import uploads
+from keras_ensembles.deploy.serving import replies, server, uploads, waiting
 
 ROWS = samples.plants(9, seed=1).drop(columns="label")
 HOSTILE = "<img src=x onerror=document.title=1>.png"
@@ -238,3 +240,48 @@ def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
     answer, postscript, broken = shown(browser)
     assert "Confidence" in answer and "PostScript" in postscript and "not an image" in broken
     assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16
+
+
+def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_get_alone(rows):
+    ensemble, calls = rows[1], []
+
+    def predict(table, **options):
+        calls.append(len(table))
+        return ensemble._answer_request(table, **options)
+
+    bodies = [ROWS[at : at + 1].to_json(orient="records").encode() for at in range(4)]
+    bodies += [[uploads.Upload("a", ROWS[at : at + 1].to_csv(sep=";").encode())] for at in (4, 5)]
+    bodies += [b"{", b'{"width": 1}', bodies[1].replace(b'"width":', b'"width":"two","x":')]
+    questions = [replies.Question(body, {}, None, False) for body in bodies]
+    together = replies.replies(predict, ensemble._predictor.schema, questions)
+    assert calls == [7, 1, 1]
+    for question, reply in zip(questions, together, strict=True):
+        (alone,) = replies.replies(predict, ensemble._predictor.schema, [question])
+        if isinstance(reply, str):
+            found, expected = (pd.DataFrame(json.loads(x)["predictions"]) for x in (reply, alone))
+            pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+        else:
+            assert str(reply) == str(alone)
+
+
+def test_many_clients_get_their_own_answers_and_a_full_queue_refuses(rows, monkeypatch):
+    client, ensemble = rows
+
+    def ask(at):
+        return client.post("/predict", content=ROWS[at : at + 1].to_csv())
+
+    with ThreadPoolExecutor(9) as pool:
+        for at, response in enumerate(pool.map(ask, range(9))):
+            same(response, ensemble.predict(ROWS[at : at + 1]))
+    monkeypatch.setattr(waiting, "MOST_WAITING", 0)
+    assert ask(0).status_code == 503
+
+
+def test_only_the_loopback_address_goes_without_a_token(kernel_run):
+    token, _ = server.required_token("0.0.0.0")
+    assert len(token) > 20 and not server.required_token("::1")[0]
+    with samples.served(kernel_run, token=token) as (client, _):
+        assert client.get("/health").is_success and client.get("/model").status_code == 401
+        assert client.get("/", auth=("me", "other")).status_code == 401
+        assert client.get("/", auth=("me", token)).is_success
+        assert client.get("/model", headers={"Authorization": f"Bearer {token}"}).is_success

@@ -1,39 +1,29 @@
 """The routes: the page, the health check, the model's description, and predictions."""
 
-import asyncio
 import functools
-import io
-import json
 import secrets
-import tempfile
-from collections.abc import AsyncGenerator, Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import AsyncGenerator, Collection
 from typing import Annotated, Any
 
 import fastapi
 import jinja2
-import pandas as pd
 import pydantic
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from keras_ensembles.config.settings import Settings
 from keras_ensembles.deploy.serving import uploads
 from keras_ensembles.deploy.serving.hosts import OwnRequestsOnly
+from keras_ensembles.deploy.serving.replies import Predict, Question, replies
 from keras_ensembles.deploy.serving.uploads import TooLargeError, Upload
+from keras_ensembles.deploy.serving.waiting import BusyError, Line
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
-from keras_ensembles.spreadsheets import write_rows
 
-Predict = Callable[..., pd.DataFrame]
 Share = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
 _POLICY = "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
-_CLIENT_HAS_GONE = 499
-_SHOWN = 100  # Answers that the page lists.
-_POSTSCRIPT = "it is PostScript, a program. Send it as PNG or JPEG"
+_CLIENT_HAS_GONE, _SMALL_BYTES = 499, 20_000
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
     "multipart/form-data": {
@@ -67,12 +57,16 @@ class Predictions(pydantic.BaseModel):
 
 
 def application(
-    predict: Predict, predictor: Predictor, name: str = "", hosts: Collection[str] = ()
+    predict: Predict,
+    predictor: Predictor,
+    name: str = "",
+    hosts: Collection[str] = (),
+    token: str = "",
 ) -> fastapi.FastAPI:
     # FastAPI's own pages of docs load their scripts from the network.
     app = fastapi.FastAPI(title="keras_ensembles", docs_url=None, redoc_url=None)
-    app.add_middleware(OwnRequestsOnly, hosts=hosts)
-    schema, working, turn = predictor.schema, ThreadPoolExecutor(1), asyncio.Lock()
+    app.add_middleware(OwnRequestsOnly, hosts=hosts, token=token)
+    schema, line = predictor.schema, Line(functools.partial(replies, predict, predictor.schema))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.deploy.serving", ""), autoescape=True
     )
@@ -82,6 +76,10 @@ def application(
         return JSONResponse(
             {"detail": str(error)}, 413 if isinstance(error, TooLargeError) else 422
         )
+
+    @app.exception_handler(BusyError)
+    def put_off(request: fastapi.Request, error: BusyError) -> JSONResponse:
+        return JSONResponse({"detail": "Too many requests wait."}, 503, {"Retry-After": "1"})
 
     @app.get("/", response_class=HTMLResponse, include_in_schema=False)
     def page() -> HTMLResponse:
@@ -105,33 +103,6 @@ def application(
             "columns": schema.names(),
         }
 
-    def answer(
-        given: list[Upload] | bytes, options: dict[str, Any], encoding: str | None, page: bool
-    ) -> str:
-        extra: dict[str, Any] = {}
-        with tempfile.TemporaryDirectory() as folder:
-            if isinstance(given, bytes):
-                table = predict(uploads.from_json(given, schema), **options)
-            elif not given:
-                raise InputError("The request holds no file. Send some in the field `files`.")
-            elif schema.columns:
-                reading = schema.overruled(Settings(encoding=encoding))
-                table = predict(uploads.as_table(given, reading, Path(folder)), **options)
-            else:
-                table = predict(paths := uploads.as_image_files(given, Path(folder)), **options)
-                table["input"] = [upload.name for upload in given]
-                table.loc[list(map(uploads.is_postscript, given)), "error"] = _POSTSCRIPT
-                shown = zip(paths[: _SHOWN * page], table["error"], strict=False)
-                extra["previews"] = ["" if bad else uploads.preview(x, schema) for x, bad in shown]
-        if not page and (table["error"] != "").all():
-            reasons = (f"{row.input}: {row.error}" for row in table[:_SHOWN].itertuples())
-            raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
-        if page:
-            write_rows(table, csv := io.StringIO())
-            extra["csv"] = csv.getvalue()
-        rest = f",{json.dumps(extra)[1:-1]}" * page
-        return f'{{"predictions":{table.to_json(orient="records")}{rest}}}'
-
     body = {"required": True, "content": {kind: {"schema": x} for kind, x in _BODIES.items()}}
 
     @app.post("/predict", response_model=Predictions, openapi_extra={"requestBody": body})
@@ -152,11 +123,12 @@ def application(
             "min_recall": min_recall,
         }
         given = await _content(request)
-        async with turn:  # One request at a time.
-            if await request.is_disconnected():
-                return fastapi.Response(status_code=_CLIENT_HAS_GONE)
-            work = functools.partial(answer, given, options, encoding, page)
-            text = await asyncio.get_running_loop().run_in_executor(working, work)
+        size = len(given) if isinstance(given, bytes) else sum(len(x.content) for x in given)
+        shares = schema.columns and size < _SMALL_BYTES and not (page or encoding)
+        question, kind = Question(given, options, encoding, page), tuple(options.values())
+        text = await line.ask(question, kind if shares else None, size, request.is_disconnected)
+        if text is None:
+            return fastapi.Response(status_code=_CLIENT_HAS_GONE)
         return fastapi.Response(text, media_type="application/json")
 
     return app

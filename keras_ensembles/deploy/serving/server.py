@@ -1,17 +1,23 @@
 """Binds the address and runs the service on it."""
 
+import ipaddress
 import logging
+import os
+import secrets
 import socket
 from collections.abc import Sequence
 
 import fastapi
 import uvicorn
 
-from keras_ensembles.deploy.serving.routes import Predict, application
+from keras_ensembles.deploy.serving.replies import Predict
+from keras_ensembles.deploy.serving.routes import application
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
+
+_TOKEN = "KERAS_ENSEMBLES_TOKEN"
 
 
 def serve(
@@ -21,8 +27,18 @@ def serve(
         raw, _ = next(predictor.encoder.probes())
         predictor.answer_raw(raw[:1])  # Traced before any request.
         shown = f"[{host}]" if ":" in host else host
-        _log.info("Serving on http://%s:%d, without a login.", shown, bound.getsockname()[1])
-        run(application(predict, predictor, name, [host, *hosts]), bound)
+        token, login = required_token(bound.getsockname()[0])
+        _log.info("Serving on http://%s:%d, %s.", shown, bound.getsockname()[1], login)
+        run(application(predict, predictor, name, [host, *hosts], token), bound)
+
+
+def required_token(address: str) -> tuple[str, str]:
+    """The token, and what to tell of it. Only the loopback address may go without."""
+    if token := os.environ.get(_TOKEN):
+        return token, f"with the token in {_TOKEN}"
+    if ipaddress.ip_address(address).is_loopback:
+        return "", "without a login"
+    return (token := secrets.token_urlsafe(24)), f"with the token {token}"
 
 
 def listening(host: str, port: int) -> socket.socket:

@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import math
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,17 +33,18 @@ class Upload(NamedTuple):
     content: bytes
 
 
-def as_table(uploads: list[Upload], schema: Schema, folder: Path) -> pd.DataFrame:
+def as_table(uploads: list[Upload], schema: Schema) -> pd.DataFrame:
     if len(uploads) > 1:
         raise InputError("Send one table at a time.")
     name, content = uploads[0]
     suffix = next((x for start, x in _TABLE_SUFFIXES.items() if content.startswith(start)), ".csv")
     _check_rows(content.count(b"\n") // 20)  # Quickly, though blank lines and notes are no rows.
-    (path := folder / f"upload{suffix}").write_bytes(content)
-    try:
-        cells = read_cells(path, schema.names(), schema)
-    except InputError as error:
-        raise InputError(str(error).replace(str(path), name)) from error
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, f"upload{suffix}")).write_bytes(content)
+        try:
+            cells = read_cells(path, schema.names(), schema)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), name)) from error
     _check_rows(len(cells))
     return cells
 
@@ -72,7 +74,7 @@ def preview(path: Path, schema: Schema) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(thumbnail(path, schema, _PREVIEW)).decode()}"
 
 
-def from_json(content: bytes, schema: Schema) -> pd.DataFrame:
+def json_rows(content: bytes, schema: Schema) -> list[dict[str, Any]]:
     if schema.shape is not None:
         raise InputError("This model takes images. Send the files themselves, not JSON.")
     try:
@@ -95,17 +97,16 @@ def from_json(content: bytes, schema: Schema) -> pd.DataFrame:
         for at, row in enumerate(rows)
         for key, value in row.items()
     )
-    columns: dict[str, list[Any]] = {}
+    found: list[dict[str, Any]] = [{} for _ in rows]
     for at, name, value in (cell for cell in cells if cell[1] is not None):
         if isinstance(value, list | dict):
             raise InputError(
                 f"Row {at} has no plain value for {name!r}. Send a number, text or null."
             )
-        column = columns.setdefault(str(name), [math.nan] * len(rows))
-        if value is not None:
-            is_number = isinstance(value, int | float) and not isinstance(value, bool)
-            column[at] = value if is_number else str(value).encode(errors="replace").decode()
-    return pd.DataFrame(columns, range(len(rows)), dtype=object)
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        text = math.nan if value is None else str(value).encode(errors="replace").decode()
+        found[at][str(name)] = value if is_number else text
+    return found
 
 
 def _whole(text: str) -> int | float:
