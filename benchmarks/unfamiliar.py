@@ -5,7 +5,7 @@
 Each SET is a folder with a folder for each class. A run is trained on 240 of its images. With
 `pretrained`, a second one is trained on the first two sets mixed: one in grey and one in colour,
 with 2% of strays. Batches of 100 are drawn 20 times from up to 500 of a set's other images, or
-from 150 of them that were spoilt.
+from 150 of them that were spoilt. `tuned` goes without its networks, which the checks do not use.
 """
 
 import io
@@ -56,7 +56,7 @@ def _changed(paths: Any, change: Callable[[Image.Image], Image.Image], scratch: 
 
 def _trained(table: pd.DataFrame, recipe: str, scratch: Path) -> Predictor:
     table.to_csv(listing := scratch / "train.csv", index=False)
-    settings = Settings(recipe=recipe, time_limit=60 if recipe == "tuned" else None)
+    settings = Settings(recipe=recipe, networks=recipe != "tuned", workers=0)
     with trained_in_memory(listing, settings) as assembly:
         return assembly.predictor()
 
