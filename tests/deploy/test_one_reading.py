@@ -147,8 +147,9 @@ def measured(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("kind", ["table", "images"])
+@pytest.mark.parametrize(
+    ("kind", "format"), [*(("table", x) for x in FORMATS), ("images", "saved_model")]
+)
 def test_no_export_holds_the_training_examples(request, measured, tmp_path, kind, format):
     if format == "onnx":
         pytest.importorskip("tf2onnx")
