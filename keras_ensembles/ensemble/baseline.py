@@ -1,8 +1,9 @@
 """A random forest's figure on the same folds, worked out while the members train."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.local_workers import LocalWorker
 from keras_ensembles.execution.scheduler import WorkerLostError
 
+_log = logging.getLogger(__name__)
+
 # On a larger table the baseline would take longer than the members, and on images it would take
 # much of a short time limit.
-_TREES, _FULL_FOREST_ROWS, _FEWER_TREES = 500, 2000, 100
+_TREES, _FULL_FOREST_ROWS, _FULL_FOREST_CELLS, _FEWER_TREES = 500, 2000, 250_000, 100
+_QUIET_SECONDS = 3
 
 
 @contextlib.contextmanager
@@ -27,7 +31,9 @@ def forest_baseline(
     if rows is None:
         yield lambda folds: {}
         return
-    full = len(rows) <= _FULL_FOREST_ROWS and not data.encoder.mean
+    full = (
+        len(rows) <= _FULL_FOREST_ROWS and rows.size <= _FULL_FOREST_CELLS and not data.encoder.mean
+    )
     trees, labels = _TREES if full else _FEWER_TREES, data.train.labels
     masks = [data.folds.held_out(fold) for fold in range(data.folds.count)]
     if data.test:
@@ -41,6 +47,8 @@ def forest_baseline(
         result = waiting.submit(lambda: list(worker.ask(request)))
 
         def metrics(folds: Sequence[int]) -> dict[str, Any]:
+            if wait([result], _QUIET_SECONDS).not_done:
+                _log.info("Waiting for the random forest that the result is compared with.")
             try:
                 scores, parts = result.result(), [0] if data.test else folds
             except WorkerLostError as error:

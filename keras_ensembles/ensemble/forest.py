@@ -1,12 +1,13 @@
 """The baseline's work. Its process needs no TensorFlow, so this imports none."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-_MOST_ROWS_PER_TREE = 20_000
+_MOST_ROWS_PER_TREE, _MOST_TRIED_COLUMNS = 20_000, 50
 
 
 class ForestRequest(NamedTuple):
@@ -20,7 +21,9 @@ class ForestRequest(NamedTuple):
         """For each mask, the scores of its rows by a forest on the other rows."""
         for mask in self.masks:
             drawn = _MOST_ROWS_PER_TREE if sum(~mask) > _MOST_ROWS_PER_TREE else None
-            kind = RandomForestRegressor if self.labels.ndim > 1 else RandomForestClassifier
+            tried = min(self.rows.shape[1], _MOST_TRIED_COLUMNS)
+            regressor = functools.partial(RandomForestRegressor, max_features=tried)
+            kind = regressor if self.labels.ndim > 1 else RandomForestClassifier
             forest = kind(self.trees, random_state=self.seed, max_samples=drawn)
             forest.fit(self.rows[~mask], self.labels[~mask].squeeze())
             if self.labels.ndim > 1:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 # Of the usual distance from a training example to its nearest other one.
 _NEAR_COPY = 0.25
 _ALIKE = 0.7
-_CANDIDATES_PER_PICK, _MOST_COVERED = 20, 1500
+_CANDIDATES_PER_PICK, MOST_COVERED = 20, 1500
 
 
 def most_useful(
@@ -50,7 +50,7 @@ def covering(points: np.ndarray, labelled: Sequence[int], count: int) -> np.ndar
     It looks at the first 1,500 unlabelled rows, so they should come in a random order.
     """
     directions = normalize(points - points.mean(axis=0))
-    rows = np.setdiff1d(np.arange(len(points)), labelled)[:_MOST_COVERED]
+    rows = np.setdiff1d(np.arange(len(points)), labelled)[:MOST_COVERED]
     similar = directions[rows] @ directions[rows].T
     best = (directions[rows] @ directions[list(labelled)].T).max(axis=1, initial=0)
     picks: list[int] = []

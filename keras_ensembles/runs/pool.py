@@ -23,7 +23,7 @@ from keras_ensembles.ensemble.preparing import silent
 from keras_ensembles.ensemble.recipes.tuned_tables import TunedTables
 from keras_ensembles.ensemble.unfamiliarity import focused
 from keras_ensembles.errors import InputError
-from keras_ensembles.inspection.suggestions import covering
+from keras_ensembles.inspection.suggestions import MOST_COVERED, covering
 
 _MOST_INPUTS, _AT_ONCE = 30_000, 16
 
@@ -106,8 +106,9 @@ def suggest(
     if count < 1:
         raise InputError(f"--count is 1 or more. Received: {count}.")
     pool = Pool(Path(inputs).expanduser(), Settings.from_keywords(settings))
-    for rows in pool.batches():
-        (progress or silent)(len(pool.points) / len(pool), f"{len(pool.points)}/{len(pool)} inputs")
+    wanted = min(len(pool), MOST_COVERED)
+    for rows in (rows for rows in pool.batches() if len(pool.points) < wanted):
+        (progress or silent)(len(pool.points) / wanted, f"{len(pool.points)}/{wanted} inputs")
         pool.read(rows)
     if not (rows := list(pool.points)):
         raise InputError(f"No input can be read: {next(iter(pool.errors.values()))}.")

@@ -72,6 +72,7 @@ def with_stored(settings: Settings, run_dir: Path, overwrite: bool = False) -> S
         settings,
         recipe=settings.recipe or recipe,
         backbone=settings.backbone or own,
+        text_encoder=settings.text_encoder or earlier["settings"].get("text_encoder"),
         unlabelled=earlier["schema"]["unlabelled"]
         if settings.unlabelled is None
         else settings.unlabelled,

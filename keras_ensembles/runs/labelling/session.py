@@ -15,7 +15,7 @@ from keras_ensembles.runs.pool import Pool
 from keras_ensembles.spreadsheets import safe_cell
 
 GRID = 20
-_READY_FROM = 96  # Inputs that must be read before the first grid.
+_READY_FROM = 64  # Inputs that must be read before the first grid.
 _COVERING_PER_CLASS = 4  # Until then a model knows too little to say what it is torn about.
 _MOST_FITTED, _DOUBTED, _LONGEST_NAME = 1000, 8, 100
 
