@@ -73,19 +73,17 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     page = tmp_path / "evaluation.html"
     found = json.loads(command("evaluate", f"--dataset={new}", "--json", f"--output={page}"))
     assert found[figure] > least and found["shifted"] is False
-    command("report")
     for path in (page, tmp_path / "run" / "report.html"):
         assert "so it is clearly better" in path.read_text("utf-8")
 
-    command("suggest", f"--inputs={new}", "--count=4", f"--output={tmp_path / 'next.csv'}")
-    assert len(pd.read_csv(tmp_path / "next.csv")) == 4
+    assert len(ensemble.suggest(new, 4)) == 4
     assert len(ensemble.explain(tmp_path / "why", new))
 
     (chunk,) = ensemble._chunks(new, (), {})
     expected = ensemble._predictor.answer_raw(chunk.raw)
     for format in FORMATS:
         if format != "onnx" or importlib.util.find_spec("tf2onnx"):
-            command("export", f"--format={format}", f"--output={tmp_path / format}")
+            ensemble.export(tmp_path / format, format)
             exported = opened(ensemble._predictor, tmp_path / format, format)["serving_default"]
             given = exported(**ensemble._predictor.encoder.export_inputs(chunk.raw))
             for name in {"scores", "lower", "upper"} & set(expected):

@@ -30,16 +30,18 @@ def leaves(rows, seed):
 
 
 def test_prices_are_inferred_stay_positive_and_get_wider_intervals_as_they_rise(train):
-    ensemble, new = train(samples.houses(300, 0)), samples.houses(900, 1)
-    found = ensemble.predict(new.drop(columns="price"))
+    new, parts = samples.houses(900, 9), []
+    for seed in range(3):  # One run's coverage is off by two points by chance.
+        parts.append((ensemble := train(samples.houses(300, seed))).predict(new))
+    found, truths = pd.concat(parts, ignore_index=True), pd.Series(np.tile(new["price"], 3))
     assert ensemble.metrics["target"] == "number" and ensemble.metrics["r2"] > 0.7
     assert ensemble.metrics["forest_rmse"] > 0 and (found["lower"] > 0).all()
     assert found["prediction"].between(found["lower"], found["upper"]).all()
-    covered = new["price"].between(found["lower"], found["upper"])
+    covered = truths.between(found["lower"], found["upper"])
     width, dear = found["upper"] - found["lower"], found["prediction"].rank(pct=True) > 2 / 3
-    assert 0.85 < covered.mean() < 0.95 and covered[dear].mean() > 0.83
+    assert 0.87 < covered.mean() < 0.94 and covered[dear].mean() > 0.83
     assert width[dear].mean() > 1.5 * width[~dear].mean()
-    assert (ensemble.predict(new[:5], coverage=0.5)["upper"] < found["upper"][:5]).all()
+    assert (ensemble.predict(new[:5], coverage=0.5)["upper"] < parts[-1]["upper"][:5]).all()
 
 
 def test_a_few_whole_values_are_classes_unless_a_number_is_asked_for(train):

@@ -31,7 +31,7 @@ _AMOUNT_START = re.compile(r"[-+<>~≤≥$€£]? ?\d")
 
 
 def fit_columns(
-    cells: pd.DataFrame, settings: Settings, schema: Schema, free_texts: Collection[str]
+    cells: pd.DataFrame, settings: Settings, schema: Schema, free_texts: Collection[str] = ()
 ) -> tuple[Column, ...]:
     asked = {column_key(name): NUMBER for name in settings.number_columns}
     asked |= {column_key(name): CATEGORY for name in settings.category_columns}
