@@ -35,3 +35,8 @@ def listed(names: Iterable[str]) -> str:
     every = list(names)
     more = len(every) - _MOST_NAMES
     return ", ".join(every[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
+
+
+def in_figures(number: float, digits: int = 4) -> str:
+    """Rounded, and without an exponent unless it is very large or small."""
+    return f"{float(f'{number:.{digits}g}'):.12g}"

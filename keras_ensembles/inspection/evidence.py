@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_ensembles.data.examples import Split
 from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.overview import in_figures
 from keras_ensembles.data.tables.rows import select_columns
 from keras_ensembles.ensemble.assembly import Assembly
 from keras_ensembles.ensemble.predictor import Predictor
@@ -75,7 +76,7 @@ def doubted_examples(
 
 
 def _texts(values: Iterable[Any]) -> np.ndarray:
-    return np.array([f"{x:.4g}" if isinstance(x, float) else x for x in values], str)
+    return np.array([in_figures(x, 6) if isinstance(x, float) else x for x in values], str)
 
 
 def example_heat_maps(examples: Split, predictor: Predictor) -> dict[str, Any]:

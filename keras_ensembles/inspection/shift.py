@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from keras_ensembles.data.overview import in_figures
 from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column
 from keras_ensembles.ensemble.known_examples import LOOKS, KnownExamples, traits
 from keras_ensembles.ensemble.predictor import Predictor
@@ -103,7 +104,8 @@ def _change(column: Column, old: np.ndarray, new: np.ndarray) -> str:
     if np.ptp(blanks) > _COLUMN_FROM or max(blanks) == 1:
         return "is blank in {:.0%} of the rows, and was in {:.0%}".format(*blanks)
     ends = (
-        " to ".join(f"{x:.4g}" for x in np.nanquantile(values, [0.1, 0.9])) for values in (new, old)
+        " to ".join(in_figures(x) for x in np.nanquantile(values, [0.1, 0.9]))
+        for values in (new, old)
     )
     return "is mostly {}, and was {}".format(*ends)
 

@@ -16,6 +16,7 @@ from scipy import optimize, stats
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.data.overview import in_figures
 from keras_ensembles.data.schema import Column
 from keras_ensembles.data.tables.amounts import LARGEST, parse_amount
 from keras_ensembles.data.tables.column_kinds import number_column
@@ -127,9 +128,11 @@ class Numbers(Target):
         return np.digitize(labels[:, -1], _EDGES)
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
-        low, middle, high = np.quantile(self._amounts(labels), [0, 0.5, 1])
+        low, middle, high = (
+            in_figures(x, 6) for x in np.quantile(self._amounts(labels), [0, 0.5, 1])
+        )
         skewed = ", and skewed" * bool(self.bend)
-        return {"Target": f"a number from {low:.6g} to {high:.6g}, typically {middle:.4g}{skewed}"}
+        return {"Target": f"a number from {low} to {high}, typically {middle}{skewed}"}
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
         return float(np.sqrt(np.mean((self._amounts(scores) - self._amounts(labels)) ** 2)))

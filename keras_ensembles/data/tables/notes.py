@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.data.overview import in_figures
 from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column, Schema
 
 _MOST_NOTES = 3
@@ -38,9 +39,9 @@ def _findings(
         unseen = ~blank & ~pd.Index(values).isin(column.values)
         yield unseen, lambda value: f"{value[:40]!r} is unseen", column.is_closed
     elif column.kind == NUMBER and column.span:
-        (low, high), span = column.bounds, "{:.4g} to {:.4g}".format(*column.span)
+        (low, high), span = column.bounds, " to ".join(map(in_figures, column.span))
         yield (
             (values < low) | (values > high),
-            lambda x: f"{x:.4g} is far out of range ({span})",
+            lambda x: f"{in_figures(x)} is far out of range ({span})",
             True,
         )

@@ -115,7 +115,7 @@ class Session:
         given = np.array([fit.names.index(labels[row]) for row in fit.rows])
         answers = fit.held_out.argmax(axis=1)
         gaps = fit.held_out.max(axis=1) - fit.held_out[np.arange(len(given)), given]
-        gaps[np.bincount(given)[given] < 3] = 0  # A class of so few cannot be told held out.
+        gaps[np.bincount(given)[given] < 5] = 0  # A class of so few cannot be told held out.
         return {
             "accuracy": float(np.mean(answers == given)),
             "per_class": [
