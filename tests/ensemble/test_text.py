@@ -108,8 +108,12 @@ def test_the_saved_model_tokenises_as_the_library_does(run):
 
 @pytest.mark.downloads
 def test_the_default_encoder_knows_paraphrases():
-    reader, tokenizer = sentences.load(sentences.find_folder(sentences.DEFAULT_ENCODER))
+    try:
+        reader, tokenizer = sentences.load(sentences.find_folder(sentences.DEFAULT_ENCODER))
+    except keras_ensembles.InputError as error:
+        if "Could not download" not in str(error):
+            raise
+        pytest.skip(str(error))
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
     vectors = tf.math.l2_normalize(reader(padded(tokenizer.windows(texts)[0])), axis=1).numpy()
-    # As the publisher's documentation gives them.
     np.testing.assert_allclose(vectors[1:] @ vectors[0], [0.6660, 0.1046], atol=1e-3)
