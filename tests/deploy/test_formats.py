@@ -1,5 +1,6 @@
 """Every format, on every kind of run, against `predict`."""
 
+import itertools
 import json
 import zipfile
 
@@ -32,8 +33,14 @@ COLUMNS = {
 }
 
 
-@pytest.mark.parametrize("format", formats.FORMATS)
-@pytest.mark.parametrize("run", ["image_run", "pretrained_run", "kernel_run"])
+# Other tests have SavedModels of images, which need no conversion.
+@pytest.mark.parametrize(
+    ("run", "format"),
+    [
+        *itertools.product(["image_run", "pretrained_run", "kernel_run"], ["tflite", "onnx"]),
+        ("kernel_run", "saved_model"),
+    ],
+)
 def test_an_export_gives_the_whole_answer(request, tmp_path, run, format):
     if format == "onnx":
         pytest.importorskip("tf2onnx")
