@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.images.image_files import display_name, find_images
-from keras_ensembles.data.images.path_tables import listed_images, named_images
+from keras_ensembles.data.images.path_tables import named_images
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.table_files import read_cells
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
@@ -46,8 +46,8 @@ class Pool:
         else:
             cells = read_cells(inputs, self.schema.names(), self.schema)
             cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]
-            if not self.schema.columns and named_images(inputs, cells, alone=False):
-                self.paths = [path for _, path in listed_images(inputs, self.schema)]
+            if not self.schema.columns and (named := named_images(inputs, cells, alone=False)):
+                self.paths = named
             else:
                 self.cells = cells
         if not 0 < len(self) <= _MOST_INPUTS:

@@ -19,9 +19,9 @@ from keras_ensembles.targets import plots
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.metrics import (
     classification_metrics,
-    figures_in_words,
     roc_auc,
     share_figures,
+    worst_first,
 )
 from keras_ensembles.targets.screening import screening
 from keras_ensembles.targets.spellings import one_spelling_each, places_among
@@ -208,13 +208,7 @@ class Classes(Target):
 
     @classmethod
     def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
-        seen = [
-            (name, figures) for name, figures in metrics["per_class"].items() if figures["examples"]
-        ]
-        return [
-            {"Class": name} | figures_in_words(figures, "recall", "precision", "coverage")
-            for name, figures in sorted(seen, key=lambda each: each[1]["recall"])
-        ]
+        return worst_first("Class", metrics["per_class"], "recall", "precision", "coverage")
 
     @classmethod
     def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:

@@ -121,3 +121,12 @@ def thinned(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Ascending, and only as many as they are worth: copies and groups count for less."""
     count = round(effective_count(values, groups))
     return np.sort(values)[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
+
+
+def worst_first(heading: str, by_name: Mapping[str, Any], *keys: str) -> list[dict[str, str]]:
+    """A line for each class or tag that has examples, in the order of the first figure."""
+    seen = [(name, figures) for name, figures in by_name.items() if figures["examples"]]
+    return [
+        {heading: name} | figures_in_words(figures, *keys)
+        for name, figures in sorted(seen, key=lambda each: each[1][keys[0]])
+    ]

@@ -22,8 +22,8 @@ from keras_ensembles.targets.heads import fit_sigmoids
 from keras_ensembles.targets.metrics import (
     calibration_error,
     effective_count,
-    figures_in_words,
     label_figures,
+    worst_first,
 )
 from keras_ensembles.targets.screening import screening
 from keras_ensembles.targets.spellings import one_spelling_each, places_among
@@ -217,13 +217,7 @@ class Tags(Target):
 
     @classmethod
     def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
-        seen = [
-            (name, figures) for name, figures in metrics["per_tag"].items() if figures["examples"]
-        ]
-        return [
-            {"Tag": name} | figures_in_words(figures, "average_precision", "recall", "precision")
-            for name, figures in sorted(seen, key=lambda each: each[1]["average_precision"])
-        ]
+        return worst_first("Tag", metrics["per_tag"], "average_precision", "recall", "precision")
 
     @classmethod
     def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:

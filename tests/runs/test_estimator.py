@@ -86,3 +86,12 @@ def test_image_arrays():
     estimator = DeepEnsembleClassifier(**settings).fit(images, names[labels])
     assert estimator.score(new, names[truth]) > 0.8
     assert np.allclose(estimator.predict_proba(new).sum(axis=1), 1)
+
+
+def test_the_regressors_intervals_hold_new_values():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(700, 2))
+    values = rows[:, 0] + random.normal(0, 0.3, 700)
+    model = DeepEnsembleRegressor(random_state=0).fit(rows[:300], values[:300])
+    lower, upper = model.predict_interval(rows[300:]).T
+    assert 0.84 < np.mean((lower <= values[300:]) & (values[300:] <= upper)) < 0.96
