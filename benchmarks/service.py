@@ -1,62 +1,89 @@
-"""Starts `serve`, and sends it 2,000 requests of one input each from 16 clients.
+"""Starts `serve`, and sends it requests of one input each from 16 clients.
 
-    python -m benchmarks.service RUN_DIR INPUTS
+    python -m benchmarks.service RUN_DIR INPUTS [OTHER_CHECKOUT]
 
-INPUTS is a folder of images or a CSV file. Every answer is compared with `predict`'s.
+INPUTS is a folder of images or a CSV file, whose rows go as CSV and as JSON. Every answer is
+compared with `predict`'s. Another checkout serves the same run, and the two take turns.
 """
 
+import contextlib
+import csv
+import http.client
+import itertools
+import json
 import re
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-import httpx
-import numpy as np
 import psutil
 
 import keras_ensembles
 
-_REQUESTS, _CLIENTS, _INPUTS = 2000, 16, 100
+_CLIENTS, _INPUTS, _ROUNDS, _SECONDS = 16, 100, 3, 5
 
 
-def main(run_dir: str, inputs: Path) -> None:
-    ensemble = keras_ensembles.load(run_dir)
-    if inputs.is_dir():
-        paths = sorted(inputs.rglob("*.*"))[:_INPUTS]
-        bodies, expected = [path.read_bytes() for path in paths], ensemble.predict(paths)
-    else:
-        header, *lines = inputs.read_bytes().splitlines(keepends=True)
-        bodies, expected = [header + line for line in lines[:_INPUTS]], ensemble.predict(inputs)
+@contextlib.contextmanager
+def server(checkout: str, run_dir: Path) -> Iterator[tuple[str, psutil.Popen]]:
     command = [sys.executable, "-m", "keras_ensembles", "serve", f"--run_dir={run_dir}", "--port=0"]
-    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        address = re.findall(r"http://[\d.:]+", server.stdout.readline())[0]
-        client = httpx.Client(base_url=address, timeout=120, trust_env=False)
-
-        def ask(number: int) -> tuple[float, bool, int]:
-            started, row = time.perf_counter(), expected.iloc[number % len(bodies)]
-            response = client.post("/predict", content=bodies[number % len(bodies)])
-            (found,) = response.raise_for_status().json()["predictions"]
-            same = all(found[key] == row[key] for key in ("label", "prediction_set", "unfamiliar"))
-            same &= abs(found["confidence"] - row["confidence"]) < 1e-3
-            return time.perf_counter() - started, same, server.memory_info().rss
-
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True, cwd=checkout) as process:
         try:
-            alone = np.median([ask(number)[0] for number in range(30)])
-            started = time.perf_counter()
-            with ThreadPoolExecutor(_CLIENTS) as pool:
-                seconds, same, memory = np.array(list(pool.map(ask, range(_REQUESTS)))).T
+            yield re.findall(r"http://([\d.:]+)", process.stdout.readline())[0], process
         finally:
-            server.terminate()
-        rate = _REQUESTS / (time.perf_counter() - started)
-    print(
-        f"One client: {1000 * alone:.0f} ms. {_CLIENTS} clients: {rate:.0f} requests a second, "
-        f"median {1000 * np.median(seconds):.0f} ms, 99% within "
-        f"{1000 * np.quantile(seconds, 0.99):.0f} ms. {same.sum():.0f} of {_REQUESTS} answers are "
-        f"predict's. MB after 200 and at the end: {memory[200] / 1e6:.0f}, {memory[-1] / 1e6:.0f}."
-    )
+            process.terminate()
+
+
+def sample(address: str, kind: str, cases: list[tuple[bytes, dict]]) -> tuple[float, float, int]:
+    """Requests a second, the median wait in ms, and how many answers were not `predict`'s."""
+    turns, started = itertools.cycle(cases), time.perf_counter()
+
+    def client(_: int) -> list[tuple[float, bool]]:
+        connection, found = http.client.HTTPConnection(address), []
+        while (asked := time.perf_counter()) < started + _SECONDS:
+            body, row = next(turns)
+            connection.request("POST", "/predict", body, {"Content-Type": kind})
+            (answer,) = json.load(connection.getresponse())["predictions"]
+            same = all(answer[key] == row[key] for key in ("label", "prediction_set", "unfamiliar"))
+            same &= abs(answer["confidence"] - row["confidence"]) < 1e-3
+            found.append((time.perf_counter() - asked, not same))
+        return found
+
+    with ThreadPoolExecutor(_CLIENTS) as pool:
+        waits, wrong = zip(*itertools.chain(*pool.map(client, range(_CLIENTS))), strict=True)
+    return len(waits) / (time.perf_counter() - started), 1000 * statistics.median(waits), sum(wrong)
+
+
+def main(run_dir: Path, inputs: Path, checkouts: list[str]) -> None:
+    given: Any = sorted(inputs.rglob("*.*"))[:_INPUTS] if inputs.is_dir() else inputs
+    expected = keras_ensembles.load(run_dir).predict(given).to_dict("records")
+    if inputs.is_dir():
+        kinds = {"image/*": [path.read_bytes() for path in given]}
+    else:
+        header, *lines = inputs.read_text().splitlines(keepends=True)[: 1 + _INPUTS]
+        records = csv.DictReader([header, *lines])
+        kinds = {
+            "text/csv": [(header + line).encode() for line in lines],
+            "application/json": [json.dumps(record).encode() for record in records],
+        }
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(server(checkout, run_dir)) for checkout in checkouts]
+        for kind, bodies in kinds.items():
+            cases = list(zip(bodies, expected, strict=False))
+            rounds = [[sample(at, kind, cases) for at, _ in servers] for _ in range(_ROUNDS)]
+            for place, checkout in enumerate(checkouts):
+                rates, waits, wrong = zip(*(each[place] for each in rounds), strict=True)
+                ratio = statistics.median(each[0][0] / each[place][0] for each in rounds)
+                print(
+                    f"{kind} from {checkout}: {statistics.median(rates):.0f} a second ({ratio:.1f}×), "
+                    f"median wait {statistics.median(waits):.0f} ms, {sum(wrong)} answers differ, "
+                    f"{servers[place][1].memory_info().rss / 1e6:.0f} MB"
+                )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(Path(sys.argv[1]).absolute(), Path(sys.argv[2]), [".", *sys.argv[3:]])

@@ -1,5 +1,6 @@
 """Keras helpers that encoders and members share. Trained layers start as in the paper."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,6 +47,15 @@ def call_frozen(model: keras.Model, inputs: Any) -> Any:
     constants = zip(model.variables, map(tf.constant, values), strict=True)
     with keras.StatelessScope(list(constants)):
         return model(inputs, training=False)
+
+
+def batch_rows(count: int, size: int) -> list[np.ndarray]:
+    """The rows of batches of about `size`. A lone input comes twice, so cut the answers to `count`.
+
+    On AVX2, oneDNN convolves a batch of one some 500 times as slowly as a batch of two.
+    """
+    rows = np.arange(max(count, 2)) % count
+    return np.array_split(rows, max(min(math.ceil(count / size), count // 2), 1))
 
 
 def logits_of_views(member: keras.Model, views: Sequence[KerasTensor]) -> KerasTensor:

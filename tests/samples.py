@@ -106,7 +106,7 @@ def served(run_dir, **options):
     from keras_ensembles.deploy.serving import routes
 
     ensemble = keras_ensembles.load(run_dir)
-    app = routes.application(ensemble._answer_request, ensemble._predictor, run_dir.name, **options)
+    app = routes.application(ensemble._answering, ensemble._predictor, run_dir.name, **options)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         address = f"http://127.0.0.1:{listening.getsockname()[1]}"

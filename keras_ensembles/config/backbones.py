@@ -12,6 +12,10 @@ class Backbone:
     sha256: str  # Of the weights that the figures were measured with.
     side: int  # Of the images that it is shown.
     patch: int  # The side is a multiple of this.
+    # What its publisher standardises each colour channel with. By default, ImageNet's.
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
+    reads_names: bool = False  # Whether it places text among its images.
 
 
 BACKBONES = {
@@ -41,5 +45,17 @@ BACKBONES = {
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         side=168,
         patch=14,
+    ),
+    "siglip-base": Backbone(
+        "siglip",
+        "vision_model.head.probe",
+        "google/siglip-base-patch16-224",
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        side=224,
+        patch=16,
+        mean=(0.5, 0.5, 0.5),
+        deviation=(0.5, 0.5, 0.5),
+        reads_names=True,
     ),
 }

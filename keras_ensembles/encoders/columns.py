@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -132,20 +132,29 @@ class Columns(Encoder):
 
     def feed(self, frame: pd.DataFrame) -> dict[str, tf.Tensor]:
         fed = {
-            f"category_{position}": tf.constant(frame[[name]].to_numpy(object), tf.string)
+            f"category_{position}": tf.constant(frame[name].to_numpy(object)[:, None], tf.string)
             for position, name in enumerate(self.categories)
         }
         if self.numbers:
-            numbers = frame[list(self.numbers)].copy()
-            for name in self.dates:
-                numbers[name] = as_days(numbers[name])
-            offsets = [self.offsets.get(name, 0.0) for name in self.numbers]
-            fed["numbers"] = tf.cast(numbers.to_numpy(np.float64) - offsets, tf.float32)
+            numbers = np.empty((len(frame), len(self.numbers)), np.float32)
+            for at, name in enumerate(self.numbers):
+                values = as_days(frame[name]) if name in self.dates else frame[name]
+                numbers[:, at] = values.to_numpy(np.float64) - self.offsets.get(name, 0.0)
+            fed["numbers"] = tf.constant(numbers)
         return fed
 
     def encode(self, frame: pd.DataFrame, progress: ProgressCallback | None = None) -> np.ndarray:
         starts = range(0, len(frame), 8192)
         return np.vstack([self._front(self.feed(frame.iloc[at : at + 8192])) for at in starts])
+
+    def encode_few(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.asarray(self._traced(self.feed(frame)))
+
+    @functools.cached_property
+    def _traced(self) -> Callable[[dict[str, tf.Tensor]], tf.Tensor]:
+        front = self._front
+        specs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in front.input.items()}
+        return tf.function(lambda fed: front(fed), autograph=False).get_concrete_function(specs)
 
     @functools.cached_property
     def _front(self) -> keras.Model:

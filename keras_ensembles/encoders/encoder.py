@@ -58,6 +58,10 @@ class Encoder(abc.ABC):
     @abc.abstractmethod
     def encode(self, raw: Any, progress: ProgressCallback | None = None) -> np.ndarray: ...
 
+    def encode_few(self, raw: Any) -> np.ndarray:
+        """For a server, which asks often. Its last bits may differ from those of `encode`."""
+        return self.encode(raw)
+
     @abc.abstractmethod
     def layers(self) -> tuple[Any, keras.KerasTensor]:
         """`encode` as the first layers of `ensemble.keras`: its inputs, and the encoded ones."""

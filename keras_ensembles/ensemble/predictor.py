@@ -16,7 +16,7 @@ from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.ensemble.averaging import after_encoder, member_weights
 from keras_ensembles.ensemble.known_examples import KnownExamples
 from keras_ensembles.ensemble.unfamiliarity import Lens
-from keras_ensembles.layers import call_frozen
+from keras_ensembles.layers import batch_rows, call_frozen
 from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, Target, Votes, joined
 
 _BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the cache.
@@ -58,8 +58,7 @@ class Predictor:
     ) -> Outputs:
         """With `steady`, batches have one size, so that a row's last bits ignore its neighbours."""
         rows, odd = np.arange(len(encoded)), np.zeros(len(encoded), bool) if odd is None else odd
-        count = min(1 + max(encoded.nbytes // _BATCH_BYTES, len(rows) // _MOST_BATCH), len(rows))
-        batches: Any = np.array_split(rows, count)
+        batches: Any = batch_rows(len(rows), min(_BATCH_BYTES // encoded[0].nbytes + 1, _MOST_BATCH))
         if steady:
             batches = np.resize(rows, (math.ceil(len(rows) / _STEADY_BATCH), _STEADY_BATCH))
         limits = self.target.limits(coverage).astype(np.float32)

@@ -78,11 +78,15 @@ class Answering:
             _log.warning("Only %d inputs are new, and no near copy of another.", len(picks))
         return pd.concat(tables).iloc[picks].reset_index(drop=True)
 
-    def _answer(self, chunk: Chunk, raw: Any, encoded: np.ndarray) -> tuple[pd.DataFrame, Outputs]:
-        target, outputs = (
-            self._predictor.target,
-            self._predictor.answer_raw(raw, self._coverage, encoded),
-        )
+    def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """For rows that have been read, each as if it were a table of its own."""
+        columns, _ = self._columns(rows, self._predictor.encoder.encode_few(rows))
+        return pd.DataFrame({"input": "0"} | columns, copy=False)
+
+    def _columns(self, raw: Any, encoded: np.ndarray) -> tuple[dict[str, Any], Outputs]:
+        predictor, target = self._predictor, self._predictor.target
+        notes, odd = row_notes(raw, predictor.schema) if predictor.schema.columns else (None, None)
+        outputs = predictor.answer(encoded, self._coverage, odd)
         columns = target.columns(outputs) | {n: outputs[n] for n in ("unfamiliarity", "unfamiliar")}
         columns["error"] = ""
         if self._threshold is not None:
@@ -95,8 +99,10 @@ class Answering:
             columns |= {
                 f"probability_{n}": outputs["scores"][:, k] for k, n in enumerate(target.names)
             }
-        if self._predictor.schema.columns:
-            columns["note"] = row_notes(raw, self._predictor.schema)[0]
+        return columns | ({} if notes is None else {"note": notes}), outputs
+
+    def _answer(self, chunk: Chunk, raw: Any, encoded: np.ndarray) -> tuple[pd.DataFrame, Outputs]:
+        columns, outputs = self._columns(raw, encoded)
         read = np.flatnonzero([not error for error in chunk.errors])
         table = pd.DataFrame(columns)[: len(read)].set_index(read).reindex(range(len(chunk.names)))
         table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))

@@ -181,12 +181,10 @@ class Ensemble:
         check_installed("serve")
         from keras_ensembles.deploy.serving.server import serve
 
-        serve(self._answer_request, self._predictor, self._run_dir.name, host, port, allowed_hosts)
+        serve(self._answering, self._predictor, self._run_dir.name, host, port, allowed_hosts)
 
-    def _answer_request(self, inputs: Any, **options: Any) -> pd.DataFrame:
-        """`predict`, less its look at the batch as a whole, which no client would see."""
-        tables = Answering(self._predictor, **options).tables(self._chunks(inputs, (), {}))
-        return pd.concat(tables, ignore_index=True)
+    def _answering(self, **options: Any) -> Answering:
+        return Answering(self._predictor, **options)
 
     def _samples(self, inputs: Any) -> Iterator[Any]:
         """Up to 500 of `inputs` or, failing that, of the run's own data if it is still there."""

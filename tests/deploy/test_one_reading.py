@@ -56,9 +56,7 @@ def readers(tmp_path_factory):
     for name in ("saved_model", "onnx"):
         ensemble.export(place / name, name)
         exports[name] = FORMATS[name].load(place / name)["serving_default"]
-    client = TestClient(
-        application(ensemble._answer_request, ensemble._predictor), "http://localhost"
-    )
+    client = TestClient(application(ensemble._answering, ensemble._predictor), "http://localhost")
     return ensemble, estimator, client, exports
 
 

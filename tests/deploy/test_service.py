@@ -1,5 +1,7 @@
 """A real server on 127.0.0.1, and its page in a real browser."""
 
+import contextlib
+import csv
 import io
 import json
 import socket
@@ -11,10 +13,13 @@ import pandas as pd
 import pytest
 import samples
 import tifffile
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from selenium.webdriver.support.wait import WebDriverWait
 
 import keras_ensembles
+from keras_ensembles.data.schema import CATEGORY, Column, Schema
 
 pytest.importorskip("fastapi")
 
@@ -163,13 +168,13 @@ def test_the_row_limit_counts_rows(rows, monkeypatch):
 
 
 def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
-    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble._answer_request
+    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble._answering
 
     def slow(*given, **options):
         calls.append(going_on.wait(30))
         return predict(*given, **options)
 
-    monkeypatch.setattr(keras_ensembles.Ensemble, "_answer_request", slow)
+    monkeypatch.setattr(keras_ensembles.Ensemble, "_answering", slow)
     with samples.served(kernel_run) as (client, _):
         for _ in range(4):
             with pytest.raises(httpx.ReadTimeout):
@@ -242,26 +247,45 @@ def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
     assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16
 
 
-def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_get_alone(rows):
+def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_get_alone(
+    rows, monkeypatch
+):
     ensemble, calls = rows[1], []
+    schema, answer = ensemble._predictor.schema, ensemble._predictor.answer
 
-    def predict(table, **options):
-        calls.append(len(table))
-        return ensemble._answer_request(table, **options)
+    def counted(encoded, *options):
+        calls.append(len(encoded))
+        return answer(encoded, *options)
 
+    monkeypatch.setattr(ensemble._predictor, "answer", counted)
     bodies = [ROWS[at : at + 1].to_json(orient="records").encode() for at in range(4)]
     bodies += [[uploads.Upload("a", ROWS[at : at + 1].to_csv(sep=";").encode())] for at in (4, 5)]
     bodies += [b"{", b'{"width": 1}', bodies[1].replace(b'"width":', b'"width":"two","x":')]
     questions = [replies.Question(body, {}, None, False) for body in bodies]
-    together = replies.replies(predict, ensemble._predictor.schema, questions)
-    assert calls == [7, 1, 1]
+    together = replies.replies(ensemble._answering, schema, questions)
+    assert calls[0] == 6 and len(calls) <= 2
+    monkeypatch.setattr(replies, "_SMALL_BYTES", 0)  # Each is then read as any file is.
     for question, reply in zip(questions, together, strict=True):
-        (alone,) = replies.replies(predict, ensemble._predictor.schema, [question])
+        (alone,) = replies.replies(ensemble._answering, schema, [question])
         if isinstance(reply, str):
             found, expected = (pd.DataFrame(json.loads(x)["predictions"]) for x in (reply, alone))
             pd.testing.assert_frame_equal(found, expected, atol=1e-5)
         else:
             assert str(reply) == str(alone)
+
+
+@given(
+    st.lists(st.text('ab1., ;"\t\r\né', max_size=4), min_size=3, max_size=3),
+    st.sampled_from(",;\t"),
+)
+@example(['"a, b"', " 1", ""], ",")
+@settings(max_examples=300)
+def test_the_quick_reading_of_one_row_is_that_of_any_file(cells, separator):
+    schema = Schema(columns=tuple(Column(name, CATEGORY, False) for name in "xyz"))
+    given = [uploads.Upload("a", f"{separator.join('xyz')}\r\n{separator.join(cells)}\n".encode())]
+    with contextlib.suppress(csv.Error):
+        if rows := uploads.plain_rows(given, schema):
+            assert rows == uploads.as_table(given, schema).to_dict("records")
 
 
 def test_many_clients_get_their_own_answers_and_a_full_queue_refuses(rows, monkeypatch):

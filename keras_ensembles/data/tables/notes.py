@@ -36,7 +36,7 @@ def _findings(
             column.kind != CATEGORY or column.is_closed,
         )
     if column.kind == CATEGORY:
-        unseen = ~blank & ~pd.Index(values).isin(column.values)
+        unseen = ~blank & ~np.array(list(map(set(column.values).__contains__, values)), bool)
         yield unseen, lambda value: f"{value[:40]!r} is unseen", column.is_closed
     elif column.kind == NUMBER and column.span:
         (low, high), span = column.bounds, " to ".join(map(in_figures, column.span))

@@ -1,6 +1,7 @@
 """Applies a schema to a table's cells. No row's reading depends on another row."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,19 +35,13 @@ def read_rows(cells: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, pd.Ser
 def read_column(
     cells: pd.Series, column: Column, schema: Schema, in_workbook: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    read: Callable[[Any], Any]
     if column.kind == NUMBER and cells.dtype.kind in "iuf":
         values = cells.to_numpy(float, na_value=np.nan)
         if not (np.abs(values) >= LARGEST).any():
             return np.where(np.isin(values, column.unknown), np.nan, values), np.full(
                 len(cells), ""
             )
-    if column.kind == NUMBER:
-        read, kind = lambda cell: read_number(cell, column, schema.decimal, in_workbook), "float"
-    elif column.kind == DATE:
-        read, kind = lambda cell: read_date(cell, column, schema.date_order), "datetime64[s]"
-    else:
-        read, kind = read_text if column.kind == TEXT else category_reader(column), "object"
+    read, kind = _cell_reader(column, schema, in_workbook)
     places, distinct = cells.factorize(use_na_sentinel=False)
     found: list[Any] = [None] * len(distinct)
     errors = [""] * len(distinct)
@@ -56,6 +51,32 @@ def read_column(
         except CellError as error:
             errors[at] = f"{str(cell)[:40]!r} in column {column.name!r} {error}"
     return np.array(found, kind)[places], np.array(errors, object)[places]
+
+
+def _cell_reader(
+    column: Column, schema: Schema, in_workbook: bool = False
+) -> tuple[Callable[[Any], Any], str]:
+    """And the type of its values."""
+    if column.kind == NUMBER:
+        return lambda cell: read_number(cell, column, schema.decimal, in_workbook), "float"
+    if column.kind == DATE:
+        return lambda cell: read_date(cell, column, schema.date_order), "datetime64[s]"
+    return read_text if column.kind == TEXT else category_reader(column), "object"
+
+
+def readable_records(
+    records: Mapping[int, Mapping[str, Any]], schema: Schema
+) -> tuple[list[int], pd.DataFrame]:
+    """The keys and rows of those that are whole. For a few, it is quicker than `read_rows`."""
+    readers, found = {c.name: _cell_reader(c, schema) for c in schema.columns}, {}
+    for key, record in records.items():
+        with contextlib.suppress(KeyError, CellError):
+            found[key] = [read(record[name]) for name, (read, _) in readers.items()]
+    columns = {
+        name: np.array([row[at] for row in found.values()], kind)
+        for at, (name, (_, kind)) in enumerate(readers.items())
+    }
+    return list(found), pd.DataFrame(columns, copy=False)
 
 
 def checked_rows(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:

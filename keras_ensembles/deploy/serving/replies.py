@@ -4,20 +4,32 @@ import contextlib
 import io
 import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.rows import readable_records
+from keras_ensembles.data.unlabelled import Chunk, read_chunks
 from keras_ensembles.deploy.serving import uploads
 from keras_ensembles.deploy.serving.uploads import Upload
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import write_rows
 
-Predict = Callable[..., pd.DataFrame]
+
+class Answers(Protocol):
+    """`predict` under one set of options."""
+
+    def tables(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]: ...
+
+    def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame: ...
+
+
+Predict = Callable[..., Answers]  # It takes the options.
+_SMALL_BYTES = 20_000
 _SHOWN = 100  # Answers that the page lists.
 _POSTSCRIPT = "it is PostScript, a program. Send it as PNG or JPEG"
 
@@ -28,10 +40,23 @@ class Question(NamedTuple):
     encoding: str | None
     for_page: bool
 
+    @property
+    def size(self) -> int:
+        given = self.given
+        return len(given) if isinstance(given, bytes) else sum(len(x.content) for x in given)
+
+    def may_share(self, schema: Schema) -> bool:
+        """Whether it may be a single row, which can be answered together with others."""
+        return (
+            bool(schema.columns)
+            and self.size < _SMALL_BYTES
+            and not (self.for_page or self.encoding)
+        )
+
 
 def replies(predict: Predict, schema: Schema, questions: Sequence[Question]) -> list[Any]:
     """Each one's text or exception. They have the same options."""
-    found = _together(predict, schema, questions) if len(questions) > 1 else {}
+    found = _together(predict, schema, questions) if questions[0].may_share(schema) else {}
     for at in sorted(set(range(len(questions))) - set(found)):
         try:
             found[at] = _alone(predict, schema, questions[at])
@@ -42,43 +67,38 @@ def replies(predict: Predict, schema: Schema, questions: Sequence[Question]) -> 
 
 def _together(predict: Predict, schema: Schema, questions: Sequence[Question]) -> dict[int, Any]:
     """Those that hold one whole, readable row. Whatever is wrong with another is said alone."""
-    rows, names = {}, schema.names()
-    for at, question in enumerate(questions):
+    records = {}
+    for at, (given, *_) in enumerate(questions):
         with contextlib.suppress(Exception):
-            (row,) = _rows(question, schema)
-            rows[at] = [row[name] for name in names]
+            (records[at],) = (
+                uploads.json_rows(given, schema)
+                if isinstance(given, bytes)
+                else uploads.plain_rows(given, schema)
+            )
     with contextlib.suppress(Exception):
-        table = predict(pd.DataFrame(rows.values(), None, names, object), **questions[0].options)
-        lines = table.assign(input="0").to_json(orient="records", lines=True).split("\n")
-        answered = zip(rows, lines, table["error"], strict=False)
-        return {at: f'{{"predictions":[{line}]}}' for at, line, error in answered if not error}
+        places, rows = readable_records(records, schema)
+        table = predict(**questions[0].options).single_rows(rows) if places else rows
+        lines = table.to_json(orient="records", lines=True).split("\n")
+        return {at: f'{{"predictions":[{line}]}}' for at, line in zip(places, lines, strict=False)}
     return {}
-
-
-def _rows(question: Question, schema: Schema) -> list[dict[str, Any]]:
-    if isinstance(question.given, bytes):
-        return uploads.json_rows(question.given, schema)
-    cells = uploads.as_table(question.given, schema)
-    # A workbook's numbers are read otherwise, and a line with an error is no row.
-    return (
-        cells.to_dict("records") if cells.attrs["separator"] and not cells.attrs["errors"] else []
-    )
 
 
 def _alone(predict: Predict, schema: Schema, question: Question) -> str:
     (given, options, encoding, page), extra = question, dict[str, Any]()
+
+    def answered(inputs: Any) -> pd.DataFrame:
+        return pd.concat(predict(**options).tables(read_chunks(inputs, schema)), ignore_index=True)
+
     if isinstance(given, bytes):
         rows = uploads.json_rows(given, schema)
-        table = predict(pd.DataFrame(rows, range(len(rows)), dtype=object), **options)
+        table = answered(pd.DataFrame(rows, range(len(rows)), dtype=object))
     elif not given:
         raise InputError("The request holds no file. Send some in the field `files`.")
     elif schema.columns:
-        table = predict(
-            uploads.as_table(given, schema.overruled(Settings(encoding=encoding))), **options
-        )
+        table = answered(uploads.as_table(given, schema.overruled(Settings(encoding=encoding))))
     else:
         with tempfile.TemporaryDirectory() as folder:
-            table = predict(paths := uploads.as_image_files(given, Path(folder)), **options)
+            table = answered(paths := uploads.as_image_files(given, Path(folder)))
             table["input"] = [upload.name for upload in given]
             table.loc[list(map(uploads.is_postscript, given)), "error"] = _POSTSCRIPT
             shown = zip(paths[: _SHOWN * page], table["error"], strict=False)

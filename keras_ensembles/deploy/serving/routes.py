@@ -23,7 +23,7 @@ from keras_ensembles.errors import InputError
 
 Share = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
 _POLICY = "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
-_CLIENT_HAS_GONE, _SMALL_BYTES = 499, 20_000
+_CLIENT_HAS_GONE = 499
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
     "multipart/form-data": {
@@ -122,11 +122,9 @@ def application(
             "min_accuracy": min_accuracy,
             "min_recall": min_recall,
         }
-        given = await _content(request)
-        size = len(given) if isinstance(given, bytes) else sum(len(x.content) for x in given)
-        shares = schema.columns and size < _SMALL_BYTES and not (page or encoding)
-        question, kind = Question(given, options, encoding, page), tuple(options.values())
-        text = await line.ask(question, kind if shares else None, size, request.is_disconnected)
+        question = Question(await _content(request), options, encoding, page)
+        kind = tuple(options.values()) if question.may_share(schema) else None
+        text = await line.ask(question, kind, question.size, request.is_disconnected)
         if text is None:
             return fastapi.Response(status_code=_CLIENT_HAS_GONE)
         return fastapi.Response(text, media_type="application/json")

@@ -25,7 +25,7 @@ def serve(
 ) -> None:
     with listening(host, port) as bound:
         raw, _ = next(predictor.encoder.probes())
-        predictor.answer_raw(raw[:1])  # Traced before any request.
+        predictor.answer(predictor.encoder.encode_few(raw[:1]))  # Traced before any request.
         shown = f"[{host}]" if ":" in host else host
         token, login = required_token(bound.getsockname()[0])
         _log.info("Serving on http://%s:%d, %s.", shown, bound.getsockname()[1], login)

@@ -2,10 +2,12 @@
 
 import base64
 import contextlib
+import csv
 import io
 import json
 import math
 import tempfile
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from PIL import Image
 from keras_ensembles.data.images.image_files import read_image
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.table_files import column_key, read_cells
+from keras_ensembles.data.tables.table_formats import SEPARATORS
 from keras_ensembles.errors import InputError
 
 MAX_BYTES = 32 * 2**20
@@ -47,6 +50,25 @@ def as_table(uploads: list[Upload], schema: Schema) -> pd.DataFrame:
             raise InputError(str(error).replace(str(path), name)) from error
     _check_rows(len(cells))
     return cells
+
+
+def plain_rows(uploads: list[Upload], schema: Schema) -> list[dict[str, Any]]:
+    """The row of a CSV file that is just a header with the run's columns and one line.
+
+    Any other file gives none, and is left to `as_table`.
+    """
+    (upload,) = uploads
+    text = unicodedata.normalize("NFC", upload.content.decode(schema.encoding or "utf-8-sig"))
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if len(lines) != 2 or "\r" in "".join(lines) or "\0" in text:
+        return []
+    for separator in SEPARATORS[:-1]:
+        parsed = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        header, cells = ([cell.strip() for cell in line] for line in parsed)
+        distinct = len(set(map(column_key, header))) == len(header) == len(cells)
+        if distinct and set(schema.names()) <= set(header) and any(cells) and cells != header:
+            return [dict(zip(header, cells, strict=True))]
+    return []
 
 
 def as_image_files(uploads: list[Upload], folder: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from keras_ensembles.errors import InputError, unknown_name
 _log = logging.getLogger(__name__)
 
 _FILE = "model.safetensors"
+_NOT_OF_IMAGES = ("head.fc", "classifier", "text_model")  # These can be half of the file.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,11 +27,18 @@ class Checkpoint:
     revision: str | None  # The hub's commit. A folder has none.
     sha256: str
 
-    def weights(self) -> dict[str, np.ndarray]:
-        """All but the classifier, which can be a third of the file."""
+    def weights(self, unwanted: tuple[str, ...] = _NOT_OF_IMAGES) -> dict[str, np.ndarray]:
         with safetensors.safe_open(self.path, "np") as file:
-            names = (n for n in file.keys() if not n.startswith(("head.fc", "classifier")))  # noqa: SIM118
+            names = (n for n in file.keys() if not n.startswith(unwanted))  # noqa: SIM118
             return {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}
+
+    def beside(self, name: str) -> Path:
+        """Another of the publisher's files."""
+        return (
+            _downloaded(self.name, self.backbone, name)
+            if self.revision
+            else self.path.with_name(name)
+        )
 
 
 def find_checkpoint(given: str) -> Checkpoint:
@@ -45,32 +53,41 @@ def find_checkpoint(given: str) -> Checkpoint:
 
 
 def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
-    by_hand = (
-        "Or fetch "
-        f"https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{_FILE} on "
-        "another machine, and pass its folder as --backbone."
-    )
-    found = huggingface_hub.try_to_load_from_cache(
-        backbone.repository, _FILE, revision=backbone.revision
-    )
-    if not isinstance(found, str):
-        _log.info("Downloading %s from the Hugging Face hub.", backbone.repository)
-        try:
-            found = huggingface_hub.hf_hub_download(
-                backbone.repository, _FILE, revision=backbone.revision
-            )
-        except Exception as error:  # The hub's client passes on its HTTP library's errors.
-            raise InputError(
-                f"Could not download {name} ({type(error).__name__}: {str(error)[:150]}). "
-                f"Check the network. {by_hand} Or train from scratch, with --recipe=tuned."
-            ) from error
-    path = Path(found)
+    path = _downloaded(name, backbone, _FILE)
     digest = _digest(path)
     if digest != backbone.sha256:
         raise InputError(
-            f"The download of {name} is damaged. Delete {path.resolve()} and try again. {by_hand}"
+            f"The download of {name} is damaged. Delete {path.resolve()} and try again. "
+            f"{_by_hand(backbone, _FILE)}"
         )
     return Checkpoint(name, backbone, path, backbone.revision, digest)
+
+
+def _downloaded(name: str, backbone: Backbone, file: str) -> Path:
+    place = backbone.repository, file
+    found = huggingface_hub.try_to_load_from_cache(*place, revision=backbone.revision)
+    if isinstance(found, str):
+        return Path(found)
+    _log.info("Downloading %s of %s from the Hugging Face hub.", file, backbone.repository)
+    try:
+        return Path(huggingface_hub.hf_hub_download(*place, revision=backbone.revision))
+    except Exception as error:  # The hub's client passes on its HTTP library's errors.
+        without = (
+            "do without the class names, with --nouse_names"
+            if backbone.reads_names
+            else "train from scratch, with --recipe=tuned"
+        )
+        raise InputError(
+            f"Could not download {name} ({type(error).__name__}: {str(error)[:150]}). "
+            f"Check the network. {_by_hand(backbone, file)} Or {without}."
+        ) from error
+
+
+def _by_hand(backbone: Backbone, file: str) -> str:
+    return (
+        f"Or fetch https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{file} "
+        "on another machine, and pass its folder as --backbone."
+    )
 
 
 def _from_file(path: Path) -> Checkpoint:

@@ -19,7 +19,7 @@ from keras_ensembles.encoders.backbones.extractor import extractor
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
 from keras_ensembles.encoders.encoder import Answer, Encoder, Focus, Probe, Signature
 from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.layers import call_frozen
+from keras_ensembles.layers import batch_rows, call_frozen
 
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
 _BATCH = 8  # Few enough for the feature maps to stay in the processor's cache.
@@ -158,6 +158,9 @@ def _in_batches(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
         [tf.TensorSpec(model.input_shape, tf.uint8)],
         autograph=False,
     )
-    return lambda images: np.vstack(
-        [forward(images[start : start + _BATCH]) for start in range(0, len(images), _BATCH)]
-    )
+
+    def compute(images: np.ndarray) -> np.ndarray:
+        batches = batch_rows(len(images), _BATCH)
+        return np.vstack([forward(images[at]) for at in batches])[: len(images)]
+
+    return compute

@@ -9,15 +9,13 @@ from keras import layers
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
 from keras_ensembles.errors import InputError
 
-# Of ImageNet's colour channels. All three publishers standardise with these.
-_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-
 
 def extractor(checkpoint: Checkpoint, given_side: int, side: int, name: str) -> keras.Model:
     x = images = keras.Input((given_side, given_side, 3))
     if side != given_side:  # The sides are near enough to need no antialiasing.
         x = layers.Resizing(side, side)(x)
-    x = layers.Rescaling((1 / (255 * _DEVIATION)).tolist(), (-_MEAN / _DEVIATION).tolist())(x)
+    mean, deviation = np.array([checkpoint.backbone.mean, checkpoint.backbone.deviation])
+    x = layers.Rescaling((1 / (255 * deviation)).tolist(), (-mean / deviation).tolist())(x)
     family = importlib.import_module(f"{__package__}.{checkpoint.backbone.family}")
     try:
         return keras.Model(images, family.features(x, checkpoint.weights()), name=name)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.config.recipe import Network, Views
-from keras_ensembles.layers import logits_of_views
+from keras_ensembles.layers import batch_rows, logits_of_views
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import LogitsRequest, Member, MemberState, TrainRequest
 from keras_ensembles.members.networks.architectures import build_network
@@ -34,8 +34,8 @@ class Neural(Member):
         inputs = request.inputs
         member, forward = _forward(request.network, request.mean, request.views, inputs.shape[1:])
         member.set_weights(request.weights)
-        batches = np.array_split(inputs, min(1 + inputs.nbytes // _BATCH_BYTES, len(inputs)))
-        return np.concatenate([forward(batch.astype(np.float32)) for batch in batches])
+        batches = batch_rows(len(inputs), _BATCH_BYTES // inputs[0].nbytes + 1)
+        return np.vstack([forward(inputs[at].astype(np.float32)) for at in batches])[: len(inputs)]
 
     def model(self, network: Network, arrays: list[np.ndarray]) -> keras.Model:
         member = build_network(network)
