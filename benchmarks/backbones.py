@@ -24,6 +24,14 @@ def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]
     mean, deviation = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
     x = torch.tensor((images / 255 - mean) / deviation).float().permute(0, 3, 1, 2)
     torch.set_grad_enabled(False)
+    if "siglip" in repository:
+        model = transformers.AutoModel.from_pretrained(repository).eval()
+        found, pixels = [], torch.tensor(images / 127.5 - 1).float().permute(0, 3, 1, 2)
+        for block in model.vision_model.encoder.layers[5:9:3]:
+            block.register_forward_hook(lambda _, __, x: found.append(x))
+        pooled = model.vision_model(pixels).pooler_output
+        means = [model.vision_model.post_layernorm(x).mean(1).numpy() for x in found]
+        return [*means, torch.nn.functional.normalize(pooled).numpy()]
     if "dinov2" in repository:
         model = transformers.AutoModel.from_pretrained(repository).eval()
         states = map(model.layernorm, model(x, output_hidden_states=True).hidden_states[3::3])

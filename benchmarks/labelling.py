@@ -33,7 +33,7 @@ _WAYS = ("suggest", "random")
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
-    settings = Settings(recipe="pretrained", **context.machine)
+    settings = Settings(recipe="pretrained", use_names=False, **context.machine)
 
     @functools.lru_cache(maxsize=1)
     def pool(source: str) -> TrainingData:

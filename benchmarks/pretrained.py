@@ -29,7 +29,7 @@ def _prefix(dataset: str, size: int) -> str:
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
-    settings = Settings(recipe="pretrained", **context.machine)
+    settings = Settings(recipe="pretrained", use_names=False, **context.machine)
 
     def measure(source: str, size: int, seed: int) -> Record:
         dataset = with_test_split(source, settings, experiment.test_examples)
@@ -88,7 +88,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     note = (
         "Test accuracy in percent: mean ± standard deviation over seeds. N is images per class. "
         "Logistic regression is on the last layer of the backbone that does best on the test "
-        "images, which flatters it. These use outside weights, unlike every other table."
+        "images, which flatters it. The runs have --nouse_names. "
+        "They use outside weights, unlike every other table."
     )
     sections = {
         "Accuracy": pd.DataFrame(accuracy, dtype=object).fillna(outputs.NOTHING),

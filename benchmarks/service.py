@@ -79,8 +79,9 @@ def main(run_dir: Path, inputs: Path, checkouts: list[str]) -> None:
                 rates, waits, wrong = zip(*(each[place] for each in rounds), strict=True)
                 ratio = statistics.median(each[0][0] / each[place][0] for each in rounds)
                 print(
-                    f"{kind} from {checkout}: {statistics.median(rates):.0f} a second ({ratio:.1f}×), "
-                    f"median wait {statistics.median(waits):.0f} ms, {sum(wrong)} answers differ, "
+                    f"{kind} from {checkout}: {statistics.median(rates):.0f} a second "
+                    f"({ratio:.1f}×), median wait {statistics.median(waits):.0f} ms, "
+                    f"{sum(wrong)} answers differ, "
                     f"{servers[place][1].memory_info().rss / 1e6:.0f} MB"
                 )
 

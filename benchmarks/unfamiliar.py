@@ -56,7 +56,7 @@ def _changed(paths: Any, change: Callable[[Image.Image], Image.Image], scratch: 
 
 def _trained(table: pd.DataFrame, recipe: str, scratch: Path) -> Predictor:
     table.to_csv(listing := scratch / "train.csv", index=False)
-    settings = Settings(recipe=recipe, networks=recipe != "tuned", workers=0)
+    settings = Settings(recipe=recipe, networks=recipe != "tuned", workers=0, use_names=False)
     with trained_in_memory(listing, settings) as assembly:
         return assembly.predictor()
 

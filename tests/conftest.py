@@ -45,12 +45,13 @@ def small_forest():
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, request, backbones, sentence_encoder):
+def offline(monkeypatch, request, backbones, sentence_encoder, names_reader):
     """The defaults for images and for text get made-up weights."""
     if request.node.get_closest_marker("downloads"):
         return
     default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
     monkeypatch.setattr(default, [str(backbones[1])])
+    monkeypatch.setattr(default.replace("BACKBONES", "READER"), str(names_reader))
     default = "keras_ensembles.encoders.text.sentences.DEFAULT_ENCODER"
     monkeypatch.setattr(default, str(sentence_encoder))
     connect = socket.socket.connect
@@ -122,6 +123,11 @@ def table_run(tmp_path_factory, table_file):
 def backbones(tmp_path_factory):
     families = made_up_weights.mobilenet_v3, made_up_weights.convnext, made_up_weights.dinov2
     return [made_up_weights.write(tmp_path_factory.mktemp("weights"), each) for each in families]
+
+
+@pytest.fixture(scope="session")
+def names_reader(tmp_path_factory):
+    return made_up_weights.write_names_reader(tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

@@ -97,3 +97,33 @@ def write_sentence_encoder(folder):
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     (folder / "config.json").write_text(json.dumps({"num_attention_heads": 2}))
     return folder
+
+
+def siglip():
+    images, text = "vision_model", "text_model"
+    shapes = {f"{images}.embeddings.patch_embedding": (16, 3, 16, 16), f"{text}.head": (16, 16)}
+    shapes |= {f"{images}.post_layernorm": (16,), f"{text}.final_layer_norm": (16,)}
+    shapes |= {f"{images}.head.attention.out_proj": (16, 16), f"{images}.head.layernorm": (16,)}
+    blocks = [f"{images}.encoder.layers.0", f"{text}.encoder.layers.0"]
+    for name in blocks:
+        shapes |= {f"{name}.self_attn.{part}_proj": (16, 16) for part in ("q", "k", "v", "out")}
+        shapes |= {f"{name}.layer_norm{number}": (16,) for number in (1, 2)}
+    for name in (*blocks, f"{images}.head"):
+        shapes |= {f"{name}.mlp.fc1": (24, 16), f"{name}.mlp.fc2": (16, 24)}
+    for tower, name, size in (
+        (images, "position", 4),
+        (text, "position", 24),
+        (text, "token", 200),
+    ):
+        shapes[f"{tower}.embeddings.{name}_embedding"] = (size, 16)
+    plain = {
+        "probe": (1, 1, 16),
+        "attention.in_proj_weight": (48, 16),
+        "attention.in_proj_bias": (48,),
+    }
+    return shapes, {f"{images}.head.{name}": shape for name, shape in plain.items()}
+
+
+def write_names_reader(folder):
+    """Beside the sentence encoder's tokeniser."""
+    return write(write_sentence_encoder(folder), siglip)

@@ -12,7 +12,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "output", "labels.csv", "The CSV to write, or to go on with.")
     common_flags.define(values, str, "run_dir", None, "A run that lends its classes and encoder.")
     common_flags.define(values, int, "port", 8000, "With 0, any free one.")
-    common_flags.define_settings(values, POOL_SETTINGS)
+    common_flags.define_settings(values, (*POOL_SETTINGS, "use_names"))
 
 
 def run(values: flags.FlagValues) -> None:

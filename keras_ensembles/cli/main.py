@@ -26,6 +26,7 @@ COMMANDS = (
     "label",
     "explain",
     "serve",
+    "distill",
 )
 _RESUMING = ("train", "study", "decompose")
 _HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}

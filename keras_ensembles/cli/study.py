@@ -47,6 +47,7 @@ _NOT_FOR_STUDIES = (
     "time_limit",
     "folds",
     "backbone",
+    "use_names",
     "networks",
     "target",
     "label_columns",

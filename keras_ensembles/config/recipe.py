@@ -6,9 +6,10 @@ results cost many hours and are named by such keys, so a default here must not c
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 RECIPES = ("paper", "tuned", "pretrained")
+DISTILLED = "distilled"  # Stands in a run's identity in place of a recipe.
 TARGET_KINDS = ("class", "number", "tags")
 LOSSES = ("cross_entropy", "cosine")
 OPTIMIZERS = ("sgd", "adam", "muon")
@@ -143,6 +144,15 @@ class Part(NamedTuple):
     stop: int
 
 
+@dataclasses.dataclass(frozen=True)
+class ClassNames:
+    """The classes' names, placed in one part of the encoded vector."""
+
+    texts: tuple[str, ...]
+    part: Part
+    vectors: Any = dataclasses.field(compare=False)  # `[feature, class]`.
+
+
 class Symmetries(NamedTuple):
     """The changes that seem to leave an image's class alone."""
 
@@ -162,6 +172,7 @@ class DataSummary:
     parts: tuple[Part, ...] = ()
     symmetries: Symmetries = Symmetries()
     target: str = "class"
+    names: ClassNames | None = None
 
     @property
     def seen(self) -> int:

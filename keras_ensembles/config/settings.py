@@ -108,6 +108,10 @@ class Settings:
     backbone: Sequence[str] = _setting(
         (), list, f"For pretrained: folders of weights, or from {', '.join(BACKBONES)}."
     )
+    use_names: bool | None = _setting(
+        None, bool, "For images: add SigLIP, which reads the class names. Default: under 25 "
+        "examples per class, if it gains.",
+    )  # fmt: skip
     model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = _setting(
         None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
     )

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.config.recipe import Part
+from keras_ensembles.config.recipe import ClassNames, Part
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.examples import row_digests
 from keras_ensembles.data.schema import Schema, Shape
@@ -45,6 +45,11 @@ class Encoder(abc.ABC):
     def parts(self) -> tuple[Part, ...]:
         """The stretches of the encoded vector that a member may be given alone."""
         return ()
+
+    @property
+    def class_names(self) -> ClassNames | None:
+        """Of an encoder that has just been made for training, and can read them."""
+        return None
 
     @property
     def identity(self) -> list[str] | None:

@@ -58,7 +58,9 @@ class Predictor:
     ) -> Outputs:
         """With `steady`, batches have one size, so that a row's last bits ignore its neighbours."""
         rows, odd = np.arange(len(encoded)), np.zeros(len(encoded), bool) if odd is None else odd
-        batches: Any = batch_rows(len(rows), min(_BATCH_BYTES // encoded[0].nbytes + 1, _MOST_BATCH))
+        batches: Any = batch_rows(
+            len(rows), min(_BATCH_BYTES // encoded[0].nbytes + 1, _MOST_BATCH)
+        )
         if steady:
             batches = np.resize(rows, (math.ceil(len(rows) / _STEADY_BATCH), _STEADY_BATCH))
         limits = self.target.limits(coverage).astype(np.float32)

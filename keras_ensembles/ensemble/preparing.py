@@ -57,6 +57,7 @@ class TrainingData:
             self.encoder.parts,
             find_symmetries(dataclasses.replace(self.train, labels=strata)),
             self.target.kind,
+            self.encoder.class_names,
         )
 
 
@@ -120,6 +121,7 @@ def prepare(
         return Examples(inputs, split.labels, origins, weights=split.weights)
 
     train = dataclasses.replace(examples(0, dataset.train), groups=groups)
+    encoder, train = named.trimmed(encoder, train, settings)
     test = examples(1, dataset.test)[fresh] if dataset.test and used.test else None
     return TrainingData(used, target, encoder, train, test, folds, lines, shortcuts)
 

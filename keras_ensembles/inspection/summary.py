@@ -54,6 +54,9 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
     rows, show, members = target.summary(metrics), target.show, metrics[f"member_{target.figures}"]
     spread = f"{len(members)} members, {show(min(members))} to {show(max(members))}"
     rows["Mean member"] = f"{show(statistics.fmean(members))}  ({spread})"
+    if compared := metrics.get("distillation"):
+        del rows["Mean member"]
+        rows |= _beside_the_teacher(compared, show(compared[f"teacher_{target.figure}"]))
     if seen := metrics.get("examples_in_training"):
         rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
     if (whole := metrics.get(f"extrapolated_{target.figure}")) is not None:
@@ -67,3 +70,16 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
         shares = sorted(kinds, key=lambda kind: -kind["weight"])[:3]
         rows["Most weight"] = "; ".join(f"{kind['kind']} {kind['weight']:.0%}" for kind in shares)
     return rows
+
+
+def _beside_the_teacher(compared: dict[str, Any], figure: str) -> dict[str, str]:
+    sizes, times = (
+        [compared[f"{name}_{unit}"] for name in ("student", "teacher")]
+        for unit in ("megabytes", "milliseconds")
+    )
+    return {
+        "Its teacher": f"{figure}  (by that run's own estimate)",
+        "Agreement": f"{compared['agreement']:.1%} of held-out unlabelled images get its answer",
+        "Size": f"{sizes[0]:.0f} MB, against {sizes[1]:.0f}  (about a quarter with --quantize)",
+        "Time": f"{times[0]:.1f} ms an image, against {times[1]:.1f}",
+    }

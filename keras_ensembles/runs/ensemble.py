@@ -1,6 +1,7 @@
 """A finished run, as Python users hold it."""
 
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.data.unlabelled import Chunk, read_chunks
+from keras_ensembles.deploy.distilling.distill import distill
 from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.deploy.serving.extra import check_installed
@@ -173,6 +175,23 @@ class Ensemble:
             checked_coverage(self._predictor, coverage), unfamiliarity, label, quantize
         )
         return export(self._predictor, Path(output), format, options, self._samples(inputs))
+
+    def distill(
+        self,
+        inputs: Any,
+        output: str | os.PathLike[str],
+        *,
+        dataset: Source | None = None,
+        student: str | os.PathLike[str] | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> "Ensemble":
+        """Tunes one small network to give this run's answers on `inputs`, and saves it as a run.
+
+        `dataset` is this run's labelled data, if that has moved or was given as arrays.
+        """
+        read, output = functools.partial(read_chunks, inputs), Path(output).expanduser()
+        options = dataset, read, output, student, progress or silent
+        return Ensemble(distill(self._predictor, self._run_dir, *options), output)
 
     def serve(
         self, host: str = "127.0.0.1", port: int = 8000, *, allowed_hosts: Sequence[str] = ()

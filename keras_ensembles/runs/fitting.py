@@ -140,6 +140,7 @@ def _config(
             "solved": list(dict.fromkeys(t.kind for t in tasks if t.kind != NETWORKS)) or None,
             "groups": settings.group_column or settings.group_pattern,
             "backbones": data.encoder.identity,
+            "reads_names": bool(data.encoder.class_names) or None,
         },
         "members": _digest(" ".join(task.job.key for task in tasks)),
         "time_limit_choice": choice,

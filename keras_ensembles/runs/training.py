@@ -58,7 +58,10 @@ def train(
         predictor = assembly.predictor()
         evidence, held_out = collect_evidence(assembly, predictor), assembly.held_out_table()
         metrics = assembly.metrics() | forest_metrics(assembly.answered_folds)
-        config["settings"]["recipe"] = asked.recipe  # For `--overwrite` to keep.
+        # What the user chose, for `--overwrite` to keep.
+        kept = earlier["settings"].get("use_names") if earlier else None
+        use_names = kept if given.use_names is None else given.use_names
+        config["settings"] |= {"recipe": asked.recipe, "use_names": use_names}
         if earlier and earlier.get("members") != config["members"]:
             set_aside_exports(run_dir)
         files.write_json(place / folder.CONFIG, config)

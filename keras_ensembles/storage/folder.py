@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles import files
-from keras_ensembles.config.recipe import RECIPES, Recipe
+from keras_ensembles.config.recipe import DISTILLED, RECIPES, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.kinds import ENCODERS
@@ -61,6 +61,10 @@ def with_stored(settings: Settings, run_dir: Path, overwrite: bool = False) -> S
         recipe, folds = recipe if recipe == "pretrained" else earlier["settings"]["recipe"], None
         if recipe == "pretrained" and asks_for_tuned(settings):
             return settings
+    elif recipe == DISTILLED:
+        raise InputError(
+            f"The run in {run_dir} is distilled. Train its teacher further, and `distill` again."
+        )
     elif recipe not in RECIPES:
         raise InputError(
             f"The recipe of the run in {run_dir} no longer exists, so it cannot be trained "
@@ -68,8 +72,12 @@ def with_stored(settings: Settings, run_dir: Path, overwrite: bool = False) -> S
             "--run_dir."
         )
     own = earlier["settings"].get("backbone", ()) if settings.recipe in (None, recipe) else ()
+    use_names = earlier["settings"].get("use_names") if settings.recipe in (None, recipe) else None
+    if not overwrite and recipe == "pretrained" and not earlier["identity"].get("reads_names"):
+        use_names = False
     return dataclasses.replace(
         settings,
+        use_names=use_names if settings.use_names is None else settings.use_names,
         recipe=settings.recipe or recipe,
         backbone=settings.backbone or own,
         text_encoder=settings.text_encoder or earlier["settings"].get("text_encoder"),
@@ -152,8 +160,10 @@ def _is_free(path: Path) -> bool:
 def replace_with_next(run_dir: Path) -> None:
     """The one rename decides it. If the moves are cut short, the next command ends them."""
     (run_dir / NEXT).rename(run_dir / _READY)
+    replaces = (run_dir / CONFIG).exists()
     _move_in(run_dir)
-    _log.info("The earlier run is replaced.")
+    if replaces:
+        _log.info("The earlier run is replaced.")
 
 
 def finish_replacing(run_dir: Path) -> None:

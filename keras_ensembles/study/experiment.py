@@ -18,7 +18,15 @@ PLOTS = ("sizes", "budgets", "losses", "time", "rows", "bars")
 # Settings that say where and how to compute, and so are no part of a result's name.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
 _GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")
-_UNSUPPORTED = ("time_limit", "folds", "backbone", "networks", "group_column", "group_pattern")
+_UNSUPPORTED = (
+    "time_limit",
+    "folds",
+    "backbone",
+    "use_names",
+    "networks",
+    "group_column",
+    "group_pattern",
+)
 _IMPLIED = {"recipe": "paper", "loss": "cross_entropy"}
 
 

@@ -23,13 +23,16 @@ class Softmax:
         return ops.log(ops.maximum(scores, 1e-30))
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
+        """A label is a class, or a probability for each."""
         count = logits.shape[-1]
-        targets = tf.one_hot(labels, count) * (1 - smoothing) + smoothing / count
+        shares = labels if len(labels.shape) > 1 else tf.one_hot(labels, count)
+        targets = shares * (1 - smoothing) + smoothing / count
         return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
 
     def hits(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """Whether each answer is right, for the learning curve."""
-        return tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
+        classes = tf.argmax(labels, -1, tf.int32) if len(labels.shape) > 1 else labels
+        return tf.argmax(logits, axis=-1, output_type=tf.int32) == classes
 
     def regressands(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         """What a member in closed form fits by least squares."""
@@ -122,6 +125,12 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
         return float(-(1 - doubt) * logs[rows, labels].mean() - doubt * logs.mean())
 
     return math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
+
+
+def tempered_loss(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The log loss at that temperature."""
+    logs = special.log_softmax(logits / fit_temperature(logits, labels), axis=-1)
+    return float(-logs[np.arange(len(labels)), labels].mean())
 
 
 def fit_sigmoids(values: np.ndarray, truths: np.ndarray, usual_slope: float) -> tuple[Any, Any]:

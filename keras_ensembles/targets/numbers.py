@@ -203,6 +203,13 @@ class Numbers(Target):
             (self._unscaled(outputs["prediction"].astype(float)) - means) / deviations
         )
 
+    def as_lessons(self, outputs: Outputs) -> np.ndarray:
+        return self.guesses(outputs)
+
+    def agreement(self, scores: np.ndarray, lessons: np.ndarray) -> float:
+        """To within a quarter of the labels' standard deviation."""
+        return float(np.mean(np.abs(scores - lessons)[:, 0] < 0.25))
+
     def support(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["prediction"], float)
 

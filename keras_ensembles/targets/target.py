@@ -163,6 +163,14 @@ class Target(abc.ABC):
         """A line of figures for each class or tag, the worst first."""
         return []
 
+    def as_lessons(self, outputs: Outputs) -> np.ndarray:
+        """The answers as another model's labels, `[example, output]`, with their doubt."""
+        return np.asarray(outputs["scores"])
+
+    def agreement(self, scores: np.ndarray, lessons: np.ndarray) -> float:
+        """The share of examples for which uncalibrated `scores` give the lessons' answer."""
+        return float(np.mean(((scores > 0.5) == (lessons > 0.5)).all(axis=1)))
+
     def acceptance(self, accuracy: float) -> float:
         """The confidence from which answers reach this accuracy."""
         raise InputError(f"--min_accuracy is for classes, and this run predicts {self.answers}.")

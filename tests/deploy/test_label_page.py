@@ -17,6 +17,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 import keras_ensembles
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.runs.labelling.first_guesses import FirstGuesses
 from keras_ensembles.runs.labelling.label_file import LabelFile
 from keras_ensembles.runs.labelling.session import Session
 from keras_ensembles.runs.pool import Pool
@@ -96,6 +97,21 @@ def test_labels_by_mouse_and_keys_survive_a_kill_and_train(browser, backbones, t
         CLASSES[int(path.split("<i>")[1][0])] for path in table["path"]
     ]
     assert set(keras_ensembles.train(output, tmp_path / "run").class_names) == set(CLASSES)
+
+
+def test_the_names_give_the_first_guesses(photos, tmp_path):
+    pool = Pool(photos, Settings(image_size=32))
+    pool.read(list(range(len(pool))))
+    session = Session(pool, LabelFile(tmp_path / "labels.csv", pool), ["card", "rain"])
+    assert FirstGuesses.suit(pool, session.classes) and not FirstGuesses.suit(pool, ["0", "1"])
+    session.guesser = FirstGuesses(pool, Settings())
+    before = session.state()
+    assert before["guessing"] and {tile["guess"] for tile in before["grid"]} == {None}
+    session.guess_by_names()
+    after = session.state()
+    assert [tile["id"] for tile in after["grid"]] == [tile["id"] for tile in before["grid"]]
+    assert not after["guessing"] and {tile["guess"] for tile in after["grid"]} <= {"card", "rain"}
+    assert not after["saved"]
 
 
 def test_rows_are_labelled_and_a_wrong_label_is_doubted(tmp_path):

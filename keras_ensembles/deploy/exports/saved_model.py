@@ -33,6 +33,7 @@ def write(predictor: Predictor, folder: Path, options: Options, portable: bool =
         name: tf.function(function, specs, autograph=False).get_concrete_function()
         for name, (function, specs) in found.items()
     }
+    module.used = list({id(v): v for each in traced.values() for v in each.variables}.values())
     tf.saved_model.save(module, str(folder), signatures=traced)
 
 

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 
+import keras
 import numpy as np
 import safetensors
 import tokenizers
@@ -24,7 +25,7 @@ def name_vectors(checkpoint: Checkpoint, names: Sequence[str]) -> np.ndarray:
     cache, key = FeatureCache(), f"{checkpoint.name} {checkpoint.sha256[:12]} text"
 
     @functools.cache
-    def reader() -> tuple[np.ndarray, object]:
+    def reader() -> tuple[np.ndarray, keras.Model]:
         weights = checkpoint.weights(unwanted=(siglip.IMAGES,))
         return weights[f"{siglip.TEXT}.embeddings.token_embedding.weight"], siglip.text_model(
             weights

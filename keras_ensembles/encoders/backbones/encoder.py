@@ -2,26 +2,30 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.config.recipe import Part
+from keras_ensembles.config.recipe import ClassNames, Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import row_digests
 from keras_ensembles.data.images.resizing import conform
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
+from keras_ensembles.encoders.backbones.class_names import name_vectors
 from keras_ensembles.encoders.backbones.extractor import extractor
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
 from keras_ensembles.encoders.encoder import Answer, Encoder, Focus, Probe, Signature
 from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.layers import batch_rows, call_frozen
+from keras_ensembles.layers import batch_rows
+from keras_ensembles.targets.target import Outputs
 
+Forward = Callable[[Any], Any]  # From images to one backbone's features.
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
+DEFAULT_READER = "siglip-base"
 _BATCH = 8  # Few enough for the feature maps to stay in the processor's cache.
 _CACHED_AT_ONCE = 32
 _PICTURE = (96, 96, 3)
@@ -33,23 +37,44 @@ class Backbones(Encoder):
     # For each: its name, repository, revision, hash, side, and the width of each depth.
     backbones: list[dict[str, Any]]
     extractors: list[keras.Model]
+    names: ClassNames | None = None
     kind, mean, is_exact = "backbones", (), False
 
     @classmethod
     def pretrained(cls, settings: Settings) -> "Backbones":
         sides = backbone_sides(settings)
-        largest, records, extractors = max(sides.values()), [], []
-        for number, (found, side) in enumerate(sides.items()):
-            extractors.append(extractor(found, largest, side, f"backbone_{number}"))
-            records.append({
-                "name": found.name,
-                "repository": found.backbone.repository if found.revision else None,
-                "revision": found.revision,
-                "sha256": found.sha256,
-                "side": side,
-                "widths": [output.shape[-1] for output in extractors[-1].outputs],
-            })  # fmt: skip
-        return cls((largest, largest, 3), records, extractors)
+        encoder = cls((max(sides.values()),) * 2 + (3,), [], [])
+        for checkpoint, side in sides.items():
+            encoder = encoder.joined(checkpoint, side)
+        return encoder
+
+    def joined(self, checkpoint: Checkpoint, side: int) -> "Backbones":
+        """With one more, which stretches the images from their present size to `side`."""
+        model = extractor(checkpoint, self.shape[0], side, f"backbone_{len(self.extractors)}")
+        record = {
+            "name": checkpoint.name,
+            "repository": checkpoint.backbone.repository if checkpoint.revision else None,
+            "revision": checkpoint.revision,
+            "sha256": checkpoint.sha256,
+            "side": side,
+            "widths": [output.shape[-1] for output in model.outputs],
+        }
+        return Backbones(self.shape, [*self.backbones, record], [*self.extractors, model])
+
+    def reading(self, names: Sequence[str], checkpoint: Checkpoint) -> "Backbones":
+        """With the class names placed by `checkpoint`, which joins the others if it must."""
+        has_it = any(record["name"] == checkpoint.name for record in self.backbones)
+        whole = self if has_it else self.joined(checkpoint, checkpoint.backbone.side)
+        part = [part for part in whole.parts if part.source == checkpoint.name][-1]
+        placed = ClassNames(tuple(names), part, name_vectors(checkpoint, names))
+        return dataclasses.replace(whole, names=placed)
+
+    def without_last(self) -> "Backbones":
+        return Backbones(self.shape, self.backbones[:-1], self.extractors[:-1])
+
+    @property
+    def class_names(self) -> ClassNames | None:
+        return self.names
 
     @classmethod
     def restore(cls, stored: dict[str, Any], model: keras.Model) -> "Backbones":
@@ -78,19 +103,21 @@ class Backbones(Encoder):
     def encode(self, images: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
         """With `progress` it is a long job, whose features are kept for the next."""
         cache, encoded = FeatureCache(), np.empty((len(images), self.parts[-1].stop), np.float32)
+        computers = list(map(_in_batches, self._forwards))
         for start in range(0, len(images), _CACHED_AT_ONCE):
             if progress:
                 progress(start / len(images), f"{start}/{len(images)} images")
             batch = conform(images[start : start + _CACHED_AT_ONCE], self.shape)
             encoded[start : start + len(batch)] = np.hstack([
                 cache.features(key, batch, compute) if progress else compute(batch)
-                for key, compute in zip(self.identity, self._computers, strict=True)
+                for key, compute in zip(self.identity, computers, strict=True)
             ])  # fmt: skip
         return encoded
 
     def layers(self) -> tuple[Any, keras.KerasTensor]:
         images, resized = self._pixels.layers()
-        return images, self._joined(resized, lambda model, inputs: model(inputs))
+        features = [model(resized) for model in self.extractors]
+        return images, keras.ops.concatenate(keras.tree.flatten(features), axis=1)
 
     @property
     def lenses(self) -> list[Focus]:
@@ -117,9 +144,11 @@ class Backbones(Encoder):
     def signatures(
         self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
     ) -> dict[str, Signature]:
-        return self._pixels.signatures(
-            front, lambda resized: answer(self._joined(resized, call_frozen)), schema, portable
-        )
+        def from_pixels(resized: tf.Tensor) -> Outputs:
+            # As constants, the weights would be copied at every step of writing and loading.
+            return answer(tf.concat([forward(resized) for forward in self._forwards], axis=1))
+
+        return self._pixels.signatures(front, from_pixels, schema, portable)
 
     def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
         return self._pixels.export_inputs(images)
@@ -131,16 +160,12 @@ class Backbones(Encoder):
     def _pixels(self) -> Pixels:
         return Pixels(self.shape, ())
 
-    def _joined(self, resized: Any, call: Callable[[keras.Model, Any], Any]) -> Any:
-        features = [call(model, resized) for model in self.extractors]
-        return keras.ops.concatenate(keras.tree.flatten(features), axis=1)
-
     @functools.cached_property
-    def _computers(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        return [_in_batches(model) for model in self.extractors]
+    def _forwards(self) -> list[Forward]:
+        return list(map(_traced, self.extractors))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_computers"}
+        return {name: value for name, value in vars(self).items() if name != "_forwards"}
 
 
 def backbone_sides(settings: Settings) -> dict[Checkpoint, int]:
@@ -152,15 +177,22 @@ def backbone_sides(settings: Settings) -> dict[Checkpoint, int]:
     return found
 
 
-def _in_batches(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-    forward = tf.function(
-        lambda images: tf.concat(keras.tree.flatten(model(tf.cast(images, tf.float32))), axis=1),
-        [tf.TensorSpec(model.input_shape, tf.uint8)],
-        autograph=False,
-    )
+def names_reader(settings: Settings) -> Checkpoint:
+    """The one among the given backbones, or else the default."""
+    given = (x for x in map(find_checkpoint, settings.backbone) if x.backbone.reads_names)
+    return next(given, None) or find_checkpoint(DEFAULT_READER)
 
+
+def _traced(model: keras.Model) -> Forward:
+    def features(images: tf.Tensor) -> tf.Tensor:
+        return tf.concat(keras.tree.flatten(model(images)), axis=1)
+
+    return tf.function(features, [tf.TensorSpec(model.input_shape)], autograph=False)
+
+
+def _in_batches(forward: Forward) -> Forward:
     def compute(images: np.ndarray) -> np.ndarray:
         batches = batch_rows(len(images), _BATCH)
-        return np.vstack([forward(images[at]) for at in batches])[: len(images)]
+        return np.vstack([forward(images[at].astype(np.float32)) for at in batches])[: len(images)]
 
     return compute

@@ -7,7 +7,7 @@ from typing import Any
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.examples import Dataset, Examples
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.members.solvers.solver import Solver
 
@@ -19,6 +19,12 @@ class Blueprint(abc.ABC):
 
     @abc.abstractmethod
     def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder: ...
+
+    def trimmed(
+        self, encoder: Encoder, train: Examples, settings: Settings
+    ) -> tuple[Encoder, Examples]:
+        """Both, less any part that the training examples show to be of no use."""
+        return encoder, train
 
     def image_side(self, settings: Settings) -> int | None:
         """The side to read image files at, if it matters."""

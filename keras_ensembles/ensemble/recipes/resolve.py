@@ -1,6 +1,7 @@
 """Fills what the settings leave open from the named recipe."""
 
 import dataclasses
+from typing import Any
 
 from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
@@ -43,6 +44,11 @@ def network_flags(settings: Settings) -> list[str]:
     return sorted(f"--{key}" for key in _OF_NETWORKS if getattr(settings, key) is not None)
 
 
+def without_networks(settings: Settings) -> Settings:
+    unset: dict[str, Any] = dict.fromkeys(_OF_NETWORKS)
+    return dataclasses.replace(settings, networks=True, **unset)
+
+
 def asks_for_tuned(settings: Settings) -> bool:
     """Whether a flag is given that `pretrained` has no use for."""
     return bool(network_flags(settings)) or not (
@@ -55,8 +61,9 @@ def resolve_name(settings: Settings, side: int) -> Settings:
 
     `side` is the images' own, or 0 for a table.
     """
+    asked = "--backbone" if settings.backbone else "--use_names" if settings.use_names else None
     suits = side >= _PRETRAINED_FROM_SIDE and not asks_for_tuned(settings)
-    name = settings.recipe or ("pretrained" if settings.backbone or suits else "tuned")
+    name = settings.recipe or ("pretrained" if asked or suits else "tuned")
     settings = dataclasses.replace(settings, recipe=name)
     if name == "pretrained" and not side:
         raise InputError("--recipe=pretrained is for images. Leave it out for a table.")
@@ -64,8 +71,8 @@ def resolve_name(settings: Settings, side: int) -> Settings:
         raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
     if (given := network_flags(settings)) and not has_networks(settings):
         raise InputError(f"This run of {name} trains no network. Leave out {', '.join(given)}.")
-    if settings.backbone and name != "pretrained":
-        raise InputError(f"--backbone is for --recipe=pretrained. Received: --recipe={name}.")
+    if asked and name != "pretrained":
+        raise InputError(f"{asked} is for --recipe=pretrained. Received: --recipe={name}.")
     return settings
 
 

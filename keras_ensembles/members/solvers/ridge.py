@@ -25,6 +25,12 @@ class Ridge(Solver):
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
         """The kernel and the bias of a dense layer on the chosen features."""
+        kernel, bias, answers, regressands = self.fitted(examples, head, seed)
+        factor, offset = head.link(answers, regressands)
+        return [factor * kernel, factor * bias + offset]
+
+    def fitted(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
+        """A kernel and a bias, then a sample's held-out answers and what they should be."""
         features = np.hstack(self._chosen(examples.inputs))
         centre, deviation = features.mean(axis=0), features.std(axis=0)
         # Each stretch counts alike, however wide. A feature that hardly varies is not blown up.
@@ -37,9 +43,18 @@ class Ridge(Solver):
         sample = examples.sample(_TRIAL_ROWS, seed)
         trial = best_trial(products(sample.inputs), sample, head)
         kernel, bias = linear_solution(examples, trial.penalty)
-        factor, offset = head.link(trial.answers, sample.labels)
-        kernel = kernel * scale[:, None]
-        return [factor * kernel, factor * (bias - centre @ kernel) + offset]
+        prior = self._prior(sample, trial.answers, scale)
+        kernel = (kernel + prior) * scale[:, None]
+        return [
+            kernel,
+            bias - centre @ kernel,
+            trial.answers + sample.inputs @ prior,
+            sample.labels,
+        ]
+
+    def _prior(self, sample: Examples, answers: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """What is added to the kernel on the standardised features, given held-out `answers`."""
+        return np.zeros((len(scale), answers.shape[1]), np.float32)
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
         return np.asarray(np.hstack(self._chosen(inputs)) @ arrays[0] + arrays[1])

@@ -13,6 +13,7 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.deploy.serving.extra import check_installed
 from keras_ensembles.errors import InputError
+from keras_ensembles.runs.labelling.first_guesses import FirstGuesses
 from keras_ensembles.runs.labelling.label_file import LabelFile
 from keras_ensembles.runs.labelling.session import Session
 from keras_ensembles.runs.pool import Pool
@@ -50,8 +51,11 @@ def label(
     except filelock.Timeout:
         raise InputError(f"Another `label` is writing {path}. Use its page, or stop it.") from None
     with lock, listening("127.0.0.1", port) as socket:
-        pool = Pool(Path(inputs).expanduser(), Settings.from_keywords(settings), predictor)
+        pool = Pool(Path(inputs).expanduser(), given := Settings.from_keywords(settings), predictor)
         session, stop = Session(pool, file := LabelFile(path, pool), classes), threading.Event()
+        by_names = not (given.backbone or predictor) if given.use_names is None else given.use_names
+        if by_names and len(file.classes) < 2 and FirstGuesses.suit(pool, session.classes):
+            session.guesser = FirstGuesses(pool, given)
         batches = pool.batches(list(file.by_row()))
         (reader := threading.Thread(target=_read, args=(session, batches, stop))).start()
         try:
@@ -69,6 +73,10 @@ def _read(session: Session, batches: list[list[int]], stop: threading.Event) -> 
     try:
         for rows in (rows for rows in batches if not stop.is_set()):
             session.pool.read(rows)
+            session.guess_by_names()
+        while session.guesser and not stop.wait(0.2):
+            session.guess_by_names()
     except Exception as error:  # The page must say why nothing more comes.
+        session.guesser = None
         session.failure = f"Reading the inputs failed: {error}"
         _log.warning(session.failure)

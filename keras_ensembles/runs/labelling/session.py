@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 from keras_ensembles.data.tables.categories import SIGNS, category_text
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.suggestions import covering, most_useful
+from keras_ensembles.runs.labelling.first_guesses import FirstGuesses
 from keras_ensembles.runs.labelling.label_file import LabelFile
 from keras_ensembles.runs.pool import Pool
 from keras_ensembles.spreadsheets import safe_cell
@@ -37,6 +38,17 @@ class Session:
         self._skipped: set[int] = set()
         self._undoing: list[tuple[dict[int, str | None], dict[int, str | None]]] = []
         self.failure = ""
+        self.guesser: FirstGuesses | None = None
+        self._by_name: dict[int, str | None] = {}
+
+    def guess_by_names(self) -> None:
+        """It takes seconds, so the grid is shown first and this runs beside it."""
+        if self.guesser and (rows := self._unguessed):
+            self._by_name |= self.guesser(rows, list(self.classes))
+
+    @property
+    def _unguessed(self) -> list[int]:
+        return [row for row, x in self._grid.items() if x is None and row not in self._by_name]
 
     def add_class(self, name: str, others: Sequence[str] = ()) -> None:
         """Only a name that `train` will read as this class."""
@@ -82,7 +94,11 @@ class Session:
             self._grid = self._next_grid(points, labels, fit)
         found = {
             "classes": self.classes,
-            "grid": [self._tile(row) | {"guess": guess} for row, guess in self._grid.items()],
+            "guessing": bool(self.guesser and self._unguessed),
+            "grid": [
+                self._tile(row) | {"guess": guess or self._by_name.get(row)}
+                for row, guess in self._grid.items()
+            ],
             "saved": len(labels),
             "read": read,
             "unreadable": [

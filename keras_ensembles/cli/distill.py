@@ -1,0 +1,33 @@
+"""Teach one small network to answer as a run of images does, for shipping."""
+
+from pathlib import Path
+
+from absl import flags
+
+from keras_ensembles.cli import common_flags, console
+
+
+def define(values: flags.FlagValues) -> None:
+    common_flags.define_finished_run(values)
+    common_flags.define(values, str, "inputs", None, "Unlabelled images, as for predict.")
+    common_flags.define(values, str, "output", None, "The new run's folder. Default: RUN-small.")
+    text = "The run's labelled data, if it has moved."
+    common_flags.define(values, str, "dataset", None, text)
+    text = "The network to tune: a name or a folder. Default: mobilenetv3-large."
+    common_flags.define(values, str, "student", None, text)
+
+
+def run(values: flags.FlagValues) -> None:
+    run_dir, inputs = (common_flags.required_path(values, name) for name in ("run_dir", "inputs"))
+    output = Path(values.output or f"{run_dir.resolve()}-small").expanduser()
+
+    from keras_ensembles.inspection.report.page import write_report
+    from keras_ensembles.inspection.summary import summary
+    from keras_ensembles.runs.ensemble import load
+
+    with console.progress() as progress:
+        small = load(run_dir).distill(
+            inputs, output, dataset=values.dataset, student=values.student, progress=progress
+        )
+    print(summary(small.metrics), flush=True)
+    print(f"Saved to {output}. Report: {write_report(output)}")

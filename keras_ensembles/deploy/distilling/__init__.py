@@ -1,0 +1,1 @@
+"""One small network that learns to answer as a run does."""

@@ -1,0 +1,117 @@
+"""Teaches a student in two parts, and scores it between them on images that it has not seen."""
+
+import dataclasses
+import hashlib
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_ensembles.config.recipe import Augmentation, Recipe
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.folds import Folds
+from keras_ensembles.data.images.symmetries import find_symmetries
+from keras_ensembles.deploy.distilling.lessons import labelled_lessons, together
+from keras_ensembles.deploy.distilling.student import Student
+from keras_ensembles.encoders.backbones.encoder import Backbones
+from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.errors import TrainingError
+from keras_ensembles.execution.scheduler import Task
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.members.member import MemberJob, MemberState
+from keras_ensembles.members.solvers.ridge import Ridge
+
+_EPOCHS, _STEPS, _BATCH, _RATE = 30, (300, 3000), 16, 0.005
+_FIRST_PART = 0.8  # Of the steps.
+_MOST_HELD_OUT = 300
+
+
+class Taught(NamedTuple):
+    data: TrainingData  # Encoded by the student, with the held-out examples as its one fold.
+    tasks: list[Task]  # The student after each part, with its answers in the store.
+    agreement: float  # With the teacher, on held-out unlabelled images.
+
+
+def teach(
+    data: TrainingData,
+    unlabelled: Examples,
+    settings: Settings,
+    store: MemberStore,
+    progress: ProgressCallback,
+) -> Taught:
+    """`data` is encoded by the student's backbone as it was published."""
+    encoder, target, labelled = data.encoder, data.target, labelled_lessons(data)
+    assert isinstance(encoder, Backbones)
+    held = _held_out(data.folds, min(len(unlabelled) // 2, _MOST_HELD_OUT))
+    order = np.random.RandomState(settings.seed).permutation(len(unlabelled))
+    compared, first = np.split(order, [min(len(order) // 8, _MOST_HELD_OUT)])
+    everything = together(labelled, unlabelled)
+    steps = int(np.clip(_EPOCHS * len(everything) / _BATCH, *_STEPS))
+    recipe = _recipe(
+        dataclasses.replace(labelled, labels=target.strata(data.train.labels)), settings
+    )
+    recipe = dataclasses.replace(recipe, loss=target.loss)
+    student = Student(encoder.extractors[0], data.train.inputs, target.width, recipe, steps)
+    member, started = Ridge(((0, encoder.parts[-1].stop),)), time.monotonic()
+    history: list[np.ndarray] = []
+
+    def learn(lessons: Examples, until: int) -> MemberState:
+        for figures in student.learn(lessons, until, settings.seed + len(history)):
+            if not np.isfinite(figures).all():
+                raise TrainingError("The small network's loss turned NaN. Try another --seed.")
+            history.append(figures)
+            progress(len(history) / steps, "teaching the small network")
+        return MemberState(student.head, np.array(history), time.monotonic() - started, True)
+
+    def task(state: MemberState, unseen: list[Examples], fold: int | None) -> Task:
+        job = MemberJob(member, target.width, data.train, (), recipe, "float32", 0, fold is None)
+        store.save(job, state)
+        for examples in unseen:
+            store.save_logits(job, examples, member.apply(state.arrays, examples.inputs))
+        return Task(job, tuple(unseen), fold=fold, shipped=fold is None)
+
+    early = learn(together(labelled[~held], unlabelled[first]), round(_FIRST_PART * steps))
+    examples = dataclasses.replace(data.train[held], inputs=encoder.encode(labelled.inputs[held]))
+    tasks = [task(dataclasses.replace(early, seconds=0.0), [examples], 0)]
+    logits = member.apply(early.arrays, encoder.encode(unlabelled.inputs[compared]))
+    agreement = target.agreement(target.head.scores(logits), unlabelled.labels[compared])
+
+    final = learn(everything, steps)
+    data = _encoded_again(data, encoder, Folds(1, np.where(held, 0, -1), data.folds.groups))
+    return Taught(data, [*tasks, task(final, [data.test] if data.test else [], None)], agreement)
+
+
+def _held_out(folds: Folds, most: int) -> np.ndarray:
+    """One fold of the labelled examples, or more where unlabelled ones make up for them."""
+    count = np.searchsorted(np.cumsum(np.bincount(folds.fold_of)), most, side="right")
+    return np.asarray(folds.fold_of < max(count, 1))
+
+
+def _recipe(examples: Examples, settings: Settings) -> Recipe:
+    """The changes keep colours, and those of mirroring and turning that leave the labels alone."""
+    mirror, turn = find_symmetries(examples)
+    changes = Augmentation(shift=0.125, flip=mirror and settings.flip, turn=turn and settings.flip)
+    return Recipe(
+        1,
+        changes,
+        batch_size=_BATCH,
+        learning_rate=_RATE,
+        rate_schedule="cosine",
+        class_weighting=False,
+    )
+
+
+def _encoded_again(data: TrainingData, encoder: Backbones, folds: Folds) -> TrainingData:
+    """The tuned weights get a name and a hash of their own, which the feature cache goes by."""
+    digest = hashlib.sha256(b"".join(x.tobytes() for x in encoder.extractors[0].get_weights()))
+    record = encoder.backbones[0] | {"sha256": digest.hexdigest(), "tuned": True}
+    tuned = dataclasses.replace(encoder, backbones=[record])
+    train, *test = (
+        dataclasses.replace(examples, inputs=tuned.encode(split.read_all()))
+        for examples, split in zip((data.train, data.test), data.source.splits, strict=False)
+        if examples
+    )
+    return dataclasses.replace(
+        data, encoder=tuned, train=train, test=test[0] if test else None, folds=folds
+    )

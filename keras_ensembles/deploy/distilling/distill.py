@@ -1,0 +1,137 @@
+"""`distill`: from a run of images and unlabelled inputs to the run folder of one small network."""
+
+import dataclasses
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_ensembles import files
+from keras_ensembles.config.recipe import DISTILLED
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.opening import Source
+from keras_ensembles.deploy.distilling.course import teach
+from keras_ensembles.deploy.distilling.lessons import Reader, unlabelled_lessons
+from keras_ensembles.deploy.exports.formats import set_aside_exports
+from keras_ensembles.ensemble.assembly import Assembly
+from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.ensemble.preparing import TrainingData, open_prepared
+from keras_ensembles.ensemble.recipes.resolve import without_networks
+from keras_ensembles.errors import InputError
+from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.inspection.evidence import collect_evidence
+from keras_ensembles.storage import folder
+
+STUDENT = "mobilenetv3-large"
+_TIMED = 8
+
+
+def distill(
+    teacher: Predictor,
+    run_dir: Path,
+    source: Source | None,
+    read: Reader,
+    output: Path,
+    backbone: str | os.PathLike[str] | None,
+    progress: ProgressCallback,
+) -> Predictor:
+    """`source` is the labelled data that the run in `run_dir` was trained on."""
+    config, metrics = folder.read_records(run_dir)
+    _check(teacher, run_dir, output)
+    settings = Settings.from_keywords(config["settings"])
+    data = _labelled(source or config["dataset"], settings, os.fspath(backbone or STUDENT), teacher)
+    with files.locked(output), tempfile.TemporaryDirectory() as scratch:
+        lessons, store = (
+            unlabelled_lessons(read, teacher, data, progress),
+            MemberStore(Path(scratch)),
+        )
+        data, tasks, agreement = teach(data, lessons, settings, store, progress)
+        assembly = Assembly(data, tasks, store)
+        student = assembly.predictor()
+        both = {"teacher": teacher, "student": student}
+        comparison = {
+            "unlabelled_examples": len(lessons),
+            "agreement": agreement,
+            f"teacher_{teacher.target.figure}": metrics[teacher.target.figure],
+            **{f"{name}_megabytes": 4e-6 * x.model.count_params() for name, x in both.items()},
+            **{f"{name}_milliseconds": _time(x, lessons.inputs) for name, x in both.items()},
+        }
+        (place := output / folder.NEXT).mkdir(exist_ok=True)
+        files.write_json(place / folder.CONFIG, _config(config, data, tasks[-1].job.key))
+        evidence, held_out = collect_evidence(assembly, student), assembly.held_out_table()
+        found = assembly.metrics() | {"distillation": comparison}
+        folder.save_result(place, student, found, evidence, held_out)
+        set_aside_exports(output)
+        folder.replace_with_next(output)
+    return student
+
+
+def _check(teacher: Predictor, run_dir: Path, output: Path) -> None:
+    if teacher.schema.shape is None:
+        raise InputError("`distill` is for runs of images. Ship a table's run with `export`.")
+    files.check_writable(output)
+    folder.finish_replacing(output)
+    earlier = folder.earlier_config(output)
+    if earlier and (earlier["identity"]["recipe"] != DISTILLED or output.samefile(run_dir)):
+        raise InputError(f"{output} holds a run that would be lost. Choose another --output.")
+
+
+def _labelled(
+    source: Source | None, settings: Settings, backbone: str, teacher: Predictor
+) -> TrainingData:
+    how = "It scores the small network. Name it in --dataset."
+    if source is None:
+        raise InputError(f"The run does not say where its labelled data is. {how}")
+    own: dict[str, Any] = {
+        "backbone": (backbone,),
+        "image_size": None,
+        "folds": 5,
+        "use_names": False,
+    }
+    chosen = dataclasses.replace(without_networks(settings), recipe="pretrained", **own)
+    try:
+        data = open_prepared(source, chosen)[0]
+    except InputError as error:
+        raise InputError(f"The run's labelled data cannot be prepared: {error}") from error
+    if (
+        dataclasses.replace(data.target, loss=teacher.target.loss).stored()
+        != teacher.target.stored()
+    ):
+        raise InputError(f"The labels of {data.source.name} are not those of the run. {how}")
+    return data
+
+
+def _config(teachers: dict[str, Any], data: TrainingData, key: str) -> dict[str, Any]:
+    return teachers | {
+        "head": data.target.head.name,
+        "schema": data.source.schema.stored(),
+        "target": data.target.stored(),
+        "preprocessing": data.encoder.stored(),
+        "identity": {
+            "recipe": DISTILLED,
+            "model": [],
+            "seed": teachers["identity"]["seed"],
+            "folds": data.folds.count,
+            "examples": len(data.train),
+            "backbones": data.encoder.identity,
+        },
+        "members": key,
+        "time_limit_choice": None,
+        "encoder": data.encoder.kind,
+        "understood": data.overview,
+    }
+
+
+def _time(predictor: Predictor, images: np.ndarray) -> float:
+    """For each image of a small batch, at the best of three tries."""
+    assert predictor.schema.shape
+    images, seconds = conform(images[:_TIMED], predictor.schema.shape), []
+    for _ in range(3):
+        started = time.perf_counter()
+        predictor.answer_raw(images)
+        seconds.append(time.perf_counter() - started)
+    return 1000 * min(seconds) / len(images)

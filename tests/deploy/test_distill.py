@@ -1,0 +1,81 @@
+import shutil
+
+import numpy as np
+import pytest
+import samples
+
+import keras_ensembles
+from keras_ensembles import InputError
+from keras_ensembles.deploy.distilling import course, distill
+from keras_ensembles.deploy.distilling.student import Student
+
+
+@pytest.fixture(autouse=True)
+def small_student(monkeypatch, backbones):
+    monkeypatch.setattr(distill, "STUDENT", str(backbones[0]))
+    monkeypatch.setattr(course, "_STEPS", (150, 150))
+    monkeypatch.setattr("keras_ensembles.ensemble.recipes.pretrained.backbone_sides", small_sides)
+    monkeypatch.setattr("keras_ensembles.encoders.backbones.encoder.backbone_sides", small_sides)
+
+
+def small_sides(settings):
+    from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
+
+    return dict.fromkeys(map(find_checkpoint, settings.backbone), 32)
+
+
+def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
+    cli, image_run, photos, tmp_path, monkeypatch, no_altered_copies
+):
+    inputs = samples.write_class_folders(tmp_path / "new", 30, first_seed=3000)
+    shutil.copytree(photos, inputs / "labelled")
+    (inputs / "broken.png").write_text("no image")
+    shown, learn = [], Student.learn
+    monkeypatch.setattr(Student, "learn", lambda s, x, *a: shown.append(x) or learn(s, x, *a))
+    small = tmp_path / "small"
+    status, output, errors = cli(
+        "distill", f"--run_dir={image_run}", f"--inputs={inputs}", f"--output={small}"
+    )
+    assert status == 0 and "broken.png" in errors, errors
+    assert all(word in output for word in ("Agreement", "Size", "Time", "Its teacher"))
+    student = keras_ensembles.load(small)
+    assert student.metrics["distillation"]["unlabelled_examples"] == 90
+    assert student.metrics["examples"] == 36 and list(map(len, shown)) == [79, 126]
+    labelled = {image.tobytes() for image in shown[1].inputs[:36]}
+    assert not labelled & {image.tobytes() for image in shown[0].inputs}
+
+    images, labels = samples.pictures(20, 9000)
+    answers = student.predict(images)
+    assert np.mean(answers["label"] == np.array(samples.CLASS_NAMES)[labels]) > 0.7
+    assert student.export(tmp_path / "small.tflite", "tflite") < 0.01
+    assert "before the network was shown them" in (small / "report.html").read_text("utf-8")
+    with pytest.raises(InputError, match="is distilled"):
+        keras_ensembles.train(photos, small)
+
+
+def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbones, tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 100, (100, 32, 32, 3), np.uint8)
+    levels = np.linspace(0, 150, 100)[np.random.default_rng(1).permutation(100)]
+    pictures += levels.astype(np.uint8)[:, None, None, None]
+    data = pictures[:30], levels[:30]
+    teacher = keras_ensembles.train(data, tmp_path / "run", backbone=backbones[0], target="number")
+    with pytest.raises(InputError, match="Name it in --dataset"):
+        teacher.distill(pictures[30:80], tmp_path / "small")
+    with pytest.raises(InputError, match="not those of the run"):
+        teacher.distill(pictures[30:80], tmp_path / "small", dataset=(data[0], 2 * data[1]))
+    for count in (60, 80):
+        student = teacher.distill(pictures[30:count], tmp_path / "small", dataset=data)
+        assert student.metrics["distillation"]["unlabelled_examples"] == count - 30
+    errors = student.predict(pictures[80:])["prediction"] - levels[80:]
+    assert errors.abs().mean() < 0.5 * levels.std()
+
+
+def test_mistakes_cost_nothing(image_run, table_run, photos, tmp_path):
+    teacher = keras_ensembles.load(image_run)
+    for output in (image_run, table_run):
+        with pytest.raises(InputError, match="would be lost"):
+            teacher.distill(photos, output)
+    with pytest.raises(InputError, match="0 are images that the run has no label for"):
+        teacher.distill(photos, tmp_path / "small")
+    with pytest.raises(InputError, match="is for runs of images"):
+        keras_ensembles.load(table_run).distill(photos, tmp_path / "small")

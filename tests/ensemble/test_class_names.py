@@ -1,0 +1,112 @@
+"""The class names as a prior: they help where they fit, and cost nothing where they do not."""
+
+import json
+
+import numpy as np
+import pytest
+import samples
+
+import keras_ensembles
+from keras_ensembles import InputError
+from keras_ensembles.config.recipe import ClassNames, Part
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
+from keras_ensembles.encoders.backbones.class_names import as_words, name_vectors
+from keras_ensembles.encoders.backbones.encoder import Backbones
+from keras_ensembles.ensemble.preparing import open_prepared
+from keras_ensembles.ensemble.recipes.pretrained import Pretrained
+from keras_ensembles.members.solvers.named_ridge import NamedRidge
+from keras_ensembles.members.solvers.ridge import Ridge
+from keras_ensembles.targets.heads import Softmax
+
+CENTRES = np.random.default_rng(0).normal(size=(8, 64))
+
+
+def embedded(per_class, seed):
+    labels = np.repeat(range(8), per_class)
+    noise = np.random.default_rng(seed).normal(0, 2.5, (len(labels), 64))
+    return Examples((CENTRES[labels] + noise).astype("f"), labels, groups=np.arange(len(labels)))
+
+
+def named(order):
+    return ClassNames(tuple("abcdefgh"), Part("reader", 1, 0, 64), CENTRES[order].T.astype("f"))
+
+
+def accuracy(member, seed):
+    train, test, head = embedded(2, seed), embedded(50, 99), Softmax()
+    examples = Examples(train.inputs, head.regressands(train.labels, 8), groups=train.groups)
+    return np.mean(
+        member.apply(member.solve(examples, head, 0), test.inputs).argmax(1) == test.labels
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_right_names_gain_and_wrong_ones_change_nothing(seed):
+    plain = accuracy(Ridge(((0, 64),)), seed)
+    assert accuracy(NamedRidge(((0, 64),), named(np.arange(8))), seed) > plain + 0.15
+    assert accuracy(NamedRidge(((0, 64),), named(np.roll(range(8), 1 + seed))), seed) == plain
+
+
+@pytest.mark.parametrize("useful", [True, False])
+def test_the_reader_stays_only_where_held_out_answers_gain(useful):
+    good = embedded(6, 0)
+    noise = np.random.default_rng(1).normal(size=good.inputs.shape).astype("f")
+    inputs = np.hstack([noise, good.inputs] if useful else [good.inputs, noise])
+    records = [{"name": name, "widths": [64]} for name in ("other", "reader")]
+    names = ClassNames(tuple("abcdefgh"), Part("reader", 1, 64, 128), CENTRES.T.astype("f"))
+    encoder, train = Pretrained().trimmed(
+        Backbones((8, 8, 3), records, [None, None], names),
+        Examples(inputs, good.labels, groups=good.groups),
+        Settings(),
+    )
+    assert len(encoder.backbones) == 1 + useful == train.shape[0] // 64
+
+
+def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
+    monkeypatch.setattr(Pretrained, "trimmed", lambda self, encoder, train, _: (encoder, train))
+
+    def joins(per_class, as_numbers=False, **settings):
+        images, labels = samples.pictures(per_class, 0)
+        labels = labels + np.linspace(0, 0.5, len(labels)) if as_numbers else labels
+        data, _ = open_prepared(
+            (images, labels), Settings(recipe="pretrained", image_size=32, **settings)
+        )
+        return bool(data.encoder.class_names)
+
+    assert joins(24) and not joins(25) and not joins(4, use_names=False)
+    assert not joins(8, as_numbers=True, target="number")
+    with pytest.raises(InputError, match="--use_names is for classes"):
+        joins(8, as_numbers=True, target="number", use_names=True)
+
+
+def test_a_run_with_names_resumes_and_exports_without_the_reader_of_text(photos, tmp_path):
+    ensemble = keras_ensembles.train(photos, tmp_path, use_names=True, image_size=32)
+    config = json.loads((tmp_path / "config.json").read_text())
+    assert [x["name"] for x in config["preprocessing"]["backbones"]][-1] == "siglip-base"
+    again = keras_ensembles.train(photos, tmp_path, image_size=32)
+    assert again.metrics["accuracy"] == ensemble.metrics["accuracy"]
+    for format in ("tflite", "onnx"):
+        pytest.importorskip("tf2onnx" if format == "onnx" else "tensorflow")
+        assert keras_ensembles.load(tmp_path).export(tmp_path / format, format) < 0.01
+
+
+def test_names_are_read_as_words_and_any_text_is_taken(names_reader):
+    given = ["03_AnnualCrop", "sea-lake", "7", "007 2"]
+    assert list(map(as_words, given)) == ["annual crop", "sea lake", "7", "007 2"]
+    vectors = name_vectors(find_checkpoint(str(names_reader)), ["", "x " * 500, "[SEP]", "请"])
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1, atol=1e-5)
+
+
+@pytest.mark.downloads
+def test_real_weights_know_cifar_10_by_its_names():
+    with np.load(samples.real_data("cifar10.npz")) as stored:
+        images, labels = stored["x_test"][:10], stored["y_test"][:10]
+        names = stored["class_names"][np.unique(labels)].tolist()
+    try:
+        reader = find_checkpoint("siglip-base")
+    except InputError as error:
+        pytest.skip(str(error))
+    encoder = Backbones((168, 168, 3), [], []).reading(names, reader)
+    guesses = (encoder.encode(images)[:, -768:] @ encoder.names.vectors).argmax(axis=1)
+    assert np.mean(np.unique(labels)[guesses] == labels) >= 0.8
