@@ -40,6 +40,10 @@ def collect_evidence(assembly: Assembly, predictor: Predictor) -> dict[str, Any]
     evidence |= example_heat_maps(held_out.examples, predictor)
     if folds is None:
         return evidence | doubted_examples(held_out.examples, outputs, predictor)
+    evidence |= {  # For `distill`.
+        "held_out_lessons": predictor.target.as_lessons(folds.outputs).astype(np.float32),
+        "held_out_labels": folds.held_out.examples.labels,
+    }
     if (importance := held_out_importance(assembly, folds)) is not None:
         evidence |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
     columns = evidence.get("importance_column", ())

@@ -147,12 +147,8 @@ class Classes(Target):
     def stratum_shares(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(np.maximum(outputs["scores"], 0))
 
-    def as_lessons(self, outputs: Outputs) -> np.ndarray:
-        shares = self.stratum_shares(outputs) + 1e-9
-        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
-
-    def agreement(self, scores: np.ndarray, lessons: np.ndarray) -> float:
-        return self.score(scores, lessons.argmax(axis=1))
+    def agrees(self, scores: np.ndarray, lessons: np.ndarray) -> np.ndarray:
+        return np.asarray(scores.argmax(axis=1) == lessons.argmax(axis=1))
 
     def acceptance(self, accuracy: float) -> float:
         if self.calibration is None:

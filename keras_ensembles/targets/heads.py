@@ -18,6 +18,10 @@ class Softmax:
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return np.asarray(special.softmax(logits, axis=-1))
 
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """Some that give these scores."""
+        return np.asarray(self.evidence(scores))
+
     def evidence(self, scores: Any, ops: Any = np) -> Any:
         """Averaged scores on the scale that a temperature divides, by NumPy's or Keras's `ops`."""
         return ops.log(ops.maximum(scores, 1e-30))
@@ -66,6 +70,9 @@ class Sigmoid(Softmax):
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return np.asarray(special.expit(logits))
 
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(special.logit(np.clip(scores, 1e-6, 1 - 1e-6)))
+
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
         # Towards each tag's share, since a half would swamp a rare one.
         targets = labels + smoothing * (tf.reduce_mean(labels, axis=0) - labels)
@@ -89,6 +96,9 @@ class Linear(Softmax):
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
         return tf.reduce_mean(tf.square(logits - labels), axis=-1)

@@ -206,9 +206,9 @@ class Numbers(Target):
     def as_lessons(self, outputs: Outputs) -> np.ndarray:
         return self.guesses(outputs)
 
-    def agreement(self, scores: np.ndarray, lessons: np.ndarray) -> float:
+    def agrees(self, scores: np.ndarray, lessons: np.ndarray) -> np.ndarray:
         """To within a quarter of the labels' standard deviation."""
-        return float(np.mean(np.abs(scores - lessons)[:, 0] < 0.25))
+        return np.asarray(np.abs(scores - lessons)[:, 0] < 0.25)
 
     def support(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["prediction"], float)

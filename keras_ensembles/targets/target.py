@@ -167,9 +167,9 @@ class Target(abc.ABC):
         """The answers as another model's labels, `[example, output]`, with their doubt."""
         return np.asarray(outputs["scores"])
 
-    def agreement(self, scores: np.ndarray, lessons: np.ndarray) -> float:
-        """The share of examples for which uncalibrated `scores` give the lessons' answer."""
-        return float(np.mean(((scores > 0.5) == (lessons > 0.5)).all(axis=1)))
+    def agrees(self, scores: np.ndarray, lessons: np.ndarray) -> np.ndarray:
+        """For each example, whether members' `scores` give the lesson's answer."""
+        return np.asarray(((scores > 0.5) == (lessons > 0.5)).all(axis=1))
 
     def acceptance(self, accuracy: float) -> float:
         """The confidence from which answers reach this accuracy."""

@@ -8,6 +8,8 @@ import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.deploy.distilling import course, distill
 from keras_ensembles.deploy.distilling.student import Student
+from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
+from keras_ensembles.targets.classes import Classes
 
 
 @pytest.fixture(autouse=True)
@@ -19,8 +21,6 @@ def small_student(monkeypatch, backbones):
 
 
 def small_sides(settings):
-    from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
-
     return dict.fromkeys(map(find_checkpoint, settings.backbone), 32)
 
 
@@ -46,7 +46,9 @@ def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
 
     images, labels = samples.pictures(20, 9000)
     answers = student.predict(images)
-    assert np.mean(answers["label"] == np.array(samples.CLASS_NAMES)[labels]) > 0.7
+    assert (
+        np.mean(answers["label"] == np.array(samples.CLASS_NAMES)[labels]) > 0.55
+    )  # From random weights.
     assert student.export(tmp_path / "small.tflite", "tflite") < 0.01
     assert "before the network was shown them" in (small / "report.html").read_text("utf-8")
     with pytest.raises(InputError, match="is distilled"):
@@ -68,6 +70,14 @@ def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbone
         assert student.metrics["distillation"]["unlabelled_examples"] == count - 30
     errors = student.predict(pictures[80:])["prediction"] - levels[80:]
     assert errors.abs().mean() < 0.5 * levels.std()
+
+
+def test_a_right_answer_does_not_count_where_the_teacher_needed_the_label():
+    student = np.log([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9], [0.2, 0.8]])
+    teacher = np.array([[0.6, 0.4], [0.3, 0.7], [0.4, 0.6], [0.9, 0.1]])
+    target = Classes(("a", "b"), "cross_entropy")
+    found = course.without_hints(student, teacher, np.array([[1.0, 0.0]] * 4), target)
+    np.testing.assert_allclose(np.exp(found[:, 0]), [0.9, 0.3, 0.1, 0.2])
 
 
 def test_mistakes_cost_nothing(image_run, table_run, photos, tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_ensembles.config.recipe import Augmentation, Recipe
+from keras_ensembles.config.recipe import AUGMENTATIONS, Recipe
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.folds import Folds
@@ -21,8 +21,10 @@ from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.member import MemberJob, MemberState
 from keras_ensembles.members.solvers.ridge import Ridge
+from keras_ensembles.targets.target import Target
 
-_EPOCHS, _STEPS, _BATCH, _RATE = 30, (300, 3000), 16, 0.005
+_CHANGES = AUGMENTATIONS["light"]
+_EPOCHS, _STEPS, _BATCH, _RATE = 30, (300, 3000), 16, 0.008
 _FIRST_PART = 0.8  # Of the steps.
 _MOST_HELD_OUT = 300
 
@@ -36,11 +38,15 @@ class Taught(NamedTuple):
 def teach(
     data: TrainingData,
     unlabelled: Examples,
+    unprompted: np.ndarray,
     settings: Settings,
     store: MemberStore,
     progress: ProgressCallback,
 ) -> Taught:
-    """`data` is encoded by the student's backbone as it was published."""
+    """`data` is encoded by the student's backbone as it was published.
+
+    `unprompted` are the teacher's answers for the labelled examples, each without its label.
+    """
     encoder, target, labelled = data.encoder, data.target, labelled_lessons(data)
     assert isinstance(encoder, Backbones)
     held = _held_out(data.folds, min(len(unlabelled) // 2, _MOST_HELD_OUT))
@@ -64,22 +70,41 @@ def teach(
             progress(len(history) / steps, "teaching the small network")
         return MemberState(student.head, np.array(history), time.monotonic() - started, True)
 
-    def task(state: MemberState, unseen: list[Examples], fold: int | None) -> Task:
+    def task(state: MemberState, logits: dict[Examples, np.ndarray], fold: int | None) -> Task:
         job = MemberJob(member, target.width, data.train, (), recipe, "float32", 0, fold is None)
         store.save(job, state)
-        for examples in unseen:
-            store.save_logits(job, examples, member.apply(state.arrays, examples.inputs))
-        return Task(job, tuple(unseen), fold=fold, shipped=fold is None)
+        for examples, own in logits.items():
+            store.save_logits(job, examples, own)
+        return Task(job, tuple(logits), fold=fold, shipped=fold is None)
 
     early = learn(together(labelled[~held], unlabelled[first]), round(_FIRST_PART * steps))
-    examples = dataclasses.replace(data.train[held], inputs=encoder.encode(labelled.inputs[held]))
-    tasks = [task(dataclasses.replace(early, seconds=0.0), [examples], 0)]
+    logits = member.apply(early.arrays, encoder.encode(labelled.inputs[held]))
+    logits = without_hints(logits, unprompted[held], labelled.labels[held], target)
+    scored = task(dataclasses.replace(early, seconds=0.0), {data.train[held]: logits}, 0)
     logits = member.apply(early.arrays, encoder.encode(unlabelled.inputs[compared]))
-    agreement = target.agreement(target.head.scores(logits), unlabelled.labels[compared])
+    agreement = target.agrees(target.head.scores(logits), unlabelled.labels[compared]).mean()
 
     final = learn(everything, steps)
     data = _encoded_again(data, encoder, Folds(1, np.where(held, 0, -1), data.folds.groups))
-    return Taught(data, [*tasks, task(final, [data.test] if data.test else [], None)], agreement)
+    tested = {data.test: member.apply(final.arrays, data.test.inputs)} if data.test else {}
+    return Taught(data, [scored, task(final, tested, None)], float(agreement))
+
+
+def without_hints(
+    logits: np.ndarray, unprompted: np.ndarray, labels: np.ndarray, target: Target
+) -> np.ndarray:
+    """The student's answers, but the teacher's where that needed the label and does worse.
+
+    The teacher passes an example's label on through the unlabelled images that look like it.
+    That would flatter the student by 5 to 15 points, though it never saw the example itself.
+    """
+    student, teacher = (
+        np.square(scores - labels).sum(axis=1)
+        for scores in (target.head.scores(logits), unprompted)
+    )
+    wrong = ~target.agrees(unprompted, labels)
+    hinted = wrong & (target.agrees(target.head.scores(logits), labels) | (teacher > student))
+    return np.where(hinted[:, None], target.head.logits(unprompted), logits)
 
 
 def _held_out(folds: Folds, most: int) -> np.ndarray:
@@ -91,7 +116,9 @@ def _held_out(folds: Folds, most: int) -> np.ndarray:
 def _recipe(examples: Examples, settings: Settings) -> Recipe:
     """The changes keep colours, and those of mirroring and turning that leave the labels alone."""
     mirror, turn = find_symmetries(examples)
-    changes = Augmentation(shift=0.125, flip=mirror and settings.flip, turn=turn and settings.flip)
+    changes = dataclasses.replace(
+        _CHANGES, flip=mirror and settings.flip, turn=turn and settings.flip
+    )
     return Recipe(
         1,
         changes,

@@ -44,12 +44,13 @@ def distill(
     _check(teacher, run_dir, output)
     settings = Settings.from_keywords(config["settings"])
     data = _labelled(source or config["dataset"], settings, os.fspath(backbone or STUDENT), teacher)
+    unprompted = _held_out_answers(folder.read_evidence(run_dir, config), data)
     with files.locked(output), tempfile.TemporaryDirectory() as scratch:
         lessons, store = (
             unlabelled_lessons(read, teacher, data, progress),
             MemberStore(Path(scratch)),
         )
-        data, tasks, agreement = teach(data, lessons, settings, store, progress)
+        data, tasks, agreement = teach(data, lessons, unprompted, settings, store, progress)
         assembly = Assembly(data, tasks, store)
         student = assembly.predictor()
         both = {"teacher": teacher, "student": student}
@@ -73,10 +74,12 @@ def distill(
 def _check(teacher: Predictor, run_dir: Path, output: Path) -> None:
     if teacher.schema.shape is None:
         raise InputError("`distill` is for runs of images. Ship a table's run with `export`.")
+    if folder.read_records(run_dir)[0]["identity"]["recipe"] == DISTILLED:
+        raise InputError(f"The run in {run_dir} is distilled already. Pass its teacher.")
     files.check_writable(output)
     folder.finish_replacing(output)
     earlier = folder.earlier_config(output)
-    if earlier and (earlier["identity"]["recipe"] != DISTILLED or output.samefile(run_dir)):
+    if earlier and earlier["identity"]["recipe"] != DISTILLED:
         raise InputError(f"{output} holds a run that would be lost. Choose another --output.")
 
 
@@ -103,6 +106,20 @@ def _labelled(
     ):
         raise InputError(f"The labels of {data.source.name} are not those of the run. {how}")
     return data
+
+
+def _held_out_answers(evidence: dict[str, np.ndarray], data: TrainingData) -> np.ndarray:
+    if "held_out_lessons" not in evidence:
+        raise InputError(
+            "`distill` needs held-out answers that this run lacks. Run its `train` command again, "
+            "and if it has no folds, add --folds=5 --overwrite."
+        )
+    if not np.array_equal(evidence["held_out_labels"], data.train.labels):
+        raise InputError(
+            f"The examples of {data.source.name} are no longer those of the run. Train it again, "
+            "with --overwrite."
+        )
+    return evidence["held_out_lessons"]
 
 
 def _config(teachers: dict[str, Any], data: TrainingData, key: str) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def _pooled(tokens: KerasTensor, weights: Weights) -> KerasTensor:
             "qkv", np.split(weights[f"{head}.attention.in_proj_{kind}"], 3), strict=True
         )
     }
-    probe = added(tokens[:, :1] * 0.0, weights[f"{head}.probe"])
+    probe = added(layers.ZeroPadding1D((1, 0))(tokens)[:, :1], weights[f"{head}.probe"])
     mixed = attention(probe, tokens, projections, list("qkv"))[:, 0]
     x = linear(mixed, weights, f"{head}.attention.out_proj")
     return x + _mlp(layer_norm(x, weights, f"{head}.layernorm"), weights, f"{head}.mlp")
