@@ -1,6 +1,6 @@
 """`train` on 10 labels per class, then `distill`, scored on 40 images per class that neither saw.
 
-    python -m benchmarks.distill CLASS_FOLDERS SEED ...
+    python -m benchmarks.distill CLASS_FOLDERS SEED [--nouse_names]
 
 The folder's other images are the unlabelled inputs.
 """
@@ -27,8 +27,8 @@ def split(source: Path, folder: Path, seed: int) -> None:
                 (place / path.name).write_bytes(path.read_bytes())
 
 
-def measure(folder: Path) -> str:
-    teacher = keras_ensembles.train(folder / "labelled", folder / "teacher")
+def measure(folder: Path, use_names: bool | None) -> str:
+    teacher = keras_ensembles.train(folder / "labelled", folder / "teacher", use_names=use_names)
     started = time.perf_counter()
     student = teacher.distill(folder / "unlabelled", folder / "student")
     seconds, compared = time.perf_counter() - started, student.metrics["distillation"]
@@ -47,7 +47,6 @@ def measure(folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    for seed in map(int, sys.argv[2:]):
-        with tempfile.TemporaryDirectory() as scratch:
-            split(Path(sys.argv[1]), Path(scratch), seed)
-            print(f"Seed {seed}: {measure(Path(scratch))}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        split(Path(sys.argv[1]), Path(scratch), int(sys.argv[2]))
+        print(measure(Path(scratch), False if "--nouse_names" in sys.argv else None))

@@ -108,7 +108,7 @@ def against_fit(with_peers: bool) -> None:
 
 def families() -> None:
     for model in _MODELS.value:
-        members = _FAMILIES[model]
+        members = _FAMILIES.get(model, 1)
         ours = way("ours", model=model, members=members, precision="auto")
         ways = {
             "ours": ours,

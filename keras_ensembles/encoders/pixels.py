@@ -82,17 +82,17 @@ class Pixels(Encoder):
     def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
         return {"images": conform(images, self.shape)}
 
-    def probes(self) -> Iterator[Probe]:
+    def probes(self, count: int = 8) -> Iterator[Probe]:
         """Random pictures: at the training size, larger and smaller."""
         height, width, channels = self.shape
         random = np.random.default_rng(0)
-        blotches = random.uniform(0, 255, (8, 5, 5, channels))
+        blotches = random.uniform(0, 255, (count, 5, 5, channels))
         for size in (
             (height, width),
             (2 * height + 3, 3 * width + 1),
             (height - 1, width // 2 + 1),
         ):
-            grain = random.uniform(-12, 12, (8, *size, channels))
+            grain = random.uniform(-12, 12, (count, *size, channels))
             images = np.clip(tf.image.resize(blotches, size) + grain, 0, 255).astype(np.uint8)
             files = {"image_bytes": tf.io.encode_png(images)}
             yield images, {"serving_default": {"images": images}, "serving_bytes": files}

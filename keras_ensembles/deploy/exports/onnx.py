@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib.util
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def write(predictor: Predictor, path: Path, options: Options) -> None:
     import onnx
     import tf2onnx
 
+    # Otherwise it copies the whole model before each of its passes.
+    os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "false")
     numeric = dataclasses.replace(options, label=False)
     function, specs = signatures(predictor, numeric, portable=True)["serving_default"]
     # A column may be named as an output or an operation is, so inputs get their names last.

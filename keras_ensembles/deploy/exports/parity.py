@@ -1,7 +1,9 @@
 """Whether an export answers as `predict` does."""
 
 import collections
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,39 @@ Runners = Mapping[str, Callable[..., Any]]
 _TIPPED = 0.1  # The share of inputs in which rounding may tip a label, a set or a vote.
 
 
+@contextlib.contextmanager
+def _without_optimising() -> Iterator[None]:
+    """For a few inputs, optimising a large graph takes several times as long as running it."""
+    before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
+
+
+@_without_optimising()
 def differences(predictor: Predictor, options: Options, runners: Runners) -> dict[str, float]:
     """For each output, how far it is off on made-up inputs. An output that is absent is too."""
     found: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-    for raw, calls in predictor.encoder.probes():
-        expected = predictor.answer_raw(raw, options.coverage)
+    probes = list(predictor.encoder.probes())
+
+    def answers(signature: str | None) -> list[Any]:
+        with tf.device("/CPU:0"):
+            if signature is None:
+                return [predictor.answer_raw(raw, options.coverage) for raw, _ in probes]
+            return [runners[signature](**calls[signature]) for _, calls in probes]
+
+    # Each takes seconds of one core to start.
+    with ThreadPoolExecutor() as pool:
+        each = list(pool.map(answers, [None, *probes[0][1].keys() & runners.keys()]))
+    for expected, *exported in zip(*each, strict=True):
         del expected["votes"]
         if not options.unfamiliarity:
             del expected["unfamiliarity"], expected["unfamiliar"]
         if options.label and "label_index" in expected:
             expected["label"] = np.array(predictor.target.names, object)[expected["label_index"]]
-        for signature in calls.keys() & runners.keys():
-            given = runners[signature](**calls[signature])
+        for given in exported:
             for name, values in expected.items():
                 found[name].append(_difference(name, np.asarray(given.get(name, np.nan)), values))
     return {name: _worst(np.hstack(rows), name) for name, rows in found.items()}

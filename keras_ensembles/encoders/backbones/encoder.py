@@ -154,7 +154,7 @@ class Backbones(Encoder):
         return self._pixels.export_inputs(images)
 
     def probes(self) -> Iterator[Probe]:
-        return self._pixels.probes()
+        return self._pixels.probes(count=3)
 
     @property
     def _pixels(self) -> Pixels:
