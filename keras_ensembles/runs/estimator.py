@@ -59,6 +59,7 @@ class _Estimator(BaseEstimator):
         precision: str = "auto",
         workers: int | None = None,
         backbone: Any = (),
+        use_names: bool | None = None,
         networks: bool | None = None,
         random_state: Any = None,
     ) -> None:
@@ -82,11 +83,14 @@ class _Estimator(BaseEstimator):
         self.precision = precision
         self.workers = workers
         self.backbone = backbone
+        self.use_names = use_names
         self.networks = networks
         self.random_state = random_state
 
-    def _fit(self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str) -> np.ndarray:
-        """Returns the labels that count."""
+    def _fit(
+        self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str, names: Any = None
+    ) -> np.ndarray:
+        """Returns the labels that count. Classes are places among `names`."""
         check_consistent_length(inputs, labels)
         rows, weights = as_counted(inputs, labels, _checked_weights(sample_weight, len(labels)))
         if len(np.unique(labels[rows])) < 2:
@@ -95,6 +99,9 @@ class _Estimator(BaseEstimator):
             )
         settings = dataclasses.replace(self._settings(inputs), target=target)
         dataset = open_for((take(inputs, rows), labels[rows]), settings)
+        if dataset.side and names is not None:  # A recipe for images may read them.
+            texts = tuple(str(names[int(place)]) for place in dataset.label_texts)
+            dataset = dataclasses.replace(dataset, label_texts=texts)
         with trained_in_memory(with_weights(dataset, weights), settings) as assembly:
             self._predictor = assembly.predictor()
         return np.unique(labels[rows])
@@ -162,7 +169,7 @@ class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
-        self._present = self._fit(inputs, labels, sample_weight, "class")
+        self._present = self._fit(inputs, labels, sample_weight, "class", classes)
         names = tuple(map(str, classes[self._present]))
         self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
         self.classes_ = classes

@@ -8,7 +8,6 @@ import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.deploy.distilling import course, distill
 from keras_ensembles.deploy.distilling.student import Student
-from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.targets.classes import Classes
 
 
@@ -16,12 +15,7 @@ from keras_ensembles.targets.classes import Classes
 def small_student(monkeypatch, backbones):
     monkeypatch.setattr(distill, "STUDENT", str(backbones[0]))
     monkeypatch.setattr(course, "_STEPS", (150, 150))
-    monkeypatch.setattr("keras_ensembles.ensemble.recipes.pretrained.backbone_sides", small_sides)
-    monkeypatch.setattr("keras_ensembles.encoders.backbones.encoder.backbone_sides", small_sides)
-
-
-def small_sides(settings):
-    return dict.fromkeys(map(find_checkpoint, settings.backbone), 32)
+    monkeypatch.setattr(distill, "_SIDES", (32, 32))
 
 
 def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
@@ -60,7 +54,9 @@ def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbone
     levels = np.linspace(0, 150, 100)[np.random.default_rng(1).permutation(100)]
     pictures += levels.astype(np.uint8)[:, None, None, None]
     data = pictures[:30], levels[:30]
-    teacher = keras_ensembles.train(data, tmp_path / "run", backbone=backbones[0], target="number")
+    teacher = keras_ensembles.train(
+        data, tmp_path / "run", backbone=backbones[0], image_size=32, target="number"
+    )
     with pytest.raises(InputError, match="Name it in --dataset"):
         teacher.distill(pictures[30:80], tmp_path / "small")
     with pytest.raises(InputError, match="not those of the run"):

@@ -96,7 +96,7 @@ def without_hints(
     """The student's answers, but the teacher's where that needed the label and does worse.
 
     The teacher passes an example's label on through the unlabelled images that look like it.
-    That would flatter the student by 5 to 15 points, though it never saw the example itself.
+    That would flatter the student by many points, though it never saw the example itself.
     """
     student, teacher = (
         np.square(scores - labels).sum(axis=1)
@@ -130,7 +130,7 @@ def _recipe(examples: Examples, settings: Settings) -> Recipe:
 
 
 def _encoded_again(data: TrainingData, encoder: Backbones, folds: Folds) -> TrainingData:
-    """The tuned weights get a name and a hash of their own, which the feature cache goes by."""
+    """The tuned weights get a hash of their own, which the feature cache goes by."""
     digest = hashlib.sha256(b"".join(x.tobytes() for x in encoder.extractors[0].get_weights()))
     record = encoder.backbones[0] | {"sha256": digest.hexdigest(), "tuned": True}
     tuned = dataclasses.replace(encoder, backbones=[record])

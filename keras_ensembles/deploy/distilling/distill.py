@@ -13,7 +13,7 @@ from keras_ensembles import files
 from keras_ensembles.config.recipe import DISTILLED
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.images.resizing import conform
-from keras_ensembles.data.opening import Source
+from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.deploy.distilling.course import teach
 from keras_ensembles.deploy.distilling.lessons import Reader, unlabelled_lessons
 from keras_ensembles.deploy.exports.formats import set_aside_exports
@@ -27,6 +27,7 @@ from keras_ensembles.inspection.evidence import collect_evidence
 from keras_ensembles.storage import folder
 
 STUDENT = "mobilenetv3-large"
+_SIDES = (128, 192)  # It sees images at their own side, within these.
 _TIMED = 8
 
 
@@ -89,15 +90,11 @@ def _labelled(
     how = "It scores the small network. Name it in --dataset."
     if source is None:
         raise InputError(f"The run does not say where its labelled data is. {how}")
-    own: dict[str, Any] = {
-        "backbone": (backbone,),
-        "image_size": None,
-        "folds": 5,
-        "use_names": False,
-    }
+    own: dict[str, Any] = {"backbone": (backbone,), "folds": 5, "use_names": False}
     chosen = dataclasses.replace(without_networks(settings), recipe="pretrained", **own)
     try:
-        data = open_prepared(source, chosen)[0]
+        side = int(np.clip(open_dataset(source, chosen).side, *_SIDES))
+        data = open_prepared(source, dataclasses.replace(chosen, image_size=side))[0]
     except InputError as error:
         raise InputError(f"The run's labelled data cannot be prepared: {error}") from error
     if (
