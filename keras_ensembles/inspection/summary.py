@@ -57,7 +57,7 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
     if compared := metrics.get("distillation"):
         del rows["Mean member"]
         if metrics["method"] == "cross_fitting":
-            rows["Note"] = "this errs low: what its teacher gets wrong counts as wrong"
+            rows["Note"] = "this tends to be low: what its teacher gets wrong counts as wrong"
         rows |= _beside_the_teacher(compared, show(compared[f"teacher_{target.figure}"]))
     if seen := metrics.get("examples_in_training"):
         rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
