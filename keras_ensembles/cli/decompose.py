@@ -6,7 +6,7 @@ from keras_ensembles.cli import common_flags, console
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 
-_NOT_USED = ("members", "time_limit", "ray_address")
+_NOT_USED = ("members", "time_limit", "ray_address", "use_names")
 
 
 def define(values: flags.FlagValues) -> None:
