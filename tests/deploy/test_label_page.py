@@ -96,7 +96,8 @@ def test_labels_by_mouse_and_keys_survive_a_kill_and_train(browser, backbones, t
     assert table["label"].tolist() == [
         CLASSES[int(path.split("<i>")[1][0])] for path in table["path"]
     ]
-    assert set(keras_ensembles.train(output, tmp_path / "run").class_names) == set(CLASSES)
+    trained = keras_ensembles.train(output, tmp_path / "run", image_size=32)
+    assert set(trained.class_names) == set(CLASSES)
 
 
 def test_the_names_give_the_first_guesses(photos, tmp_path):

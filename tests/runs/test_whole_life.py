@@ -81,7 +81,9 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
 
     (chunk,) = ensemble._chunks(new, (), {})
     expected = ensemble._predictor.answer_raw(chunk.raw)
-    for format in FORMATS:
+    # Tables meet every format. The slower inputs meet each once, with another target.
+    own = list(FORMATS)[list(FIGURES).index(target)]
+    for format in FORMATS if kind == "table" else [own]:
         if format != "onnx" or importlib.util.find_spec("tf2onnx"):
             ensemble.export(tmp_path / format, format)
             exported = opened(ensemble._predictor, tmp_path / format, format)["serving_default"]

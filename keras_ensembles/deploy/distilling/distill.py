@@ -13,7 +13,7 @@ from keras_ensembles import files
 from keras_ensembles.config.recipe import DISTILLED
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.images.resizing import conform
-from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.data.opening import Source, open_dataset, source_path
 from keras_ensembles.deploy.distilling.course import teach
 from keras_ensembles.deploy.distilling.lessons import Reader, unlabelled_lessons
 from keras_ensembles.deploy.exports.formats import set_aside_exports
@@ -44,6 +44,8 @@ def distill(
     config, metrics = folder.read_records(run_dir)
     _check(teacher, run_dir, output)
     settings = Settings.from_keywords(config["settings"])
+    if source is not None and (path := source_path(source)):
+        config["dataset"] = os.path.abspath(path)
     data = _labelled(source or config["dataset"], settings, os.fspath(backbone or STUDENT), teacher)
     unprompted = _held_out_answers(folder.read_evidence(run_dir, config), data)
     with files.locked(output), tempfile.TemporaryDirectory() as scratch:
