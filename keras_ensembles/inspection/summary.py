@@ -81,7 +81,8 @@ def _beside_the_teacher(compared: dict[str, Any], figure: str) -> dict[str, str]
     )
     return {
         "Its teacher": f"{figure}  (by that run's own estimate)",
-        "Agreement": f"{compared['agreement']:.1%} of held-out unlabelled images get its answer",
+        "Agreement": f"{compared['agreement']:.0%} of {compared['agreement_examples']} held-out "
+        "unlabelled images get its answer",
         "Size": f"{sizes[0]:.0f} MB, against {sizes[1]:.0f}  (about a quarter with --quantize)",
         "Time": f"{times[0]:.1f} ms an image, against {times[1]:.1f}",
     }

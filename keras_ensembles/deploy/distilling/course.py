@@ -32,7 +32,7 @@ _MOST_HELD_OUT = 300
 class Taught(NamedTuple):
     data: TrainingData  # Encoded by the student, with the held-out examples as its one fold.
     tasks: list[Task]  # The student after each part, with its answers in the store.
-    agreement: float  # With the teacher, on held-out unlabelled images.
+    agrees: np.ndarray  # With the teacher, for each held-out unlabelled image.
 
 
 def teach(
@@ -82,12 +82,12 @@ def teach(
     logits = without_hints(logits, unprompted[held], labelled.labels[held], target)
     scored = task(dataclasses.replace(early, seconds=0.0), {data.train[held]: logits}, 0)
     logits = member.apply(early.arrays, encoder.encode(unlabelled.inputs[compared]))
-    agreement = target.agrees(target.head.scores(logits), unlabelled.labels[compared]).mean()
+    agrees = target.agrees(target.head.scores(logits), unlabelled.labels[compared])
 
     final = learn(everything, steps)
     data = _encoded_again(data, encoder, Folds(1, np.where(held, 0, -1), data.folds.groups))
     tested = {data.test: member.apply(final.arrays, data.test.inputs)} if data.test else {}
-    return Taught(data, [scored, task(final, tested, None)], float(agreement))
+    return Taught(data, [scored, task(final, tested, None)], agrees)
 
 
 def without_hints(

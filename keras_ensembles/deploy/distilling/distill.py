@@ -53,13 +53,14 @@ def distill(
             unlabelled_lessons(read, teacher, data, progress),
             MemberStore(Path(scratch)),
         )
-        data, tasks, agreement = teach(data, lessons, unprompted, settings, store, progress)
+        data, tasks, agrees = teach(data, lessons, unprompted, settings, store, progress)
         assembly = Assembly(data, tasks, store)
         student = assembly.predictor()
         both = {"teacher": teacher, "student": student}
         comparison = {
             "unlabelled_examples": len(lessons),
-            "agreement": agreement,
+            "agreement": float(agrees.mean()),
+            "agreement_examples": len(agrees),
             f"teacher_{teacher.target.figure}": metrics[teacher.target.figure],
             **{f"{name}_megabytes": 4e-6 * x.model.count_params() for name, x in both.items()},
             **{f"{name}_milliseconds": _time(x, lessons.inputs) for name, x in both.items()},
