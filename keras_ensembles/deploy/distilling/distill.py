@@ -42,17 +42,15 @@ def distill(
 ) -> Predictor:
     """`source` is the labelled data that the run in `run_dir` was trained on."""
     config, metrics = folder.read_records(run_dir)
-    _check(teacher, run_dir, output)
+    _check(teacher, config, run_dir, output)
     settings = Settings.from_keywords(config["settings"])
     if source is not None and (path := source_path(source)):
         config["dataset"] = os.path.abspath(path)
     data = _labelled(source or config["dataset"], settings, os.fspath(backbone or STUDENT), teacher)
     unprompted = _held_out_answers(folder.read_evidence(run_dir, config), data)
     with files.locked(output), tempfile.TemporaryDirectory() as scratch:
-        lessons, store = (
-            unlabelled_lessons(read, teacher, data, progress),
-            MemberStore(Path(scratch)),
-        )
+        lessons = unlabelled_lessons(read, teacher, data, progress)
+        store = MemberStore(Path(scratch))
         data, tasks, agrees = teach(data, lessons, unprompted, settings, store, progress)
         assembly = Assembly(data, tasks, store)
         student = assembly.predictor()
@@ -75,10 +73,10 @@ def distill(
     return student
 
 
-def _check(teacher: Predictor, run_dir: Path, output: Path) -> None:
+def _check(teacher: Predictor, config: dict[str, Any], run_dir: Path, output: Path) -> None:
     if teacher.schema.shape is None:
         raise InputError("`distill` is for runs of images. Ship a table's run with `export`.")
-    if folder.read_records(run_dir)[0]["identity"]["recipe"] == DISTILLED:
+    if config["identity"]["recipe"] == DISTILLED:
         raise InputError(f"The run in {run_dir} is distilled already. Pass its teacher.")
     files.check_writable(output)
     folder.finish_replacing(output)

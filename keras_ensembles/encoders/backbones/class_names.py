@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 import safetensors
-import tokenizers
 from sklearn.preprocessing import normalize
 
 from keras_ensembles.encoders.backbones import siglip
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
+from keras_ensembles.encoders.text.tokens import Tokeniser
 from keras_ensembles.errors import InputError
 
 _PROMPTS = ("a photo of a {}.", "a photo of {}.", "{}")
@@ -50,7 +50,7 @@ def _tokens(checkpoint: Checkpoint, texts: list[str]) -> np.ndarray:
     """Each text is filled up with its end mark, as in the network's training."""
     path = checkpoint.beside("tokenizer.json")
     try:
-        tokenizer = tokenizers.Tokenizer.from_str(path.read_text("utf-8")).compile()
+        tokenizer = Tokeniser.of(path.read_bytes()).compiled
     except Exception as error:  # The tokeniser raises nothing narrower.
         raise InputError(
             f"{path} is missing or damaged ({str(error)[:100]}). Copy the publisher's file there, "
