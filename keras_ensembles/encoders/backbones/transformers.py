@@ -1,4 +1,4 @@
-"""What the vision transformers share."""
+"""What the transformers share."""
 
 import math
 
@@ -12,20 +12,29 @@ _HEAD_WIDTH = 64
 
 
 def attention(
-    asking: KerasTensor, asked: KerasTensor, weights: Weights, names: list[str]
+    asking: KerasTensor,
+    asked: KerasTensor,
+    weights: Weights,
+    names: list[str],
+    heads: int | None = None,
+    unseen: KerasTensor | None = None,
 ) -> KerasTensor:
-    """`names` are those of the query's, the key's and the value's projections."""
+    """`names` are those of the query's, the key's and the value's projections.
+
+    `unseen` is added to the scores, and is far below zero for padding.
+    """
     width = asked.shape[-1]
-    heads = max(width // _HEAD_WIDTH, 1)
+    heads = heads or max(width // _HEAD_WIDTH, 1)
 
     def split(x: KerasTensor, name: str, axes: tuple[int, ...], scale: float = 1.0) -> KerasTensor:
-        projected = linear(x, weights, name, scale=scale)
-        return layers.Permute(axes)(layers.Reshape((x.shape[1], heads, width // heads))(projected))
+        by_head = layers.Reshape((x.shape[1] or -1, heads, width // heads))
+        return layers.Permute(axes)(by_head(linear(x, weights, name, scale=scale)))
 
     query = split(asking, names[0], (2, 1, 3), scale=(width // heads) ** -0.5)
-    shares = layers.Softmax()(ops.matmul(query, split(asked, names[1], (2, 3, 1))))
+    scores = ops.matmul(query, split(asked, names[1], (2, 3, 1)))
+    shares = layers.Softmax()(scores if unseen is None else scores + unseen)
     mixed = ops.matmul(shares, split(asked, names[2], (2, 1, 3)))
-    return layers.Reshape((asking.shape[1], width))(layers.Permute((2, 1, 3))(mixed))
+    return layers.Reshape((asking.shape[1] or -1, width))(layers.Permute((2, 1, 3))(mixed))
 
 
 def added(tokens: KerasTensor, offsets: np.ndarray) -> KerasTensor:

@@ -12,6 +12,7 @@ import safetensors.numpy
 from keras import KerasTensor, layers, ops
 
 from keras_ensembles.encoders.backbones.torch_layers import Weights, gelu, linear, numbered, pair
+from keras_ensembles.encoders.backbones.transformers import attention
 from keras_ensembles.encoders.text.tokens import WINDOW, Tokeniser
 from keras_ensembles.errors import InputError
 from keras_ensembles.layers import loaded
@@ -89,24 +90,10 @@ def _model(weights: Weights, heads: int) -> keras.Model:
     )
     unseen = layers.Reshape((1, 1, -1))((present - 1.0) * 1e4)
     for name in numbered(weights, "encoder.layer"):
-        mixed = _attention(x, unseen, weights, f"{name}.attention.self", heads)
+        parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
+        mixed = attention(x, x, weights, parts, heads, unseen)
         name_out = f"{name}.attention.output"
         x = normed(x + linear(mixed, weights, f"{name_out}.dense"), name_out)
         inner = gelu(linear(x, weights, f"{name}.intermediate.dense"))
         x = normed(x + linear(inner, weights, f"{name}.output.dense"), f"{name}.output")
     return keras.Model(tokens, ops.sum(x * ops.expand_dims(present, 2), axis=1), name=NAME)
-
-
-def _attention(
-    x: KerasTensor, unseen: KerasTensor, weights: Weights, name: str, heads: int
-) -> KerasTensor:
-    width = x.shape[-1]
-
-    def split(part: str, axes: tuple[int, ...], scale: float = 1.0) -> KerasTensor:
-        projected = linear(x, weights, f"{name}.{part}", scale=scale)
-        return layers.Permute(axes)(layers.Reshape((-1, heads, width // heads))(projected))
-
-    query = split("query", (2, 1, 3), scale=(width // heads) ** -0.5)
-    shares = layers.Softmax()(ops.matmul(query, split("key", (2, 3, 1))) + unseen)
-    mixed = ops.matmul(shares, split("value", (2, 1, 3)))
-    return layers.Reshape((-1, width))(layers.Permute((2, 1, 3))(mixed))
