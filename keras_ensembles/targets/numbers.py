@@ -1,7 +1,6 @@
 """A number for each example, with an interval.
 
-Members give it in standard deviations. A skewed one, such as a price, they give a second time on a
-logarithmic scale, and the held-out answers decide how the two are blended.
+Members give a skewed one on two scales, and the held-out answers decide how the two are blended.
 """
 
 import dataclasses
@@ -25,10 +24,10 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.targets import plots
 from keras_ensembles.targets.intervals import Intervals
 from keras_ensembles.targets.metrics import effective_count
+from keras_ensembles.targets.scales import Scales
 from keras_ensembles.targets.target import Growth, Outputs, Plot, Target, Votes
 
 _FEW_VALUES = 20
-_SKEWED_FROM = 0.6
 _EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])  # Of the strata.
 _EVENING = 0.01  # Of the members' weights, so that a few examples cannot silence one.
 
@@ -36,8 +35,8 @@ _EVENING = 0.01  # Of the members' weights, so that a few examples cannot silenc
 @dataclasses.dataclass(frozen=True, eq=False)
 class Numbers(Target):
     column: Any = None  # How its cells are read, as a `Column`'s fields.
-    scales: Any = ()  # The mean and the deviation, on each scale.
-    bend: Any = None  # Where the logarithmic scale starts, and where it turns from linear.
+    scales: Any = ()  # This and the next are the fields of its `Scales`.
+    bend: Any = None
     floor: float | None = None  # No answer lies below it.
 
     kind, figure, figures, calibration_type, sign = "number", "rmse", "rmses", Intervals, -1
@@ -75,20 +74,20 @@ class Numbers(Target):
             )
         if not values.std():
             raise InputError(f"Every label of {dataset.name} is {values[0]:g}. They must differ.")
-        least = float(values.min())
-        target = dataclasses.replace(
-            target, bend=_bend(values), floor=least / 100 if least >= 0 else None
-        )
-        scales = [[float(x.mean()), float(x.std())] for x in target._unscaled(values).T]
-        return dataclasses.replace(target, scales=scales)
+        least, fitted = float(values.min()), Scales.fit(values)
+        floor = least / 100 if least >= 0 else None
+        return dataclasses.replace(target, scales=fitted.moments, bend=fitted.bend, floor=floor)
+
+    @property
+    def _scales(self) -> Scales:
+        return Scales(self.scales, self.bend)
 
     @property
     def width(self) -> int:
         return len(self.scales)
 
     def read(self, dataset: Dataset, split: Split) -> np.ndarray:
-        means, deviations = np.array(self.scales).T
-        return np.asarray((self._unscaled(self._values(dataset, split)) - means) / deviations)
+        return self._scales.labels(self._values(dataset, split))
 
     def _values(self, dataset: Dataset, split: Split) -> np.ndarray:
         cells = _cells(dataset, split)
@@ -100,42 +99,20 @@ class Numbers(Target):
         raise_first(pd.Series(errors, cells.index), place_of(cells))
         return values
 
-    def _unscaled(self, values: np.ndarray) -> np.ndarray:
-        bent = [np.arcsinh((values - self.bend[0]) / self.bend[1])] if self.bend else []
-        return np.column_stack([values, *bent])
-
-    def _amounts(self, labels: np.ndarray) -> np.ndarray:
-        return np.asarray(labels[:, 0].astype(float) * self.scales[0][1] + self.scales[0][0])
-
-    def _to_last_scale(self, plain: Any) -> Any:
-        """From the first scale, in operations that every export has."""
-        if not self.bend:
-            return plain
-        (mean, deviation), (bent_mean, bent_deviation) = self.scales
-        x = (plain * deviation + (mean - self.bend[0])) / self.bend[1]
-        return (
-            tf.sign(x) * tf.math.log(tf.abs(x) + tf.sqrt(x * x + 1)) - bent_mean
-        ) / bent_deviation
-
-    def _to_first_scale(self, last: Any) -> Any:
-        if not self.bend:
-            return last
-        (mean, deviation), (bent_mean, bent_deviation) = self.scales
-        grown = tf.exp(tf.clip_by_value(last * bent_deviation + bent_mean, -40, 40))
-        return ((grown - 1 / grown) * (self.bend[1] / 2) + (self.bend[0] - mean)) / deviation
-
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return np.digitize(labels[:, -1], _EDGES)
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         low, middle, high = (
-            in_figures(x, 6) for x in np.quantile(self._amounts(labels), [0, 0.5, 1])
+            in_figures(x, 6) for x in np.quantile(self._scales.values(labels), [0, 0.5, 1])
         )
         skewed = ", and skewed" * bool(self.bend)
         return {"Target": f"a number from {low} to {high}, typically {middle}{skewed}"}
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        return float(np.sqrt(np.mean((self._amounts(scores) - self._amounts(labels)) ** 2)))
+        return float(
+            np.sqrt(np.mean((self._scales.values(scores) - self._scales.values(labels)) ** 2))
+        )
 
     def weigh(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The least squared error, among weights of 0 or more that sum to 1."""
@@ -153,13 +130,13 @@ class Numbers(Target):
         if self.bend:
             # The mean lies above the way back from a logarithm, by about half the variance.
             lift = float(np.var(labels[:, 1] - votes.scores[:, 1]) * self.scales[1][1] / 2)
-            apart = np.asarray(self._to_first_scale(votes.scores[:, 1] + lift)) - plain
+            apart = np.asarray(self._scales.to_first(votes.scores[:, 1] + lift)) - plain
             errors, doubt = labels[:, 0] - plain, 2 * np.var(labels[:, 0] - plain)
             blend = float(
                 np.clip((apart @ errors + doubt / 2) / (apart @ apart + doubt + 1e-12), 0, 1)
             )
             plain = plain + blend * apart
-        centre = np.asarray(self._to_last_scale(np.maximum(plain, self._lowest)))
+        centre = np.asarray(self._scales.to_last(np.maximum(plain, self._lowest)))
         fitted = Intervals.fit(votes, centre, labels[:, -1] - centre, groups, blend, lift)
         return dataclasses.replace(self, calibration=fitted)
 
@@ -179,13 +156,13 @@ class Numbers(Target):
         )
         found = {"prediction": scores[:, 0]}
         if fitted:
-            second = self._to_first_scale(scores[:, -1] + float(fitted.lift))
+            second = self._scales.to_first(scores[:, -1] + float(fitted.lift))
             found["prediction"] += float(fitted.blend) * (second - scores[:, 0])
-            centre = self._to_last_scale(tf.maximum(found["prediction"], self._lowest))
+            centre = self._scales.to_last(tf.maximum(found["prediction"], self._lowest))
             reach = limits * fitted.difficulty(votes, centre)
             found |= {
-                "lower": self._to_first_scale(centre - reach),
-                "upper": self._to_first_scale(centre + reach),
+                "lower": self._scales.to_first(centre - reach),
+                "upper": self._scales.to_first(centre + reach),
             }
         (mean, deviation), floor = self.scales[0], -math.inf if self.floor is None else self.floor
         found = {name: tf.maximum(x * deviation + mean, floor) for name, x in found.items()}
@@ -198,10 +175,7 @@ class Numbers(Target):
         return np.asarray((self.guesses(outputs) - labels)[:, -1] ** 2)
 
     def guesses(self, outputs: Outputs) -> np.ndarray:
-        means, deviations = np.array(self.scales).T
-        return np.asarray(
-            (self._unscaled(outputs["prediction"].astype(float)) - means) / deviations
-        )
+        return self._scales.labels(outputs["prediction"].astype(float))
 
     def as_lessons(self, outputs: Outputs) -> np.ndarray:
         return self.guesses(outputs)
@@ -221,7 +195,7 @@ class Numbers(Target):
         return np.asarray(1 / (1 + width / self.scales[0][1]))
 
     def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
-        truths = self._amounts(labels)
+        truths = self._scales.values(labels)
         squares, ends = (outputs["prediction"] - truths) ** 2, self.columns(outputs)
         spread = stats.norm.ppf(0.975) * squares.std() / np.sqrt(effective_count(squares, groups))
         found = {
@@ -247,12 +221,12 @@ class Numbers(Target):
         }
 
     def review(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
-        typed = (self._amounts(labels) / self.scales[0][1]).round(12) * self.scales[0][1]
+        typed = (self._scales.values(labels) / self.scales[0][1]).round(12) * self.scales[0][1]
         table = pd.DataFrame({"label": typed} | self.columns(outputs)).astype(float)
         return table.rename(columns={"prediction": "predicted"})
 
     def evidence(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
-        return {"labels": self._amounts(labels), "predicted": outputs["prediction"]}
+        return {"labels": self._scales.values(labels), "predicted": outputs["prediction"]}
 
     def plots(self) -> list[Plot]:
         return [plots.PREDICTED_AGAINST_TRUE, plots.RESIDUALS]
@@ -293,16 +267,3 @@ def _cells(dataset: Dataset, split: Split) -> pd.Series:
     cells = pd.Series(np.array(dataset.label_texts, object)[split.labels], split.lines)
     cells.attrs = {} if split.given is None else split.given.attrs
     return cells
-
-
-def _bend(values: np.ndarray) -> list[float] | None:
-    """Among logarithmic scales, the one that leaves the least skew. None if there is little."""
-    if stats.skew(values) < _SKEWED_FROM:
-        return None
-    start = min(values.min(), 0.0) if values.min() < 3 * values.std() else values.min()
-    knees = values.std() * np.geomspace(0.01, 1, 9)
-    skews = [
-        abs(stats.skew(np.arcsinh((values - start) / knee))) + 0.02 * at
-        for at, knee in enumerate(knees[::-1])
-    ]
-    return [float(start), float(knees[::-1][np.argmin(skews)])]
