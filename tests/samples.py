@@ -1,6 +1,7 @@
 """Small generated data that a network can learn in seconds."""
 
 import contextlib
+import io
 import os
 import socket
 import threading
@@ -139,3 +140,8 @@ def messages(rows, seed):
         for row in range(rows)
     )
     return [" ".join(own) for own in words]
+
+
+def file_of(pixels, format="PNG"):
+    Image.fromarray(pixels).save(content := io.BytesIO(), format)
+    return content.getvalue()

@@ -1,8 +1,7 @@
-"""A real server on 127.0.0.1, and its page in a real browser."""
+"""A real server on 127.0.0.1."""
 
 import contextlib
 import csv
-import io
 import json
 import socket
 import threading
@@ -12,11 +11,8 @@ import httpx
 import pandas as pd
 import pytest
 import samples
-import tifffile
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from PIL import Image
-from selenium.webdriver.support.wait import WebDriverWait
 
 import keras_ensembles
 from keras_ensembles.data.schema import CATEGORY, Column, Schema
@@ -26,24 +22,6 @@ pytest.importorskip("fastapi")
 from keras_ensembles.deploy.serving import replies, server, uploads, waiting
 
 ROWS = samples.plants(9, seed=1).drop(columns="label")
-HOSTILE = "<img src=x onerror=document.title=1>.png"
-
-
-@pytest.fixture(scope="module")
-def images(pretrained_run):
-    with samples.served(pretrained_run) as both:
-        yield both
-
-
-@pytest.fixture(scope="module")
-def rows(kernel_run):
-    with samples.served(kernel_run) as both:
-        yield both
-
-
-def file_of(pixels, format="PNG"):
-    Image.fromarray(pixels).save(content := io.BytesIO(), format)
-    return content.getvalue()
 
 
 def same(response, expected):
@@ -56,11 +34,16 @@ def same(response, expected):
 
 def test_images_get_predicts_answers_under_their_own_names(images):
     (client, ensemble), pictures = images, samples.pictures(1, 500)[0]
-    files = [("files", (f"../../{n}.png", file_of(pixels))) for n, pixels in enumerate(pictures)]
+    files = [
+        ("files", (f"../../{n}.png", samples.file_of(pixels))) for n, pixels in enumerate(pictures)
+    ]
     response = client.post("/predict?probabilities=true", files=files)
     same(response, ensemble.predict(pictures, probabilities=True))
     assert response.json()["predictions"][2]["input"] == "../../2.png"
-    same(client.post("/predict", content=file_of(pictures[0])), ensemble.predict(pictures[:1]))
+    same(
+        client.post("/predict", content=samples.file_of(pictures[0])),
+        ensemble.predict(pictures[:1]),
+    )
     mixed = client.post("/predict", files=[files[0], ("files", ("b", b"no"))]).json()["predictions"]
     assert mixed[0]["label"] and mixed[1]["error"] and mixed[1]["label"] is None
 
@@ -86,7 +69,7 @@ def test_rows_get_predicts_answers_as_json_and_as_csv(rows):
         ("images", {"content": b""}, 422, "holds no file"),
         ("images", {"content": bytes(uploads.MAX_BYTES + 1)}, 413, "32 MB"),
         ("images", {"json": {"inputs": "photo.png"}}, 422, "Send the files themselves"),
-        ("images", {"content": file_of(samples.picture(0, 0), "EPS")}, 422, "PostScript"),
+        ("images", {"content": samples.file_of(samples.picture(0, 0), "EPS")}, 422, "PostScript"),
         ("images", {"files": [("files", ("a", b"x"))] * 300}, 422, "Too many files"),
         (
             "images",
@@ -134,32 +117,6 @@ def test_a_busy_port_is_named(cli, kernel_run):
     assert status == 2 and "Cannot listen on 127.0.0.1" in errors
 
 
-def test_the_page_answers_a_picture_and_names_stay_text(browser, images, tmp_path):
-    client, ensemble = images
-    paths = [tmp_path / f"{label}{HOSTILE}" for label in range(3)]
-    for label, path in enumerate(paths):
-        path.write_bytes(file_of(samples.picture(label, label)))
-    browser.implicitly_wait(30)
-    browser.get(str(client.base_url))
-    browser.find_element("id", "files").send_keys("\n".join(map(str, paths)))
-    labels = [x.text for x in browser.find_elements("css selector", "article h2")]
-    assert labels == ensemble.predict(paths)["label"].tolist() and samples.CLASS_NAMES[0] in labels
-    assert (
-        HOSTILE in browser.find_element("id", "answers").text and browser.title == "Try the model"
-    )
-    assert browser.execute_script("return document.querySelectorAll('i, img[onerror]').length") == 0
-
-
-def test_the_page_answers_a_row_with_a_gap(browser, rows):
-    browser.implicitly_wait(30)
-    browser.get(str(rows[0].base_url))
-    height, _, soil = browser.find_elements("css selector", "form input")
-    height.send_keys("1200.5")
-    soil.send_keys("sand\n")
-    assert browser.find_element("css selector", "article h2").text == samples.CLASS_NAMES[0]
-    assert "Confidence" in browser.find_element("id", "answers").text
-
-
 def test_the_row_limit_counts_rows(rows, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_ROWS", len(ROWS))
     assert rows[0].post("/predict", content=ROWS.to_csv() + "\n\n").status_code == 200
@@ -183,68 +140,6 @@ def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
         going_on.set()
         assert client.post("/predict", content=ROWS.to_csv()).status_code == 200
     assert len(calls) <= 2
-
-
-def shown(browser, selector="article"):
-    return [element.text for element in browser.find_elements("css selector", selector)]
-
-
-@pytest.mark.parametrize(
-    ("typed", "text"), [("two", "'two' in column"), ("1.7k", "unit 'k'"), ("1200,5", "Confidence")]
-)
-def test_what_is_typed_is_read_as_predict_reads_it(browser, rows, typed, text):
-    browser.set_window_size(500, 300)
-    browser.implicitly_wait(30)
-    browser.get(str(rows[0].base_url))
-    browser.find_element("css selector", "form input").send_keys(f"{typed}\n")
-    assert text in shown(browser)[0] and "100%" not in shown(browser)[0].partition("Members")[0]
-    top = browser.execute_script(
-        "return document.querySelector('article').getBoundingClientRect().top"
-    )
-    assert (
-        top < browser.execute_script("return innerHeight")
-        and "kernel_run" in shown(browser, "h1")[0]
-    )
-    assert samples.CLASS_NAMES[1] in shown(browser, ".note")[0]
-
-
-def test_a_workbook_can_be_chosen_twice_and_all_its_answers_downloaded(browser, rows, tmp_path):
-    browser.implicitly_wait(30)
-    browser.execute_cdp_cmd(
-        "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
-    )
-    browser.get(str(rows[0].base_url))
-    for count in (3, 141):
-        samples.plants(count).to_excel(tmp_path / "a.xlsx", index=False)
-        browser.find_element("id", "files").send_keys(str(tmp_path / "a.xlsx"))
-        link = browser.find_element("link text", f"Download all {count} as a CSV file")
-    link.click()
-    WebDriverWait(browser, 30).until(lambda _: (tmp_path / "predictions.csv").exists())
-    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 141
-
-
-def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
-    browser, images, tmp_path
-):
-    picture = samples.picture(0, 0)
-    tifffile.imwrite(tmp_path / "big.tif", picture, bigtiff=True)
-    for name, content in {
-        "a.eps": file_of(picture, "EPS"),
-        "b.png": b"x",
-        "early.png": file_of(picture),
-    }.items():
-        (tmp_path / name).write_bytes(content)
-    browser.implicitly_wait(30)
-    browser.get(str(images[0].base_url))
-    browser.execute_script("""const fetched = fetch; let delay = 700; window.replies = 0;
-        fetch = (...given) => new Promise((go) => { setTimeout(go, delay); delay = 0; })
-            .then(() => fetched(...given)).finally(() => window.replies++);""")
-    for names in (["early.png"], ["big.tif", "a.eps", "b.png"]):
-        browser.find_element("id", "files").send_keys("\n".join(str(tmp_path / x) for x in names))
-    WebDriverWait(browser, 30).until(lambda _: browser.execute_script("return window.replies") == 2)
-    answer, postscript, broken = shown(browser)
-    assert "Confidence" in answer and "PostScript" in postscript and "not an image" in broken
-    assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16
 
 
 def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_get_alone(

@@ -1,0 +1,97 @@
+"""The page of a real server, in a real browser."""
+
+import pandas as pd
+import pytest
+import samples
+import tifffile
+from selenium.webdriver.support.wait import WebDriverWait
+
+HOSTILE = "<img src=x onerror=document.title=1>.png"
+
+
+def test_the_page_answers_a_picture_and_names_stay_text(browser, images, tmp_path):
+    client, ensemble = images
+    paths = [tmp_path / f"{label}{HOSTILE}" for label in range(3)]
+    for label, path in enumerate(paths):
+        path.write_bytes(samples.file_of(samples.picture(label, label)))
+    browser.implicitly_wait(30)
+    browser.get(str(client.base_url))
+    browser.find_element("id", "files").send_keys("\n".join(map(str, paths)))
+    labels = [x.text for x in browser.find_elements("css selector", "article h2")]
+    assert labels == ensemble.predict(paths)["label"].tolist() and samples.CLASS_NAMES[0] in labels
+    assert (
+        HOSTILE in browser.find_element("id", "answers").text and browser.title == "Try the model"
+    )
+    assert browser.execute_script("return document.querySelectorAll('i, img[onerror]').length") == 0
+
+
+def test_the_page_answers_a_row_with_a_gap(browser, rows):
+    browser.implicitly_wait(30)
+    browser.get(str(rows[0].base_url))
+    height, _, soil = browser.find_elements("css selector", "form input")
+    height.send_keys("1200.5")
+    soil.send_keys("sand\n")
+    assert browser.find_element("css selector", "article h2").text == samples.CLASS_NAMES[0]
+    assert "Confidence" in browser.find_element("id", "answers").text
+
+
+def shown(browser, selector="article"):
+    return [element.text for element in browser.find_elements("css selector", selector)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "text"), [("two", "'two' in column"), ("1.7k", "unit 'k'"), ("1200,5", "Confidence")]
+)
+def test_what_is_typed_is_read_as_predict_reads_it(browser, rows, typed, text):
+    browser.set_window_size(500, 300)
+    browser.implicitly_wait(30)
+    browser.get(str(rows[0].base_url))
+    browser.find_element("css selector", "form input").send_keys(f"{typed}\n")
+    assert text in shown(browser)[0] and "100%" not in shown(browser)[0].partition("Members")[0]
+    top = browser.execute_script(
+        "return document.querySelector('article').getBoundingClientRect().top"
+    )
+    assert (
+        top < browser.execute_script("return innerHeight")
+        and "kernel_run" in shown(browser, "h1")[0]
+    )
+    assert samples.CLASS_NAMES[1] in shown(browser, ".note")[0]
+
+
+def test_a_workbook_can_be_chosen_twice_and_all_its_answers_downloaded(browser, rows, tmp_path):
+    browser.implicitly_wait(30)
+    browser.execute_cdp_cmd(
+        "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
+    )
+    browser.get(str(rows[0].base_url))
+    for count in (3, 141):
+        samples.plants(count).to_excel(tmp_path / "a.xlsx", index=False)
+        browser.find_element("id", "files").send_keys(str(tmp_path / "a.xlsx"))
+        link = browser.find_element("link text", f"Download all {count} as a CSV file")
+    link.click()
+    WebDriverWait(browser, 30).until(lambda _: (tmp_path / "predictions.csv").exists())
+    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 141
+
+
+def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
+    browser, images, tmp_path
+):
+    picture = samples.picture(0, 0)
+    tifffile.imwrite(tmp_path / "big.tif", picture, bigtiff=True)
+    for name, content in {
+        "a.eps": samples.file_of(picture, "EPS"),
+        "b.png": b"x",
+        "early.png": samples.file_of(picture),
+    }.items():
+        (tmp_path / name).write_bytes(content)
+    browser.implicitly_wait(30)
+    browser.get(str(images[0].base_url))
+    browser.execute_script("""const fetched = fetch; let delay = 700; window.replies = 0;
+        fetch = (...given) => new Promise((go) => { setTimeout(go, delay); delay = 0; })
+            .then(() => fetched(...given)).finally(() => window.replies++);""")
+    for names in (["early.png"], ["big.tif", "a.eps", "b.png"]):
+        browser.find_element("id", "files").send_keys("\n".join(str(tmp_path / x) for x in names))
+    WebDriverWait(browser, 30).until(lambda _: browser.execute_script("return window.replies") == 2)
+    answer, postscript, broken = shown(browser)
+    assert "Confidence" in answer and "PostScript" in postscript and "not an image" in broken
+    assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16
