@@ -1,6 +1,7 @@
 """Turns settings and prepared data into one task per member."""
 
 import dataclasses
+from collections.abc import Iterable
 
 from keras_ensembles.config.recipe import Recipe
 from keras_ensembles.config.settings import Settings
@@ -9,6 +10,7 @@ from keras_ensembles.ensemble.recipes import resolve
 from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.members.member import Member, MemberJob
 from keras_ensembles.members.networks.architectures import describe
+from keras_ensembles.members.networks.memory import step_bytes
 from keras_ensembles.members.networks.neural import Neural
 
 
@@ -65,3 +67,10 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
         for index, fold in enumerate([*folds, None]):
             tasks.append(task(kind, solver, recipe, index, fold))
     return tasks
+
+
+def largest_step(tasks: Iterable[Task]) -> int:
+    """In bytes of memory."""
+    jobs = (task.job for task in tasks if task.kind == NETWORKS)
+    sizes = (step_bytes(x.network, x.recipe.schedule(len(x.examples)).batch_size) for x in jobs)
+    return max(sizes, default=0)

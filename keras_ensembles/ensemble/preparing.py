@@ -45,6 +45,17 @@ class TrainingData:
     overview: dict[str, str]
     shortcuts: Sequence[str] = ()
 
+    def stored(self) -> dict[str, Any]:
+        """The part of a run's config that says how to read inputs and give answers."""
+        return {
+            "head": self.target.head.name,
+            "schema": self.source.schema.stored(),
+            "target": self.target.stored(),
+            "encoder": self.encoder.kind,
+            "preprocessing": self.encoder.stored(),
+            "understood": self.overview,
+        }
+
     @functools.cached_property
     def summary(self) -> DataSummary:
         strata = self.target.strata(self.train.labels)

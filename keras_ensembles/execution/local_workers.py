@@ -25,13 +25,17 @@ _WORKERS_PER_GPU = 4  # One small network leaves a GPU mostly idle.
 _PROCESS_BYTES = 1_200_000_000
 
 
-def local_workers(count: int | None, members: int) -> list["LocalWorker"]:
-    """`count` single-threaded workers. With None, the machine is shared among `members`."""
+def local_workers(count: int | None, members: int, step_bytes: int = 0) -> list["LocalWorker"]:
+    """`count` single-threaded workers. With None, the machine is shared among `members`.
+
+    `step_bytes` is the memory that the largest of them needs for a training step.
+    """
     gpus, cores = machine.gpu_ids(), machine.core_count()
     threads = 1
     if count is None:
         count = min(cores, _WORKERS_PER_GPU * len(gpus)) if gpus else busiest_count(members, cores)
-        room = machine.memory_bytes() // _PROCESS_BYTES - 1  # This process is one too.
+        free = machine.memory_bytes() - _PROCESS_BYTES  # This process is one too.
+        room = free // (_PROCESS_BYTES + (0 if gpus else step_bytes))
         count = max(min(max(count, len(gpus)), members, room), 1)
         threads = max(cores // count, 1)
     return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]

@@ -14,7 +14,9 @@ from keras_ensembles.execution.worker import Request, answer
 
 
 @contextlib.contextmanager
-def open_workers(settings: Settings, members: int) -> Iterator[Sequence[Worker]]:
+def open_workers(
+    settings: Settings, members: int, step_bytes: int = 0
+) -> Iterator[Sequence[Worker]]:
     """Yields the workers, and stops them however the block ends."""
     with contextlib.ExitStack() as stack:
         workers: Sequence[Worker]
@@ -27,7 +29,7 @@ def open_workers(settings: Settings, members: int) -> Iterator[Sequence[Worker]]
         elif settings.workers == 0:
             workers = [InlineWorker()]
         else:
-            workers = local_workers(settings.workers, members)
+            workers = local_workers(settings.workers, members, step_bytes)
         for worker in workers:
             stack.callback(worker.close)
         yield workers

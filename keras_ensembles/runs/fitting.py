@@ -12,7 +12,7 @@ import numpy as np
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, source_path
-from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.ensemble.planning import largest_step, plan_members
 from keras_ensembles.ensemble.preparing import TrainingData
 from keras_ensembles.ensemble.recipes.resolve import (
     resolve_ensemble,
@@ -49,21 +49,22 @@ def train_members(
     earlier = None if disposable else folder.earlier_config(run_dir)
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None
-    most = (resolve_ensemble(settings, data.summary).members or 1) + len(
-        resolve_solved(settings, data.summary)
-    )
-    with open_workers(resolve_workers(settings, data.summary), most) as workers:
+    solved = resolve_solved(settings, data.summary)
+    most = (resolve_ensemble(settings, data.summary).members or 1) + len(solved)
+    chosen, tasks = settings, plan_members(settings, data)
+    with open_workers(
+        resolve_workers(settings, data.summary), most, largest_step(tasks)
+    ) as workers:
         if limit and earlier is None:
             choice = fit_to_time(settings, data, workers, started_at + limit)
             flags = " ".join(
                 f"--{key}={','.join(np.array(x, str).flat)}" for key, x in choice.items()
             )
             _log.info("For %s: --recipe=%s %s.", settings.time_limit, settings.recipe, flags)
-        chosen = settings
         if choice:
             left = {key: x for key, x in choice.items() if getattr(settings, key) is None}
             chosen = dataclasses.replace(settings, time_limit=None, **left)
-        tasks = plan_members(chosen, data)
+            tasks = plan_members(chosen, data)
         config = _config(source, data, settings, chosen, tasks, choice)
         if earlier is not None:
             folder.check_same_run(run_dir, earlier, config)
@@ -117,13 +118,9 @@ def _config(
         for at, model in enumerate(models)
         if isinstance(model, str) or at < sum(task.kind == NETWORKS for task in tasks)
     ]
-    return {
+    return data.stored() | {
         "class_names": data.target.names,
         "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
-        "head": data.target.head.name,
-        "schema": data.source.schema.stored(),
-        "target": data.target.stored(),
-        "preprocessing": data.encoder.stored(),
         "settings": {k: v for k, v in vars(settings).items() if k not in _NOT_RECORDED},
         "identity": {
             "recipe": settings.recipe,
@@ -144,8 +141,6 @@ def _config(
         },
         "members": _digest(" ".join(task.job.key for task in tasks)),
         "time_limit_choice": choice,
-        "encoder": data.encoder.kind,
-        "understood": data.overview,
     }
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.model_names import ModelName
-from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
+from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary, Network, Schedule
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.data.opening import open_dataset
@@ -24,6 +24,7 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.networks.flops import network_cost
+from keras_ensembles.members.networks.memory import step_bytes
 from keras_ensembles.study import outputs, side_by_side
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
@@ -64,19 +65,32 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         settings = row.settings(samples_per_class=size, seed=seed, **context.machine)
         flops = functools.partial(training_flops, dataset, settings)
         plan = functools.partial(_plan, dataset, settings)
-        found.append(Cell(record_key(dataset, row, size, seed), row.members, flops, plan))
+        memory = functools.partial(_step_bytes, dataset, settings)
+        found.append(Cell(record_key(dataset, row, size, seed), row.members, flops, plan, memory))
     return found
 
 
 def training_flops(dataset: str, settings: Settings) -> float:
     """Of the mean member, counting the backward pass as twice the forward one."""
-    data, costs = _summary(dataset, _data_settings(settings, seed=0, loss=None)), []
+    costs = []
+    for network, schedule in _networks(dataset, settings):
+        name = ModelName.parse(network.architecture)
+        forward = network_cost(name, network.input_shape, network.classes)[0]
+        costs.append(forward * schedule.examples_seen)
+    return 3 * float(np.mean(costs))
+
+
+def _step_bytes(dataset: str, settings: Settings) -> int:
+    return max(step_bytes(x, schedule.batch_size) for x, schedule in _networks(dataset, settings))
+
+
+def _networks(dataset: str, settings: Settings) -> Iterator[tuple[Network, Schedule]]:
+    """A named data set is not loaded for this."""
+    data = _summary(dataset, _data_settings(settings, seed=0, loss=None))
     for model in map(str, settings.models):
         recipe = resolve_recipe(settings, model, data)
-        shape = recipe.input_shape(data.shape)
-        forward = network_cost(ModelName.parse(model), shape, data.classes)[0]
-        costs.append(3.0 * forward * recipe.schedule(data.examples).examples_seen)
-    return float(np.mean(costs))
+        network = Network(model, recipe.input_shape(data.shape), data.classes)
+        yield network, recipe.schedule(data.examples)
 
 
 def ensemble_record(data: TrainingData, tasks: Sequence[Task], store: MemberStore) -> Record:

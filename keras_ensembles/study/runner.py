@@ -25,6 +25,7 @@ class Cell:
     members: int
     flops: Callable[[], float] | None  # Of training one member. None if nothing is trained.
     plan: Callable[[], Plan]
+    step_bytes: Callable[[], int] = lambda: 0  # The memory of a training step, where that counts.
 
     def missing(self, results: Results) -> int:
         """How many members the results lack. The store may hold some of them already."""
@@ -73,7 +74,8 @@ class Runner:
             if update.done:
                 self._count(self._underway.pop(update.task), update.error)
 
-        with open_workers(machine, max(members, 1)) as workers:
+        largest = max((cell.step_bytes() for cell in cells), default=0)
+        with open_workers(machine, max(members, 1), largest) as workers:
             run_tasks(self._tasks(cells), self._store, workers, on_update)
 
     def _check_finished(self, cells: Sequence[Cell]) -> None:

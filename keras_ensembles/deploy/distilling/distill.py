@@ -121,11 +121,9 @@ def _held_out_answers(evidence: dict[str, np.ndarray], data: TrainingData) -> np
 
 
 def _config(teachers: dict[str, Any], data: TrainingData, key: str) -> dict[str, Any]:
-    return teachers | {
-        "head": data.target.head.name,
-        "schema": data.source.schema.stored(),
-        "target": data.target.stored(),
-        "preprocessing": data.encoder.stored(),
+    return {
+        **teachers,
+        **data.stored(),
         "identity": {
             "recipe": DISTILLED,
             "model": [],
@@ -136,8 +134,6 @@ def _config(teachers: dict[str, Any], data: TrainingData, key: str) -> dict[str,
         },
         "members": key,
         "time_limit_choice": None,
-        "encoder": data.encoder.kind,
-        "understood": data.overview,
     }
 
 
