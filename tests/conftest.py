@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import shutil
@@ -26,6 +27,7 @@ from keras_ensembles.config import machine
 from keras_ensembles.execution.worker import answer
 
 os.environ.update(machine.kernel_environment())
+gc.set_threshold(100_000)  # Among TensorFlow's many objects, frequent collections are slow.
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -13,6 +13,7 @@ import pytest
 import samples
 
 import keras_ensembles
+from keras_ensembles.config import machine
 from keras_ensembles.execution import local_workers
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
@@ -143,7 +144,8 @@ def test_ray_gives_the_local_result_and_survives_the_loss_of_a_node(
 ):
     cluster_utils = pytest.importorskip("ray.cluster_utils")
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
-    head = {**node, "include_dashboard": False}
+    claimed = not machine.gpu_ids()  # A GPU that TensorFlow cannot use is not to be requested.
+    head = {**node, "include_dashboard": False, "num_gpus": int(claimed)}
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
     try:
         doomed = [cluster.add_node(**node)]
@@ -157,12 +159,16 @@ def test_ray_gives_the_local_result_and_survives_the_loss_of_a_node(
         )
     finally:
         cluster.shutdown()
-    assert "Retrying member" in caplog.text
+    assert "Retrying member" in caplog.text and ("GPUs are not used" in caplog.text) == claimed
     assert samples.stored_weights(tmp_path) == expected
     assert len(json.loads((tmp_path / "metrics.json").read_text())["member_accuracies"]) == 3
 
 
-def test_a_dead_ray_address_is_refused(data, tmp_path):
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [("127.0.0.1:no-port", "ray start --head"), ("ray://127.0.0.1:1", "cannot stream")],
+)
+def test_a_ray_address_that_cannot_work_is_refused(data, tmp_path, address, cause):
     pytest.importorskip("ray")
-    with pytest.raises(keras_ensembles.InputError, match="ray start --head"):
-        keras_ensembles.train(data, tmp_path, ray_address="127.0.0.1:no-port", **SETTINGS)
+    with pytest.raises(keras_ensembles.InputError, match=cause):
+        keras_ensembles.train(data, tmp_path, ray_address=address, **SETTINGS)
