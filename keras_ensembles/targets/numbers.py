@@ -53,7 +53,7 @@ class Numbers(Target):
         in_folders = dataset.side and not dataset.label_column and dataset.train.given is not None
         if dataset.published or in_folders or len(values) < max(0.8 * len(amounts), 5):
             return False
-        fractions, rare = (values % 1).any(), np.mean(counts == 1) > 0.5
+        fractions, rare = not all(map(float.is_integer, values)), np.mean(counts == 1) > 0.5
         if len(values) <= _FEW_VALUES:
             return bool(fractions and rare)
         counted = values.min() in (0, 1) and np.ptp(values) < 1.2 * len(values) and counts.min() > 2

@@ -77,7 +77,9 @@ def _together(predict: Predict, schema: Schema, questions: Sequence[Question]) -
             )
     with contextlib.suppress(Exception):
         places, rows = readable_records(records, schema)
-        table = predict(**questions[0].options).single_rows(rows) if places else rows
+        if not places:
+            return {}
+        table = predict(**questions[0].options).single_rows(rows)
         lines = table.to_json(orient="records", lines=True).split("\n")
         return {at: f'{{"predictions":[{line}]}}' for at, line in zip(places, lines, strict=False)}
     return {}
