@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras_ensembles.config import machine
@@ -25,17 +25,20 @@ _WORKERS_PER_GPU = 4  # One small network leaves a GPU mostly idle.
 _PROCESS_BYTES = 1_200_000_000
 
 
-def local_workers(count: int | None, members: int, step_bytes: int = 0) -> list["LocalWorker"]:
+def local_workers(
+    count: int | None, members: int, step_bytes: Callable[[], int] = lambda: 0
+) -> list["LocalWorker"]:
     """`count` single-threaded workers. With None, the machine is shared among `members`.
 
-    `step_bytes` is the memory that the largest of them needs for a training step.
+    `step_bytes` gives the memory of their largest training step. That takes building the networks,
+    so it is asked only where it counts.
     """
     gpus, cores = machine.gpu_ids(), machine.core_count()
     threads = 1
     if count is None:
         count = min(cores, _WORKERS_PER_GPU * len(gpus)) if gpus else busiest_count(members, cores)
         free = machine.memory_bytes() - _PROCESS_BYTES  # This process is one too.
-        room = free // (_PROCESS_BYTES + (0 if gpus else step_bytes))
+        room = free // (_PROCESS_BYTES + (0 if gpus else step_bytes()))
         count = max(min(max(count, len(gpus)), members, room), 1)
         threads = max(cores // count, 1)
     return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]

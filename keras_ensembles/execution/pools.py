@@ -3,7 +3,7 @@
 import contextlib
 import importlib.util
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from keras_ensembles.config.settings import Settings
@@ -15,7 +15,7 @@ from keras_ensembles.execution.worker import Request, answer
 
 @contextlib.contextmanager
 def open_workers(
-    settings: Settings, members: int, step_bytes: int = 0
+    settings: Settings, members: int, step_bytes: Callable[[], int] = lambda: 0
 ) -> Iterator[Sequence[Worker]]:
     """Yields the workers, and stops them however the block ends."""
     with contextlib.ExitStack() as stack:

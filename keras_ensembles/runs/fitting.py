@@ -1,6 +1,7 @@
 """Brings a run folder's store up to the members that the settings ask for."""
 
 import dataclasses
+import functools
 import hashlib
 import logging
 import os
@@ -16,7 +17,6 @@ from keras_ensembles.ensemble.planning import largest_step, plan_members
 from keras_ensembles.ensemble.preparing import TrainingData
 from keras_ensembles.ensemble.recipes.resolve import (
     resolve_ensemble,
-    resolve_solved,
     resolve_workers,
     symmetry_note,
 )
@@ -49,12 +49,9 @@ def train_members(
     earlier = None if disposable else folder.earlier_config(run_dir)
     limit = settings.seconds
     choice = (earlier or {}).get("time_limit_choice") if limit else None
-    solved = resolve_solved(settings, data.summary)
-    most = (resolve_ensemble(settings, data.summary).members or 1) + len(solved)
     chosen, tasks = settings, plan_members(settings, data)
-    with open_workers(
-        resolve_workers(settings, data.summary), most, largest_step(tasks)
-    ) as workers:
+    most, step_bytes = sum(task.shipped for task in tasks), functools.partial(largest_step, tasks)
+    with open_workers(resolve_workers(settings, data.summary), most, step_bytes) as workers:
         if limit and earlier is None:
             choice = fit_to_time(settings, data, workers, started_at + limit)
             flags = " ".join(

@@ -74,8 +74,10 @@ class Runner:
             if update.done:
                 self._count(self._underway.pop(update.task), update.error)
 
-        largest = max((cell.step_bytes() for cell in cells), default=0)
-        with open_workers(machine, max(members, 1), largest) as workers:
+        def largest_step() -> int:
+            return max((cell.step_bytes() for cell in cells), default=0)
+
+        with open_workers(machine, max(members, 1), largest_step) as workers:
             run_tasks(self._tasks(cells), self._store, workers, on_update)
 
     def _check_finished(self, cells: Sequence[Cell]) -> None:

@@ -1,6 +1,7 @@
 """Times an experiment's rows in turn, so that they compare wherever their members were trained."""
 
 import dataclasses
+import functools
 import itertools
 import tempfile
 from collections.abc import Callable, Collection, Mapping
@@ -11,6 +12,7 @@ import numpy as np
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import Network, Recipe
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.ensemble.planning import largest_step
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
@@ -31,7 +33,8 @@ def cell(key: str, plans: Mapping[str, Callable[[], Plan]], context: Context) ->
     def measure() -> Record:
         tasks = {series: plan()[0] for series, plan in plans.items()}
         per_epoch: dict[tuple[Network, Recipe], float] = {}  # Lengths of one recipe share a trial.
-        with open_workers(Settings(**context.machine), machine.core_count()) as workers:
+        step_bytes = functools.partial(largest_step, itertools.chain(*tasks.values()))
+        with open_workers(Settings(**context.machine), machine.core_count(), step_bytes) as workers:
 
             def seconds(task: Task) -> float:
                 kind = task.job.network, dataclasses.replace(task.job.recipe, epochs=0)

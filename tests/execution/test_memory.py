@@ -8,6 +8,7 @@ import keras_ensembles
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.execution.local_workers import local_workers
+from keras_ensembles.execution.scheduler import run_tasks
 from keras_ensembles.members.networks.architectures import describe
 from keras_ensembles.members.networks.memory import step_bytes
 
@@ -24,7 +25,7 @@ def laptop(monkeypatch):
     monkeypatch.setattr(machine, "core_count", lambda: 8)
     monkeypatch.setattr(machine, "memory_bytes", lambda: 16 * 10**9)
     monkeypatch.setattr(machine, "gpu_ids", list)
-    for module in ("runs.fitting", "study.runner"):
+    for module in ("runs.fitting", "study.runner", "execution.timing"):
         monkeypatch.setattr(f"keras_ensembles.{module}.run_tasks", stop)
 
 
@@ -52,6 +53,19 @@ def test_table_2d_fits_a_laptop(laptop, cli, tmp_path):
     with pytest.raises(OpenedError) as opened:
         cli("study", *flags, "--samples_per_class=10", f"--run_dir={tmp_path}")
     assert opened.value.args == (3,)
+
+
+def test_a_studys_timing_trial_fits_a_laptop(laptop, cli, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("keras_ensembles.study.runner.run_tasks", run_tasks)  # On to the trial.
+    row = "--row=1 x resnet-8-48 image_size=224"
+    grid = f"--datasets={photos}", "--sizes=4", "--runs=1", f"--run_dir={tmp_path}"
+    with pytest.raises(OpenedError) as opened:
+        cli("study", "--name=timed", "--plot=time", row, *grid)
+    assert opened.value.args == (4,)  # A batch is all 12 images.
+
+
+def test_a_given_number_of_workers_builds_no_network_to_size_it():
+    assert len(local_workers(5, members=20, step_bytes=pytest.fail)) == 5
 
 
 def test_a_containers_memory_limits_the_workers(tmp_path, monkeypatch):
