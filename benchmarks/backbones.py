@@ -50,15 +50,17 @@ def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]
 
 def main(peer_python: str) -> int:
     from keras_ensembles.config.backbones import BACKBONES
-    from keras_ensembles.data.images.resizing import conform
+    from keras_ensembles.data.images.resizing import resize_images
     from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
     from keras_ensembles.encoders.backbones.extractor import extractor
 
     worst = 0.0
     blotches = np.random.default_rng(0).integers(0, 256, (4, 12, 12, 3), np.uint8)
     for name, backbone in BACKBONES.items():
-        images = conform(blotches, (backbone.side, backbone.side, 3))
-        model = extractor(find_checkpoint(name), backbone.side, backbone.side, "checked")
+        images = resize_images(blotches, (backbone.image_size, backbone.image_size, 3))
+        model = extractor(
+            find_checkpoint(name), backbone.image_size, backbone.image_size, "checked"
+        )
         with tempfile.TemporaryDirectory() as folder:
             np.savez(path := Path(folder, "exchange.npz"), images)
             subprocess.run([peer_python, __file__, backbone.repository, path], check=True)

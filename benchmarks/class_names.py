@@ -36,10 +36,10 @@ def main(sizes: list[int], sources: list[str]) -> None:
                     renamed = dataclasses.replace(dataset, label_texts=tuple(map(str, texts)))
                     use_names = False if way == "--nouse_names" else None
                     settings = Settings(samples_per_class=size, seed=seed, use_names=use_names)
-                    with trained_in_memory(renamed, settings) as assembly:
-                        metrics = assembly.metrics()
+                    with trained_in_memory(renamed, settings) as fitted:
+                        metrics = fitted.metrics()
                     keys = "accuracy", "cross_fitted_accuracy", "set_coverage"
-                    kept = bool(assembly.data.encoder.class_names)
+                    kept = bool(fitted.data.encoder.class_names)
                     figures.append([*(100 * metrics[key] for key in keys), kept])
                 accuracy, estimate, covered, kept = np.array(figures).T
                 print(

@@ -16,11 +16,11 @@ from benchmarks.pretrained import with_test_split
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples, Split
 from keras_ensembles.data.folds import balanced_rows, deal
-from keras_ensembles.ensemble.assembly import Assembly
-from keras_ensembles.ensemble.known_examples import KnownExamples
+from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
 from keras_ensembles.ensemble.preparing import TrainingData, prepare
+from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.execution.store import MemberStore
-from keras_ensembles.inspection.suggestions import most_useful
+from keras_ensembles.inspection.active_learning import select_by_margin
 from keras_ensembles.runs.fitting import train_members
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, dataset_name
@@ -68,7 +68,7 @@ def _trained(
     labels: np.ndarray,
     unseen: Examples | None,
     settings: Settings,
-) -> Iterator[Assembly]:
+) -> Iterator[FittedEnsemble]:
     """A run on those rows of the pool, which scores `unseen`."""
     groups = np.arange(len(rows))
     test = Split(unseen.labels, unseen.inputs.__getitem__) if unseen else None
@@ -80,7 +80,7 @@ def _trained(
     data = dataclasses.replace(pool, source=source, train=train, test=unseen, folds=folds)
     with tempfile.TemporaryDirectory() as scratch:
         tasks, _ = train_members(source, data, settings, Path(scratch), None)
-        yield Assembly(data, tasks, MemberStore(Path(scratch)))
+        yield FittedEnsemble(data, tasks, MemberStore(Path(scratch)))
 
 
 def _rounds(pool: TrainingData, settings: Settings, way: str) -> Iterator[float]:
@@ -96,17 +96,17 @@ def _rounds(pool: TrainingData, settings: Settings, way: str) -> Iterator[float]
     )
     random = np.random.RandomState(settings.seed)
     for _ in range(_ROUNDS + 1):
-        with _trained(pool, rows, pool.train.labels[rows], both, settings) as assembly:
-            scores = assembly.scored[1]["scores"]
-            known = KnownExamples.fit(
-                assembly.data, np.arange(len(rows)), assembly.data.train.inputs
+        with _trained(pool, rows, pool.train.labels[rows], both, settings) as fitted:
+            scores = fitted.scored[1]["scores"]
+            known = TrainingReference.fit(
+                fitted.data, np.arange(len(rows)), fitted.data.train.inputs
             )
         yield pool.target.score(scores[size:], pool.test.labels)
         free = np.setdiff1d(range(size), rows)
         if way == "suggest":
             places = known.place(np.asarray(pool.encoder.statistics(pool.train.inputs[free])))
-            picks = most_useful(
-                pool.target.sureness({"scores": scores[free]}), places, known.places, _PER_ROUND
+            picks = select_by_margin(
+                pool.target.margin({"scores": scores[free]}), places, known.places, _PER_ROUND
             )
         else:
             picks = random.permutation(len(free))[:_PER_ROUND]
@@ -124,8 +124,8 @@ def with_wrong_labels(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.nda
 def _wrong_labels_found(pool: TrainingData, settings: Settings) -> float:
     rows = balanced_rows(pool.train.labels, pool.target.names, _NOISY_PER_CLASS, settings.seed)
     labels, wrong = with_wrong_labels(pool.train.labels[rows], settings.seed)
-    with _trained(pool, rows, labels, None, settings) as assembly:
-        table = assembly.held_out_table()
+    with _trained(pool, rows, labels, None, settings) as fitted:
+        table = fitted.held_out_table()
     assert table is not None
     return float(np.isin(table["input"][: len(wrong)].astype(int), wrong).mean())
 

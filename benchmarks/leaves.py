@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import keras_ensembles
-from keras_ensembles.ensemble.preparing import silent
+from keras_ensembles.ensemble.preparing import no_progress
 
 
 def main(path: Path, scratch: Path) -> None:
@@ -30,9 +30,9 @@ def main(path: Path, scratch: Path) -> None:
     tagger = keras_ensembles.train(old, scratch / "tags", label_columns=tags)
     rater = keras_ensembles.train(old, scratch / "number", label_column="severity", target="number")
     encoder, chunks = tagger._predictor.encoder, tagger._chunks(list(table["path"]), (), {})
-    features = np.vstack([encoder.encode(chunk.raw, silent) for chunk in chunks])
-    rated = rater._predictor.answer(features[half:])
-    answers = {"ours": (tagger._predictor.answer(features[half:])["scores"], rated["prediction"])}
+    features = np.vstack([encoder.encode(chunk.raw, no_progress) for chunk in chunks])
+    rated = rater._predictor.predict(features[half:])
+    answers = {"ours": (tagger._predictor.predict(features[half:])["scores"], rated["prediction"])}
     for name, part in {part.source: part for part in encoder.parts}.items():
         rows = features[:, part.start : part.stop]
         logistic = LogisticRegressionCV(Cs=np.geomspace(1e-3, 1, 4), cv=3, scoring="neg_log_loss")

@@ -34,9 +34,9 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
     def measure(source: str, size: int, seed: int) -> Record:
         dataset = with_test_split(source, settings, experiment.test_examples)
         chosen = dataclasses.replace(settings, samples_per_class=size, seed=seed)
-        with trained_in_memory(dataset, chosen) as assembly:
-            metrics = assembly.metrics()
-        return {**{key: metrics[key] for key in _FIGURES}, "logistic": _logistic(assembly.data)}
+        with trained_in_memory(dataset, chosen) as fitted:
+            metrics = fitted.metrics()
+        return {**{key: metrics[key] for key in _FIGURES}, "logistic": _logistic(fitted.data)}
 
     return [
         untrained_cell(

@@ -22,9 +22,9 @@ def figures(rows: np.ndarray, labels: np.ndarray, seed: int) -> list[float]:
     )
     rare = min(sum(given != 0) // 11, sum(given == 0) // 2)
     kept = (given != 0) | (np.cumsum(given == 0) <= rare)
-    with trained_in_memory((old[kept], given[kept]), Settings(seed=seed)) as assembly:
-        predictor = assembly.predictor()
-    found = predictor.answer_raw(next(read_chunks(new, predictor.schema)).raw)
+    with trained_in_memory((old[kept], given[kept]), Settings(seed=seed)) as fitted:
+        predictor = fitted.predictor()
+    found = predictor.predict_inputs(next(read_chunks(new, predictor.schema)).raw)
     threshold = np.quantile(predictor.target.calibration.truths, 0.1)
     pooled = found["scores"] >= np.minimum(threshold, found["scores"].max(axis=1, keepdims=True))
     own = found["prediction_set"]

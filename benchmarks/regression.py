@@ -27,10 +27,10 @@ def answers(table: pd.DataFrame, target: str, test: np.ndarray) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         table[~test].to_csv(old := Path(folder, "old.csv"), index=False)
         table[test].to_csv(new := Path(folder, "new.csv"), index=False)
-        with trained_in_memory(old, Settings(label_column=target, target="number")) as assembly:
-            predictor = assembly.predictor()
+        with trained_in_memory(old, Settings(label_column=target, target="number")) as fitted:
+            predictor = fitted.predictor()
         raw = pd.concat(chunk.raw for chunk in read_chunks(new, predictor.schema))
-    found = pd.DataFrame(predictor.target.columns(predictor.answer_raw(raw)))
+    found = pd.DataFrame(predictor.target.columns(predictor.predict_inputs(raw)))
     found["seconds"], found["truth"] = time.process_time() - started, table[target][test].to_numpy()
     rows = pd.get_dummies(table.drop(columns=target))
     rivals = {

@@ -12,15 +12,15 @@ from sklearn.ensemble import RandomForestRegressor
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.inspection.shift import Batch
+from keras_ensembles.inspection.drift import DriftDetector
 from keras_ensembles.runs.training import trained_in_memory
 
 
 def report(name: str, rows: np.ndarray, labels: np.ndarray) -> None:
     random = np.random.RandomState(0)
     old, new = np.array_split(random.permutation(len(rows))[:1000], 2)
-    with trained_in_memory((rows[old], labels[old]), Settings(networks=False)) as assembly:
-        predictor = assembly.predictor()
+    with trained_in_memory((rows[old], labels[old]), Settings(networks=False)) as fitted:
+        predictor = fitted.predictor()
     column = (
         RandomForestRegressor(20, random_state=0).fit(rows, labels).feature_importances_.argmax()
     )
@@ -30,8 +30,8 @@ def report(name: str, rows: np.ndarray, labels: np.ndarray) -> None:
         for _ in range(20):
             drawn = rows[random.choice(new, 100, replace=False, p=chances / chances.sum())]
             drawn[:, column] *= factor
-            raw, batch = next(read_chunks(drawn, predictor.schema)).raw, Batch(predictor)
-            batch.add(raw, encoded := predictor.encoder.encode(raw), predictor.answer(encoded))
+            raw, batch = next(read_chunks(drawn, predictor.schema)).raw, DriftDetector(predictor)
+            batch.add(raw, encoded := predictor.encoder.encode(raw), predictor.predict(encoded))
             count += bool(batch.differences())
         return count
 

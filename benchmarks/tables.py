@@ -42,10 +42,10 @@ def _ours(rows: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame, **settings
         rows.add_prefix("x").assign(label=labels).to_csv(
             path := Path(folder, "rows.csv"), index=False
         )
-        with trained_in_memory(path, Settings(workers=0, **settings)) as assembly:
-            predictor = assembly.predictor()
+        with trained_in_memory(path, Settings(workers=0, **settings)) as fitted:
+            predictor = fitted.predictor()
     classes = np.array(predictor.target.names, int)
-    probabilities = predictor.answer_raw(checked_rows(test.add_prefix("x"), predictor.schema))[
+    probabilities = predictor.predict_inputs(checked_rows(test.add_prefix("x"), predictor.schema))[
         "scores"
     ]
     return classes, probabilities, classes[probabilities.argmax(axis=1)]

@@ -24,7 +24,7 @@ from keras_ensembles.execution.scheduler import Task, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
-from keras_ensembles.members.networks.neural import Neural
+from keras_ensembles.members.networks.neural import NetworkMember
 
 _IMAGES = np.random.default_rng(0).integers(0, 256, (10_000, 32, 32, 3), np.uint8)
 _EXAMPLES = Examples(_IMAGES[:96], np.arange(96) % 10)
@@ -33,7 +33,7 @@ _MEAN = (0.5, 0.5, 0.5)
 
 def _job(model: str, precision: str) -> MemberJob:
     recipe = paper.recipe(ModelName.parse(model), DataSummary("cifar10", 10, 96, (32, 32, 3)))
-    return MemberJob(Neural(model), 10, _EXAMPLES, _MEAN, recipe, precision, 0, 0)
+    return MemberJob(NetworkMember(model), 10, _EXAMPLES, _MEAN, recipe, precision, 0, 0)
 
 
 def _in_one_piece(train: Callable[[int], int]) -> Iterator[Work]:

@@ -25,14 +25,14 @@ from keras_ensembles.runs.training import trained_in_memory
 
 def _trained(source: Any, memory: dict[str, np.ndarray], **settings: Any) -> tuple[Any, list[str]]:
     """The predictor, and its members' kinds. Runs share a `memory` of sentence vectors."""
-    with trained_in_memory(source, Settings(**settings)) as assembly:
-        predictor = assembly.predictor()
+    with trained_in_memory(source, Settings(**settings)) as fitted:
+        predictor = fitted.predictor()
         vars(predictor.encoder)["_recent"] = memory
-        return predictor, [task.kind for task in assembly.healthy if task.shipped]
+        return predictor, [task.kind for task in fitted.healthy if task.shipped]
 
 
 def _answers(predictor: Any, table: pd.DataFrame) -> Any:
-    return predictor.answer_raw(checked_rows(table, predictor.schema))
+    return predictor.predict_inputs(checked_rows(table, predictor.schema))
 
 
 def classes(folder: Path, name: str, per_class: int) -> None:
@@ -43,7 +43,7 @@ def classes(folder: Path, name: str, per_class: int) -> None:
         predictor, kinds = _trained(source, memory, samples_per_class=per_class, seed=seed)
         seconds, found = time.process_time() - started, _answers(predictor, test)
         each = {"ours": found["scores"]} | dict(
-            zip(kinds, found["votes"].swapaxes(0, 1), strict=True)
+            zip(kinds, found["member_scores"].swapaxes(0, 1), strict=True)
         )
         names = np.array(predictor.target.names)
         figures = {k: np.mean(names[x.argmax(axis=1)] == test["label"]) for k, x in each.items()}

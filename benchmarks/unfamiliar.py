@@ -22,8 +22,8 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.preparing import silent
-from keras_ensembles.inspection.shift import Batch
+from keras_ensembles.ensemble.preparing import no_progress
+from keras_ensembles.inspection.drift import DriftDetector
 from keras_ensembles.runs.training import trained_in_memory
 
 _TRAINED, _NEW, _SPOILT, _BATCHES = 240, 500, 150, 20
@@ -57,17 +57,17 @@ def _changed(paths: Any, change: Callable[[Image.Image], Image.Image], scratch: 
 def _trained(table: pd.DataFrame, recipe: str, scratch: Path) -> Predictor:
     table.to_csv(listing := scratch / "train.csv", index=False)
     settings = Settings(recipe=recipe, networks=recipe != "tuned", workers=0, use_names=False)
-    with trained_in_memory(listing, settings) as assembly:
-        return assembly.predictor()
+    with trained_in_memory(listing, settings) as fitted:
+        return fitted.predictor()
 
 
 def _read(predictor: Predictor, paths: Any) -> tuple[np.ndarray, np.ndarray]:
     raw = np.concatenate([chunk.raw for chunk in read_chunks(list(paths), predictor.schema)])
-    return raw, predictor.encoder.encode(raw, silent)
+    return raw, predictor.encoder.encode(raw, no_progress)
 
 
 def _flagged(predictor: Predictor, **sets: Any) -> str:
-    shares = (predictor.answer(_read(predictor, x)[1])["unfamiliar"].mean() for x in sets.values())
+    shares = (predictor.predict(_read(predictor, x)[1])["unfamiliar"].mean() for x in sets.values())
     return ", ".join(f"{name} {share:.1%}" for name, share in zip(sets, shares, strict=True))
 
 
@@ -77,9 +77,11 @@ def _reported(predictor: Predictor, paths: Any, labels: pd.Series, skew: float =
     for _ in range(_BATCHES):
         chances = (0.5 ** (skew * _RANDOM.permutation(len(names))))[codes]
         rows = _RANDOM.choice(len(raw), 100, replace=False, p=chances / chances.sum())
-        (batch := Batch(predictor)).add(raw[rows], encoded[rows], predictor.answer(encoded[rows]))
+        (batch := DriftDetector(predictor)).add(
+            raw[rows], encoded[rows], predictor.predict(encoded[rows])
+        )
         count += bool(batch.differences())
-    given = np.array(predictor.target.names)[predictor.answer(encoded)["scores"].argmax(axis=1)]
+    given = np.array(predictor.target.names)[predictor.predict(encoded)["scores"].argmax(axis=1)]
     return f"{count} of {_BATCHES} reported, {np.mean(given == labels):.1%} right"
 
 

@@ -47,13 +47,15 @@ def small_forest():
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, request, backbones, sentence_encoder, names_reader):
+def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpoint):
     """The defaults for images and for text get made-up weights."""
     if request.node.get_closest_marker("downloads"):
         return
     default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
     monkeypatch.setattr(default, [str(backbones[1])])
-    monkeypatch.setattr(default.replace("BACKBONES", "READER"), str(names_reader))
+    monkeypatch.setattr(
+        default.replace("BACKBONES", "ZERO_SHOT_BACKBONE"), str(zero_shot_checkpoint)
+    )
     default = "keras_ensembles.encoders.text.sentences.DEFAULT_ENCODER"
     monkeypatch.setattr(default, str(sentence_encoder))
     connect = socket.socket.connect
@@ -67,10 +69,10 @@ def offline(monkeypatch, request, backbones, sentence_encoder, names_reader):
 
 
 @pytest.fixture
-def no_altered_copies(monkeypatch):
+def no_augmented_duplicates(monkeypatch):
     """Generated bars and rings are alike enough to be taken for shifted copies."""
     none = np.empty((0, 2), int)
-    monkeypatch.setattr("keras_ensembles.data.folds.altered_copies", lambda *_: none)
+    monkeypatch.setattr("keras_ensembles.data.folds.augmented_duplicates", lambda *_: none)
 
 
 @pytest.fixture
@@ -128,7 +130,7 @@ def backbones(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def names_reader(tmp_path_factory):
+def zero_shot_checkpoint(tmp_path_factory):
     return made_up_weights.write_names_reader(tmp_path_factory.mktemp("weights"))
 
 

@@ -63,5 +63,9 @@ def test_only_the_migration_asks_for_a_format_version():
 def test_the_pipeline_names_no_particular_target():
     for path, part, nodes in modules():
         for name in imported(nodes):
-            particular = name[1:2] == ["targets"] and name[2] in ("classes", "numbers", "tags")
+            particular = name[1:2] == ["targets"] and name[2] in (
+                "classification",
+                "regression",
+                "multi_label",
+            )
             assert part == "targets" or not particular, (path, name)

@@ -4,7 +4,7 @@ import sys
 
 from absl import flags
 
-from keras_ensembles.cli import answer_files, common_flags, console
+from keras_ensembles.cli import common_flags, console, prediction_files
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
 
@@ -35,7 +35,7 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.spreadsheets import write_rows
 
     rows = unreadable = unfamiliar = 0
-    with answer_files.opened(values.output) as stream, console.beside_rows(not values.output):
+    with prediction_files.opened(values.output) as stream, console.beside_rows(not values.output):
         for table in load(run_dir).predict_chunks(inputs, **options):
             write_rows(table, stream, header=not rows)
             rows += len(table)

@@ -4,7 +4,7 @@ from typing import Any
 
 from absl import flags
 
-from keras_ensembles.cli import answer_files, common_flags, console
+from keras_ensembles.cli import common_flags, console, prediction_files
 from keras_ensembles.data.schema import POOL_SETTINGS
 
 
@@ -29,7 +29,7 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.runs.pool import suggest
     from keras_ensembles.spreadsheets import write_rows
 
-    with answer_files.opened(values.output) as stream, console.progress() as progress:
+    with prediction_files.opened(values.output) as stream, console.progress() as progress:
         shown = progress if values.output else None  # Otherwise it would mix with the rows.
         if values.run_dir:
             options["keep_columns"] = values.keep_columns

@@ -22,7 +22,7 @@ class Examples:
     inputs: np.ndarray
     labels: np.ndarray
     # Stand for inputs whose last bits depend on the processor: a hash of each one's picture.
-    origins: np.ndarray | None = None
+    content_hashes: np.ndarray | None = None
     groups: np.ndarray | None = None  # Equal for copies, and for examples of one subject.
     weights: np.ndarray | None = None
 
@@ -54,7 +54,7 @@ class Examples:
     @functools.cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(str(self.inputs.shape).encode())
-        content = self.inputs if self.origins is None else self.origins
+        content = self.inputs if self.content_hashes is None else self.content_hashes
         digest.update(np.ascontiguousarray(content).data)
         digest.update(self.labels.astype("<f4" if self.labels.dtype.kind == "f" else "<i8").data)
         if self.weights is not None:
@@ -71,7 +71,7 @@ class Examples:
         )
 
 
-def row_digests(inputs: Any) -> np.ndarray:
+def content_hashes(inputs: Any) -> np.ndarray:
     """A 64-bit hash of each example."""
     digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in inputs)
     return np.frombuffer(b"".join(digests), "<u8")

@@ -10,10 +10,14 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.images.altered_copies import altered_copies
-from keras_ensembles.data.images.duplicates import duplicate_groups, linked
+from keras_ensembles.data.images.augmented_duplicates import augmented_duplicates
+from keras_ensembles.data.images.duplicates import connected_groups, duplicate_groups
 from keras_ensembles.data.schema import TEXT
-from keras_ensembles.data.tables.repeats import content_order, near_copies, repeated_rows
+from keras_ensembles.data.tables.duplicate_rows import (
+    content_order,
+    duplicate_rows,
+    near_duplicate_rows,
+)
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -47,7 +51,7 @@ def find_groups(
     splits, rows, size = dataset.splits, np.arange(sum(map(len, raws))), len(dataset.train.labels)
     groups, findings = rows, []
     if not dataset.side and not dataset.published:
-        equal, are_copies = repeated_rows(pd.concat(raws), strata)
+        equal, are_copies = duplicate_rows(pd.concat(raws), strata)
         are_copies |= bool(dataset.schema.names(TEXT))
         groups = equal if are_copies else rows
         if repeats := int(sum(equal != rows)):
@@ -55,8 +59,10 @@ def find_groups(
                 "as copies, and share their fold" if are_copies else "by chance, and count apart"
             )
             findings.append(f"rows that repeat others {verdict}: {repeats:,}")
-        if len(pairs := near_copies(pd.concat(raws))):
-            groups = linked(np.vstack([pairs, np.column_stack([rows, groups])]), len(rows))
+        if len(pairs := near_duplicate_rows(pd.concat(raws))):
+            groups = connected_groups(
+                np.vstack([pairs, np.column_stack([rows, groups])]), len(rows)
+            )
             findings.append(
                 f"{len(set(pairs[:, 0])):,} rows all but equal others, and share a fold"
             )
@@ -64,15 +70,17 @@ def find_groups(
         groups = duplicate_groups(np.concatenate(pictures))
         _report_two_labels(groups[:size], dataset.train, strata[:size])
         files = [split.name(row) for split in splits for row in range(len(split.labels))]
-        pairs = altered_copies(np.concatenate(pictures), strata, files)
-        groups = linked(np.vstack([pairs, np.column_stack([rows, groups])]), len(rows))
+        pairs = augmented_duplicates(np.concatenate(pictures), strata, files)
+        groups = connected_groups(np.vstack([pairs, np.column_stack([rows, groups])]), len(rows))
         if copies := int(sum(groups[:size] != rows[:size])):
             findings.append(f"{copies:,} images are copies of others, and share a fold with them")
     if dataset.train.groups is not None:
         names = np.hstack([np.asarray(split.groups) for split in splits])
         _, firsts, name_of = np.unique(names, return_index=True, return_inverse=True)
         subjects = np.where(names == "", rows, firsts[name_of])
-        groups = linked(np.column_stack([np.tile(rows, 2), np.append(groups, subjects)]), len(rows))
+        groups = connected_groups(
+            np.column_stack([np.tile(rows, 2), np.append(groups, subjects)]), len(rows)
+        )
         findings.append(f"{len(np.unique(groups[:size])):,} groups, each within one fold")
     if leaked := int(sum(groups[size:] < size)):
         findings.append(f"{leaked:,} test examples are not scored, as training has their like")

@@ -37,6 +37,6 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(every[:_MOST_NAMES]) + f" and {more:,} more" * (more > 0)
 
 
-def in_figures(number: float, digits: int = 4) -> str:
+def format_number(number: float, digits: int = 4) -> str:
     """Rounded, and without an exponent unless it is very large or small."""
     return f"{float(f'{number:.{digits}g}'):.12g}"

@@ -37,13 +37,13 @@ class Column(NamedTuple):
     span: Sequence[float] | None = None  # The least and the greatest number, or day since 1970.
     unit: str | None = None  # That its numbers carry. None takes a currency or a percent sign.
     decimal: str | None = None
-    unknown: Sequence[float] = ()  # Numbers that stand for a blank, such as -999.
+    sentinels: Sequence[float] = ()  # Numbers that stand for a blank, such as -999.
     order: str | None = None  # What comes first in a date.
     middle_year: int = 2000  # A year of two digits lies within 50 of it.
     in_utc: bool = False  # Otherwise a time keeps its local hour.
     typical: Sequence[Any] = ()  # A few of its values, evenly through the rows.
     values: Sequence[str] = ()  # Its categories.
-    novelty: float = 1.0  # The share of new rows that may be expected to have another.
+    unseen_rate: float = 1.0  # The share of new rows that may be expected to have another.
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -58,7 +58,7 @@ class Column(NamedTuple):
     @property
     def is_closed(self) -> bool:
         """Whether a new category would be a surprise."""
-        return self.novelty < 0.03
+        return self.unseen_rate < 0.03
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Schema:
         """The columns of these kinds, or all."""
         return tuple(column.name for column in self.columns if column.kind in kinds or not kinds)
 
-    def stored(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return vars(self) | {"columns": [column._asdict() for column in self.columns]}
 
     @classmethod

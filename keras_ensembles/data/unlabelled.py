@@ -14,12 +14,12 @@ from keras_ensembles.data.images import arrays, image_files
 from keras_ensembles.data.images.decoded import UnreadableImageError
 from keras_ensembles.data.images.npz import npz_images
 from keras_ensembles.data.images.path_tables import listed_images
-from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.data.tables import tables
 from keras_ensembles.data.tables.rows import (
     check_some_known,
-    raise_first,
+    raise_first_error,
     read_rows,
     select_columns,
 )
@@ -39,7 +39,7 @@ class Chunk:
 
     def whole(self) -> Any:
         """`raw`, for a caller that has no place for an input's error."""
-        raise_first(pd.Series(self.errors, self.names), "row")
+        raise_first_error(pd.Series(self.errors, self.names), "row")
         return self.raw
 
 
@@ -111,7 +111,7 @@ def _image_chunks(
                 errors.append(str(error) or "unreadable")
             else:
                 errors.append("")
-                read.append(conform(pixels, shape))
+                read.append(resize_images(pixels, shape))
         if not names:
             return
         yield Chunk(names, errors, np.array(read))

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.data.schema import Column
-from keras_ensembles.data.tables.amounts import LARGEST
 from keras_ensembles.data.tables.categories import category_pattern
+from keras_ensembles.data.tables.number_parsing import LARGEST
 
 
 def input_names(columns: Iterable[str]) -> dict[str, str]:
@@ -45,8 +45,8 @@ def as_place(texts: tf.Tensor, patterns: dict[int, str]) -> tf.Tensor:
 
 def as_number(values: tf.Tensor, column: Column, offset: float) -> tf.Tensor:
     """As `predict` has it: a placeholder is a blank, and a large offset is taken off first."""
-    if column.unknown:
-        blank = tf.equal(values[:, None], tf.constant(column.unknown, values.dtype))
+    if column.sentinels:
+        blank = tf.equal(values[:, None], tf.constant(column.sentinels, values.dtype))
         values = tf.where(tf.reduce_any(blank, axis=1), tf.constant(np.nan, values.dtype), values)
     return tf.cast(values - offset, tf.float32) if offset else values
 

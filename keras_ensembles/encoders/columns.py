@@ -17,7 +17,7 @@ from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables.dates import as_days
+from keras_ensembles.data.tables.date_parsing import as_days
 from keras_ensembles.encoders import column_fitting as fitting
 from keras_ensembles.encoders.column_signatures import (
     any_odd,
@@ -26,7 +26,7 @@ from keras_ensembles.encoders.column_signatures import (
     input_names,
     place_patterns,
 )
-from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
+from keras_ensembles.encoders.encoder import Answer, Encoder, ExportSample, Signature
 from keras_ensembles.layers import call_frozen
 from keras_ensembles.targets.target import Outputs
 
@@ -161,7 +161,7 @@ class Columns(Encoder):
         return keras.Model(*self.layers())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.stored()
+        return self.get_config()
 
     def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray:
         return encoded[:, : encoded.shape[1] - len(self.ramps)]
@@ -209,7 +209,7 @@ class Columns(Encoder):
             for column, name in input_names(self.columns).items()
         }
 
-    def probes(self) -> Iterator[Probe]:
+    def probes(self) -> Iterator[ExportSample]:
         """Random rows, of which the first is all missing or unseen."""
         random = np.random.default_rng(0)
         frame = pd.DataFrame(

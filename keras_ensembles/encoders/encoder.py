@@ -10,13 +10,13 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipe import ClassNames, Part
 from keras_ensembles.config.settings import ProgressCallback
-from keras_ensembles.data.examples import row_digests
+from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.targets.target import Outputs
 
 Answer = Callable[..., Outputs]  # From encoded inputs, and perhaps whether each is odd.
 Signature = tuple[Callable[..., Outputs], list[tf.TensorSpec]]
-Probe = tuple[Any, dict[str, dict[str, Any]]]  # Raw inputs, and each signature's arguments.
+ExportSample = tuple[Any, dict[str, dict[str, Any]]]  # Raw inputs, and each signature's arguments.
 
 
 class Focus(NamedTuple):
@@ -38,7 +38,7 @@ class Encoder(abc.ABC):
     def restore(cls, stored: dict[str, Any], model: keras.Model) -> Self:
         return cls(**stored)
 
-    def stored(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in type(self).__annotations__}
 
     @property
@@ -58,7 +58,7 @@ class Encoder(abc.ABC):
 
     def digests(self, raw: Any, encoded: np.ndarray) -> np.ndarray:
         """A hash of each input that is the same on every processor."""
-        return row_digests(encoded)
+        return content_hashes(encoded)
 
     @abc.abstractmethod
     def encode(self, raw: Any, progress: ProgressCallback | None = None) -> np.ndarray: ...
@@ -99,7 +99,7 @@ class Encoder(abc.ABC):
         return {}
 
     @abc.abstractmethod
-    def probes(self) -> Iterator[Probe]:
+    def probes(self) -> Iterator[ExportSample]:
         """Made-up inputs to check an export on."""
 
     @abc.abstractmethod

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import Dataset
-from keras_ensembles.data.images.resizing import conform, resize, resize_by_products
+from keras_ensembles.data.images.resizing import resize, resize_by_products, resize_images
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.encoder import Answer, Encoder, Probe, Signature
+from keras_ensembles.encoders.encoder import Answer, Encoder, ExportSample, Signature
 from keras_ensembles.encoders.image_bytes import decode
 from keras_ensembles.encoders.image_statistics import image_statistics
 from keras_ensembles.targets.target import Outputs
@@ -29,7 +29,7 @@ class Pixels(Encoder):
     @classmethod
     def fit(cls, images: np.ndarray, dataset: Dataset, settings: Settings) -> "Pixels":
         if side := settings.image_size or (min(images.shape[1:3]) < 2 and _SMALLEST_SIDE):
-            images = conform(images, (side, side, images.shape[-1]))
+            images = resize_images(images, (side, side, images.shape[-1]))
         # Summed in integers, so that every machine gets the same value.
         totals = images.sum(axis=(0, 1, 2), dtype=np.int64)
         return cls(images.shape[1:], tuple((totals / (255 * images[..., 0].size)).tolist()))
@@ -39,7 +39,7 @@ class Pixels(Encoder):
         return cls(tuple(stored["shape"]), tuple(stored["mean"]))
 
     def encode(self, images: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
-        return conform(images, self.shape)
+        return resize_images(images, self.shape)
 
     def pictures(self, images: np.ndarray) -> np.ndarray:
         return self.encode(images)
@@ -52,7 +52,9 @@ class Pixels(Encoder):
         return image_statistics(encoded)
 
     def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray:
-        small = conform(encoded, (*(min(n, _BASELINE_SIDE) for n in self.shape[:2]), self.shape[2]))
+        small = resize_images(
+            encoded, (*(min(n, _BASELINE_SIDE) for n in self.shape[:2]), self.shape[2])
+        )
         return small.reshape(len(small), -1)
 
     def signatures(
@@ -80,9 +82,9 @@ class Pixels(Encoder):
         return found
 
     def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        return {"images": conform(images, self.shape)}
+        return {"images": resize_images(images, self.shape)}
 
-    def probes(self, count: int = 8) -> Iterator[Probe]:
+    def probes(self, count: int = 8) -> Iterator[ExportSample]:
         """Random pictures: at the training size, larger and smaller."""
         height, width, channels = self.shape
         random = np.random.default_rng(0)

@@ -59,6 +59,6 @@ def forest_baseline(
                 np.vstack([scores[part] for part in parts]),
                 np.concatenate([labels[masks[part]] for part in parts]),
             )
-            return {f"forest_{data.target.figure}": figure, "forest_trees": trees}
+            return {f"forest_{data.target.metric}": figure, "forest_trees": trees}
 
         yield metrics

@@ -11,7 +11,7 @@ from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.members.member import Member, MemberJob
 from keras_ensembles.members.networks.architectures import describe
 from keras_ensembles.members.networks.memory import step_bytes
-from keras_ensembles.members.networks.neural import Neural
+from keras_ensembles.members.networks.neural import NetworkMember
 
 
 def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
@@ -56,7 +56,7 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
         recipe = resolve.resolve_recipe(settings, model, summary)
         shape = recipe.input_shape(summary.shape)
         text = model if isinstance(model, str) else describe(model, shape, summary.classes)
-        networks.append((Neural(text), recipe))
+        networks.append((NetworkMember(text), recipe))
     tasks = [
         task(
             NETWORKS, *networks[index % len(networks)], index, index % len(folds) if folds else None

@@ -14,10 +14,16 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.notes import row_notes
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.ensemble.averaging import after_encoder, member_weights
-from keras_ensembles.ensemble.known_examples import KnownExamples
-from keras_ensembles.ensemble.unfamiliarity import Lens
+from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
+from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.layers import batch_rows, call_frozen
-from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, Target, Votes, joined
+from keras_ensembles.targets.target import (
+    DEFAULT_COVERAGE,
+    MemberOutputs,
+    Outputs,
+    Target,
+    concatenate_outputs,
+)
 
 _BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the cache.
 _STEADY_BATCH = 48  # Whole tiles of any matrix-product kernel.
@@ -31,8 +37,8 @@ class Predictor:
     schema: Schema
     encoder: Encoder
     target: Target
-    lenses: Sequence[Lens]
-    known: KnownExamples
+    lenses: Sequence[OutOfDistributionDetector]
+    known: TrainingReference
 
     def graph(
         self, encoded: tf.Tensor, limits: Any, odd: Any, unfamiliarity: bool = True
@@ -41,7 +47,9 @@ class Predictor:
         each = tf.stack(keras.tree.flatten(call_frozen(self._members, encoded)), axis=1)
         weights = tf.constant(member_weights(self.model)[None], tf.float32)
         statistics = self.encoder.statistics(encoded)
-        outputs = self.target.graph(Votes(each, weights, statistics), limits) | {"votes": each}
+        outputs = self.target.graph(MemberOutputs(each, weights, statistics), limits) | {
+            "member_scores": each
+        }
         if unfamiliarity:
             distances = [lens.graph(statistics) for lens in self.lenses]
             distances += [] if odd is None else [_ODD * tf.cast(odd, tf.float32)]
@@ -49,7 +57,7 @@ class Predictor:
             outputs |= {"unfamiliarity": distance, "unfamiliar": distance > 1}
         return outputs
 
-    def answer(
+    def predict(
         self,
         encoded: np.ndarray,
         coverage: float = DEFAULT_COVERAGE,
@@ -63,19 +71,19 @@ class Predictor:
         )
         if steady:
             batches = np.resize(rows, (math.ceil(len(rows) / _STEADY_BATCH), _STEADY_BATCH))
-        limits = self.target.limits(coverage).astype(np.float32)
-        found = joined(
+        limits = self.target.thresholds(coverage).astype(np.float32)
+        found = concatenate_outputs(
             [self._traced(encoded[at].astype(np.float32), limits, odd[at]) for at in batches]
         )
         return {name: values[: len(rows)] for name, values in found.items()}
 
-    def answer_raw(
+    def predict_inputs(
         self, raw: Any, coverage: float = DEFAULT_COVERAGE, encoded: Any = None
     ) -> Outputs:
         """`encoded` spares the work for a caller that has it."""
         encoded = self.encoder.encode(raw) if encoded is None else encoded
         odd = row_notes(raw, self.schema)[1] if self.schema.columns else None
-        return self.answer(encoded, coverage, odd)
+        return self.predict(encoded, coverage, odd)
 
     @functools.cached_property
     def _members(self) -> keras.Model:

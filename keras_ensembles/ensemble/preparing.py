@@ -18,13 +18,13 @@ from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.overview import overview
 from keras_ensembles.data.schema import TEXT
 from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.ensemble.leakage import find_leakage
 from keras_ensembles.ensemble.recipes.resolve import (
-    blueprint,
+    ensemble_recipe,
     network_flags,
     resolve_folds,
     resolve_name,
 )
-from keras_ensembles.ensemble.shortcuts import find_shortcuts
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.kinds import fit_target
 from keras_ensembles.targets.target import Target
@@ -45,14 +45,14 @@ class TrainingData:
     overview: dict[str, str]
     shortcuts: Sequence[str] = ()
 
-    def stored(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         """The part of a run's config that says how to read inputs and give answers."""
         return {
             "head": self.target.head.name,
-            "schema": self.source.schema.stored(),
-            "target": self.target.stored(),
+            "schema": self.source.schema.get_config(),
+            "target": self.target.get_config(),
             "encoder": self.encoder.kind,
-            "preprocessing": self.encoder.stored(),
+            "preprocessing": self.encoder.get_config(),
             "understood": self.overview,
         }
 
@@ -61,7 +61,7 @@ class TrainingData:
         strata = self.target.strata(self.train.labels)
         return DataSummary(
             self.source.name,
-            self.target.width,
+            self.target.output_size,
             len(self.train),
             self.train.shape,
             self.folds.count,
@@ -76,7 +76,7 @@ def open_for(source: Source, settings: Settings) -> Dataset:
     """Opens `source`, with image files at the size that their recipe takes."""
 
     def side_for(own: int) -> int | None:
-        return blueprint(resolve_name(settings, own), False).image_side(settings)
+        return ensemble_recipe(resolve_name(settings, own), False).image_side(settings)
 
     if settings.backbone or settings.recipe == "pretrained":
         side_for(1)  # Mistakes in flags and weights show before any image is read.
@@ -99,7 +99,7 @@ def prepare(
     dataset: Dataset, settings: Settings, progress: ProgressCallback | None = None
 ) -> TrainingData:
     """With `progress` there is a user to tell, who first gets what was read."""
-    named, target = blueprint(settings, not dataset.side), fit_target(dataset, settings)
+    named, target = ensemble_recipe(settings, not dataset.side), fit_target(dataset, settings)
     dataset = with_subset(with_labels(dataset, target), target, settings)
     if len(dataset.train.labels) > named.most_examples:
         raise InputError(
@@ -120,16 +120,16 @@ def prepare(
     rows = raws[0] if named.solving and not dataset.side else None
     folds = deal(strata[0], groups, resolve_folds(settings, bool(used.test)), settings.seed, rows)
     lines = target.overview(dataset.train.labels) | overview(used, findings)
-    shortcuts = [] if dataset.published else find_shortcuts(used, raws[0], target, groups)
+    shortcuts = [] if dataset.published else find_leakage(used, raws[0], target, groups)
     for shortcut in shortcuts:
         _log.warning(shortcut)
     if progress:
         _log.info("\n".join(f"{heading + ':':<14}{text}" for heading, text in lines.items()))
 
     def examples(part: int, split: Split) -> Examples:
-        inputs = encoder.encode(raws[part], progress or silent)
-        origins = None if encoder.is_exact else encoder.digests(raws[part], inputs)
-        return Examples(inputs, split.labels, origins, weights=split.weights)
+        inputs = encoder.encode(raws[part], progress or no_progress)
+        content_hashes = None if encoder.is_exact else encoder.digests(raws[part], inputs)
+        return Examples(inputs, split.labels, content_hashes, weights=split.weights)
 
     train = dataclasses.replace(examples(0, dataset.train), groups=groups)
     encoder, train = named.trimmed(encoder, train, settings)
@@ -155,7 +155,7 @@ def with_subset(dataset: Dataset, target: Target, settings: Settings) -> Dataset
     return dataclasses.replace(dataset, train=dataset.train[rows])
 
 
-def silent(share: float, text: str) -> None:
+def no_progress(share: float, text: str) -> None:
     pass
 
 

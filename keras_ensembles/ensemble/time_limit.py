@@ -14,7 +14,7 @@ import numpy as np
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.ensemble.planning import plan_members
 from keras_ensembles.ensemble.preparing import TrainingData
-from keras_ensembles.ensemble.recipes.resolve import blueprint
+from keras_ensembles.ensemble.recipes.resolve import ensemble_recipe
 from keras_ensembles.execution.scheduler import NETWORKS, Task, Worker
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.execution.timing import Timing, one_per_network, time_network, timed_tasks
@@ -30,7 +30,9 @@ def fit_to_time(
 ) -> dict[str, Any]:
     """The members, the epochs, and the other settings that the recipe changes to suit the limit."""
     core_seconds = len(workers) * (settings.seconds or 0)
-    suited = blueprint(settings, data.summary.is_table).under_time_limit(data.summary, core_seconds)
+    suited = ensemble_recipe(settings, data.summary.is_table).under_time_limit(
+        data.summary, core_seconds
+    )
     suited = {key: value for key, value in suited.items() if getattr(settings, key) is None}
     settings = dataclasses.replace(settings, **suited)
     tasks = plan_members(settings, data)

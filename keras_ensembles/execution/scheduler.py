@@ -148,7 +148,7 @@ def _logits(job: MemberJob, member: MemberState, inputs: np.ndarray, worker: Wor
     return np.vstack([np.asarray(logits) for request in requests for logits in worker.ask(request)])
 
 
-class Tally:
+class ProgressTracker:
     """Counts `members` tasks of `work` in all. `weigh` gives the part of it that a task is."""
 
     def __init__(

@@ -13,8 +13,8 @@ from keras_ensembles.data.folds import find_groups
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import with_labels, with_subset
-from keras_ensembles.inspection.evidence import doubted_examples
-from keras_ensembles.inspection.shift import Batch
+from keras_ensembles.inspection.drift import DriftDetector
+from keras_ensembles.inspection.report_data import worst_mistakes
 
 _log = logging.getLogger(__name__)
 
@@ -43,23 +43,28 @@ def evaluate(
         _log.warning("So the figures are the run's own.")
         return own | found | {"accuracy_on_new": None, "shifted": None}, {}
     split, encoded = split[np.flatnonzero(~seen)], encoded[~seen]
-    outputs, batch = predictor.answer_raw(raw := raw[~seen], encoded=encoded), Batch(predictor)
+    outputs, batch = (
+        predictor.predict_inputs(raw := raw[~seen], encoded=encoded),
+        DriftDetector(predictor),
+    )
     batch.add(raw, encoded, outputs)
-    differences, members = batch.differences(), outputs["votes"].swapaxes(0, 1)
+    differences, members = batch.differences(), outputs["member_scores"].swapaxes(0, 1)
     found |= target.metrics(outputs, split.labels, split.groups) | {
         "target": target.kind,
         "method": "test_split" if dataset.test else "other_data",
-        f"member_{target.figures}": [target.score(scores, split.labels) for scores in members],
+        f"member_{target.metric_plural}": [
+            target.score(scores, split.labels) for scores in members
+        ],
         "shifted": None if differences is None else bool(differences),
         "differences": differences or [],
-        "run_estimate": own[target.figure],
+        "run_estimate": own[target.metric],
     }
-    (low, high), (own_low, own_high) = (x[f"{target.figure}_interval"] for x in (found, own))
+    (low, high), (own_low, own_high) = (x[f"{target.metric}_interval"] for x in (found, own))
     # Two estimates differ by chance by the root of their squared margins.
     margin = math.hypot(high - low, own_high - own_low) / 2
-    found["contradicts_estimate"] = abs(found[target.figure] - own[target.figure]) > margin
+    found["contradicts_estimate"] = abs(found[target.metric] - own[target.metric]) > margin
     found["accuracy_on_new"] = found.get("accuracy")
-    return found, target.evidence(outputs, split.labels) | doubted_examples(
+    return found, target.report_data(outputs, split.labels) | worst_mistakes(
         split, outputs, predictor
     )
 

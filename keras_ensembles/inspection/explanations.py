@@ -13,17 +13,17 @@ from PIL import Image
 
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.label_columns import MissingLabelsError
 from keras_ensembles.data.unlabelled import Chunk, read_chunks
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
-from keras_ensembles.inspection.fold_studies import MOST_COLUMNS
+from keras_ensembles.inspection.attributions import row_attributions
+from keras_ensembles.inspection.fold_studies import MAX_IMPORTANCE_COLUMNS
 from keras_ensembles.inspection.heat_maps import heat_map, overlaid
 from keras_ensembles.inspection.importance import column_importance
-from keras_ensembles.inspection.reasons import row_reasons
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.targets.target import Outputs
 
@@ -74,7 +74,7 @@ def _stored_importance(evidence: Mapping[str, np.ndarray]) -> pd.DataFrame:
     found = {key.removeprefix(prefix): evidence[key] for key in evidence if key.startswith(prefix)}
     if not found:
         raise InputError(
-            f"This run holds no importances, which `train` measures for up to {MOST_COLUMNS} "
+            f"This run holds no importances, which `train` measures for up to {MAX_IMPORTANCE_COLUMNS} "
             "columns. Pass labelled rows that it was not trained on as --inputs."
         )
     return pd.DataFrame(found)
@@ -89,7 +89,9 @@ def _reasons(
     for row, at in enumerate(read[:_MOST_EXPLAINED]):
         progress(row / len(read[:_MOST_EXPLAINED]), f"{row} rows")
         tables.append(
-            row_reasons(predictor, chunk.names[at], chunk.raw[row : row + 1], chunk.kept.iloc[at])
+            row_attributions(
+                predictor, chunk.names[at], chunk.raw[row : row + 1], chunk.kept.iloc[at]
+            )
         )
     if len(tables) < len(chunk.names):
         _log.warning("%s has the first %d rows that can be read.", _REASONS, len(tables))
@@ -102,7 +104,7 @@ def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.Dat
     rows = pd.concat(chunk.raw for chunk in read_chunks(inputs, schema))
     if len(rows) < _LEAST_ROWS:
         return None
-    labels = target.guesses(predictor.answer_raw(rows))
+    labels = target.predicted_labels(predictor.predict_inputs(rows))
     with contextlib.suppress(MissingLabelsError):
         if not isinstance(inputs, np.ndarray):
             dataset = open_dataset(inputs, settings, schema)
@@ -115,7 +117,7 @@ def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.Dat
         return None
 
     def answer(varied: pd.DataFrame) -> Outputs:
-        return predictor.answer(predictor.encoder.encode(varied))
+        return predictor.predict(predictor.encoder.encode(varied))
 
     return column_importance([(rows.iloc[used], labels[used], answer)], schema.names(), target)
 
@@ -124,7 +126,7 @@ def _stored_images(evidence: Mapping[str, np.ndarray], shape: tuple[int, ...]) -
     """The pictures that the report shows: examples, and doubted labels."""
     for kind in ("heat", "mistake"):
         if names := evidence.get(f"{kind}_names", np.array([])).tolist():
-            yield Chunk(names, [""] * len(names), conform(evidence[f"{kind}_images"], shape))
+            yield Chunk(names, [""] * len(names), resize_images(evidence[f"{kind}_images"], shape))
 
 
 def _heat_maps(
@@ -141,5 +143,7 @@ def _heat_maps(
             image, stem = next(images), re.sub(r"[^\w-]", "_", Path(name).stem)[:50]
             file, number = f"{number:04}-{stem}.heat.png", number + 1
             Image.fromarray(overlaid(image, heat_map(predictor, image))).save(folder / file)
-            columns = list(predictor.target.columns(predictor.answer_raw(image[None])).items())[:2]
+            columns = list(predictor.target.columns(predictor.predict_inputs(image[None])).items())[
+                :2
+            ]
             yield {"input": name, **{key: values[0] for key, values in columns}, "heat_map": file}

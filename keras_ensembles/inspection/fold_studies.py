@@ -7,35 +7,35 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.folds import shuffled_classes
-from keras_ensembles.ensemble.assembly import Assembly
-from keras_ensembles.ensemble.cross_fitting import CrossFitted
+from keras_ensembles.ensemble.cross_validation import CrossValidation
+from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
 from keras_ensembles.execution.pools import InlineWorker
 from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.importance import column_importance
 from keras_ensembles.members.member import LogitsRequest, MemberJob, MemberState, TrainRequest
-from keras_ensembles.targets.target import Outputs, Target, Votes
+from keras_ensembles.targets.target import MemberOutputs, Outputs, Target
 
-MOST_COLUMNS = 300
+MAX_IMPORTANCE_COLUMNS = 300
 _SHUFFLED_ROWS = 10_000  # In all, over the columns.
 _LEAST_WEIGHT = 0.03  # Kinds that count for less are not asked.
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
-def held_out_importance(assembly: Assembly, folds: CrossFitted) -> pd.DataFrame | None:
+def out_of_fold_importance(fitted: FittedEnsemble, folds: CrossValidation) -> pd.DataFrame | None:
     """Each fold's rows are answered by the members that skipped it. None without columns."""
-    data, columns = assembly.data, assembly.data.source.schema.names()
-    if not 0 < len(columns) <= MOST_COLUMNS:
+    data, columns = fitted.data, fitted.data.source.schema.names()
+    if not 0 < len(columns) <= MAX_IMPORTANCE_COLUMNS:
         return None
 
     def answer(voters: list[Task], rows: pd.DataFrame) -> Outputs:
         encoded, kinds = data.encoder.encode(rows), [task.kind for task in voters]
-        each = [_scores(data.target, t.job, assembly.store.member(t.job), encoded) for t in voters]
+        each = [_scores(data.target, t.job, fitted.store.member(t.job), encoded) for t in voters]
         shares = np.array([[folds.weights[kind] / kinds.count(kind) for kind in kinds]])
-        return folds.target.answer(Votes(np.stack(each, axis=1), shares / shares.sum()))
+        return folds.target.predict(MemberOutputs(np.stack(each, axis=1), shares / shares.sum()))
 
     parts, most = [], max(min(_SHUFFLED_ROWS // len(columns), 1000) // data.folds.count, 10)
-    heavy = [task for task in assembly.healthy if folds.weights[task.kind] >= _LEAST_WEIGHT]
+    heavy = [task for task in fitted.healthy if folds.weights[task.kind] >= _LEAST_WEIGHT]
     for fold in range(data.folds.count):
         if voters := [task for task in heavy if task.fold == fold]:
             own = np.flatnonzero(data.folds.held_out(fold))
@@ -44,7 +44,7 @@ def held_out_importance(assembly: Assembly, folds: CrossFitted) -> pd.DataFrame 
     return column_importance(parts, columns, folds.target) if parts else None
 
 
-def figure_by_examples(assembly: Assembly, folds: CrossFitted) -> dict[str, np.ndarray]:
+def learning_curve(fitted: FittedEnsemble, folds: CrossValidation) -> dict[str, np.ndarray]:
     """The heaviest kind in closed form, solved again on parts of each fold's training examples.
 
     A row of the curve holds the examples, the held-out figure, and its interval.
@@ -52,18 +52,20 @@ def figure_by_examples(assembly: Assembly, folds: CrossFitted) -> dict[str, np.n
     if not (kinds := [kind for kind in folds.weights if kind != NETWORKS]):
         return {}
     kind, target, curve = max(kinds, key=folds.weights.__getitem__), folds.target, []
-    tasks = [task for task in assembly.healthy if task.kind == kind and task.fold is not None]
+    tasks = [task for task in fitted.healthy if task.kind == kind and task.fold is not None]
     labels = np.concatenate([task.unseen[0].labels for task in tasks])
     groups = np.hstack([np.asarray(task.unseen[0].groups) for task in tasks])
     for share in (*_SHARES, 1):
         if share < 1 and share * len(tasks[0].job.examples) < 2 * len(set(target.strata(labels))):
             continue
         sizes, scores = zip(
-            *(_on_share(t, share, target, assembly.store) for t in tasks), strict=True
+            *(_on_share(t, share, target, fitted.store) for t in tasks), strict=True
         )
-        metrics = target.metrics(target.answer(Votes.of(np.vstack(scores))), labels, groups)
+        metrics = target.metrics(
+            target.predict(MemberOutputs.of(np.vstack(scores))), labels, groups
+        )
         curve.append(
-            (np.mean(sizes), metrics[target.figure], *metrics[f"{target.figure}_interval"])
+            (np.mean(sizes), metrics[target.metric], *metrics[f"{target.metric}_interval"])
         )
     return {"accuracy_by_examples": np.array(curve), "refitted_kind": np.array(kind)}
 

@@ -22,7 +22,7 @@ def heat_map(predictor: Predictor, image: np.ndarray, cells: int = 8) -> np.ndar
     views = np.repeat(image[None], 1 + len(windows), axis=0)
     for view, (y, x) in zip(views[1:], windows, strict=True):
         view[ys[y] : ys[y + 2], xs[x] : xs[x + 2]] = np.median(image, axis=(0, 1))
-    leads = predictor.target.support(predictor.answer_raw(views))
+    leads = predictor.target.explained_score(predictor.predict_inputs(views))
     total, covered = np.zeros((2, cells, cells))
     for drop, (y, x) in zip(leads[0] - leads[1:], windows, strict=True):
         total[y : y + 2, x : x + 2] += drop

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.targets.target import Outputs, Target, joined
+from keras_ensembles.targets.target import Outputs, Target, concatenate_outputs
 
 _MOST_LOSS = 10.0  # Of one row, so that no single row decides.
 _CELLS_AT_ONCE = 2_000_000
@@ -48,8 +48,8 @@ def _added_losses(
     batches = (
         pd.concat(map(shuffled, variants[at : at + step])) for at in range(0, len(variants), step)
     )
-    losses = target.misfits(
-        joined(list(map(answer, batches))), np.concatenate([labels] * len(variants))
+    losses = target.per_example_loss(
+        concatenate_outputs(list(map(answer, batches))), np.concatenate([labels] * len(variants))
     )
     losses = np.minimum(losses, _MOST_LOSS).reshape(len(variants), len(rows))
     return np.asarray(losses[1:] - losses[0])

@@ -32,8 +32,8 @@ def alarms(metrics: dict[str, Any]) -> list[str]:
         )
     if metrics.get("contradicts_estimate"):
         found.append(
-            f"This result, {target.show(metrics[target.figure])}, contradicts the run's estimate "
-            f"of {target.show(metrics['run_estimate'])}: they differ by more than chance."
+            f"This result, {target.format_metric(metrics[target.metric])}, contradicts the run's estimate "
+            f"of {target.format_metric(metrics['run_estimate'])}: they differ by more than chance."
         )
     return found
 
@@ -51,22 +51,26 @@ def details(metrics: dict[str, Any]) -> str:
 
 def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
     target = TARGETS[metrics["target"]]
-    rows, show, members = target.summary(metrics), target.show, metrics[f"member_{target.figures}"]
+    rows, show, members = (
+        target.summary(metrics),
+        target.format_metric,
+        metrics[f"member_{target.metric_plural}"],
+    )
     spread = f"{len(members)} members, {show(min(members))} to {show(max(members))}"
     rows["Mean member"] = f"{show(statistics.fmean(members))}  ({spread})"
     if compared := metrics.get("distillation"):
         del rows["Mean member"]
         if metrics["method"] == "cross_fitting":
             rows["Note"] = "this tends to be low: what its teacher gets wrong counts as wrong"
-        rows |= _beside_the_teacher(compared, show(compared[f"teacher_{target.figure}"]))
+        rows |= _beside_the_teacher(compared, show(compared[f"teacher_{target.metric}"]))
     if seen := metrics.get("examples_in_training"):
         rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
-    if (whole := metrics.get(f"extrapolated_{target.figure}")) is not None:
+    if (whole := metrics.get(f"extrapolated_{target.metric}")) is not None:
         rows["With all members"] = f"about {show(whole)}  (extrapolated)"
-    if (forest := metrics.get(f"forest_{target.figure}")) is not None:
+    if (forest := metrics.get(f"forest_{target.metric}")) is not None:
         same = "same folds" if metrics["method"] == "cross_fitting" else "same examples"
         rows["Random forest"] = f"{show(forest)}  ({metrics['forest_trees']} trees, {same})"
-        if target.sign * (forest - metrics[target.figure]) > 0:
+        if target.sign * (forest - metrics[target.metric]) > 0:
             rows["Note"] = "the forest is more accurate here"
     if len(kinds := metrics.get("member_kinds", ())) > 1:
         shares = sorted(kinds, key=lambda kind: -kind["weight"])[:3]

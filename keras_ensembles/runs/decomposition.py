@@ -12,7 +12,7 @@ from keras_ensembles import files
 from keras_ensembles.config.recipe import Views
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
-from keras_ensembles.ensemble.assembly import healthy_members
+from keras_ensembles.ensemble.fitted_ensemble import healthy_members
 from keras_ensembles.ensemble.preparing import open_prepared
 from keras_ensembles.ensemble.recipes.resolve import has_networks
 from keras_ensembles.errors import InputError

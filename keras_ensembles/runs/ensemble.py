@@ -16,19 +16,19 @@ from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.data.unlabelled import Chunk, read_chunks
-from keras_ensembles.deploy.distilling.distill import distill
+from keras_ensembles.deploy.distillation.distill import distill
 from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.deploy.serving.extra import check_installed
 from keras_ensembles.ensemble.averaging import members_of
 from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.preparing import silent
+from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.errors import InputError
+from keras_ensembles.inspection.drift import DriftDetector
 from keras_ensembles.inspection.evaluation import evaluate
 from keras_ensembles.inspection.explanations import explain
 from keras_ensembles.inspection.report.page import check_page, write_evaluation
-from keras_ensembles.inspection.shift import Batch
-from keras_ensembles.runs.answers import Answering, checked_coverage
+from keras_ensembles.runs.prediction_tables import PredictionTables, checked_coverage
 from keras_ensembles.storage import folder
 
 _SAMPLES = 500
@@ -75,9 +75,13 @@ class Ensemble:
 
         `inputs` is a path, a list of image paths, images or rows.
         """
-        answering = Answering(self._predictor, coverage, probabilities, min_accuracy, min_recall)
+        answering = PredictionTables(
+            self._predictor, coverage, probabilities, min_accuracy, min_recall
+        )
         return pd.concat(
-            answering.tables(self._chunks(inputs, keep_columns, reading), Batch(self._predictor)),
+            answering.tables(
+                self._chunks(inputs, keep_columns, reading), DriftDetector(self._predictor)
+            ),
             ignore_index=True,
         )
 
@@ -93,9 +97,11 @@ class Ensemble:
         **reading: Any,
     ) -> Iterator[pd.DataFrame]:
         """As `predict`, a few hundred rows at a time, for inputs that do not fit in memory."""
-        answering = Answering(self._predictor, coverage, probabilities, min_accuracy, min_recall)
+        answering = PredictionTables(
+            self._predictor, coverage, probabilities, min_accuracy, min_recall
+        )
         yield from answering.tables(
-            self._chunks(inputs, keep_columns, reading), Batch(self._predictor)
+            self._chunks(inputs, keep_columns, reading), DriftDetector(self._predictor)
         )
 
     def suggest(
@@ -109,7 +115,7 @@ class Ensemble:
     ) -> pd.DataFrame:
         """The rows of `predict` for the `count` inputs most worth labelling, best first."""
         chunks = self._chunks(inputs, keep_columns, reading)
-        return Answering(self._predictor).suggestions(chunks, count, progress or silent)
+        return PredictionTables(self._predictor).suggestions(chunks, count, progress or no_progress)
 
     def explain(
         self,
@@ -120,10 +126,10 @@ class Ensemble:
         **reading: Any,
     ) -> pd.DataFrame:
         """Writes a folder of heat maps or of column importances, and returns its table."""
-        evidence = folder.read_evidence(self._run_dir, self._config) if inputs is None else {}
+        evidence = folder.read_report_data(self._run_dir, self._config) if inputs is None else {}
         settings = self._settings(reading)
         return explain(
-            self._predictor, evidence, inputs, Path(output), settings, progress or silent
+            self._predictor, evidence, inputs, Path(output), settings, progress or no_progress
         )
 
     def evaluate(
@@ -190,7 +196,7 @@ class Ensemble:
         `dataset` is this run's labelled data, if that has moved or was given as arrays.
         """
         read, output = functools.partial(read_chunks, inputs), Path(output).expanduser()
-        options = dataset, read, output, student, progress or silent
+        options = dataset, read, output, student, progress or no_progress
         return Ensemble(distill(self._predictor, self._run_dir, *options), output)
 
     def serve(
@@ -202,8 +208,8 @@ class Ensemble:
 
         serve(self._answering, self._predictor, self._run_dir.name, host, port, allowed_hosts)
 
-    def _answering(self, **options: Any) -> Answering:
-        return Answering(self._predictor, **options)
+    def _answering(self, **options: Any) -> PredictionTables:
+        return PredictionTables(self._predictor, **options)
 
     def _samples(self, inputs: Any) -> Iterator[Any]:
         """Up to 500 of `inputs` or, failing that, of the run's own data if it is still there."""

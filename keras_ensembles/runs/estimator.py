@@ -28,9 +28,9 @@ from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.ensemble.preparing import open_for
 from keras_ensembles.ensemble.recipes.resolve import estimator_networks
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.answers import checked_coverage
+from keras_ensembles.runs.prediction_tables import checked_coverage
 from keras_ensembles.runs.training import trained_in_memory
-from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, joined
+from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, concatenate_outputs
 
 
 class _Estimator(BaseEstimator):
@@ -102,8 +102,8 @@ class _Estimator(BaseEstimator):
         if dataset.side and names is not None:  # A recipe for images may read them.
             texts = tuple(str(names[int(place)]) for place in dataset.label_texts)
             dataset = dataclasses.replace(dataset, label_texts=texts)
-        with trained_in_memory(with_weights(dataset, weights), settings) as assembly:
-            self._predictor = assembly.predictor()
+        with trained_in_memory(with_weights(dataset, weights), settings) as fitted:
+            self._predictor = fitted.predictor()
         return np.unique(labels[rows])
 
     def _answer(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
@@ -112,7 +112,9 @@ class _Estimator(BaseEstimator):
         encoded = (
             predictor.encoder.encode(c.whole()) for c in read_chunks(inputs, predictor.schema)
         )
-        return joined([predictor.answer(each, coverage, steady=True) for each in encoded])
+        return concatenate_outputs(
+            [predictor.predict(each, coverage, steady=True) for each in encoded]
+        )
 
     def export(
         self, output: str | os.PathLike[str], format: str = "saved_model", **options: Any

@@ -23,7 +23,7 @@ from keras_ensembles.ensemble.recipes.resolve import (
 from keras_ensembles.ensemble.time_limit import fit_to_time
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.pools import open_workers
-from keras_ensembles.execution.scheduler import NETWORKS, Tally, Task, Update, run_tasks
+from keras_ensembles.execution.scheduler import NETWORKS, ProgressTracker, Task, Update, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.storage import folder
 
@@ -80,7 +80,10 @@ def train_members(
                 "Each member skips one of %d folds, unlike the paper's. With a test split, "
                 "--folds=0 trains every member on all examples.", folds,
             )  # fmt: skip
-        tally, failures = Tally(len(missing), progress, sum(map(_work, missing)), _work), []
+        tally, failures = (
+            ProgressTracker(len(missing), progress, sum(map(_work, missing)), _work),
+            [],
+        )
 
         def on_update(update: Update) -> None:
             tally(update)
@@ -115,7 +118,7 @@ def _config(
         for at, model in enumerate(models)
         if isinstance(model, str) or at < sum(task.kind == NETWORKS for task in tasks)
     ]
-    return data.stored() | {
+    return data.get_config() | {
         "class_names": data.target.names,
         "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
         "settings": {k: v for k, v in vars(settings).items() if k not in _NOT_RECORDED},

@@ -18,12 +18,12 @@ from keras_ensembles.data.tables.tables import table_dataset
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.encoders.backbones.encoder import Backbones
 from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.ensemble.out_of_distribution import focused
 from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.preparing import silent
+from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.ensemble.recipes.tuned_tables import TunedTables
-from keras_ensembles.ensemble.unfamiliarity import focused
 from keras_ensembles.errors import InputError
-from keras_ensembles.inspection.suggestions import MOST_COVERED, covering
+from keras_ensembles.inspection.active_learning import MAX_COVERAGE_CANDIDATES, select_for_coverage
 
 _MOST_INPUTS, _AT_ONCE = 30_000, 16
 
@@ -86,7 +86,9 @@ class Pool:
         (chunk,) = read_chunks(given, self.schema)
         self.errors |= {row: error for row, error in zip(rows, chunk.errors, strict=True) if error}
         if len(chunk.raw):
-            statistics = np.asarray(self.encoder.statistics(self.encoder.encode(chunk.raw, silent)))
+            statistics = np.asarray(
+                self.encoder.statistics(self.encoder.encode(chunk.raw, no_progress))
+            )
             # An image's first layers tell only whether it is a picture at all.
             views = self.encoder.lenses[: 1 if self.paths else None]
             points = np.hstack([focused(statistics, x.stretches, x.by_angle) for x in views])
@@ -106,12 +108,12 @@ def suggest(
     if count < 1:
         raise InputError(f"--count is 1 or more. Received: {count}.")
     pool = Pool(Path(inputs).expanduser(), Settings.from_keywords(settings))
-    wanted = min(len(pool), MOST_COVERED)
+    wanted = min(len(pool), MAX_COVERAGE_CANDIDATES)
     for rows in (rows for rows in pool.batches() if len(pool.points) < wanted):
-        (progress or silent)(len(pool.points) / wanted, f"{len(pool.points)}/{wanted} inputs")
+        (progress or no_progress)(len(pool.points) / wanted, f"{len(pool.points)}/{wanted} inputs")
         pool.read(rows)
     if not (rows := list(pool.points)):
         raise InputError(f"No input can be read: {next(iter(pool.errors.values()))}.")
-    picks = np.array(rows)[covering(np.array(list(pool.points.values())), [], count)]
+    picks = np.array(rows)[select_for_coverage(np.array(list(pool.points.values())), [], count)]
     names = pd.DataFrame({"input": list(map(pool.name, picks))})
     return names if pool.paths else pool.cells.iloc[picks].reset_index(drop=True)

@@ -12,11 +12,11 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
 from keras_ensembles.deploy.exports.formats import set_aside_exports
-from keras_ensembles.ensemble.assembly import Assembly
 from keras_ensembles.ensemble.baseline import forest_baseline
-from keras_ensembles.ensemble.preparing import open_prepared, silent
+from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
+from keras_ensembles.ensemble.preparing import no_progress, open_prepared
 from keras_ensembles.execution.store import MemberStore
-from keras_ensembles.inspection.evidence import collect_evidence
+from keras_ensembles.inspection.report_data import collect_report_data
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.fitting import train_members
 from keras_ensembles.storage import folder
@@ -47,17 +47,17 @@ def train(
     files.check_writable(run_dir)
     folder.finish_replacing(run_dir)
     asked = folder.with_stored(given, run_dir, overwrite)
-    data, chosen = open_prepared(dataset, asked, progress or silent)
+    data, chosen = open_prepared(dataset, asked, progress or no_progress)
     with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_metrics:
         earlier = folder.earlier_config(run_dir)
         replacing = overwrite and earlier is not None
         place = run_dir / folder.NEXT if replacing else run_dir
         place.mkdir(exist_ok=True)
         tasks, config = train_members(dataset, data, chosen, place, progress, started_at, replacing)
-        assembly = Assembly(data, tasks, MemberStore(place))
-        predictor = assembly.predictor()
-        evidence, held_out = collect_evidence(assembly, predictor), assembly.held_out_table()
-        metrics = assembly.metrics() | forest_metrics(assembly.answered_folds)
+        fitted = FittedEnsemble(data, tasks, MemberStore(place))
+        predictor = fitted.predictor()
+        evidence, held_out = collect_report_data(fitted, predictor), fitted.held_out_table()
+        metrics = fitted.metrics() | forest_metrics(fitted.answered_folds)
         # What the user chose, for `--overwrite` to keep.
         kept = earlier["settings"].get("use_names") if earlier else None
         use_names = kept if given.use_names is None else given.use_names
@@ -72,10 +72,10 @@ def train(
 
 
 @contextlib.contextmanager
-def trained_in_memory(dataset: Source, settings: Settings) -> Iterator[Assembly]:
+def trained_in_memory(dataset: Source, settings: Settings) -> Iterator[FittedEnsemble]:
     """As `train`, for a caller that keeps what it needs in memory and wants no files."""
     started_at = time.monotonic()
     data, settings = open_prepared(dataset, settings)
     with tempfile.TemporaryDirectory() as scratch:
         tasks, _ = train_members(dataset, data, settings, Path(scratch), None, started_at)
-        yield Assembly(data, tasks, MemberStore(Path(scratch)))
+        yield FittedEnsemble(data, tasks, MemberStore(Path(scratch)))

@@ -17,10 +17,10 @@ from keras_ensembles.config.recipe import DISTILLED, RECIPES, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.kinds import ENCODERS
-from keras_ensembles.ensemble.known_examples import KnownExamples
+from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.recipes.resolve import asks_for_tuned
-from keras_ensembles.ensemble.unfamiliarity import Lens
+from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.storage import migrate
@@ -33,7 +33,7 @@ CONFIG = "config.json"
 METRICS = "metrics.json"  # Written last: a run that has it is complete.
 MODEL = "ensemble.keras"
 UNCERTAINTY = "uncertainty.npz"
-EVIDENCE = "evidence.npz"
+REPORT_DATA = "evidence.npz"
 REPORT = "report.html"
 EVALUATION = "evaluation.html"
 HELD_OUT = "held_out.csv"
@@ -46,7 +46,7 @@ def earlier_config(run_dir: Path) -> dict[str, Any] | None:
     """The config of the run that is in `run_dir`, if there is one."""
     if (run_dir / CONFIG).exists():
         return _read_config(run_dir)
-    for name in (METRICS, MODEL, UNCERTAINTY, EVIDENCE, REPORT):
+    for name in (METRICS, MODEL, UNCERTAINTY, REPORT_DATA, REPORT):
         if (run_dir / name).exists():
             raise InputError(f"{run_dir} holds a {name} of something else. Use another --run_dir.")
     return None
@@ -133,7 +133,7 @@ def save_result(
         # From here until the last line, the files may belong to two sizes of the ensemble.
         _clear_results(run_dir)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
-    files.write_arrays(run_dir / EVIDENCE, evidence)
+    files.write_arrays(run_dir / REPORT_DATA, evidence)
     if held_out is not None and _is_free(run_dir / HELD_OUT):
         with files.staged(run_dir / HELD_OUT) as temporary:
             write_table(held_out, temporary)
@@ -179,7 +179,7 @@ def _move_in(run_dir: Path) -> None:
         _clear_results(run_dir)
         for name in ("members", "decomposition"):
             shutil.rmtree(run_dir / name, ignore_errors=True)
-    for name in (CONFIG, "members", MODEL, UNCERTAINTY, EVIDENCE, HELD_OUT, METRICS):
+    for name in (CONFIG, "members", MODEL, UNCERTAINTY, REPORT_DATA, HELD_OUT, METRICS):
         if (ready / name).exists() and (name != HELD_OUT or _is_free(run_dir / name)):
             (ready / name).replace(run_dir / name)
     shutil.rmtree(ready)
@@ -201,18 +201,23 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     try:
         target, schema = restore_target(config["target"]), Schema.restore(config["schema"])
         path = run_dir / UNCERTAINTY
-        stored = migrate.uncertainty(files.read_arrays(path), run_dir / EVIDENCE, run_dir / METRICS)
-        found = (_restored(Lens, f"lens_{number}_", stored) for number in itertools.count())
+        stored = migrate.uncertainty(
+            files.read_arrays(path), run_dir / REPORT_DATA, run_dir / METRICS
+        )
+        found = (
+            _restored(OutOfDistributionDetector, f"lens_{number}_", stored)
+            for number in itertools.count()
+        )
         lenses, known = (
             list(itertools.takewhile(bool, found)),
-            _restored(KnownExamples, "known_", stored),
+            _restored(TrainingReference, "known_", stored),
         )
         if not (lenses and known):
             raise KeyError("known")
         calibration = _restored(target.calibration_type, "calibration_", stored)
         path = run_dir / MODEL
         model = load_model(path)
-        if model.output_shape[-1] != target.width:
+        if model.output_shape[-1] != target.output_size:
             raise ValueError("other outputs")
         path = run_dir / CONFIG
         encoder = ENCODERS[config["encoder"]].restore(config["preprocessing"], model)
@@ -224,8 +229,8 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     return Predictor(model, schema, encoder, target, lenses, known)
 
 
-def read_evidence(run_dir: Path, config: dict[str, Any]) -> dict[str, np.ndarray]:
-    return migrate.evidence(files.read_arrays(run_dir / EVIDENCE), config["class_names"])
+def read_report_data(run_dir: Path, config: dict[str, Any]) -> dict[str, np.ndarray]:
+    return migrate.evidence(files.read_arrays(run_dir / REPORT_DATA), config["class_names"])
 
 
 def _restored(kind: Any, prefix: str, stored: dict[str, Any]) -> Any:

@@ -16,11 +16,11 @@ from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
 from keras_ensembles.data.tables.categories import MISSING
 from keras_ensembles.encoders.encoder import Focus
 from keras_ensembles.ensemble.averaging import ENCODED, join, member_weights, members_of
+from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.unfamiliarity import Lens
-from keras_ensembles.members.solvers.distances import similarities
-from keras_ensembles.members.solvers.kernel import Kernel, random_waves
-from keras_ensembles.members.solvers.least_squares import linear_solution
+from keras_ensembles.members.probes.distances import similarities
+from keras_ensembles.members.probes.kernel import Kernel, random_waves
+from keras_ensembles.members.probes.least_squares import linear_solution
 
 # The recipe that was called `tuned` up to format version 2 is gone, and `tuned-2` has its name.
 _IMITATED = 8000
@@ -91,10 +91,14 @@ def uncertainty(stored: dict[str, Any], evidence: Path, metrics: Path) -> dict[s
     }
     if "temperature" not in stored:
         return stored
-    found = {"temperature": stored["temperature"], "truths": stored["true_class_probabilities"]}
-    found["truth_classes"] = np.full(len(found["truths"]), -1)
+    found = {
+        "temperature": stored["temperature"],
+        "true_class_probabilities": stored["true_class_probabilities"],
+    }
+    found["true_classes"] = np.full(len(found["true_class_probabilities"]), -1)
     if "held_out_correct" in stored:
-        found |= {key: stored[f"held_out_{key}"] for key in ("confidence", "correct", "worth")}
+        found |= {key: stored[f"held_out_{key}"] for key in ("confidence", "correct")}
+        found["effective_share"] = stored["held_out_worth"]
     elif evidence.exists() and files.read_json(metrics, ())["method"] == "cross_fitting":
         drawn = files.read_arrays(evidence)
         found |= {
@@ -136,7 +140,7 @@ def without_training_rows(predictor: Predictor) -> Predictor:
     if lens.neighbours == 1:
         return predictor
     examples = (lens.reference @ lens.directions * lens.scale + lens.centre).astype(np.float32)
-    lenses = [Lens.fit(examples, np.arange(len(examples)), Focus())]
+    lenses = [OutOfDistributionDetector.fit(examples, np.arange(len(examples)), Focus())]
     members, encoded = members_of(model), model.get_layer(ENCODED).output
     if predictor.schema.columns:
         views = [[encoded]] * len(members)

@@ -15,8 +15,8 @@ from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary, Network, 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.ensemble.assembly import healthy_members
-from keras_ensembles.ensemble.cross_fitting import on_test_split
+from keras_ensembles.ensemble.cross_validation import on_test_split
+from keras_ensembles.ensemble.fitted_ensemble import healthy_members
 from keras_ensembles.ensemble.planning import plan_members
 from keras_ensembles.ensemble.preparing import TrainingData, prepare, summarize
 from keras_ensembles.ensemble.recipes.resolve import resolve_recipe

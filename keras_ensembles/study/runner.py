@@ -9,7 +9,7 @@ from pathlib import Path
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.errors import InputError, TrainingError
 from keras_ensembles.execution.pools import open_workers
-from keras_ensembles.execution.scheduler import Tally, Task, Update, run_tasks
+from keras_ensembles.execution.scheduler import ProgressTracker, Task, Update, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.study.results import Record, Results
 
@@ -67,7 +67,9 @@ class Runner:
         cells = [cell for cell in cells if cell.missing(self._results)]
         members = sum(cell.missing(self._results) for cell in cells if cell.flops)
         work = sum(cell.missing_flops(self._results) for cell in cells)
-        tally = Tally(members, progress, work, lambda task: self._underway[task].cell.member_flops)
+        tally = ProgressTracker(
+            members, progress, work, lambda task: self._underway[task].cell.member_flops
+        )
 
         def on_update(update: Update) -> None:
             tally(update)

@@ -20,9 +20,9 @@ class Softmax:
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         """Some that give these scores."""
-        return np.asarray(self.evidence(scores))
+        return np.asarray(self.calibration_logits(scores))
 
-    def evidence(self, scores: Any, ops: Any = np) -> Any:
+    def calibration_logits(self, scores: Any, ops: Any = np) -> Any:
         """Averaged scores on the scale that a temperature divides, by NumPy's or Keras's `ops`."""
         return ops.log(ops.maximum(scores, 1e-30))
 
@@ -33,18 +33,18 @@ class Softmax:
         targets = shares * (1 - smoothing) + smoothing / count
         return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
 
-    def hits(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    def is_correct(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """Whether each answer is right, for the learning curve."""
         classes = tf.argmax(labels, -1, tf.int32) if len(labels.shape) > 1 else labels
         return tf.argmax(logits, axis=-1, output_type=tf.int32) == classes
 
-    def regressands(self, labels: np.ndarray, outputs: int) -> np.ndarray:
+    def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         """What a member in closed form fits by least squares."""
         return (labels[:, None] == np.arange(outputs)) - 1 / outputs
 
-    def link(self, answers: np.ndarray, regressands: np.ndarray) -> tuple[Any, Any]:
+    def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
         """The factor and the offset that turn such a member's held-out answers into logits."""
-        return 1 / fit_temperature(answers, regressands.argmax(axis=1)), 0.0
+        return 1 / fit_temperature(answers, regression_targets.argmax(axis=1)), 0.0
 
 
 class L2(Softmax):
@@ -53,7 +53,7 @@ class L2(Softmax):
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits / np.maximum(np.linalg.norm(logits, axis=-1, keepdims=True), 1e-7)
 
-    def evidence(self, scores: Any, ops: Any = np) -> Any:
+    def calibration_logits(self, scores: Any, ops: Any = np) -> Any:
         return scores
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
@@ -79,18 +79,18 @@ class Sigmoid(Softmax):
         losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
         return tf.reduce_sum(losses, axis=-1) / math.sqrt(logits.shape[-1])
 
-    def hits(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    def is_correct(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         return tf.reduce_all((logits > 0) == (labels > 0.5), axis=-1)
 
-    def regressands(self, labels: np.ndarray, outputs: int) -> np.ndarray:
+    def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         return np.asarray(labels - labels.mean(axis=0), np.float64)
 
-    def link(self, answers: np.ndarray, regressands: np.ndarray) -> tuple[Any, Any]:
-        return fit_sigmoids(answers, regressands > 0, usual_slope=6.0)
+    def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+        return fit_sigmoids(answers, regression_targets > 0, usual_slope=6.0)
 
 
 class Linear(Softmax):
-    """Numbers, in standard deviations."""
+    """Regression targets, in standard deviations."""
 
     name, layer, gives_probabilities, least_penalty = "linear", layers.Identity, False, 1e-5
 
@@ -103,14 +103,14 @@ class Linear(Softmax):
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
         return tf.reduce_mean(tf.square(logits - labels), axis=-1)
 
-    def hits(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    def is_correct(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """Within a quarter of a standard deviation."""
         return tf.abs(logits - labels)[:, 0] < 0.25
 
-    def regressands(self, labels: np.ndarray, outputs: int) -> np.ndarray:
+    def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         return labels.astype(np.float64)
 
-    def link(self, answers: np.ndarray, regressands: np.ndarray) -> tuple[Any, Any]:
+    def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
         return 1.0, 0.0
 
 
@@ -137,7 +137,7 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     return math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
 
 
-def tempered_loss(logits: np.ndarray, labels: np.ndarray) -> float:
+def calibrated_log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
     """The log loss at that temperature."""
     logs = special.log_softmax(logits / fit_temperature(logits, labels), axis=-1)
     return float(-logs[np.arange(len(labels)), labels].mean())

@@ -11,7 +11,7 @@ from scipy import optimize
 from sklearn.linear_model import RidgeCV
 
 from keras_ensembles.targets.metrics import thinned
-from keras_ensembles.targets.target import Votes
+from keras_ensembles.targets.target import MemberOutputs
 
 _MOST_ROWS = 3000
 _CAUTION = 4.0  # In examples: how much evidence it takes for a sign of difficulty to count.
@@ -19,11 +19,11 @@ _FLOOR = 0.02  # Of the members' spread, in standard deviations of the target.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Intervals:
+class ConformalIntervals:
     """An error's size is foretold from the answer's level, the members' spread and the input."""
 
     blend: float  # The share of the logarithmic scale's answer.
-    lift: float
+    bias_correction: float
     kernel: np.ndarray  # From the encoder's statistics to an error's size.
     # For each of the three signs: its mean, its deviation and its weight.
     means: np.ndarray
@@ -37,16 +37,16 @@ class Intervals:
     @classmethod
     def fit(
         cls,
-        votes: Votes,
+        member_outputs: MemberOutputs,
         centre: np.ndarray,
         errors: np.ndarray,
         groups: Any,
         blend: float,
-        lift: float,
-    ) -> "Intervals":
+        bias_correction: float,
+    ) -> "ConformalIntervals":
         sizes = np.abs(errors) / max(np.abs(errors).mean(), 1e-9)
-        kernel, foretold = _foretell(votes.statistics, np.sqrt(sizes), groups)
-        signs = np.column_stack([centre, _log_spread(votes), foretold])
+        kernel, foretold = _foretell(member_outputs.statistics, np.sqrt(sizes), groups)
+        signs = np.column_stack([centre, _log_spread(member_outputs), foretold])
         means, deviations = signs.mean(axis=0), signs.std(axis=0)
         deviations = np.where(deviations > 1e-5, deviations, np.inf)
         signs = np.clip((signs - means) / deviations, -3, 3)
@@ -60,26 +60,31 @@ class Intervals:
         bounds = [(-2, 2), (0, 2), (0, 2), (-9, 9)]
         weights = optimize.minimize(loss, np.zeros(4), bounds=bounds).x[:3]
         scaled = thinned(np.abs(errors) * np.exp(-signs @ weights), groups)
-        return cls(blend, lift, kernel, means, deviations, weights, scaled)
+        return cls(blend, bias_correction, kernel, means, deviations, weights, scaled)
 
-    def reach(self, coverage: float) -> float:
+    def quantile(self, coverage: float) -> float:
         """Infinite if the examples are too few."""
         place = math.ceil((len(self) + 1) * coverage - 1e-9) - 1
         return float(self.errors[place]) if place < len(self) else math.inf
 
-    def difficulty(self, votes: Votes, centre: tf.Tensor) -> tf.Tensor:
+    def difficulty(self, member_outputs: MemberOutputs, centre: tf.Tensor) -> tf.Tensor:
         foretold = tf.zeros_like(centre) + float(self.means[2])
-        if votes.statistics is not None and len(self.kernel):
-            foretold = tf.matmul(votes.statistics, self.kernel[:, None].astype(np.float32))[:, 0]
-        signs = tf.stack([centre, _log_spread(votes), foretold], axis=1)
+        if member_outputs.statistics is not None and len(self.kernel):
+            foretold = tf.matmul(
+                member_outputs.statistics, self.kernel[:, None].astype(np.float32)
+            )[:, 0]
+        signs = tf.stack([centre, _log_spread(member_outputs), foretold], axis=1)
         signs = tf.clip_by_value(
             (signs - np.float32(self.means)) * np.float32(1 / self.deviations), -3, 3
         )
         return tf.exp(tf.reduce_sum(signs * np.float32(self.weights), axis=1))
 
 
-def _log_spread(votes: Votes) -> tf.Tensor:
-    each, weights = tf.cast(votes.each[..., -1], tf.float32), tf.cast(votes.weights, tf.float32)
+def _log_spread(member_outputs: MemberOutputs) -> tf.Tensor:
+    each, weights = (
+        tf.cast(member_outputs.member_scores[..., -1], tf.float32),
+        tf.cast(member_outputs.weights, tf.float32),
+    )
     apart = each - tf.reduce_sum(each * weights, axis=1, keepdims=True)
     return tf.math.log(tf.reduce_sum(weights * apart * apart, axis=1) + _FLOOR**2)
 

@@ -76,7 +76,7 @@ def figures_in_words(figures: Mapping[str, Any], *names: str) -> dict[str, str]:
     } | {"Examples": f"{figures['examples']:,}"}
 
 
-def effective_count(values: np.ndarray, groups: np.ndarray | None) -> float:
+def effective_sample_size(values: np.ndarray, groups: np.ndarray | None) -> float:
     """How many independent examples would pin the mean of `values` as well as these groups do."""
     group_of = np.unique(np.arange(len(values)) if groups is None else groups, return_inverse=True)[
         1
@@ -90,7 +90,7 @@ def effective_count(values: np.ndarray, groups: np.ndarray | None) -> float:
 
 def accuracy_interval(correct: np.ndarray, groups: np.ndarray | None) -> list[float]:
     """Wilson's 95% interval."""
-    share, count, z = correct.mean(), effective_count(correct, groups), stats.norm.ppf(0.975)
+    share, count, z = correct.mean(), effective_sample_size(correct, groups), stats.norm.ppf(0.975)
     spread = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
     ends = (share + z**2 / (2 * count) + np.array([-spread, spread])) / (1 + z**2 / count)
     return np.clip(ends, 0, 1).round(12).tolist()
@@ -119,7 +119,7 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
 
 def thinned(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Ascending, and only as many as they are worth: copies and groups count for less."""
-    count = round(effective_count(values, groups))
+    count = round(effective_sample_size(values, groups))
     return np.sort(values)[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
 
 

@@ -11,30 +11,30 @@ from matplotlib.ticker import MultipleLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
 
 from keras_ensembles.targets.metrics import reliability
-from keras_ensembles.targets.target import Evidence, Plot
+from keras_ensembles.targets.target import Plot, ReportData
 
 BLUE, ORANGE = "#0072b2", "#d55e00"
 _NAMED_CLASSES = 30  # More names than this would not be legible on the confusion matrix.
 
 
-def reliability_diagram(axes: Axes, evidence: Evidence) -> None:
+def reliability_diagram(axes: Axes, evidence: ReportData) -> None:
     _reliability(axes, evidence["confidence"], evidence["predicted"] == evidence["labels"])
     axes.set(xlabel="Confidence", ylabel="Accuracy")
 
 
-def tag_reliability(axes: Axes, evidence: Evidence) -> None:
+def tag_reliability(axes: Axes, evidence: ReportData) -> None:
     _reliability(axes, evidence["scores"].ravel(), evidence["labels"].ravel())
     axes.set(xlabel="A tag's probability", ylabel="Share that have the tag")
 
 
-def predicted_against_true(axes: Axes, evidence: Evidence) -> None:
+def predicted_against_true(axes: Axes, evidence: ReportData) -> None:
     axes.axline((evidence["labels"][0],) * 2, slope=1, color="grey", linestyle="--", linewidth=1)
     axes.scatter(evidence["labels"], evidence["predicted"], 10, BLUE, alpha=0.5, linewidths=0)
     axes.set(xlabel="True value", ylabel="Prediction")
     axes.locator_params(nbins=5)
 
 
-def residuals(axes: Axes, evidence: Evidence) -> None:
+def residuals(axes: Axes, evidence: ReportData) -> None:
     axes.axhline(0, color="grey", linestyle="--", linewidth=1)
     errors = evidence["labels"] - evidence["predicted"]
     axes.scatter(evidence["predicted"], errors, 10, BLUE, alpha=0.5, linewidths=0)
@@ -51,7 +51,7 @@ def _reliability(axes: Axes, chances: np.ndarray, truths: np.ndarray) -> None:
     _percent_axes(axes)
 
 
-def share_answered(axes: Axes, evidence: Evidence) -> None:
+def share_answered(axes: Axes, evidence: ReportData) -> None:
     order = np.argsort(-evidence["confidence"], kind="stable")
     answered = np.arange(1, len(order) + 1)
     accuracy = np.cumsum((evidence["predicted"] == evidence["labels"])[order]) / answered
@@ -64,7 +64,7 @@ def share_answered(axes: Axes, evidence: Evidence) -> None:
     _percent_axes(axes)
 
 
-def confusion(axes: Axes, evidence: Evidence, class_names: Sequence[str]) -> None:
+def confusion(axes: Axes, evidence: ReportData, class_names: Sequence[str]) -> None:
     classes = range(len(class_names))
     counts = confusion_matrix(evidence["labels"], evidence["predicted"], labels=classes)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)

@@ -15,19 +15,19 @@ _SKEWED_FROM = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
-class Scales:
+class TargetScales:
     moments: Sequence[Sequence[float]]  # The mean and the deviation, on each scale.
-    bend: Sequence[float] | None  # Where the logarithmic scale starts, and turns from linear.
+    asinh: Sequence[float] | None  # Where the logarithmic scale starts, and turns from linear.
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:
-        bend = _bend(values)
-        return cls([[float(x.mean()), float(x.std())] for x in _on_each(values, bend).T], bend)
+        asinh = _fit_asinh(values)
+        return cls([[float(x.mean()), float(x.std())] for x in _on_each(values, asinh).T], asinh)
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         """A column for each scale."""
         means, deviations = np.array(self.moments).T
-        return np.asarray((_on_each(values, self.bend) - means) / deviations)
+        return np.asarray((_on_each(values, self.asinh) - means) / deviations)
 
     def values(self, labels: np.ndarray) -> np.ndarray:
         mean, deviation = self.moments[0]
@@ -35,28 +35,28 @@ class Scales:
 
     def to_last(self, plain: Any) -> Any:
         """From the first scale, in operations that every export has."""
-        if not self.bend:
+        if not self.asinh:
             return plain
         (mean, deviation), (bent_mean, bent_deviation) = self.moments
-        x = (plain * deviation + (mean - self.bend[0])) / self.bend[1]
+        x = (plain * deviation + (mean - self.asinh[0])) / self.asinh[1]
         return (
             tf.sign(x) * tf.math.log(tf.abs(x) + tf.sqrt(x * x + 1)) - bent_mean
         ) / bent_deviation
 
     def to_first(self, last: Any) -> Any:
-        if not self.bend:
+        if not self.asinh:
             return last
         (mean, deviation), (bent_mean, bent_deviation) = self.moments
         grown = tf.exp(tf.clip_by_value(last * bent_deviation + bent_mean, -40, 40))
-        return ((grown - 1 / grown) * (self.bend[1] / 2) + (self.bend[0] - mean)) / deviation
+        return ((grown - 1 / grown) * (self.asinh[1] / 2) + (self.asinh[0] - mean)) / deviation
 
 
-def _on_each(values: np.ndarray, bend: Sequence[float] | None) -> np.ndarray:
-    bent = [np.arcsinh((values - bend[0]) / bend[1])] if bend else []
+def _on_each(values: np.ndarray, asinh: Sequence[float] | None) -> np.ndarray:
+    bent = [np.arcsinh((values - asinh[0]) / asinh[1])] if asinh else []
     return np.column_stack([values, *bent])
 
 
-def _bend(values: np.ndarray) -> list[float] | None:
+def _fit_asinh(values: np.ndarray) -> list[float] | None:
     """Among logarithmic scales, the one that leaves the least skew. None if there is little."""
     if stats.skew(values) < _SKEWED_FROM:
         return None

@@ -24,7 +24,7 @@ def label_key(label: str) -> str:
     return word.casefold() if plain else text
 
 
-def one_spelling_each(counts: Mapping[str, int]) -> tuple[str, ...]:
+def canonical_spellings(counts: Mapping[str, int]) -> tuple[str, ...]:
     """The shortest spelling of each label, and of those the commonest, in natural order."""
     spellings: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (len(label), -counts[label], label)):
@@ -33,7 +33,7 @@ def one_spelling_each(counts: Mapping[str, int]) -> tuple[str, ...]:
     return index_labels(spellings.values())[0]
 
 
-def places_among(names: Sequence[str], labels: Iterable[str]) -> np.ndarray:
+def label_indices(names: Sequence[str], labels: Iterable[str]) -> np.ndarray:
     """-1 for a label that is no spelling of any of the names."""
     index = {key(name): at for key in (label_key, str) for at, name in enumerate(names)}
     return np.array([index.get(x, index.get(label_key(x), -1)) for x in labels], np.int64)

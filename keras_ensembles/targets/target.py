@@ -17,31 +17,31 @@ from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
 
 DEFAULT_COVERAGE = 0.9
 Outputs = dict[str, Any]  # An export's outputs by name, as tensors or as arrays.
-Evidence = Mapping[str, np.ndarray]  # What the report draws.
+ReportData = Mapping[str, np.ndarray]  # What the report draws.
 Plot = tuple[str, str, Callable[..., None]]  # Heading, caption and how to draw it.
 
 
-class Votes(NamedTuple):
+class MemberOutputs(NamedTuple):
     """The members' scores, `[example, member, output]`, and weights, `[example, member]`."""
 
-    each: Any
+    member_scores: Any
     weights: Any
     statistics: Any = None  # The encoder's, of each example.
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "Votes":
+    def of(cls, scores: np.ndarray) -> "MemberOutputs":
         """As from a single member."""
         return cls(scores[:, None], np.ones((len(scores), 1)))
 
     @property
     def scores(self) -> np.ndarray:
-        return np.asarray(np.einsum("nmk,nm->nk", self.each, self.weights))
+        return np.asarray(np.einsum("nmk,nm->nk", self.member_scores, self.weights))
 
-    def take(self, rows: np.ndarray) -> "Votes":
-        return Votes(*(None if part is None else part[rows] for part in self))
+    def take(self, rows: np.ndarray) -> "MemberOutputs":
+        return MemberOutputs(*(None if part is None else part[rows] for part in self))
 
 
-class Growth(NamedTuple):
+class EnsembleGrowth(NamedTuple):
     """How the held-out scores change from one network to the few that answer an example."""
 
     alone: np.ndarray
@@ -61,18 +61,18 @@ class Target(abc.ABC):
     calibration: Any = None
 
     kind: ClassVar[str]
-    answers: ClassVar[str]  # What it predicts, in words that its names follow.
-    figure: ClassVar[str]  # The key of the main figure in the metrics.
-    figures: ClassVar[str]  # Its plural, for the members'.
+    description: ClassVar[str]  # What it predicts, in words that its names follow.
+    metric: ClassVar[str]  # The key of the main figure in the metrics.
+    metric_plural: ClassVar[str]  # Its plural, for the members'.
     has_probabilities: ClassVar[bool] = True
     sign: ClassVar[int] = 1  # -1 where less is better.
     # The share of its variance that one column must explain to give it away.
-    given_away_from: ClassVar[float] = 0.8
+    leakage_threshold: ClassVar[float] = 0.8
     calibration_type: ClassVar[Any]  # A dataclass of arrays.
 
     @classmethod
     @abc.abstractmethod
-    def suits(cls, dataset: Dataset) -> bool:
+    def matches(cls, dataset: Dataset) -> bool:
         """Whether the labels are plainly of this kind."""
 
     @classmethod
@@ -95,20 +95,24 @@ class Target(abc.ABC):
         """The main figure, of uncalibrated scores."""
 
     @abc.abstractmethod
-    def weigh(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def member_weights(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """How much each member counts, by held-out scores `[example, member, output]`."""
 
     @abc.abstractmethod
     def calibrated(
-        self, votes: Votes, labels: np.ndarray, groups: np.ndarray, growth: Growth | None = None
+        self,
+        member_outputs: MemberOutputs,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        growth: EnsembleGrowth | None = None,
     ) -> Self: ...
 
     @abc.abstractmethod
-    def limits(self, coverage: float) -> np.ndarray:
+    def thresholds(self, coverage: float) -> np.ndarray:
         """The thresholds that `graph` needs for this coverage."""
 
     @abc.abstractmethod
-    def graph(self, votes: Votes, limits: Any) -> Outputs:
+    def graph(self, member_outputs: MemberOutputs, limits: Any) -> Outputs:
         """The answer, in TensorFlow's built-in operations. `scores` is always among it."""
 
     @abc.abstractmethod
@@ -116,34 +120,34 @@ class Target(abc.ABC):
         """The answer as `predict` writes it."""
 
     @abc.abstractmethod
-    def misfits(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+    def per_example_loss(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
         """Each example's loss."""
 
     @abc.abstractmethod
-    def guesses(self, outputs: Outputs) -> np.ndarray:
+    def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         """The answers, as if they were labels."""
 
     @abc.abstractmethod
-    def support(self, outputs: Outputs) -> np.ndarray:
+    def explained_score(self, outputs: Outputs) -> np.ndarray:
         """How strongly each example's outputs back the first one's answer."""
 
     @abc.abstractmethod
-    def stratum_shares(self, outputs: Outputs) -> np.ndarray:
+    def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
         """`[example, stratum]`: where the examples are likely to belong."""
 
     @abc.abstractmethod
-    def sureness(self, outputs: Outputs) -> np.ndarray:
+    def margin(self, outputs: Outputs) -> np.ndarray:
         """From 0 to 1. `suggest` picks the least sure."""
 
     @abc.abstractmethod
     def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]: ...
 
     @abc.abstractmethod
-    def review(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
+    def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
         """The columns of `held_out.csv`, among them `label` and `predicted`."""
 
     @abc.abstractmethod
-    def evidence(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]: ...
+    def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]: ...
 
     @abc.abstractmethod
     def plots(self) -> list[Plot]: ...
@@ -163,7 +167,7 @@ class Target(abc.ABC):
         """A line of figures for each class or tag, the worst first."""
         return []
 
-    def as_lessons(self, outputs: Outputs) -> np.ndarray:
+    def soft_labels(self, outputs: Outputs) -> np.ndarray:
         """The answers as another model's labels, `[example, output]`, with their doubt."""
         return np.asarray(outputs["scores"])
 
@@ -171,40 +175,44 @@ class Target(abc.ABC):
         """For each example, whether members' `scores` give the lesson's answer."""
         return np.asarray(((scores > 0.5) == (lessons > 0.5)).all(axis=1))
 
-    def acceptance(self, accuracy: float) -> float:
+    def confidence_threshold(self, accuracy: float) -> float:
         """The confidence from which answers reach this accuracy."""
-        raise InputError(f"--min_accuracy is for classes, and this run predicts {self.answers}.")
+        raise InputError(
+            f"--min_accuracy is for classes, and this run predicts {self.description}."
+        )
 
-    def screening(self, name: str, recall: float) -> tuple[int, float]:
+    def recall_threshold(self, name: str, recall: float) -> tuple[int, float]:
         """The place of a class or tag, and the score from which that share of it is caught."""
         raise InputError(
-            f"--min_recall is for classes and tags, and this run predicts {self.answers}."
+            f"--min_recall is for classes and tags, and this run predicts {self.description}."
         )
 
     @property
-    def width(self) -> int:
+    def output_size(self) -> int:
         """Of a member's output."""
         return len(self.names)
 
     @classmethod
-    def show(cls, figure: float) -> str:
+    def format_metric(cls, figure: float) -> str:
         return f"{figure:.2%}"
 
     @property
     def head(self) -> Head:
         return HEAD_OF_LOSS[self.loss]
 
-    def answer(self, votes: Votes, coverage: float = DEFAULT_COVERAGE) -> Outputs:
+    def predict(self, member_outputs: MemberOutputs, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         """`graph`, from arrays to arrays."""
-        tensors = Votes(*(None if x is None else tf.constant(x, tf.float32) for x in votes))
-        outputs = self.graph(tensors, self.limits(coverage).astype(np.float32))
+        tensors = MemberOutputs(
+            *(None if x is None else tf.constant(x, tf.float32) for x in member_outputs)
+        )
+        outputs = self.graph(tensors, self.thresholds(coverage).astype(np.float32))
         return {name: values.numpy() for name, values in outputs.items()}
 
-    def stored(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "calibration"}
 
 
-def shortfall(have: int, coverage: float) -> str | None:
+def coverage_warning(have: int, coverage: float) -> str | None:
     """Says so if there are too few held-out examples for `coverage`."""
     if not 0 < coverage < 1:
         raise InputError(f"--coverage is between 0 and 1, such as 0.9. Received: {coverage}.")
@@ -215,5 +223,5 @@ def shortfall(have: int, coverage: float) -> str | None:
     )
 
 
-def joined(parts: Sequence[Outputs]) -> Outputs:
+def concatenate_outputs(parts: Sequence[Outputs]) -> Outputs:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -8,10 +8,10 @@ import tifffile
 from PIL import Image
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.images.altered_copies import altered_copies
 from keras_ensembles.data.images.arrays import as_images
+from keras_ensembles.data.images.augmented_duplicates import augmented_duplicates
 from keras_ensembles.data.images.decoded import NeedsUserError
-from keras_ensembles.data.images.duplicates import linked
+from keras_ensembles.data.images.duplicates import connected_groups
 from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import Schema
@@ -146,7 +146,7 @@ def test_altered_copies_are_linked_and_other_pictures_are_not():
         np.asarray(Image.fromarray(random.integers(0, 255, (4, 4, 3), "uint8")).resize((64, 64)))
         for _ in range(10)
     ]
-    groups = linked(altered_copies(np.stack(images), np.zeros(50), [""] * 50), 50)
+    groups = connected_groups(augmented_duplicates(np.stack(images), np.zeros(50), [""] * 50), 50)
     assert groups.tolist() == [row // 5 * 5 for row in range(40)] + list(range(40, 50))
 
 
@@ -155,7 +155,9 @@ def test_a_labelling_services_copies_are_linked_by_name():
         f"{split}/a/{stem}_jpg.rf.{n:032x}.jpg"
         for n, (split, stem) in enumerate(zip("xyx", "ppq", strict=True))
     ]
-    assert linked(altered_copies(samples.pictures(1)[0], np.zeros(3), names), 3).tolist() == [
+    assert connected_groups(
+        augmented_duplicates(samples.pictures(1)[0], np.zeros(3), names), 3
+    ).tolist() == [
         0,
         0,
         2,

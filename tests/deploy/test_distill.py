@@ -6,20 +6,20 @@ import samples
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.deploy.distilling import course, distill
-from keras_ensembles.deploy.distilling.student import Student
-from keras_ensembles.targets.classes import Classes
+from keras_ensembles.deploy.distillation import distill, fine_tuning
+from keras_ensembles.deploy.distillation.student import Student
+from keras_ensembles.targets.classification import Classification
 
 
 @pytest.fixture(autouse=True)
 def small_student(monkeypatch, backbones):
     monkeypatch.setattr(distill, "STUDENT", str(backbones[0]))
-    monkeypatch.setattr(course, "_STEPS", (150, 150))
+    monkeypatch.setattr(fine_tuning, "_STEPS", (150, 150))
     monkeypatch.setattr(distill, "_SIDES", (32, 32))
 
 
 def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
-    cli, image_run, photos, tmp_path, monkeypatch, no_altered_copies
+    cli, image_run, photos, tmp_path, monkeypatch, no_augmented_duplicates
 ):
     inputs = samples.write_class_folders(tmp_path / "new", 30, first_seed=3000)
     shutil.copytree(photos, inputs / "labelled")
@@ -71,8 +71,8 @@ def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbone
 def test_a_right_answer_does_not_count_where_the_teacher_needed_the_label():
     student = np.log([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9], [0.2, 0.8]])
     teacher = np.array([[0.6, 0.4], [0.3, 0.7], [0.4, 0.6], [0.9, 0.1]])
-    target = Classes(("a", "b"), "cross_entropy")
-    found = course.without_hints(student, teacher, np.array([[1.0, 0.0]] * 4), target)
+    target = Classification(("a", "b"), "cross_entropy")
+    found = fine_tuning.without_hints(student, teacher, np.array([[1.0, 0.0]] * 4), target)
     np.testing.assert_allclose(np.exp(found[:, 0]), [0.9, 0.3, 0.1, 0.2])
 
 

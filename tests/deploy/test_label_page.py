@@ -17,9 +17,9 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 import keras_ensembles
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs.labelling.first_guesses import FirstGuesses
 from keras_ensembles.runs.labelling.label_file import LabelFile
 from keras_ensembles.runs.labelling.session import Session
+from keras_ensembles.runs.labelling.zero_shot import ZeroShotClassifier
 from keras_ensembles.runs.pool import Pool
 
 pytest.importorskip("fastapi")
@@ -104,8 +104,10 @@ def test_the_names_give_the_first_guesses(photos, tmp_path):
     pool = Pool(photos, Settings(image_size=32))
     pool.read(list(range(len(pool))))
     session = Session(pool, LabelFile(tmp_path / "labels.csv", pool), ["card", "rain"])
-    assert FirstGuesses.suit(pool, session.classes) and not FirstGuesses.suit(pool, ["0", "1"])
-    session.guesser = FirstGuesses(pool, Settings())
+    assert ZeroShotClassifier.suit(pool, session.classes) and not ZeroShotClassifier.suit(
+        pool, ["0", "1"]
+    )
+    session.guesser = ZeroShotClassifier(pool, Settings())
     before = session.state()
     assert before["guessing"] and {tile["guess"] for tile in before["grid"]} == {None}
     session.guess_by_names()

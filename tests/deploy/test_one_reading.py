@@ -14,7 +14,7 @@ from tensorflow.lite.python import schema_py_generated
 
 import keras_ensembles
 from keras_ensembles import DeepEnsembleClassifier
-from keras_ensembles.data.tables.dates import as_days
+from keras_ensembles.data.tables.date_parsing import as_days
 from keras_ensembles.deploy.exports.formats import FORMATS
 
 TOWNS = ["İstanbul", "Ärger", "Straße", "São Paulo", "02134", "7", "-"]

@@ -19,7 +19,7 @@ from keras_ensembles.data.schema import CATEGORY, Column, Schema
 
 pytest.importorskip("fastapi")
 
-from keras_ensembles.deploy.serving import replies, server, uploads, waiting
+from keras_ensembles.deploy.serving import request_queue, responses, server, uploads
 
 ROWS = samples.plants(9, seed=1).drop(columns="label")
 
@@ -146,20 +146,20 @@ def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_
     rows, monkeypatch
 ):
     ensemble, calls = rows[1], []
-    schema, answer = ensemble._predictor.schema, ensemble._predictor.answer
+    schema, answer = ensemble._predictor.schema, ensemble._predictor.predict
 
     def counted(encoded, *options):
         calls.append(len(encoded))
         return answer(encoded, *options)
 
-    monkeypatch.setattr(ensemble._predictor, "answer", counted)
+    monkeypatch.setattr(ensemble._predictor, "predict", counted)
     bodies = [ROWS[at : at + 1].to_json(orient="records").encode() for at in range(4)]
     bodies += [[uploads.Upload("a", ROWS[at : at + 1].to_csv(sep=";").encode())] for at in (4, 5)]
     bodies += [b"{", b'{"width": 1}', bodies[1].replace(b'"width":', b'"width":"two","x":')]
-    questions = [replies.Question(body, {}, None, False) for body in bodies]
+    questions = [replies.PredictRequest(body, {}, None, False) for body in bodies]
     together = replies.replies(ensemble._answering, schema, questions)
     assert calls[0] == 6 and len(calls) <= 2
-    monkeypatch.setattr(replies, "_SMALL_BYTES", 0)  # Each is then read as any file is.
+    monkeypatch.setattr(responses, "_SMALL_BYTES", 0)  # Each is then read as any file is.
     for question, reply in zip(questions, together, strict=True):
         (alone,) = replies.replies(ensemble._answering, schema, [question])
         if isinstance(reply, str):
@@ -192,7 +192,7 @@ def test_many_clients_get_their_own_answers_and_a_full_queue_refuses(rows, monke
     with ThreadPoolExecutor(9) as pool:
         for at, response in enumerate(pool.map(ask, range(9))):
             same(response, ensemble.predict(ROWS[at : at + 1]))
-    monkeypatch.setattr(waiting, "MOST_WAITING", 0)
+    monkeypatch.setattr(request_queue, "MAX_QUEUED_REQUESTS", 0)
     assert ask(0).status_code == 503
 
 

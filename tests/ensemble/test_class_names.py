@@ -12,12 +12,12 @@ from keras_ensembles.config.recipe import ClassNames, Part
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
-from keras_ensembles.encoders.backbones.class_names import as_words, name_vectors
+from keras_ensembles.encoders.backbones.class_names import as_words, class_name_embeddings
 from keras_ensembles.encoders.backbones.encoder import Backbones
 from keras_ensembles.ensemble.preparing import open_prepared
 from keras_ensembles.ensemble.recipes.pretrained import Pretrained
-from keras_ensembles.members.solvers.named_ridge import NamedRidge
-from keras_ensembles.members.solvers.ridge import Ridge
+from keras_ensembles.members.probes.ridge import Ridge
+from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
 from keras_ensembles.targets.heads import Softmax
 
 CENTRES = np.random.default_rng(0).normal(size=(8, 64))
@@ -35,7 +35,7 @@ def named(order):
 
 def accuracy(member, seed):
     train, test, head = embedded(2, seed), embedded(50, 99), Softmax()
-    examples = Examples(train.inputs, head.regressands(train.labels, 8), groups=train.groups)
+    examples = Examples(train.inputs, head.regression_targets(train.labels, 8), groups=train.groups)
     return np.mean(
         member.apply(member.solve(examples, head, 0), test.inputs).argmax(1) == test.labels
     )
@@ -44,8 +44,8 @@ def accuracy(member, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_right_names_gain_and_wrong_ones_change_nothing(seed):
     plain = accuracy(Ridge(((0, 64),)), seed)
-    assert accuracy(NamedRidge(((0, 64),), named(np.arange(8))), seed) > plain + 0.15
-    assert accuracy(NamedRidge(((0, 64),), named(np.roll(range(8), 1 + seed))), seed) == plain
+    assert accuracy(ZeroShotRidge(((0, 64),), named(np.arange(8))), seed) > plain + 0.15
+    assert accuracy(ZeroShotRidge(((0, 64),), named(np.roll(range(8), 1 + seed))), seed) == plain
 
 
 @pytest.mark.parametrize("useful", [True, False])
@@ -91,10 +91,12 @@ def test_a_run_with_names_resumes_and_exports_without_the_reader_of_text(photos,
         assert keras_ensembles.load(tmp_path).export(tmp_path / format, format) < 0.01
 
 
-def test_names_are_read_as_words_and_any_text_is_taken(names_reader):
+def test_names_are_read_as_words_and_any_text_is_taken(zero_shot_checkpoint):
     given = ["03_AnnualCrop", "sea-lake", "7", "007 2"]
     assert list(map(as_words, given)) == ["annual crop", "sea lake", "7", "007 2"]
-    vectors = name_vectors(find_checkpoint(str(names_reader)), ["", "x " * 500, "[SEP]", "请"])
+    vectors = class_name_embeddings(
+        find_checkpoint(str(zero_shot_checkpoint)), ["", "x " * 500, "[SEP]", "请"]
+    )
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), 1, atol=1e-5)
 
 

@@ -9,9 +9,9 @@ from scipy import special
 
 from keras_ensembles.data.examples import Dataset, Examples, Split
 from keras_ensembles.data.folds import Folds
-from keras_ensembles.ensemble.cross_fitting import _cross_weights, cross_fit
+from keras_ensembles.ensemble.cross_validation import _cross_weights, cross_validate
 from keras_ensembles.execution.scheduler import Task
-from keras_ensembles.targets.classes import Classes
+from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import fit_temperature
 
 
@@ -21,7 +21,7 @@ def simulate(count, members):
     labels = (signal + random.gumbel(size=signal.shape)).argmax(-1)
     logits = signal + random.normal(0, 1.2, (members, count, 5))
     data = SimpleNamespace(
-        target=Classes(tuple("abcde"), "cross_entropy"),
+        target=Classification(tuple("abcde"), "cross_entropy"),
         encoder=SimpleNamespace(statistics=np.asarray),
         train=Examples(signal, labels),
         source=Dataset("", tuple("abcde"), Split(labels, None), None),
@@ -34,14 +34,18 @@ def simulate(count, members):
     store = SimpleNamespace(
         logits=lambda job, _: logits[job.index][data.folds.held_out(job.index % 5)]
     )
-    return cross_fit(data, tasks, store), special.softmax(logits, -1).mean(0), labels
+    return cross_validate(data, tasks, store), special.softmax(logits, -1).mean(0), labels
 
 
 def test_extrapolation_comes_nearer_to_the_whole_ensemble():
     folds, whole, labels = simulate(20_000, members=10)
-    truth, counted = (folds.target.score(s, labels) for s in (whole, folds.held_out.votes.scores))
+    truth, counted = (
+        folds.target.score(s, labels) for s in (whole, folds.held_out.member_outputs.scores)
+    )
     assert abs(folds.extrapolated - truth) < abs(counted - truth) / 2
-    best, plain = (fit_temperature(np.log(s), labels) for s in (whole, folds.held_out.votes.scores))
+    best, plain = (
+        fit_temperature(np.log(s), labels) for s in (whole, folds.held_out.member_outputs.scores)
+    )
     assert abs(folds.target.calibration.temperature - best) < abs(plain - best) / 2
 
 
@@ -64,10 +68,10 @@ def test_weights_follow_the_better_kind_and_no_fold_chooses_its_own():
     labels, fold_of, target = (
         np.arange(100) % 2,
         np.arange(100) // 20,
-        Classes("ab", "cross_entropy"),
+        Classification("ab", "cross_entropy"),
     )
     each = np.stack([0.1 + 0.8 * np.eye(2)[labels], np.full((100, 2), 0.5)], axis=1)
-    assert target.weigh(each, labels)[0] > 0.95
+    assert target.member_weights(each, labels)[0] > 0.95
     before = _cross_weights(target, each, labels, fold_of)
     after = _cross_weights(target, each, np.where(fold_of == 0, 1 - labels, labels), fold_of)
     assert (before[:20] == after[:20]).all() and not np.allclose(before[20:], after[20:])

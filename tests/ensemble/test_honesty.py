@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_ensembles
-from keras_ensembles.data.tables.repeats import repeated_rows
+from keras_ensembles.data.tables.duplicate_rows import duplicate_rows
 from keras_ensembles.encoders.encoder import Focus
 from keras_ensembles.encoders.image_statistics import image_statistics
-from keras_ensembles.ensemble.unfamiliarity import Lens
+from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.metrics import classification_metrics
 
 _runs = itertools.count()
@@ -58,7 +58,7 @@ def test_copied_images_with_random_labels_score_at_chance(train, backbones):
 def test_rows_that_repeat_by_chance_are_not_copies(seed, columns, levels, count):
     random = np.random.default_rng(seed)
     frame = pd.DataFrame(random.binomial(levels, 0.3, (count, columns))).astype(float)
-    equal, are_copies = repeated_rows(frame, random.integers(2, size=count))
+    equal, are_copies = duplicate_rows(frame, random.integers(2, size=count))
     assert not are_copies or sum(equal != np.arange(count)) <= 3
 
 
@@ -90,7 +90,9 @@ def test_copies_neither_narrow_the_interval_nor_make_new_images_unfamiliar():
     rows = np.tile(np.arange(40), 4)
     copied = classification_metrics(scores[rows], labels[rows], "ab", True, rows)
     assert copied["accuracy_interval"] == pytest.approx(once)
-    fitted = Lens.fit(image_statistics(samples.pictures(14)[0][rows]), rows, Focus())
+    fitted = OutOfDistributionDetector.fit(
+        image_statistics(samples.pictures(14)[0][rows]), rows, Focus()
+    )
     assert (fitted.graph(image_statistics(samples.pictures(30, 500)[0])).numpy() > 1).mean() < 0.15
 
 

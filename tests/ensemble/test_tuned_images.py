@@ -18,7 +18,7 @@ from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import MemberJob, TrainRequest
 from keras_ensembles.members.networks.loop import train_member
-from keras_ensembles.members.networks.neural import Neural
+from keras_ensembles.members.networks.neural import NetworkMember
 
 PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5)
 BOTH = ("compact-7-2", "edges-7-2")
@@ -100,7 +100,7 @@ def test_images_grow_and_a_member_resumes_on_either_side_of_that():
     for epoch, side in ((0, 18), (3, 24)):
         batches = list(batch_stream(examples, (0.5,) * 3, short, 0, epoch))
         assert [batch[0].shape[1] for batch in batches] == [side] * (2 if epoch else 6)
-    job = MemberJob(Neural("compact-7-2"), 3, examples, (0.5,) * 3, short, "float32", 0, 0)
+    job = MemberJob(NetworkMember("compact-7-2"), 3, examples, (0.5,) * 3, short, "float32", 0, 0)
     states = [x for x in train_member(TrainRequest(job, None, 0)) if not isinstance(x, int)]
     for checkpoint in states[1:3]:
         *_, resumed = train_member(TrainRequest(job, checkpoint))

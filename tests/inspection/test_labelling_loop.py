@@ -14,8 +14,8 @@ import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.inspection.suggestions import most_useful
-from keras_ensembles.runs.answers import Answering
+from keras_ensembles.inspection.active_learning import select_by_margin
+from keras_ensembles.runs.prediction_tables import PredictionTables
 from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.calibration import Calibration
@@ -111,7 +111,7 @@ def test_no_pick_is_a_copy_however_many_there_are(seed, count):
     random = np.random.default_rng(seed)
     distinct, labelled = random.normal(size=(2, 8, 20))
     places = np.vstack([distinct.repeat(30, axis=0), labelled])
-    picks = most_useful(
+    picks = select_by_margin(
         np.append(random.random(8).repeat(30), np.zeros(8)), places, labelled, count
     )
     assert len(set(picks // 30)) == len(picks) == min(count, 8) and picks.max() < 240
@@ -125,9 +125,9 @@ def test_accepted_answers_reach_the_asked_accuracy_on_fresh_data():
 
     reached = []
     for seed in range(10):
-        with trained_in_memory(draw(250, seed), Settings(networks=False, folds=3)) as assembly:
-            predictor, (rows, labels) = assembly.predictor(), draw(2000, 100 + seed)
-        (found,) = Answering(predictor, min_accuracy=0.85).tables(
+        with trained_in_memory(draw(250, seed), Settings(networks=False, folds=3)) as fitted:
+            predictor, (rows, labels) = fitted.predictor(), draw(2000, 100 + seed)
+        (found,) = PredictionTables(predictor, min_accuracy=0.85).tables(
             read_chunks(rows, predictor.schema)
         )
         correct = found["label"] == labels.astype(str)
@@ -152,7 +152,10 @@ def test_an_accuracy_that_the_data_cannot_support_is_said(cli, table_run, table_
     ]
     assert list(found)[8:] == added and found["label_given"][0] == "007"
     np.testing.assert_allclose(found[added[1:4]].max(axis=1), found["confidence"])
-    assert Calibration(1, [], [], np.full(200, 0.9), np.arange(200) < 150).acceptance(0.9) == np.inf
+    assert (
+        Calibration(1, [], [], np.full(200, 0.9), np.arange(200) < 150).confidence_threshold(0.9)
+        == np.inf
+    )
 
 
 @pytest.mark.parametrize("stopped_in", ["save_result", "_move_in", "the moves"])

@@ -14,14 +14,16 @@ from keras_ensembles.members.member import MemberJob, MemberState, TrainRequest
 from keras_ensembles.members.networks import loop
 from keras_ensembles.members.networks.fast_layers import FastConv2D
 from keras_ensembles.members.networks.loop import Trainer, batch_loss, train_member
-from keras_ensembles.members.networks.neural import Neural
+from keras_ensembles.members.networks.neural import NetworkMember
 from keras_ensembles.members.networks.optimizers import learning_rate
 from keras_ensembles.targets.heads import L2
 
 IMAGES, LABELS = samples.pictures(4, size=(8, 8))
 INPUTS = tf.constant(IMAGES / 255 - 0.5, tf.float32)
 RECIPE = Recipe(4, AUGMENTATIONS["standard"], batch_size=6)
-JOB = MemberJob(Neural("vgg-5-2"), 3, Examples(IMAGES, LABELS), (0.5,) * 3, RECIPE, "float32", 0, 0)
+JOB = MemberJob(
+    NetworkMember("vgg-5-2"), 3, Examples(IMAGES, LABELS), (0.5,) * 3, RECIPE, "float32", 0, 0
+)
 
 
 def trained(job, checkpoint=None):
@@ -125,7 +127,7 @@ def test_resuming_from_any_checkpoint_gives_the_same_member():
 
 
 def test_the_key_covers_every_setting():
-    changes = {"member": Neural("vgg-5-3"), "precision": "bfloat16", "seed": 1, "index": 1}
+    changes = {"member": NetworkMember("vgg-5-3"), "precision": "bfloat16", "seed": 1, "index": 1}
     changes |= {"examples": JOB.examples[1:], "mean": (0.4,) * 3, "classes": 4}
     jobs = [JOB, *(dataclasses.replace(JOB, **{key: value}) for key, value in changes.items())]
     for field in dataclasses.fields(Recipe):

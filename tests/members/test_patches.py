@@ -4,7 +4,7 @@ import samples
 
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.members.solvers.patches import Patches
+from keras_ensembles.members.probes.patches import Patches
 from keras_ensembles.targets.heads import Softmax
 
 
@@ -12,7 +12,9 @@ from keras_ensembles.targets.heads import Softmax
 def test_the_keras_member_is_the_one_that_was_solved(shape):
     images, labels = samples.pictures(10, size=shape[:2])
     images = (images[..., : shape[2]] / 255 - 0.5).astype(np.float32)
-    problem = Examples(images[:18], Softmax().regressands(labels[:18], 3), groups=np.arange(18))
+    problem = Examples(
+        images[:18], Softmax().regression_targets(labels[:18], 3), groups=np.arange(18)
+    )
     arrays = list(map(np.float32, (solver := Patches(4, 8, True)).solve(problem, Softmax(), 0)))
     logits = solver.apply(arrays, images[18:])
     member = solver.model(Network(str(solver), shape, 3), arrays)

@@ -7,17 +7,19 @@ from hypothesis import strategies as st
 
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.members.solvers.distances import similarities
-from keras_ensembles.members.solvers.kernel import Kernel, random_waves
-from keras_ensembles.members.solvers.least_squares import dual_solution, linear_solution, trials
-from keras_ensembles.members.solvers.ridge import Ridge
+from keras_ensembles.members.probes.distances import similarities
+from keras_ensembles.members.probes.kernel import Kernel, random_waves
+from keras_ensembles.members.probes.least_squares import dual_solution, linear_solution, trials
+from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import Softmax
 
 
 def problem(count, seed=0, columns=6):
     """A ring in the first two columns, and noise in the others."""
     inputs = np.random.default_rng(seed).normal(size=(count, columns)).astype(np.float32)
-    labels = Softmax().regressands((np.hypot(inputs[:, 0], inputs[:, 1]) > 1.2).astype(int), 2)
+    labels = Softmax().regression_targets(
+        (np.hypot(inputs[:, 0], inputs[:, 1]) > 1.2).astype(int), 2
+    )
     return Examples(inputs, labels, groups=np.arange(count))
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_ensembles import build_member
 from keras_ensembles.members.networks import winograd
-from keras_ensembles.members.networks.fast_layers import fast_twin
+from keras_ensembles.members.networks.fast_layers import fast_clone
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_outputs_and_gradients_are_those_of_a_convolution(sides):
 @pytest.mark.parametrize(("name", "count"), [("compact-7-32", 5), ("resnet-8-16", 2)])
 def test_a_twin_uses_it_where_it_pays_and_at_any_batch_size(monkeypatch, name, count):
     model, used, convolve = build_member(name, (32, 32, 3), 4), [], winograd.convolve
-    (twin := fast_twin(model, "float32")).set_weights(model.get_weights())
+    (twin := fast_clone(model, "float32")).set_weights(model.get_weights())
     monkeypatch.setattr(winograd, "convolve", lambda *x: used.append(1) or convolve(*x))
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "1")

@@ -80,7 +80,7 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     assert len(ensemble.explain(tmp_path / "why", new))
 
     (chunk,) = ensemble._chunks(new, (), {})
-    expected = ensemble._predictor.answer_raw(chunk.raw)
+    expected = ensemble._predictor.predict_inputs(chunk.raw)
     # Tables meet every format. The slower inputs meet each once, with another target.
     own = list(FORMATS)[list(FIGURES).index(target)]
     for format in FORMATS if kind == "table" else [own]:

@@ -62,7 +62,7 @@ def test_a_stored_run_answers_as_it_did_and_is_left_as_it_was(cli, stored, run):
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
-def test_a_stored_run_resumes_unless_its_recipe_is_gone(cli, stored, run, no_altered_copies):
+def test_a_stored_run_resumes_unless_its_recipe_is_gone(cli, stored, run, no_augmented_duplicates):
     name, before = run[0], samples.stored_weights(run[0])
     flags = f"--flagfile={name}.cfg", *["--recipe=tuned"] * (name in ("kernels", "patches"))
     status, output, errors = cli("train", *flags)

@@ -140,7 +140,7 @@ def test_run_all_works_from_anywhere_and_labels_a_quick_run(tmp_path, monkeypatc
     assert done.returncode == 2 and "table2a" in done.stderr
 
 
-def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path, no_altered_copies):
+def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path, no_augmented_duplicates):
     flags = f"--flagfile={FLAGS}/folder.cfg", f"--dataset={photos}", f"--run_dir={tmp_path}"
     small = "--samples_per_class=6", "--runs=1", "--epochs=1", "--model=resnet-8-16", "--members=1"
     status, _, errors = cli("study", *flags, *small, "--workers=0")

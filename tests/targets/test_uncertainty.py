@@ -8,12 +8,12 @@ from sklearn import metrics
 
 from keras_ensembles.encoders.encoder import Focus
 from keras_ensembles.encoders.image_statistics import image_statistics
-from keras_ensembles.ensemble.unfamiliarity import Lens
+from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.calibration import Calibration
-from keras_ensembles.targets.classes import Classes
+from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Softmax
 from keras_ensembles.targets.metrics import calibration_error, classification_metrics
-from keras_ensembles.targets.target import Votes, shortfall
+from keras_ensembles.targets.target import MemberOutputs, coverage_warning
 
 
 def draw(count, seed):
@@ -24,7 +24,7 @@ def draw(count, seed):
 
 
 def calibrated(scores, labels, loss="cross_entropy"):
-    return Classes(tuple("abcde"), loss).calibrated(Votes.of(scores), labels, None)
+    return Classification(tuple("abcde"), loss).calibrated(MemberOutputs.of(scores), labels, None)
 
 
 @pytest.mark.parametrize("factor", [0.3, 3.0])
@@ -39,7 +39,7 @@ def test_the_temperature_undoes_a_known_distortion(factor):
 def test_new_examples_are_calibrated_and_covered(loss, head, coverage):
     (logits, labels), (new_logits, new_labels) = draw(2000, 0), draw(4000, 1)
     fitted = calibrated(head.scores(3 * logits), labels, loss)
-    outputs = fitted.answer(Votes.of(head.scores(3 * new_logits)), coverage)
+    outputs = fitted.answer(MemberOutputs.of(head.scores(3 * new_logits)), coverage)
     probabilities = outputs["scores"]
     assert (probabilities.argmax(-1) == new_logits.argmax(-1)).all()
     assert calibration_error(probabilities.max(-1), probabilities.argmax(-1) == new_labels) < 0.04
@@ -53,13 +53,15 @@ def test_sets_are_never_empty_and_grow_with_the_coverage(count, first, second):
     scores = special.softmax(logits, -1)
     fitted = calibrated(scores, labels)
     low, high = sorted([first, second])
-    small, large = (fitted.answer(Votes.of(scores), c)["prediction_set"] for c in (low, high))
+    small, large = (
+        fitted.answer(MemberOutputs.of(scores), c)["prediction_set"] for c in (low, high)
+    )
     assert small.any(axis=1).all() and (small <= large).all()
-    assert large.all() or not shortfall(count, high)
+    assert large.all() or not coverage_warning(count, high)
 
 
 def test_too_few_examples_for_a_coverage_are_reported():
-    assert shortfall(19, 0.95) is None and "needs 99" in shortfall(19, 0.99)
+    assert coverage_warning(19, 0.95) is None and "needs 99" in coverage_warning(19, 0.99)
 
 
 def test_metrics_agree_with_scikit_learn():
@@ -75,12 +77,15 @@ def test_metrics_agree_with_scikit_learn():
 
 
 def test_disagreement_is_the_share_of_outvoted_members():
-    votes = Votes(np.eye(2)[[[0, 0, 0, 1], [1, 1, 1, 1]]], np.full((2, 4), 0.25))
-    assert Classes("ab", "cosine").answer(votes)["disagreement"].tolist() == [0.25, 0]
+    member_outputs = MemberOutputs(np.eye(2)[[[0, 0, 0, 1], [1, 1, 1, 1]]], np.full((2, 4), 0.25))
+    assert Classification("ab", "cosine").answer(member_outputs)["disagreement"].tolist() == [
+        0.25,
+        0,
+    ]
 
 
 def fitted(images):
-    found = Lens.fit(image_statistics(images), np.arange(len(images)), Focus())
+    found = OutOfDistributionDetector.fit(image_statistics(images), np.arange(len(images)), Focus())
     return lambda inputs: found.graph(image_statistics(inputs)).numpy()
 
 
@@ -108,15 +113,17 @@ def test_a_rare_class_is_covered_as_the_others_are(rare):
             + 1.4 * np.eye(3)[labels]
             + 1.2 * random.normal(size=(len(labels), 3))
         )
-        return Votes.of(special.softmax(logits, -1)), labels
+        return MemberOutputs.of(special.softmax(logits, -1)), labels
 
     covered = []
     for random in map(np.random.default_rng, range(30)):
-        fitted = Classes(tuple("abc"), "cross_entropy").calibrated(
+        fitted = Classification(tuple("abc"), "cross_entropy").calibrated(
             *sample((300, 300, rare), random), None
         )
-        votes, labels = sample((300,) * 3, random)
+        member_outputs, labels = sample((300,) * 3, random)
         covered.append(
-            fitted.answer(votes)["prediction_set"][range(900), labels].reshape(3, -1).mean(1)
+            fitted.answer(member_outputs)["prediction_set"][range(900), labels]
+            .reshape(3, -1)
+            .mean(1)
         )
     assert np.mean(covered, axis=0).min() > 0.87

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 
 from keras_ensembles.data.examples import Dataset, Split, index_labels
 from keras_ensembles.data.images.pixel_ranges import extent, fit_range, to_bytes
-from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, conform
+from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.errors import InputError
 
@@ -54,7 +54,9 @@ def array_dataset(given: Any, labels: list[str], schema: Schema, sizing: Sizing)
     shape = shapes.pop() if len(shapes) == 1 else sizing(side) or (DEFAULT_SIDE, DEFAULT_SIDE, 3)
     schema = array_schema(given, schema, shape)
     images, (texts, (places,)) = image_list(given, schema), index_labels(labels)
-    split = Split(places, lambda rows: np.stack([conform(images[row], shape) for row in rows]))
+    split = Split(
+        places, lambda rows: np.stack([resize_images(images[row], shape) for row in rows])
+    )
     return Dataset("arrays", texts, split, None, schema, side)
 
 

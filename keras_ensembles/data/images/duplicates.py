@@ -30,10 +30,10 @@ def duplicate_groups(images: np.ndarray) -> np.ndarray:
         ]
         + list(enumerate(exact))
     )
-    return linked(pairs, len(images))
+    return connected_groups(pairs, len(images))
 
 
-def linked(pairs: np.ndarray, count: int) -> np.ndarray:
+def connected_groups(pairs: np.ndarray, count: int) -> np.ndarray:
     """For each of `count` rows, the first that a chain of `pairs` joins it to."""
     links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     _, component = sparse.csgraph.connected_components(links, directed=False)

@@ -20,7 +20,7 @@ from keras_ensembles.data.images.decoded import NeedsUserError, UnreadableImageE
 from keras_ensembles.data.images.image_files import display_name, read_image
 from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.pixel_ranges import Range, extent, fit_range
-from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, conform
+from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.errors import InputError
 
@@ -123,7 +123,7 @@ def _split(
 ) -> Split:
     def read(rows: np.ndarray) -> np.ndarray:
         def image(row: int) -> np.ndarray:
-            return conform(read_image(listing[row].path, schema), shape)
+            return resize_images(read_image(listing[row].path, schema), shape)
 
         with ThreadPoolExecutor(machine.core_count()) as pool:
             return np.fromiter(pool.map(image, rows), (np.uint8, shape), len(rows))

@@ -14,7 +14,7 @@ DEFAULT_SIDE = 64  # Larger images are shrunk to this: the cost grows with the p
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def conform(images: np.ndarray, shape: Shape) -> np.ndarray:
+def resize_images(images: np.ndarray, shape: Shape) -> np.ndarray:
     """Stretches uint8 images to `shape`, cropping nothing, as the saved ensemble does."""
     if images.shape[-1] == 1:
         images = np.repeat(images, shape[2], axis=-1)

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, conform
+from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.errors import InputError, unknown_name
 
@@ -119,7 +119,7 @@ def _open_split(builder: Any, split: str, image_key: str, label_key: str, shape:
         )
         images = np.empty((len(rows), *shape), np.uint8)
         for position, image in enumerate(chosen.as_numpy_iterator()):
-            images[position] = conform(image[..., : 3 if image.shape[-1] > 2 else 1], shape)
+            images[position] = resize_images(image[..., : 3 if image.shape[-1] > 2 else 1], shape)
         return images
 
     return Split(labels, read)

@@ -41,11 +41,16 @@ def category_column(name: str, texts: pd.Series) -> Column:
     truths = set(counts.index) <= {"", *TRUTHS}
     keys = counts.index.map(lambda text: TRUTHS.get(text, "") if truths else _key(text))
     totals = counts.groupby(keys, sort=False).sum()
-    novelty = (sum(totals == 1) + 1) / (len(texts) + 2)  # Good and Turing's estimate.
+    unseen_rate = (sum(totals == 1) + 1) / (len(texts) + 2)  # Good and Turing's estimate.
     values = sorted(counts.index[~keys.duplicated()])
-    novelty = novelty if len(values) <= _MOST_KNOWN else 1.0
+    unseen_rate = unseen_rate if len(values) <= _MOST_KNOWN else 1.0
     return Column(
-        name, CATEGORY, "" in values, typical=evenly(texts), values=values, novelty=float(novelty)
+        name,
+        CATEGORY,
+        "" in values,
+        typical=evenly(texts),
+        values=values,
+        unseen_rate=float(unseen_rate),
     )
 
 

@@ -9,17 +9,17 @@ import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, TEXT, Column, Schema
-from keras_ensembles.data.tables.amounts import (
-    Amount,
+from keras_ensembles.data.tables.categories import category_column, category_text, plain_text
+from keras_ensembles.data.tables.date_parsing import as_days, date_column, is_date, possible_orders
+from keras_ensembles.data.tables.number_parsing import (
+    ParsedNumber,
     has_one_unit,
     is_blank,
-    parse_amount,
-    proven_mark,
+    parse_number,
+    proven_decimal_marks,
     with_values,
 )
-from keras_ensembles.data.tables.categories import category_column, category_text, plain_text
-from keras_ensembles.data.tables.dates import as_days, date_column, is_date, possible_orders
-from keras_ensembles.data.tables.rows import is_workbook, place_of, raise_first, read_column
+from keras_ensembles.data.tables.rows import is_workbook, raise_first_error, read_column, row_noun
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
 
@@ -38,7 +38,11 @@ def fit_columns(
     asked |= {column_key(name): TEXT for name in free_texts}
     amounts = {n: _amounts(cells[n], is_workbook(cells)) for n in cells if n not in free_texts}
     kinds = {n: asked.get(column_key(n)) or _kind(cells[n], amounts[n]) for n in cells}
-    marks = {n: proven_mark(filter(None, amounts[n].values())) for n in cells if kinds[n] == NUMBER}
+    marks = {
+        n: proven_decimal_marks(filter(None, amounts[n].values()))
+        for n in cells
+        if kinds[n] == NUMBER
+    }
     texts = {n: list(map(plain_text, cells[n].unique())) for n in cells if kinds[n] == DATE}
     orders = {name: possible_orders(dates) for name, dates in texts.items()}
     # A column that does not settle it itself goes by the others, and then by the separator.
@@ -56,7 +60,7 @@ def fit_columns(
             own = {schema.date_order} if schema.date_order else table_orders or orders[name]
             column = date_column(name, texts[name], own)
             days = as_days(pd.Series(read_column(cells[name], column, schema)[0]))
-            return with_values(column, days)._replace(unknown=())
+            return with_values(column, days)._replace(sentinels=())
         return number_column(cells[name], schema, table_marks, amounts[name])
 
     return tuple(map(fitted, cells))
@@ -69,23 +73,23 @@ def number_column(
     name, amounts = str(cells.name), amounts or _amounts(cells, is_workbook(cells))
     if not has_one_unit(found := [amount for amount in amounts.values() if amount]):
         raise _unclear(name, "mixes units", cells)
-    marks = {schema.decimal} if schema.decimal else proven_mark(found) or table_marks
+    marks = {schema.decimal} if schema.decimal else proven_decimal_marks(found) or table_marks
     unit = max((amount.unit for amount in found), default="")
     column = Column(name, NUMBER, unit=unit, decimal=next(iter(marks)) if len(marks) == 1 else None)
     values, errors = read_column(cells, column, schema, is_workbook(cells))
-    raise_first(pd.Series(errors, cells.index), place_of(cells))
+    raise_first_error(pd.Series(errors, cells.index), row_noun(cells))
     return with_values(column, pd.Series(values))
 
 
-def _amounts(cells: pd.Series, in_workbook: bool) -> dict[Any, Amount | None]:
+def _amounts(cells: pd.Series, in_workbook: bool) -> dict[Any, ParsedNumber | None]:
     """For each distinct cell that is filled. Numbers from Python need no reading."""
     if cells.dtype.kind in "iuf":
         return {}
-    parsed = ((cell, parse_amount(cell, in_workbook)) for cell in cells.unique().tolist())
+    parsed = ((cell, parse_number(cell, in_workbook)) for cell in cells.unique().tolist())
     return {cell: amount for cell, amount in parsed if amount or not is_blank(cell)}
 
 
-def _kind(cells: pd.Series, amounts: dict[Any, Amount | None]) -> str:
+def _kind(cells: pd.Series, amounts: dict[Any, ParsedNumber | None]) -> str:
     name, found = str(cells.name), [amount for amount in amounts.values() if amount]
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return CATEGORY
@@ -116,7 +120,7 @@ def _kind(cells: pd.Series, amounts: dict[Any, Amount | None]) -> str:
     return CATEGORY
 
 
-def _are_codes(cells: pd.Series, amounts: dict[Any, Amount | None]) -> bool:
+def _are_codes(cells: pd.Series, amounts: dict[Any, ParsedNumber | None]) -> bool:
     """Whole numbers with leading zeros, or under a name such as postcode."""
     named = _CODE_NAME.search(str(cells.name).lower())
     if cells.dtype.kind in "iuf":

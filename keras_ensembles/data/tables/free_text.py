@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.schema import CellError
-from keras_ensembles.data.tables.amounts import parse_amount
 from keras_ensembles.data.tables.categories import MISSING
-from keras_ensembles.data.tables.dates import is_date
+from keras_ensembles.data.tables.date_parsing import is_date
+from keras_ensembles.data.tables.number_parsing import parse_number
 
 _MOST_CHARACTERS = 100_000
 _LEAST_VALUES = 13
@@ -38,4 +38,4 @@ def is_free_text(cells: pd.Series) -> bool:
     words = np.mean([len(_WORD.findall(text)) for text in sample])
     if words < (2.5 if len(texts) > len(filled) / 2 else 6):
         return False
-    return bool(np.mean([bool(parse_amount(x) or is_date(x.lower())) for x in sample]) < 0.5)
+    return bool(np.mean([bool(parse_number(x) or is_date(x.lower())) for x in sample]) < 0.5)

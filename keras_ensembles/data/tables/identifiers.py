@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from keras_ensembles.data.tables.amounts import parse_amount
 from keras_ensembles.data.tables.categories import plain_text
-from keras_ensembles.data.tables.dates import is_date
-from keras_ensembles.data.tables.repeats import standardised
+from keras_ensembles.data.tables.date_parsing import is_date
+from keras_ensembles.data.tables.duplicate_rows import standardised
+from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.errors import InputError
 
 _ID_NAME = re.compile(
@@ -37,9 +37,9 @@ def row_identifier(cells: pd.Series, labels: np.ndarray, in_order: bool) -> str 
     if len(values) < 0.8 * len(filled):
         texts = filled.iloc[:200].map(plain_text)
         amounts = texts.map(
-            lambda x: bool(parse_amount(x) or is_date(x) or re.match(r"\W?\d+\W", x))
+            lambda x: bool(parse_number(x) or is_date(x) or re.match(r"\W?\d+\W", x))
         )
-        uniform = texts.str.len().nunique() == 1 and not texts.map(parse_amount).any()
+        uniform = texts.str.len().nunique() == 1 and not texts.map(parse_number).any()
         is_code = uniform and not texts.map(is_date).any()
         return "hardly a value repeats" if named or is_code or amounts.mean() < 0.5 else None
     if (values % 1).any() or name.isdecimal():

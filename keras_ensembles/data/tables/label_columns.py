@@ -12,8 +12,9 @@ import pandas as pd
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import as_label_texts
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables.amounts import parse_amount
 from keras_ensembles.data.tables.categories import MISSING, SIGNS
+from keras_ensembles.data.tables.multi_label_cells import joined_tags, tag_separator
+from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.data.tables.rows import select_columns
 from keras_ensembles.data.tables.table_files import (
     MissingColumnError,
@@ -21,7 +22,6 @@ from keras_ensembles.data.tables.table_files import (
     no_rows,
     read_cells,
 )
-from keras_ensembles.data.tables.tag_cells import joined_tags, tag_separator
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def _marks(labels: pd.Series, name: str) -> set[str]:
     shares = labels.str.lower().value_counts(normalize=True)
     marks = _NO_LABEL - (SIGNS if shares.index.str.fullmatch(r"\++").any() else set())
     others = shares.index.difference(list(marks))
-    numeric = all(map(parse_amount, others)) and len(others) > 1
+    numeric = all(map(parse_number, others)) and len(others) > 1
     among_codes = others.str.fullmatch("[a-z]{2}").all() and len(others) > 1
     for mark in marks & _MAY_BE_A_LABEL & set(shares.index):
         if not numeric and (shares[mark] >= _COMMON or (mark == "na" and among_codes)):
@@ -126,4 +126,4 @@ def _header_is_data(cells: pd.DataFrame, label_column: str) -> bool:
         rows[label_column]
     ):
         return False
-    return bool((names.map(parse_amount).notna() | (rows == names).any()).mean() > 0.7)
+    return bool((names.map(parse_number).notna() | (rows == names).any()).mean() > 0.7)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.overview import in_figures
+from keras_ensembles.data.overview import format_number
 from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column, Schema
 
 _MOST_NOTES = 3
@@ -39,9 +39,9 @@ def _findings(
         unseen = ~blank & ~np.array(list(map(set(column.values).__contains__, values)), bool)
         yield unseen, lambda value: f"{value[:40]!r} is unseen", column.is_closed
     elif column.kind == NUMBER and column.span:
-        (low, high), span = column.bounds, " to ".join(map(in_figures, column.span))
+        (low, high), span = column.bounds, " to ".join(map(format_number, column.span))
         yield (
             (values < low) | (values > high),
-            lambda x: f"{in_figures(x)} is far out of range ({span})",
+            lambda x: f"{format_number(x)} is far out of range ({span})",
             True,
         )

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, TEXT, CellError, Column, Schema
-from keras_ensembles.data.tables.amounts import LARGEST, read_number
 from keras_ensembles.data.tables.categories import category_reader
-from keras_ensembles.data.tables.dates import read_date
+from keras_ensembles.data.tables.date_parsing import read_date
 from keras_ensembles.data.tables.free_text import read_text
+from keras_ensembles.data.tables.number_parsing import LARGEST, read_number
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
 
@@ -38,7 +38,7 @@ def read_column(
     if column.kind == NUMBER and cells.dtype.kind in "iuf":
         values = cells.to_numpy(float, na_value=np.nan)
         if not (np.abs(values) >= LARGEST).any():
-            return np.where(np.isin(values, column.unknown), np.nan, values), np.full(
+            return np.where(np.isin(values, column.sentinels), np.nan, values), np.full(
                 len(cells), ""
             )
     read, kind = _cell_reader(column, schema, in_workbook)
@@ -82,11 +82,11 @@ def readable_records(
 def checked_rows(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """For labelled rows, none of which may be lost."""
     rows, errors = read_rows(cells, schema)
-    raise_first(errors, place_of(cells))
+    raise_first_error(errors, row_noun(cells))
     return rows
 
 
-def raise_first(errors: pd.Series, place: str) -> None:
+def raise_first_error(errors: pd.Series, place: str) -> None:
     if len(wrong := errors[errors != ""]):
         more = f" {len(wrong) - 1:,} more rows cannot be read." * (len(wrong) > 1)
         raise InputError(f"On {place} {wrong.index[0]}, {wrong.iloc[0]}.{more}")
@@ -99,7 +99,7 @@ def check_some_known(rows: pd.DataFrame, schema: Schema) -> None:
         telling = filled.nunique() > 1 or len(filled) >= _MANY_ROWS
         if (
             telling
-            and column.novelty ** len(filled) < _UNLIKELY
+            and column.unseen_rate ** len(filled) < _UNLIKELY
             and not filled.isin(column.values).any()
         ):
             raise InputError(
@@ -122,5 +122,5 @@ def is_workbook(cells: pd.DataFrame) -> bool:
     return bool(cells.attrs.get("separator") == "")
 
 
-def place_of(cells: pd.DataFrame) -> str:
+def row_noun(cells: pd.DataFrame) -> str:
     return "line" if "separator" in cells.attrs else "row"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables.amounts import is_blank, parse_amount
 from keras_ensembles.data.tables.categories import TO_ASCII
+from keras_ensembles.data.tables.number_parsing import is_blank, parse_number
 from keras_ensembles.data.tables.table_formats import END, SEPARATORS, readers
 from keras_ensembles.data.tables.workbooks import UNWORKED, Readers, Row
 from keras_ensembles.errors import InputError
@@ -102,12 +102,12 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
 
 def _starts_with_units(frame: pd.DataFrame) -> bool:
     """Whether the first row is dashes, or has no number and text above most columns of numbers."""
-    if len(frame) < 3 or (first := frame.iloc[0]).map(parse_amount).notna().any():
+    if len(frame) < 3 or (first := frame.iloc[0]).map(parse_number).notna().any():
         return False
     if first.str.fullmatch("-+").all():
         return True
     is_word = (frame[1:] != first).all() & ~first.map(is_blank)
-    return bool(is_word[frame.iloc[1].map(parse_amount).notna()].mean() > 0.5)
+    return bool(is_word[frame.iloc[1].map(parse_number).notna()].mean() > 0.5)
 
 
 def _stripped(rows: Iterable[Row], path: Path | None = None) -> Iterator[Row]:

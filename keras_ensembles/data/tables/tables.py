@@ -92,8 +92,8 @@ def table_dataset(
     found = [
         (column.name, value)
         for column in schema.columns
-        if column.unknown and column.name in cells
-        for value in np.intersect1d(column.unknown, _with_placeholders(cells, column, schema))
+        if column.sentinels and column.name in cells
+        for value in np.intersect1d(column.sentinels, _with_placeholders(cells, column, schema))
     ]
     return Dataset(name, texts, split, None, schema, 0, False, labels.name, left_out, found)
 
@@ -104,7 +104,7 @@ def _named(settings: Settings) -> tuple[str, ...]:
 
 def _with_placeholders(cells: pd.DataFrame, column: Column, schema: Schema) -> np.ndarray:
     blanks = cells[column.name] if column.has_blanks else cells[column.name][:0]
-    return read_column(blanks, column._replace(unknown=()), schema, is_workbook(cells))[0]
+    return read_column(blanks, column._replace(sentinels=()), schema, is_workbook(cells))[0]
 
 
 def as_groups(cells: pd.Series) -> np.ndarray:

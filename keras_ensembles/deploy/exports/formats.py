@@ -18,7 +18,7 @@ from keras_ensembles.deploy.exports.parity import differences
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.storage.migrate import without_training_rows
-from keras_ensembles.targets.target import joined
+from keras_ensembles.targets.target import concatenate_outputs
 
 _log = logging.getLogger(__name__)
 
@@ -104,10 +104,12 @@ def _check_quantized(
 ) -> float:
     encoder, real = predictor.encoder, list(samples)
     raws = real or [raw for raw, _ in encoder.probes()]
-    expected = joined([predictor.answer_raw(raw) for raw in raws])
-    found = joined([run(**encoder.export_inputs(raw)) for raw in raws])
+    expected = concatenate_outputs([predictor.predict_inputs(raw) for raw in raws])
+    found = concatenate_outputs([run(**encoder.export_inputs(raw)) for raw in raws])
     # Another label or tag, or a number that moves by a tenth of its deviation.
-    moves = np.abs(predictor.target.guesses(expected) - predictor.target.guesses(found))
+    moves = np.abs(
+        predictor.target.predicted_labels(expected) - predictor.target.predicted_labels(found)
+    )
     changed = int(np.sum(moves.reshape(len(moves), -1).max(axis=1) > 0.1))
     what = (
         f"{changed:,} of {len(found['scores']):,} answers on {'real' if real else 'made-up'} inputs"

@@ -20,7 +20,7 @@ class Options:
 
 
 def signatures(predictor: Predictor, options: Options, portable: bool) -> dict[str, Signature]:
-    limits = predictor.target.limits(options.coverage).astype(np.float32)
+    limits = predictor.target.thresholds(options.coverage).astype(np.float32)
 
     def answer(encoded: tf.Tensor, odd: tf.Tensor | None = None) -> Outputs:
         outputs = predictor.graph(encoded, limits, odd, options.unfamiliarity)
@@ -28,7 +28,7 @@ def signatures(predictor: Predictor, options: Options, portable: bool) -> dict[s
             outputs["label"] = tf.gather(
                 tf.constant(predictor.target.names), outputs["label_index"]
             )
-        return {name: value for name, value in outputs.items() if name != "votes"}
+        return {name: value for name, value in outputs.items() if name != "member_scores"}
 
     front = encoder_of(predictor.model)
     return predictor.encoder.signatures(front, answer, predictor.schema, portable)

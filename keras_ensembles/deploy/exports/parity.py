@@ -36,14 +36,14 @@ def differences(predictor: Predictor, options: Options, runners: Runners) -> dic
     def answers(signature: str | None) -> list[Any]:
         with tf.device("/CPU:0"):
             if signature is None:
-                return [predictor.answer_raw(raw, options.coverage) for raw, _ in probes]
+                return [predictor.predict_inputs(raw, options.coverage) for raw, _ in probes]
             return [runners[signature](**calls[signature]) for _, calls in probes]
 
     # Each takes seconds of one core to start.
     with ThreadPoolExecutor() as pool:
         each = list(pool.map(answers, [None, *probes[0][1].keys() & runners.keys()]))
     for expected, *exported in zip(*each, strict=True):
-        del expected["votes"]
+        del expected["member_scores"]
         if not options.unfamiliarity:
             del expected["unfamiliarity"], expected["unfamiliar"]
         if options.label and "label_index" in expected:

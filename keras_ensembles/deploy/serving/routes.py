@@ -15,9 +15,9 @@ from starlette.requests import ClientDisconnect
 
 from keras_ensembles.deploy.serving import uploads
 from keras_ensembles.deploy.serving.hosts import OwnRequestsOnly
-from keras_ensembles.deploy.serving.replies import Predict, Question, replies
+from keras_ensembles.deploy.serving.request_queue import BusyError, RequestQueue
+from keras_ensembles.deploy.serving.responses import Predict, PredictRequest, replies
 from keras_ensembles.deploy.serving.uploads import TooLargeError, Upload
-from keras_ensembles.deploy.serving.waiting import BusyError, Line
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 
@@ -66,7 +66,10 @@ def application(
     # FastAPI's own pages of docs load their scripts from the network.
     app = fastapi.FastAPI(title="keras_ensembles", docs_url=None, redoc_url=None)
     app.add_middleware(OwnRequestsOnly, hosts=hosts, token=token)
-    schema, line = predictor.schema, Line(functools.partial(replies, predict, predictor.schema))
+    schema, line = (
+        predictor.schema,
+        RequestQueue(functools.partial(replies, predict, predictor.schema)),
+    )
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.deploy.serving", ""), autoescape=True
     )
@@ -122,7 +125,7 @@ def application(
             "min_accuracy": min_accuracy,
             "min_recall": min_recall,
         }
-        question = Question(await _content(request), options, encoding, page)
+        question = PredictRequest(await _content(request), options, encoding, page)
         kind = tuple(options.values()) if question.may_share(schema) else None
         text = await line.ask(question, kind, question.size, request.is_disconnected)
         if text is None:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import fastapi
 import uvicorn
 
-from keras_ensembles.deploy.serving.replies import Predict
+from keras_ensembles.deploy.serving.responses import Predict
 from keras_ensembles.deploy.serving.routes import application
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
@@ -25,7 +25,7 @@ def serve(
 ) -> None:
     with listening(host, port) as bound:
         raw, _ = next(predictor.encoder.probes())
-        predictor.answer(predictor.encoder.encode_few(raw[:1]))  # Traced before any request.
+        predictor.predict(predictor.encoder.encode_few(raw[:1]))  # Traced before any request.
         shown = f"[{host}]" if ":" in host else host
         token, login = required_token(bound.getsockname()[0])
         _log.info("Serving on http://%s:%d, %s.", shown, bound.getsockname()[1], login)

@@ -74,7 +74,7 @@ def _downloaded(name: str, backbone: Backbone, file: str) -> Path:
     except Exception as error:  # The hub's client passes on its HTTP library's errors.
         without = (
             "do without the class names, with --nouse_names"
-            if backbone.reads_names
+            if backbone.has_text_encoder
             else "train from scratch, with --recipe=tuned"
         )
         raise InputError(

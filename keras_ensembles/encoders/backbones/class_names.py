@@ -12,14 +12,14 @@ from sklearn.preprocessing import normalize
 from keras_ensembles.encoders.backbones import siglip
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
-from keras_ensembles.encoders.text.tokens import Tokeniser
+from keras_ensembles.encoders.text.tokens import Tokenizer
 from keras_ensembles.errors import InputError
 
 _PROMPTS = ("a photo of a {}.", "a photo of {}.", "{}")
 _AT_ONCE = 32
 
 
-def name_vectors(checkpoint: Checkpoint, names: Sequence[str]) -> np.ndarray:
+def class_name_embeddings(checkpoint: Checkpoint, names: Sequence[str]) -> np.ndarray:
     """`[feature, name]`, of unit length. An image's embedding times it gives similarities."""
     tokens = _tokens(checkpoint, [x.format(as_words(name)) for name in names for x in _PROMPTS])
     cache, key = FeatureCache(), f"{checkpoint.name} {checkpoint.sha256[:12]} text"
@@ -50,7 +50,7 @@ def _tokens(checkpoint: Checkpoint, texts: list[str]) -> np.ndarray:
     """Each text is filled up with its end mark, as in the network's training."""
     path = checkpoint.beside("tokenizer.json")
     try:
-        tokenizer = Tokeniser.of(path.read_bytes()).compiled
+        tokenizer = Tokenizer.of(path.read_bytes()).compiled
     except Exception as error:  # The tokeniser raises nothing narrower.
         raise InputError(
             f"{path} is missing or damaged ({str(error)[:100]}). Copy the publisher's file there, "

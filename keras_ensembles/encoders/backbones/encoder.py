@@ -11,21 +11,21 @@ import tensorflow as tf
 
 from keras_ensembles.config.recipe import ClassNames, Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import row_digests
-from keras_ensembles.data.images.resizing import conform
+from keras_ensembles.data.examples import content_hashes
+from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
-from keras_ensembles.encoders.backbones.class_names import name_vectors
+from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
 from keras_ensembles.encoders.backbones.extractor import extractor
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
-from keras_ensembles.encoders.encoder import Answer, Encoder, Focus, Probe, Signature
+from keras_ensembles.encoders.encoder import Answer, Encoder, ExportSample, Focus, Signature
 from keras_ensembles.encoders.pixels import Pixels
 from keras_ensembles.layers import batch_rows
 from keras_ensembles.targets.target import Outputs
 
 Forward = Callable[[Any], Any]  # From images to one backbone's features.
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
-DEFAULT_READER = "siglip-base"
+DEFAULT_ZERO_SHOT_BACKBONE = "siglip-base"
 _BATCH = 8  # Few enough for the feature maps to stay in the processor's cache.
 _CACHED_AT_ONCE = 32
 _PICTURE = (96, 96, 3)
@@ -64,9 +64,9 @@ class Backbones(Encoder):
     def reading(self, names: Sequence[str], checkpoint: Checkpoint) -> "Backbones":
         """With the class names placed by `checkpoint`, which joins the others if it must."""
         has_it = any(record["name"] == checkpoint.name for record in self.backbones)
-        whole = self if has_it else self.joined(checkpoint, checkpoint.backbone.side)
+        whole = self if has_it else self.joined(checkpoint, checkpoint.backbone.image_size)
         part = [part for part in whole.parts if part.source == checkpoint.name][-1]
-        placed = ClassNames(tuple(names), part, name_vectors(checkpoint, names))
+        placed = ClassNames(tuple(names), part, class_name_embeddings(checkpoint, names))
         return dataclasses.replace(whole, names=placed)
 
     def without_last(self) -> "Backbones":
@@ -81,7 +81,7 @@ class Backbones(Encoder):
         names = (f"backbone_{number}" for number in range(len(stored["backbones"])))
         return cls(tuple(stored["shape"]), stored["backbones"], list(map(model.get_layer, names)))
 
-    def stored(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         return {"shape": self.shape, "backbones": self.backbones}
 
     @property
@@ -107,7 +107,7 @@ class Backbones(Encoder):
         for start in range(0, len(images), _CACHED_AT_ONCE):
             if progress:
                 progress(start / len(images), f"{start}/{len(images)} images")
-            batch = conform(images[start : start + _CACHED_AT_ONCE], self.shape)
+            batch = resize_images(images[start : start + _CACHED_AT_ONCE], self.shape)
             encoded[start : start + len(batch)] = np.hstack([
                 cache.features(key, batch, compute) if progress else compute(batch)
                 for key, compute in zip(self.identity, computers, strict=True)
@@ -135,11 +135,11 @@ class Backbones(Encoder):
         ]
 
     def digests(self, images: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-        return row_digests(self.pictures(images))
+        return content_hashes(self.pictures(images))
 
     def pictures(self, images: np.ndarray) -> np.ndarray:
         starts = range(0, len(images), 256)
-        return np.concatenate([conform(images[at : at + 256], _PICTURE) for at in starts])
+        return np.concatenate([resize_images(images[at : at + 256], _PICTURE) for at in starts])
 
     def signatures(
         self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
@@ -153,7 +153,7 @@ class Backbones(Encoder):
     def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
         return self._pixels.export_inputs(images)
 
-    def probes(self) -> Iterator[Probe]:
+    def probes(self) -> Iterator[ExportSample]:
         return self._pixels.probes(count=3)
 
     @property
@@ -172,15 +172,18 @@ def backbone_sides(settings: Settings) -> dict[Checkpoint, int]:
     """Fetches the weights too."""
     found = {}
     for checkpoint in map(find_checkpoint, settings.backbone or DEFAULT_BACKBONES):
-        side, patch = settings.image_size or checkpoint.backbone.side, checkpoint.backbone.patch
+        side, patch = (
+            settings.image_size or checkpoint.backbone.image_size,
+            checkpoint.backbone.patch_size,
+        )
         found[checkpoint] = max(round(side / patch), 1) * patch
     return found
 
 
-def names_reader(settings: Settings) -> Checkpoint:
+def zero_shot_checkpoint(settings: Settings) -> Checkpoint:
     """The one among the given backbones, or else the default."""
-    given = (x for x in map(find_checkpoint, settings.backbone) if x.backbone.reads_names)
-    return next(given, None) or find_checkpoint(DEFAULT_READER)
+    given = (x for x in map(find_checkpoint, settings.backbone) if x.backbone.has_text_encoder)
+    return next(given, None) or find_checkpoint(DEFAULT_ZERO_SHOT_BACKBONE)
 
 
 def _traced(model: keras.Model) -> Forward:

@@ -15,13 +15,13 @@ from keras import ops
 
 from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import row_digests
+from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.columns import Columns
-from keras_ensembles.encoders.encoder import Answer, Encoder, Focus, Probe, Signature
+from keras_ensembles.encoders.encoder import Answer, Encoder, ExportSample, Focus, Signature
 from keras_ensembles.encoders.text import ngrams, sentences
 from keras_ensembles.encoders.text.signatures import TextInputs
-from keras_ensembles.encoders.text.tokens import Tokeniser, padded
+from keras_ensembles.encoders.text.tokens import Tokenizer, padded
 from keras_ensembles.errors import InputError
 
 _LENGTH = 3.0  # Of a text's vectors, so that each weighs as a few columns do.
@@ -40,7 +40,7 @@ class Texts(Encoder):
     others: Columns | None
     rarities: dict[str, list[float]]  # For each text column, the weight of each n-gram bucket.
     source: str | None = None  # The sentence encoder, if there is one.
-    tokenizer: Tokeniser | None = None
+    tokenizer: Tokenizer | None = None
     reader: keras.Model | None = None
     kind, shape, mean, is_exact = "texts", None, (), False
 
@@ -65,15 +65,15 @@ class Texts(Encoder):
         others = stored["others"] and Columns(**stored["others"])
         if not stored["source"]:
             return cls(others, stored["rarities"])
-        tokenizer = Tokeniser(zlib.decompress(base64.b64decode(stored["tokenizer"])).decode())
+        tokenizer = Tokenizer(zlib.decompress(base64.b64decode(stored["tokenizer"])).decode())
         return cls(
             others, stored["rarities"], stored["source"], tokenizer, model.get_layer(sentences.NAME)
         )
 
-    def stored(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, Any]:
         packed = zlib.compress(self.attachments().get("tokenizer.json", "").encode())
         return {
-            "others": self.others and self.others.stored(),
+            "others": self.others and self.others.get_config(),
             "source": self.source,
             "rarities": self.rarities,
             "tokenizer": base64.b64encode(packed).decode(),
@@ -96,7 +96,7 @@ class Texts(Encoder):
         return [self.source or "none"]
 
     def digests(self, raw: pd.DataFrame, encoded: np.ndarray) -> np.ndarray:
-        return row_digests(pd.util.hash_pandas_object(raw, index=False).to_numpy()[:, None])
+        return content_hashes(pd.util.hash_pandas_object(raw, index=False).to_numpy()[:, None])
 
     def encode(self, frame: pd.DataFrame, progress: ProgressCallback | None = None) -> np.ndarray:
         found = [self.others.encode(frame)] if self.others else []
@@ -165,7 +165,7 @@ class Texts(Encoder):
     def attachments(self) -> dict[str, str]:
         return {"tokenizer.json": self.tokenizer.definition} if self.tokenizer else {}
 
-    def probes(self) -> Iterator[Probe]:
+    def probes(self) -> Iterator[ExportSample]:
         frame = next(self.others.probes())[0] if self.others else pd.DataFrame(index=range(8))
         for name in self.rarities:
             frame[name] = np.resize(np.array(_PROBES, object), len(frame))

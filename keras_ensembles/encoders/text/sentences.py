@@ -13,7 +13,7 @@ from keras import KerasTensor, layers, ops
 
 from keras_ensembles.encoders.backbones.torch_layers import Weights, gelu, linear, numbered, pair
 from keras_ensembles.encoders.backbones.transformers import attention
-from keras_ensembles.encoders.text.tokens import WINDOW, Tokeniser
+from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
 from keras_ensembles.errors import InputError
 from keras_ensembles.layers import loaded
 
@@ -54,11 +54,11 @@ def find_folder(given: str) -> Path:
     return Path(paths[0]).parent
 
 
-def load(folder: Path) -> tuple[keras.Model, Tokeniser]:
+def load(folder: Path) -> tuple[keras.Model, Tokenizer]:
     """The model takes windows of tokens, padded with -1, and sums each one's last states."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
-        tokenizer = Tokeniser.of((folder / "tokenizer.json").read_bytes())
+        tokenizer = Tokenizer.of((folder / "tokenizer.json").read_bytes())
         tokenizer.windows([""])
         weights = safetensors.numpy.load_file(folder / "model.safetensors")
         return _model(weights, config["num_attention_heads"]), tokenizer

@@ -15,7 +15,7 @@ from keras_ensembles.encoders.column_signatures import input_names
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.encoders.encoder import Answer, Signature
 from keras_ensembles.encoders.text.ngrams import code_points
-from keras_ensembles.encoders.text.tokens import Tokeniser, padded
+from keras_ensembles.encoders.text.tokens import Tokenizer, padded
 from keras_ensembles.encoders.text.word_pieces import window_maker
 from keras_ensembles.layers import call_frozen
 from keras_ensembles.targets.target import Outputs
@@ -28,7 +28,7 @@ _BLANK = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING)))})$"
 class TextInputs:
     others: Columns | None
     columns: Sequence[str]
-    tokenizer: Tokeniser | None
+    tokenizer: Tokenizer | None
 
     @property
     def names(self) -> dict[str, str]:

@@ -14,11 +14,11 @@ WINDOW = 128  # The most tokens that the sentence encoder reads at once, with it
 
 
 @dataclasses.dataclass(frozen=True)
-class Tokeniser:
+class Tokenizer:
     definition: str  # The content of a `tokenizer.json`, without padding or truncation.
 
     @classmethod
-    def of(cls, published: bytes) -> "Tokeniser":
+    def of(cls, published: bytes) -> "Tokenizer":
         return cls(json.dumps(json.loads(published) | {"padding": None, "truncation": None}))
 
     @functools.cached_property

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles.encoders.text.tokens import WINDOW, Tokeniser
+from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
 
 _CHARACTERS = 0x30000  # Unicode's first three planes.
 
 
-def window_maker(tokenizer: Tokeniser) -> Callable[[tf.Tensor], list[tf.Tensor]]:
+def window_maker(tokenizer: Tokenizer) -> Callable[[tf.Tensor], list[tf.Tensor]]:
     """From texts to `[window, token]`, and to `[text, window]`: 1 for each text's own."""
     respelt, (first, last) = _respellings(tokenizer), tokenizer.compiled.encode("").ids
 
@@ -36,7 +36,7 @@ def window_maker(tokenizer: Tokeniser) -> Callable[[tf.Tensor], list[tf.Tensor]]
     return windows
 
 
-def _respellings(tokenizer: Tokeniser) -> dict[str, str]:
+def _respellings(tokenizer: Tokenizer) -> dict[str, str]:
     """What each character becomes inside a word, with spaces around one that ends it."""
     model, found = tokenizer.model, {}
     pieces = {token: piece for piece, token in model["vocab"].items()}

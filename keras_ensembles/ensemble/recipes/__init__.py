@@ -1,1 +1,1 @@
-"""A file per recipe, named in `resolve.BLUEPRINTS`."""
+"""A file per recipe, named in `resolve.ENSEMBLE_RECIPES`."""

@@ -10,12 +10,12 @@ from keras_ensembles.data.examples import Dataset
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.ensemble.recipes.blueprint import Blueprint
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
 
 _AUGMENTATIONS = {"svhn": "lighting", "stanford_dogs": "color", "digits": "shift"}
 
 
-class Paper(Blueprint):
+class Paper(EnsembleRecipe):
     has_networks = True
 
     def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:

@@ -7,16 +7,16 @@ from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import MemberBuilder, Settings
-from keras_ensembles.ensemble.recipes.blueprint import Blueprint
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
 from keras_ensembles.ensemble.recipes.paper import Paper
 from keras_ensembles.ensemble.recipes.pretrained import Pretrained
 from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
 from keras_ensembles.ensemble.recipes.tuned_tables import TunedTables
 from keras_ensembles.errors import InputError
-from keras_ensembles.members.solvers.solver import Solver
+from keras_ensembles.members.probes.probe import Probe
 
 # Each recipe for images, and for tables.
-BLUEPRINTS: dict[str, tuple[Blueprint, Blueprint]] = {
+ENSEMBLE_RECIPES: dict[str, tuple[EnsembleRecipe, EnsembleRecipe]] = {
     "paper": (Paper(), Paper()),
     "tuned": (TunedImages(), TunedTables()),
     "pretrained": (Pretrained(), Pretrained()),
@@ -36,8 +36,8 @@ OVERRIDES = tuple(
 _OF_NETWORKS = {"model", "members", "time_limit", "augmentation", *OVERRIDES} - {"class_weighting"}
 
 
-def blueprint(settings: Settings, is_table: bool) -> Blueprint:
-    return BLUEPRINTS[settings.recipe or "tuned"][is_table]
+def ensemble_recipe(settings: Settings, is_table: bool) -> EnsembleRecipe:
+    return ENSEMBLE_RECIPES[settings.recipe or "tuned"][is_table]
 
 
 def network_flags(settings: Settings) -> list[str]:
@@ -67,7 +67,7 @@ def resolve_name(settings: Settings, side: int) -> Settings:
     settings = dataclasses.replace(settings, recipe=name)
     if name == "pretrained" and not side:
         raise InputError("--recipe=pretrained is for images. Leave it out for a table.")
-    if not settings.networks and not blueprint(settings, not side).solving:
+    if not settings.networks and not ensemble_recipe(settings, not side).solving:
         raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
     if (given := network_flags(settings)) and not has_networks(settings):
         raise InputError(f"This run of {name} trains no network. Leave out {', '.join(given)}.")
@@ -77,7 +77,7 @@ def resolve_name(settings: Settings, side: int) -> Settings:
 
 
 def has_networks(settings: Settings) -> bool:
-    return settings.networks and blueprint(settings, False).has_networks
+    return settings.networks and ensemble_recipe(settings, False).has_networks
 
 
 def resolve_folds(settings: Settings, has_test: bool) -> int:
@@ -89,13 +89,13 @@ def resolve_folds(settings: Settings, has_test: bool) -> int:
     return settings.folds
 
 
-def resolve_solved(settings: Settings, data: DataSummary) -> dict[str, tuple[Solver, Recipe]]:
+def resolve_solved(settings: Settings, data: DataSummary) -> dict[str, tuple[Probe, Recipe]]:
     """Each member in closed form with its recipe, by name.
 
     They give probabilities, which a cosine cannot be averaged with. Without folds to weigh them
     by, networks on images do better alone.
     """
-    named = blueprint(settings, data.is_table)
+    named = ensemble_recipe(settings, data.is_table)
     unweighed = not data.folds and not data.is_table and has_networks(settings)
     if not (recipe := named.solving) or settings.loss == "cosine" or unweighed:
         return {}
@@ -118,7 +118,7 @@ def resolve_workers(settings: Settings, data: DataSummary) -> Settings:
     # Workers would each hold a large table, and on two cores the baseline has the second anyway.
     large = cells is not None and cells > _LARGE_CELLS and machine.core_count() <= 2
     if settings.workers is None and (
-        small or (large and blueprint(settings, True).solving) or not has_networks(settings)
+        small or (large and ensemble_recipe(settings, True).solving) or not has_networks(settings)
     ):
         return dataclasses.replace(settings, workers=0)
     return settings
@@ -128,7 +128,7 @@ def resolve_ensemble(settings: Settings, data: DataSummary) -> Settings:
     """Returns the settings with `model` and `members` decided. Both are of the networks."""
     if not has_networks(settings):
         return settings
-    model, members = blueprint(settings, data.is_table).networks(data)
+    model, members = ensemble_recipe(settings, data.is_table).networks(data)
     return dataclasses.replace(
         settings, model=settings.model or model, members=settings.members or members
     )
@@ -140,7 +140,7 @@ def resolve_recipe(settings: Settings, model: str | MemberBuilder, data: DataSum
         name.check_fits(data.shape)
     if data.is_table and settings.augmentation not in (None, "none"):
         raise InputError("--augmentation is for images. Leave it out for a table.")
-    recipe = blueprint(settings, data.is_table).training(name, data, settings.epochs)
+    recipe = ensemble_recipe(settings, data.is_table).training(name, data, settings.epochs)
     augmentation = AUGMENTATIONS.get(settings.augmentation or "", recipe.augmentation)
     if not settings.color:
         augmentation = augmentation.without_color()

@@ -10,9 +10,9 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Dataset
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.ensemble.recipes.blueprint import Blueprint
-from keras_ensembles.members.solvers.patches import Patches
-from keras_ensembles.members.solvers.solver import Solver
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.members.probes.patches import Patches
+from keras_ensembles.members.probes.probe import Probe
 
 # Of all members together: the steps for each image, and the most at 32 px.
 _MUON_STEPS, _SGD_STEPS = (128, 16_000), (240, 75_000)
@@ -24,7 +24,7 @@ _STRONG_FROM_SHOWN = 24_000
 _SMALL_BELOW_CORE_SECONDS, _ONE_NETWORK_BELOW_CORE_SECONDS = 1200, 200
 
 
-class TunedImages(Blueprint):
+class TunedImages(EnsembleRecipe):
     has_networks, solving = True, Recipe(epochs=1, class_weighting=False)
 
     def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
@@ -61,7 +61,7 @@ class TunedImages(Blueprint):
             early_size=0.75 if muon and _can_shrink(data) else 1.0,
         )
 
-    def solved(self, data: DataSummary) -> dict[str, Solver]:
+    def solved(self, data: DataSummary) -> dict[str, Probe]:
         mirror = data.symmetries.mirror
         return {"texture": Patches(1, 128, mirror), "layout": Patches(4, 48, mirror)}
 

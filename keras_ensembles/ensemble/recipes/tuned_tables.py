@@ -11,15 +11,15 @@ from keras_ensembles.data.schema import TEXT
 from keras_ensembles.encoders.columns import Columns
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.encoders.text.encoder import Texts
-from keras_ensembles.ensemble.recipes.blueprint import Blueprint
-from keras_ensembles.members.solvers.kernel import Kernel
-from keras_ensembles.members.solvers.linear import Linear
-from keras_ensembles.members.solvers.solver import Solver
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.members.probes.kernel import Kernel
+from keras_ensembles.members.probes.linear import Linear
+from keras_ensembles.members.probes.probe import Probe
 
 _LOGISTIC_FROM_CLASSES = 6
 
 
-class TunedTables(Blueprint):
+class TunedTables(EnsembleRecipe):
     has_networks, solving = True, Recipe(epochs=1, class_weighting=False)
 
     def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
@@ -50,9 +50,9 @@ class TunedTables(Blueprint):
             class_weighting=False,
         )
 
-    def solved(self, data: DataSummary) -> dict[str, Solver]:
+    def solved(self, data: DataSummary) -> dict[str, Probe]:
         parts = {part.source: part for part in data.parts}
-        found: dict[str, Solver] = {}
+        found: dict[str, Probe] = {}
         if columns := parts.get("columns"):
             kernel = functools.partial(Kernel, fineness=_fineness(data))
             found |= {

@@ -19,7 +19,7 @@ from keras_ensembles.inspection.report import plots
 from keras_ensembles.inspection.summary import alarms, summary_rows
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.kinds import restore_target
-from keras_ensembles.targets.target import Evidence, Target
+from keras_ensembles.targets.target import ReportData, Target
 
 # Each plot, with the evidence that it needs and the least length of that. One dot is no plot.
 _PLOTS = {
@@ -35,7 +35,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
     """Writes `report.html` into a finished run's folder, and returns its path."""
     run_dir = Path(run_dir)
     config, metrics = folder.read_records(run_dir)
-    evidence, target = folder.read_evidence(run_dir, config), restore_target(config["target"])
+    evidence, target = folder.read_report_data(run_dir, config), restore_target(config["target"])
     images = {
         key: plots.render(functools.partial(draw, evidence=evidence, target=target))
         for key, (draw, needed, least) in _PLOTS.items()
@@ -65,13 +65,13 @@ def check_page(path: Path) -> None:
 
 
 def write_evaluation(
-    path: Path, title: str, target: Target, metrics: dict[str, Any], evidence: Evidence
+    path: Path, title: str, target: Target, metrics: dict[str, Any], evidence: ReportData
 ) -> None:
     files.write_text(path, _page("evaluation.html", target, metrics, evidence, title=title))
 
 
 def _page(
-    name: str, target: Target, metrics: dict[str, Any], evidence: Evidence, **more: Any
+    name: str, target: Target, metrics: dict[str, Any], evidence: ReportData, **more: Any
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.inspection.report", ""),
@@ -97,7 +97,7 @@ def _page(
     )
 
 
-def _lines(evidence: Evidence, prefix: str, keys: Sequence[str]) -> list[dict[str, Any]]:
+def _lines(evidence: ReportData, prefix: str, keys: Sequence[str]) -> list[dict[str, Any]]:
     columns = {key: evidence[prefix + key] for key in keys if prefix + key in evidence}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

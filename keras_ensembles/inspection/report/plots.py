@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from keras_ensembles.targets.plots import BLUE, ORANGE, in_percent, shortened
-from keras_ensembles.targets.target import Evidence, Target
+from keras_ensembles.targets.target import ReportData, Target
 
 _NAMED_COLUMNS = 12
 
@@ -27,7 +27,7 @@ def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4))
     return png.getvalue()
 
 
-def learning_curves(axes: Axes, evidence: Evidence, target: Target) -> None:
+def learning_curves(axes: Axes, evidence: ReportData, target: Target) -> None:
     right = axes.twinx()
     for epochs, loss, accuracy in evidence["curves"].transpose(0, 2, 1):
         marker = "o" if epochs[-1] < 10 else ""
@@ -41,7 +41,7 @@ def learning_curves(axes: Axes, evidence: Evidence, target: Target) -> None:
     right.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def ensemble_size(axes: Axes, evidence: Evidence, target: Target) -> None:
+def ensemble_size(axes: Axes, evidence: ReportData, target: Target) -> None:
     accuracies = evidence["accuracy_by_size"]
     axes.plot(np.arange(1, len(accuracies) + 1), accuracies, "o-", color=BLUE)
     axes.set(xlabel="Members answering each example")
@@ -50,7 +50,7 @@ def ensemble_size(axes: Axes, evidence: Evidence, target: Target) -> None:
     _figure_axis(axes, target)
 
 
-def accuracy_by_examples(axes: Axes, evidence: Evidence, target: Target) -> None:
+def accuracy_by_examples(axes: Axes, evidence: ReportData, target: Target) -> None:
     examples, accuracy, low, high = evidence["accuracy_by_examples"].T
     axes.fill_between(examples, low, high, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(examples, accuracy, "o-", color=BLUE)
@@ -60,7 +60,7 @@ def accuracy_by_examples(axes: Axes, evidence: Evidence, target: Target) -> None
     _figure_axis(axes, target)
 
 
-def importance(axes: Axes, evidence: Evidence, target: Target) -> None:
+def importance(axes: Axes, evidence: ReportData, target: Target) -> None:
     keys = ("column", "importance", "standard_error")
     names, values, errors = (evidence[f"importance_{key}"][:_NAMED_COLUMNS] for key in keys)
     axes.barh(range(len(names)), values, xerr=errors, color=BLUE, ecolor="grey")
@@ -69,8 +69,8 @@ def importance(axes: Axes, evidence: Evidence, target: Target) -> None:
 
 
 def _figure_axis(axes: Axes, target: Target) -> None:
-    axes.set_ylabel(f"Held-out {target.figure.replace('_', ' ')}")
-    if target.show(1).endswith("%"):
+    axes.set_ylabel(f"Held-out {target.metric.replace('_', ' ')}")
+    if target.format_metric(1).endswith("%"):
         low, high = axes.get_ylim()
         axes.set_ylim(max(low - 0.02, 0), min(high + 0.02, 1.005))
         in_percent(axes.yaxis)

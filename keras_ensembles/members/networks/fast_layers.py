@@ -14,7 +14,7 @@ _SMALL_MAP = 16
 _VECTOR = 16
 
 
-def fast_twin(model: keras.Model, precision: str) -> keras.Model:
+def fast_clone(model: keras.Model, precision: str) -> keras.Model:
     """Clones `model` with new variables, in the same order. Weights stay float32."""
 
     def clone(layer: keras.Layer) -> keras.Layer:

@@ -16,7 +16,7 @@ from keras_ensembles.members.batches.stream import batch_stream, comes_in_epochs
 from keras_ensembles.members.member import MemberJob, MemberState, TrainRequest
 from keras_ensembles.members.networks.architectures import build_network
 from keras_ensembles.members.networks.compact import fit_stem
-from keras_ensembles.members.networks.fast_layers import fast_twin
+from keras_ensembles.members.networks.fast_layers import fast_clone
 from keras_ensembles.members.networks.optimizers import Optimizer
 from keras_ensembles.targets.heads import HEAD_OF_LOSS
 
@@ -32,7 +32,7 @@ class Trainer:
     def __init__(
         self, model: keras.Model, recipe: Recipe, precision: str, compiled: bool = False
     ) -> None:
-        self.model = fast_twin(model, precision)
+        self.model = fast_clone(model, precision)
         if recipe.early_size < 1:
             self.model.input_spec = keras.InputSpec(ndim=4)
         self._recipe = recipe
@@ -68,7 +68,7 @@ class Trainer:
             penalised = tf.add_n([loss, *self.model.losses])
         variables = [weight.value for weight in self.model.trainable_weights]
         self.optimizer.apply(tape.gradient(penalised, variables, unconnected_gradients="zero"))
-        correct = HEAD_OF_LOSS[self._recipe.loss].hits(logits, labels)
+        correct = HEAD_OF_LOSS[self._recipe.loss].is_correct(logits, labels)
         return tf.stack([loss, tf.reduce_mean(tf.cast(correct, tf.float32))])
 
     def _trace(self, element: tuple[tf.TensorSpec, ...]) -> Callable[[tf.data.Iterator], tf.Tensor]:

@@ -13,14 +13,14 @@ from keras_ensembles.layers import batch_rows, logits_of_views
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import LogitsRequest, Member, MemberState, TrainRequest
 from keras_ensembles.members.networks.architectures import build_network
-from keras_ensembles.members.networks.fast_layers import fast_twin
+from keras_ensembles.members.networks.fast_layers import fast_clone
 from keras_ensembles.members.networks.loop import train_member
 
 _BATCH_BYTES = 2**17  # Few enough inputs for their feature maps to stay in the cache.
 
 
 @dataclasses.dataclass(frozen=True)
-class Neural(Member):
+class NetworkMember(Member):
     architecture: str  # A model name, or the Keras JSON of a user's own network.
 
     def __str__(self) -> str:
@@ -47,7 +47,7 @@ class Neural(Member):
 def _forward(
     network: Network, mean: tuple[float, ...], views: Views, shape: tuple[int, ...]
 ) -> tuple[keras.Model, Callable[[np.ndarray], tf.Tensor]]:
-    member = fast_twin(build_network(network), "float32")
+    member = fast_clone(build_network(network), "float32")
     inputs = keras.Input(shape)
     seen = member_views(inputs, network.input_shape, mean, views)
     model = keras.Model(inputs, logits_of_views(member, seen))

@@ -13,9 +13,9 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.deploy.serving.extra import check_installed
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.labelling.first_guesses import FirstGuesses
 from keras_ensembles.runs.labelling.label_file import LabelFile
 from keras_ensembles.runs.labelling.session import Session
+from keras_ensembles.runs.labelling.zero_shot import ZeroShotClassifier
 from keras_ensembles.runs.pool import Pool
 from keras_ensembles.storage import folder
 
@@ -54,8 +54,8 @@ def label(
         pool = Pool(Path(inputs).expanduser(), given := Settings.from_keywords(settings), predictor)
         session, stop = Session(pool, file := LabelFile(path, pool), classes), threading.Event()
         by_names = not (given.backbone or predictor) if given.use_names is None else given.use_names
-        if by_names and len(file.classes) < 2 and FirstGuesses.suit(pool, session.classes):
-            session.guesser = FirstGuesses(pool, given)
+        if by_names and len(file.classes) < 2 and ZeroShotClassifier.suit(pool, session.classes):
+            session.guesser = ZeroShotClassifier(pool, given)
         batches = pool.batches(list(file.by_row()))
         (reader := threading.Thread(target=_read, args=(session, batches, stop))).start()
         try:

@@ -9,9 +9,9 @@ from sklearn.preprocessing import normalize
 
 from keras_ensembles.data.tables.categories import SIGNS, category_text
 from keras_ensembles.errors import InputError
-from keras_ensembles.inspection.suggestions import covering, most_useful
-from keras_ensembles.runs.labelling.first_guesses import FirstGuesses
+from keras_ensembles.inspection.active_learning import select_by_margin, select_for_coverage
 from keras_ensembles.runs.labelling.label_file import LabelFile
+from keras_ensembles.runs.labelling.zero_shot import ZeroShotClassifier
 from keras_ensembles.runs.pool import Pool
 from keras_ensembles.spreadsheets import safe_cell
 
@@ -38,7 +38,7 @@ class Session:
         self._skipped: set[int] = set()
         self._undoing: list[tuple[dict[int, str | None], dict[int, str | None]]] = []
         self.failure = ""
-        self.guesser: FirstGuesses | None = None
+        self.guesser: ZeroShotClassifier | None = None
         self._by_name: dict[int, str | None] = {}
 
     def guess_by_names(self) -> None:
@@ -121,10 +121,10 @@ class Session:
         if fit and len(labels) >= _COVERING_PER_CLASS * len(self.classes):
             margins = np.diff(np.sort(scores[free], axis=1)[:, -2:])[:, 0]
             picks = np.flatnonzero(free)[
-                most_useful(margins, places[free], places[~free][-_MOST_FITTED:], GRID)
+                select_by_margin(margins, places[free], places[~free][-_MOST_FITTED:], GRID)
             ]
         if not len(picks):
-            picks = covering(places, np.flatnonzero(~free).tolist(), GRID)
+            picks = select_for_coverage(places, np.flatnonzero(~free).tolist(), GRID)
         return {int(rows[at]): fit.names[scores[at].argmax()] if fit else None for at in picks}
 
     def _figures(self, fit: Fit, labels: Mapping[int, str]) -> dict[str, Any]:
