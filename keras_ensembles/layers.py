@@ -1,4 +1,4 @@
-"""Keras helpers that encoders and members share. Trained layers start as in the paper."""
+"""Provides the Keras helpers that encoders and members share."""
 
 import math
 from collections.abc import Sequence
@@ -13,17 +13,19 @@ from keras import KerasTensor
 def convolution(
     inputs: KerasTensor, filters: int, size: int, stride: int = 1, use_bias: bool = False
 ) -> KerasTensor:
+    """Applies a trainable convolution with "same" padding and the paper's He initialisation."""
     return keras.layers.Conv2D(
         filters, size, stride, padding="same", use_bias=use_bias, kernel_initializer="he_normal"
     )(inputs)
 
 
 def logits(features: KerasTensor, classes: int) -> KerasTensor:
+    """Applies the final dense layer, with the paper's He initialisation."""
     return keras.layers.Dense(classes, kernel_initializer="he_normal")(features)
 
 
-def loaded(layer: keras.Layer, inputs: KerasTensor, *arrays: np.ndarray) -> KerasTensor:
-    """Applies a layer whose weights are known already."""
+def apply_with_weights(layer: keras.Layer, inputs: KerasTensor, *arrays: np.ndarray) -> KerasTensor:
+    """Applies a frozen layer, and sets its weights to `arrays`."""
     layer.trainable = False
     outputs = layer(inputs)
     layer.set_weights(arrays)
@@ -31,13 +33,14 @@ def loaded(layer: keras.Layer, inputs: KerasTensor, *arrays: np.ndarray) -> Kera
 
 
 def ends_in_softmax(model: keras.Model) -> bool:
+    """Returns whether the model's last operation is a softmax, even inside a nested model."""
     last = model.operations[-1] if hasattr(model, "operations") else model.layers[-1]
     if isinstance(last, keras.Model):
         return ends_in_softmax(last)
     return type(last).__name__ == "Softmax" or last.get_config().get("activation") == "softmax"
 
 
-def call_frozen(model: keras.Model, inputs: Any) -> Any:
+def call_frozen(model: keras.Model, inputs: tf.Tensor) -> Any:
     """Calls `model` inside a trace, with its weights as constants.
 
     TensorFlow's graph optimiser then folds each batch norm into its convolution.
@@ -50,18 +53,23 @@ def call_frozen(model: keras.Model, inputs: Any) -> Any:
 
 
 def batch_rows(count: int, size: int) -> list[np.ndarray]:
-    """The rows of batches of about `size`. A lone input comes twice, so cut the answers to `count`.
+    """Splits `count` rows into batches of about `size`, and returns the indices of each.
 
-    On AVX2, oneDNN convolves a batch of one some 500 times as slowly as a batch of two.
+    A single input is repeated, so the caller must truncate the outputs to `count`. The reason is
+    that on AVX2, oneDNN convolves a batch of one about 500 times as slowly as a batch of two.
     """
     rows = np.arange(max(count, 2)) % count
     return np.array_split(rows, max(min(math.ceil(count / size), count // 2), 1))
 
 
 def logits_of_views(member: keras.Model, views: Sequence[KerasTensor]) -> KerasTensor:
+    """Returns the member's logits, averaged over the test-time augmentations in `views`."""
     logits = [member(view) for view in views]
     return logits[0] if len(logits) == 1 else keras.layers.Average()(logits)
 
 
 def dense(inputs: KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> KerasTensor:
-    return loaded(keras.layers.Dense(len(bias), kernel_initializer="zeros"), inputs, kernel, bias)
+    """Applies a frozen dense layer with the given weights."""
+    return apply_with_weights(
+        keras.layers.Dense(len(bias), kernel_initializer="zeros"), inputs, kernel, bias
+    )

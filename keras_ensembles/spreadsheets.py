@@ -1,4 +1,4 @@
-"""CSV files that are safe to open in a spreadsheet."""
+"""Writes CSV files that are safe to open in a spreadsheet program."""
 
 import json
 import re
@@ -7,23 +7,27 @@ from typing import IO, Any
 
 import pandas as pd
 
+# A spreadsheet program may run a cell that starts like this as a formula.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")  # Numbers, and signs alone.
+# Signed numbers and cells of only signs start like formulas, but cannot do harm.
+_HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")
 
 
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
-    """Lists become JSON. Text that would run as a formula gets an apostrophe in front."""
+    """Writes the table to a stream as CSV, with every cell and heading made safe."""
     table.map(safe_cell).rename(columns=safe_cell).to_csv(
         stream, header=header, index=False, float_format="%.7g", lineterminator="\n"
     )
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Writes the table to a UTF-8 file, as `write_rows` does."""
     with path.open("w", encoding="utf-8", newline="") as file:
         write_rows(table, file)
 
 
 def safe_cell(value: Any) -> Any:
+    """Turns a list into JSON, and puts an apostrophe before text that would run as a formula."""
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):

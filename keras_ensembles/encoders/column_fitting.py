@@ -1,4 +1,4 @@
-"""What the columns encoder measures on the training rows."""
+"""Fits the statistics of the table encoder on the training rows."""
 
 import itertools
 import logging
@@ -8,40 +8,53 @@ import pandas as pd
 
 _log = logging.getLogger(__name__)
 
-_FAR = 10  # Interquartile ranges beyond a quartile.
-_RUINOUS = 20  # Times the deviation of the other values.
-_MAX_RAMPED_COLUMNS = 500  # A wider table has inputs enough.
-_CATEGORIES, _MANY_CATEGORIES, _CATEGORY_CELLS = 100, 1000, 4_000_000
+# A value is an outlier if it lies this many interquartile ranges beyond a quartile.
+_OUTLIER_IQRS = 10
+# Outliers are reported if they inflate their column's standard deviation by this factor.
+_MAX_STD_INFLATION = 20
+# A table with more columns has enough inputs without the piecewise-linear encoding.
+_MAX_RAMPED_COLUMNS = 500
+# A column keeps this many categories. With `many`, it may keep more, up to the two limits below.
+_DEFAULT_CATEGORIES = 100
+_MAX_CATEGORIES = 1000
+_MAX_ONE_HOT_CELLS = 4_000_000
 
 
 def without_far_values(values: pd.DataFrame, tolerated: float | None) -> pd.DataFrame:
-    """Blanks values so far out that they widen their column's deviation `tolerated` times."""
+    """Replaces outliers with NaN, in columns whose std they inflate over `tolerated` times."""
     low, high = values.quantile(0.25), values.quantile(0.75)
-    reach = _FAR * (high - low).where(high > low, values.quantile(0.95) - values.quantile(0.05))
-    near = values.where((values >= low - reach) & (values <= high + reach))
-    widening = (values.std(ddof=0) / near.std(ddof=0)).where(reach > 0)
-    for name in values.columns[widening > _RUINOUS][:10]:
+    margin = _OUTLIER_IQRS * (high - low).where(
+        high > low, values.quantile(0.95) - values.quantile(0.05)
+    )
+    inliers = values.where((values >= low - margin) & (values <= high + margin))
+    inflation = (values.std(ddof=0) / inliers.std(ddof=0)).where(margin > 0)
+    for name in values.columns[inflation > _MAX_STD_INFLATION][:10]:
         line = (values[name] - low[name]).abs().idxmax()
-        message = "Column %r has far-out values, such as %g on line %s. They do not set its scale."
+        message = "Column %r has outliers, such as %g on line %s. They do not set its scale."
         _log.warning(message, name, values[name][line], line)
-    mended = values.columns[widening > (tolerated or _RUINOUS)]
-    return values.where(near.notna() | ~values.columns.isin(mended))
+    cleaned_columns = values.columns[inflation > (tolerated or _MAX_STD_INFLATION)]
+    return values.where(inliers.notna() | ~values.columns.isin(cleaned_columns))
 
 
 def fit_categories(column: pd.Series, many: bool) -> list[str]:
-    """The commonest values. Rarer ones count as unseen."""
+    """Returns the most frequent values, in sorted order. Rarer ones count as unseen."""
     counts = column.value_counts(sort=False)
-    room = min(_MANY_CATEGORIES, _CATEGORY_CELLS // len(column), sum(counts > 1)) if many else 0
-    return sorted(counts.nlargest(max(_CATEGORIES, room)).index)
+    limit = min(_MAX_CATEGORIES, _MAX_ONE_HOT_CELLS // len(column), sum(counts > 1)) if many else 0
+    return sorted(counts.nlargest(max(_DEFAULT_CATEGORIES, limit)).index)
 
 
 def periods(days: pd.Series) -> list[float]:
-    """The year, the week and, where there are times, the day."""
-    return [365.2425, 7.0] + [1.0] * bool((days % 1).any())
+    """Returns the periods to encode in days: the year, the week and, given times, the day."""
+    has_times = (days % 1).any()
+    return [365.2425, 7.0, 1.0] if has_times else [365.2425, 7.0]
 
 
 def fit_ramps(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, float, float]]:
-    """Piecewise-linear encoding (Gorishniy et al., 2022). A column of two values needs none."""
+    """Fits a piecewise-linear encoding (Gorishniy et al., 2022) with `count` bins per column.
+
+    Returns each bin's column index, lower edge, upper edge and mean activation. A column with only
+    two values needs no bins.
+    """
     if not count or standardised.shape[1] > _MAX_RAMPED_COLUMNS:
         return []
     ramps = []
@@ -49,6 +62,6 @@ def fit_ramps(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, 
         edges = np.unique(np.quantile(column, np.linspace(0, 1, count + 1), method="nearest"))
         for low, high in itertools.pairwise(edges.tolist() if len(edges) > 2 else []):
             if high - low > 1e-4:  # A narrower one would only amplify rounding errors.
-                level = float(np.clip((column - low) / (high - low), 0, 1).mean())
-                ramps.append((position, low, high, level))
+                mean = float(np.clip((column - low) / (high - low), 0, 1).mean())
+                ramps.append((position, low, high, mean))
     return ramps

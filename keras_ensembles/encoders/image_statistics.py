@@ -1,4 +1,7 @@
-"""What an image looks like, whatever it shows. In TensorFlow, so that exports have it too."""
+"""Computes low-level image statistics, such as colour and sharpness, that ignore the content.
+
+They are written in TensorFlow, so that exports can compute them too.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,11 +12,12 @@ import tensorflow as tf
 _SAMPLED_PIXELS = 512
 _SCALES = 4
 _OPPONENT_COLOURS = (np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]]).T / [3, 2, 4]).astype(np.float32)
-# On two by two pixels: the differences across, down and diagonally, and the mean.
+# On 2 × 2 pixels, these give the horizontal, vertical and diagonal differences, and the mean.
 _HAAR = np.array([[1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1], [0.25] * 4], np.float32).T
 
 
 def image_statistics(images: np.ndarray | tf.Tensor) -> np.ndarray | tf.Tensor:
+    """Returns `[image, statistic]`, as a tensor for a tensor and as an array for an array."""
     if tf.is_tensor(images):
         return _statistics(images)
     parts = np.array_split(images, min(1 + images.nbytes // 2**23, len(images)))
@@ -26,7 +30,7 @@ def _traced(shape: tuple[int, ...]) -> Callable[[np.ndarray], tf.Tensor]:
 
 
 def _statistics(pixels: tf.Tensor) -> tf.Tensor:
-    """Mean and extreme colours, contrast, and edge strength by scale, direction and channel."""
+    """Returns mean and extreme colours, contrast, and edge strength by scale and direction."""
     _, height, width, channels = pixels.shape
     planes = (
         tf.nn.conv2d(pixels, _OPPONENT_COLOURS[None, None], 1, "VALID") if channels == 3 else pixels
@@ -34,9 +38,9 @@ def _statistics(pixels: tf.Tensor) -> tf.Tensor:
     mean = tf.reduce_mean(planes, (1, 2))
     variance = tf.reduce_mean(tf.square(planes - mean[:, None, None]), (1, 2))
     statistics = [mean / 64, tf.math.log(tf.sqrt(variance) + 0.1)]
-    step = height * width // _SAMPLED_PIXELS | 1  # Odd, to reach every column.
+    step = height * width // _SAMPLED_PIXELS | 1  # An odd step reaches every column.
     sample = tf.transpose(tf.reshape(pixels, [-1, height * width, channels])[:, ::step], [0, 2, 1])
-    statistics += [-_top_hundredth(-sample) / 64, _top_hundredth(sample) / 64]
+    statistics += [-_percentile_99(-sample) / 64, _percentile_99(sample) / 64]
     kernel = np.tile(_HAAR.reshape(2, 2, 1, 4), (1, 1, channels, 1))
     for _ in range(_SCALES):
         if min(planes.shape[1:3]) < 2:
@@ -48,8 +52,8 @@ def _statistics(pixels: tf.Tensor) -> tf.Tensor:
     return tf.concat(statistics, axis=1)
 
 
-def _top_hundredth(values: tf.Tensor) -> tf.Tensor:
-    """The 99% quantile of the last axis, interpolated as NumPy's is."""
-    place, share = divmod(0.01 * (values.shape[-1] - 1), 1)
-    top = tf.math.top_k(values, int(place) + 2).values
-    return (1 - share) * top[..., -2] + share * top[..., -1]
+def _percentile_99(values: tf.Tensor) -> tf.Tensor:
+    """Returns the 99th percentile along the last axis, interpolated as in NumPy."""
+    index, fraction = divmod(0.01 * (values.shape[-1] - 1), 1)
+    top = tf.math.top_k(values, int(index) + 2).values
+    return (1 - fraction) * top[..., -2] + fraction * top[..., -1]

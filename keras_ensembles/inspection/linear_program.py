@@ -1,8 +1,9 @@
-"""The linear program, on plain arrays.
+"""Solves the linear program that splits a network's last layer into sub-networks.
 
 A network's logits are `features @ weights`, with the bias as one more unit. The program finds
-`parts`, one weight matrix per sub-network, such that they sum to `weights`, each has half of
-its units at zero, and each classifies every training example correctly. It has no objective.
+`parts`, one weight matrix per sub-network, such that they sum to `weights`, each has half of its
+units at zero, and each classifies every training example correctly. It is a feasibility problem,
+without an objective.
 """
 
 import numpy as np
@@ -12,27 +13,30 @@ from keras_ensembles.errors import InputError
 
 MAX_COEFFICIENTS = 50_000_000
 _SECONDS_PER_DRAW = 120
+# The program is tried with up to this many random choices of units.
 _DRAWS = 3
-# Of the smallest margin's fair share. Zero would allow ties.
+# Each sub-network needs this fraction of an equal share of the network's smallest margin. Zero
+# would allow ties.
 _REQUIRED_MARGIN = 0.1
-# Of the largest weight. Huge parts that cancel would not survive rounding to float32.
+# A part's weights are limited to this multiple of the largest weight, because huge parts that
+# cancel would not survive rounding to float32.
 _PART_LIMIT = 100
 
 
 class NotFittedError(InputError):
-    """The network gets some training example wrong, so no sub-networks can all get it right."""
+    """Raised when the network misclassifies a training example, which rules out a solution."""
 
 
 class NoSolutionError(InputError):
-    """The network fits its data, but the program has no solution."""
+    """Raised when the network fits its data, but the linear program has no solution."""
 
 
 def solve(
     features: np.ndarray, weights: np.ndarray, labels: np.ndarray, count: int, seed: int
 ) -> np.ndarray:
-    """Returns the parts, `[sub-network, unit, class]`."""
-    whole = margins(features @ weights, labels)
-    if wrong := int((whole <= 0).sum()):
+    """Returns the weights of `count` sub-networks, as `[sub-network, unit, class]`."""
+    network_margins = margins(features @ weights, labels)
+    if wrong := int((network_margins <= 0).sum()):
         raise NotFittedError(
             f"The network has not fitted its data: {wrong} of {len(labels)} training examples "
             "are wrong. Train it for more --epochs without dropout or augmentation, and remove "
@@ -43,8 +47,9 @@ def solve(
             f"The linear program would pass its limit of {MAX_COEFFICIENTS:,} coefficients. Use "
             "fewer --subnetworks, or fewer examples with --samples_per_class."
         )
-    random, reason = np.random.default_rng(seed), ""
-    required = _REQUIRED_MARGIN * whole.min() / count
+    random = np.random.default_rng(seed)
+    reason = ""
+    required = _REQUIRED_MARGIN * network_margins.min() / count
     for _ in range(_DRAWS):
         masks = draw_masks(len(weights), count, random)
         parts = _solve_for(masks, features, weights, labels, required)
@@ -59,14 +64,14 @@ def solve(
 
 
 def margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The true class's logit less the best other one."""
+    """Returns the logit of each example's true class minus the highest other logit."""
     is_true = np.arange(logits.shape[-1]) == labels[:, None]
     best_other = np.where(is_true, -np.inf, logits).max(axis=-1)
     return np.asarray(np.where(is_true, logits, 0).sum(axis=-1) - best_other)
 
 
 def draw_masks(units: int, count: int, random: np.random.Generator) -> np.ndarray:
-    """Which units each sub-network may use: a random half, and every unit in at least one."""
+    """Draws a random half of the units for each sub-network, such that every unit is used."""
     priority = random.random((count, units))
     priority[np.arange(units) % count, random.permutation(units)] = -1
     return np.asarray(priority.argsort(axis=1).argsort(axis=1) < units - units // 2)
@@ -75,7 +80,10 @@ def draw_masks(units: int, count: int, random: np.random.Generator) -> np.ndarra
 def violations(
     parts: np.ndarray, weights: np.ndarray, logits: np.ndarray, labels: np.ndarray
 ) -> list[str]:
-    """Checks an answer without the solver's matrices. `logits` come from the built sub-networks."""
+    """Returns the constraints that a solution breaks, checked independently of the solver.
+
+    `logits` come from the sub-networks as they were built.
+    """
     checks = {
         "the weights do not sum to the original": np.allclose(
             parts.sum(axis=0), weights, atol=1e-3 * np.abs(weights).max()
@@ -91,15 +99,19 @@ def violations(
 def _solve_for(
     masks: np.ndarray, features: np.ndarray, weights: np.ndarray, labels: np.ndarray, margin: float
 ) -> np.ndarray | str:
-    """The parts, or why there are none.
+    """Returns the parts for these masks, or the reason why there are none.
 
-    Only differences between classes matter, so the unknowns are each class's weights less those
-    of class 0, which are shared out evenly. With two classes this is the paper's program.
+    Only differences between classes matter, so the unknowns are each class's weights minus those of
+    class 0, which are divided evenly among the sub-networks. With two classes, this is the paper's
+    program.
     """
     units, classes = weights.shape
-    rows, rivals = np.nonzero(np.arange(classes) != labels[:, None])
-    signs = sparse.csr_array((np.eye(classes)[rivals] - np.eye(classes)[labels[rows]])[:, 1:])
-    # A row per (example, rival class) and a column per (unit, class): the rival's lead.
+    rows, other_classes = np.nonzero(np.arange(classes) != labels[:, None])
+    signs = sparse.csr_array(
+        (np.eye(classes)[other_classes] - np.eye(classes)[labels[rows]])[:, 1:]
+    )
+    # This has a row per (example, other class) and a column per (unit, class). Multiplied by the
+    # unknowns, it gives the other class's lead over the true class.
     leads = sparse.csc_array(
         sparse.kron(np.ones((1, units)), signs).multiply(
             sparse.kron(sparse.csr_array(features[rows]), np.ones((1, classes - 1)))

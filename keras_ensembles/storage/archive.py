@@ -1,4 +1,4 @@
-"""Opens `ensemble.keras`, also where a later Keras than this one wrote it."""
+"""Loads `ensemble.keras`, even if a newer version of Keras wrote it."""
 
 import inspect
 import json
@@ -15,12 +15,16 @@ _MODULES = {"keras.layers": keras.layers, "keras.initializers": keras.initialize
 
 
 def load_model(path: Path) -> keras.Model:
-    """In safe mode, which refuses a file that asks for code to be run."""
+    """Loads the model in safe mode, which refuses a file that would run code.
+
+    A file from a newer Keras is loaded from a temporary copy, without the unknown arguments.
+    """
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
         written_by = json.loads(archive.read("metadata.json"))["keras_version"]
-        if _numbers(written_by) > _numbers(keras.__version__):
+        if _major_minor(written_by) > _major_minor(keras.__version__):
             config = json.loads(archive.read("config.json"), object_hook=_without_new_arguments)
-            with zipfile.ZipFile(path := Path(folder, path.name), "w") as copy:
+            path = Path(folder, path.name)
+            with zipfile.ZipFile(path, "w") as copy:
                 copy.writestr("config.json", json.dumps(config))
                 for name in set(archive.namelist()) - {"config.json"}:
                     with archive.open(name) as old, copy.open(name, "w", force_zip64=True) as new:
@@ -28,15 +32,21 @@ def load_model(path: Path) -> keras.Model:
         return keras.saving.load_model(path, compile=False, safe_mode=True)
 
 
-def _numbers(version: str) -> list[int]:
+def _major_minor(version: str) -> list[int]:
     return list(map(int, re.findall(r"\d+", version)[:2]))
 
 
 def _without_new_arguments(entry: dict[str, Any]) -> dict[str, Any]:
-    """Keras saves every argument, and refuses one that it does not know yet."""
+    """Drops the arguments of a layer or initializer that this version of Keras does not know.
+
+    Keras saves every argument, and refuses to load one that it does not know.
+    """
     module = _MODULES.get(str(entry.get("module")))
-    if (kind := getattr(module, str(entry.get("class_name")), None)) is None:
+    if (saved_class := getattr(module, str(entry.get("class_name")), None)) is None:
         return entry
-    parents = kind.__mro__ if module is keras.layers else [kind]  # Layers pass keywords on.
+    # A layer passes its keyword arguments on to its base classes.
+    parents = saved_class.__mro__ if module is keras.layers else [saved_class]
     known = set().union(*(inspect.signature(parent.__init__).parameters for parent in parents))
-    return entry | {"config": {key: x for key, x in entry["config"].items() if key in known}}
+    return entry | {
+        "config": {key: value for key, value in entry["config"].items() if key in known}
+    }

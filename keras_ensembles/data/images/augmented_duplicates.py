@@ -1,14 +1,13 @@
-"""Finds mirrored, turned and cropped copies of one picture among those of its class.
+"""Finds near-duplicates within a class that are mirrored, rotated or cropped versions of an image.
 
-Coarse thumbnails name the candidates. A pair counts once the best affine fit of one to the other
-leaves their colours and their fine detail in agreement.
+Coarse thumbnails select the candidates. A pair counts if, after the best affine alignment, both
+their colours and their fine detail agree.
 """
 
 import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import linalg, ndimage
@@ -16,128 +15,173 @@ from scipy import linalg, ndimage
 from keras_ensembles.data.images.duplicates import connected_groups
 from keras_ensembles.data.images.resizing import resize_images
 
-_COARSE, _FINE, _LEAST_SIDE = 8, 48, 24
-_MISSES, _CANDIDATE_FROM, _WORTH_REFINING = 3, 0.7, 0.88
-_COLOURS_FROM, _DETAIL_FROM = 0.95, 0.8  # Correlations.
-_MOST_COMPARED = 4e8  # Pairs of thumbnails. A very large class is tried in fewer views.
-_MOST_COPIES = 8  # More than this, and than a third of a class, are a pattern and no copies.
-# As labelling services name them: photo_jpg.rf.HASH.jpg.
-_EXPORTED = re.compile(r"([^/\\]+)\.rf\.[0-9a-f]{8,}\.\w+$")
+# Candidates are found on thumbnails of the coarse size, and aligned at the fine size.
+_COARSE_SIZE = 8
+_FINE_SIZE = 48
+# Smaller images are only checked for exact flips and right-angle rotations.
+_MIN_IMAGE_SIZE = 24
+# The search for an image's duplicates stops after this many candidates have failed.
+_MAX_MISSES = 3
+# A pair needs these correlations to be a candidate, to be aligned further, and finally to count.
+_MIN_CANDIDATE_CORRELATION = 0.7
+_MIN_ALIGNED_CORRELATION = 0.88
+_MIN_COLOUR_CORRELATION = 0.95
+_MIN_DETAIL_CORRELATION = 0.8
+# At most this many pairs of thumbnails are compared, so a very large class gets fewer transforms.
+_MAX_COMPARISONS = 4e8
+# A group that is larger than this, and than a third of its class, is a common pattern instead.
+_MAX_GROUP_SIZE = 8
+# Labelling services name the augmented versions of a photo like this: photo_jpg.rf.HASH.jpg.
+_EXPORTED_NAME = re.compile(r"([^/\\]+)\.rf\.[0-9a-f]{8,}\.\w+$")
 
 
 def augmented_duplicates(
     images: np.ndarray, labels: np.ndarray, names: Sequence[str]
 ) -> np.ndarray:
-    """Pairs of rows."""
-    firsts: dict[tuple[Any, int], int] = {}
+    """Returns the pairs of row indices that show the same image, as `[pair, 2]`."""
+    first_rows: dict[tuple[object, int], int] = {}
     pairs = []
     for row, (image, name, label) in enumerate(zip(images, names, labels, strict=True)):
-        turns = (np.rot90(x, k).tobytes() for x in (image, image[::-1]) for k in range(4))
-        keys = [min(map(hash, turns)), *_EXPORTED.findall(name)]
-        pairs += [(row, firsts.setdefault((key, label), row)) for key in keys]
-    for label in np.unique(labels) if min(images.shape[1:3]) >= _LEAST_SIDE else ():
+        orientations = (np.rot90(x, k).tobytes() for x in (image, image[::-1]) for k in range(4))
+        keys = [min(map(hash, orientations)), *_EXPORTED_NAME.findall(name)]
+        pairs += [(row, first_rows.setdefault((key, label), row)) for key in keys]
+    if min(images.shape[1:3]) < _MIN_IMAGE_SIZE:
+        return np.array(pairs)
+    for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        found = np.array(list(_within_class(images[rows])), int).reshape(-1, 2)
-        sizes = np.bincount(groups := connected_groups(found, len(rows)))[groups]
-        pairs += rows[found[sizes[found[:, 0]] <= max(_MOST_COPIES, len(rows) / 3)]].tolist()
+        class_pairs = np.array(list(_duplicates_in_class(images[rows])), int).reshape(-1, 2)
+        groups = connected_groups(class_pairs, len(rows))
+        group_sizes = np.bincount(groups)[groups]
+        is_small = group_sizes[class_pairs[:, 0]] <= max(_MAX_GROUP_SIZE, len(rows) / 3)
+        pairs += rows[class_pairs[is_small]].tolist()
     return np.array(pairs)
 
 
 @functools.cache
-def _views() -> np.ndarray:
-    """Affine maps from a copy's places to the original's, both from -1 to 1."""
+def _candidate_transforms() -> np.ndarray:
+    """Returns the affine transforms to try, from a duplicate's coordinates to the original's.
+
+    Both coordinates run from -1 to 1. The transforms combine small rotations and crops with the
+    eight flips and right-angle rotations.
+    """
     windows = [(1.0, 0.0, 0.0, 0.0), *((1.0, angle, 0.0, 0.0) for angle in (-0.4, -0.2, 0.2, 0.4))]
     for size in (0.87, 0.75, 0.63):
-        places = itertools.product((0, size - 1, 1 - size), repeat=2)
-        windows += [(size, 0.0, y, x) for y, x in places]
-    turns = [
-        np.diag(s) @ np.eye(2)[::o] for s in itertools.product((1, -1), repeat=2) for o in (1, -1)
+        offsets = itertools.product((0, size - 1, 1 - size), repeat=2)
+        windows += [(size, 0.0, y, x) for y, x in offsets]
+    orientations = [
+        np.diag(signs) @ np.eye(2)[::step]
+        for signs in itertools.product((1, -1), repeat=2)
+        for step in (1, -1)
     ]
     return np.array([
-        np.column_stack([size * linalg.expm([[0, -angle], [angle, 0]]) @ turn, (y, x)])
+        np.column_stack([size * linalg.expm([[0, -angle], [angle, 0]]) @ orientation, (y, x)])
         for size, angle, y, x in windows
-        for turn in turns
+        for orientation in orientations
     ])  # fmt: skip
 
 
-def _within_class(images: np.ndarray) -> Iterator[tuple[int, int]]:
-    views = _views()[: int(_MOST_COMPARED / len(images) ** 2)]
-    if not len(views) or len(images) < 2:
+def _duplicates_in_class(images: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Yields the pairs of near-duplicates among the images of one class."""
+    transforms = _candidate_transforms()[: int(_MAX_COMPARISONS / len(images) ** 2)]
+    if not len(transforms) or len(images) < 2:
         return
-    fine = resize_images(images, (_FINE, _FINE, images.shape[-1])).astype(np.float32)
+    fine = resize_images(images, (_FINE_SIZE, _FINE_SIZE, images.shape[-1])).astype(np.float32)
     blurred = ndimage.gaussian_filter(fine.mean(axis=-1), (0, 3, 3)).reshape(len(fine), -1)
-    nearest = [np.rint(_places(view, _COARSE)).clip(0, _FINE - 1).astype(int) for view in views]
-    cells = np.array([y * _FINE + x for y, x in nearest])
-    plain, group_of = _unit(blurred[:, cells[0]]), np.arange(len(fine))
+    nearest = [
+        np.rint(_coordinates(transform, _COARSE_SIZE)).clip(0, _FINE_SIZE - 1).astype(int)
+        for transform in transforms
+    ]
+    pixel_indices = np.array([y * _FINE_SIZE + x for y, x in nearest])
+    thumbnails = _normalise(blurred[:, pixel_indices[0]])
+    groups = np.arange(len(fine))
     for row, image in enumerate(fine):
-        likeness = _unit(blurred[row, cells]) @ plain.T
-        best, misses = likeness.max(axis=0), 0
+        correlations = _normalise(blurred[row, pixel_indices]) @ thumbnails.T
+        best = correlations.max(axis=0)
+        misses = 0
         for other in np.argsort(-best):
-            if misses == _MISSES or best[other] < _CANDIDATE_FROM:
+            if misses == _MAX_MISSES or best[other] < _MIN_CANDIDATE_CORRELATION:
                 break
-            if group_of[other] == group_of[row]:
+            if groups[other] == groups[row]:
                 continue
-            if _is_copy(image, fine[other], views[likeness[:, other].argmax()]):
-                group_of[group_of == group_of[other]] = group_of[row]
+            if _is_duplicate(image, fine[other], transforms[correlations[:, other].argmax()]):
+                groups[groups == groups[other]] = groups[row]
                 yield row, other
             else:
                 misses += 1
 
 
-def _is_copy(original: np.ndarray, copy: np.ndarray, view: np.ndarray) -> bool:
-    """Refines the view by Gauss–Newton steps, from coarse to fine."""
-    for side, blur in ((12, 2.5), (24, 1.0)):
-        source, wanted = (ndimage.gaussian_filter(x.mean(axis=-1), blur) for x in (original, copy))
-        slopes, grid = np.gradient(source), _grid(side)
-        wanted = _at(wanted, _places(np.eye(2, 3), side))
+def _is_duplicate(original: np.ndarray, candidate: np.ndarray, transform: np.ndarray) -> bool:
+    """Returns whether the two images agree once they are aligned.
+
+    It refines `transform` by Gauss–Newton steps, from coarse to fine.
+    """
+    for size, blur in ((12, 2.5), (24, 1.0)):
+        source, target = (
+            ndimage.gaussian_filter(x.mean(axis=-1), blur) for x in (original, candidate)
+        )
+        gradients = np.gradient(source)
+        grid = _grid(size)
+        target = _sample(target, _coordinates(np.eye(2, 3), size))
         for _ in range(6):
-            places = _places(view, side)
-            inside = _inside(places)
-            moves = [_at(slope, places) * axis * _FINE / 2 for slope in slopes for axis in grid]
-            design = np.column_stack([*moves, -wanted, grid[2]])[inside]
-            step = np.linalg.lstsq(design, -_at(source, places)[inside], rcond=1e-4)[0]
-            view = view + step[:6].reshape(2, 3)
-        if _correlation(_at(source, places)[inside], wanted[inside]) < _WORTH_REFINING:
+            coordinates = _coordinates(transform, size)
+            inside = _inside(coordinates)
+            jacobian = [
+                _sample(gradient, coordinates) * axis * _FINE_SIZE / 2
+                for gradient in gradients
+                for axis in grid
+            ]
+            design = np.column_stack([*jacobian, -target, grid[2]])[inside]
+            step = np.linalg.lstsq(design, -_sample(source, coordinates)[inside], rcond=1e-4)[0]
+            transform = transform + step[:6].reshape(2, 3)
+        if (
+            _correlation(_sample(source, coordinates)[inside], target[inside])
+            < _MIN_ALIGNED_CORRELATION
+        ):
             return False
-    inside = _inside(places := _places(view, _FINE)).reshape(_FINE, _FINE)
-    moved = np.stack([_at(band, places) for band in np.moveaxis(original, -1, 0)], -1).reshape(
-        copy.shape
-    )
+    coordinates = _coordinates(transform, _FINE_SIZE)
+    inside = _inside(coordinates).reshape(_FINE_SIZE, _FINE_SIZE)
+    channels = [_sample(channel, coordinates) for channel in np.moveaxis(original, -1, 0)]
+    aligned = np.stack(channels, -1).reshape(candidate.shape)
     details = [
-        (x - ndimage.gaussian_filter(x, (1.5, 1.5, 0))).mean(axis=-1)[inside] for x in (moved, copy)
+        (x - ndimage.gaussian_filter(x, (1.5, 1.5, 0))).mean(axis=-1)[inside]
+        for x in (aligned, candidate)
     ]
     return bool(
         inside.mean() > 0.5
-        and 0.3 < abs(np.linalg.det(view[:, :2])) < 3
-        and _correlation(moved[inside], copy[inside]) > _COLOURS_FROM
-        and _correlation(*details) > _DETAIL_FROM
+        and 0.3 < abs(np.linalg.det(transform[:, :2])) < 3
+        and _correlation(aligned[inside], candidate[inside]) > _MIN_COLOUR_CORRELATION
+        and _correlation(*details) > _MIN_DETAIL_CORRELATION
     )
 
 
 @functools.cache
-def _grid(side: int) -> np.ndarray:
+def _grid(size: int) -> np.ndarray:
+    """Returns the homogeneous coordinates of a square grid's pixel centres, from -1 to 1."""
     return np.vstack(
-        [(np.mgrid[:side, :side].reshape(2, -1) + 0.5) * 2 / side - 1, np.ones(side**2)]
+        [(np.mgrid[:size, :size].reshape(2, -1) + 0.5) * 2 / size - 1, np.ones(size**2)]
     )
 
 
-def _places(view: np.ndarray, side: int) -> np.ndarray:
-    return np.asarray((view @ _grid(side) + 1) * _FINE / 2 - 0.5)
+def _coordinates(transform: np.ndarray, size: int) -> np.ndarray:
+    """Returns the pixel coordinates, at the fine size, that `transform` maps a grid to."""
+    return np.asarray((transform @ _grid(size) + 1) * _FINE_SIZE / 2 - 0.5)
 
 
-def _inside(places: np.ndarray) -> np.ndarray:
-    """Away from the border, where a turned copy has its filling."""
-    return np.asarray(((places > 2) & (places < _FINE - 3)).all(axis=0))
+def _inside(coordinates: np.ndarray) -> np.ndarray:
+    """Returns which coordinates are clear of the border, where a rotated image has its padding."""
+    return np.asarray(((coordinates > 2) & (coordinates < _FINE_SIZE - 3)).all(axis=0))
 
 
-def _at(plane: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return np.asarray(ndimage.map_coordinates(plane, places, order=1, mode="nearest"))
+def _sample(plane: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """Samples the plane by bilinear interpolation."""
+    return np.asarray(ndimage.map_coordinates(plane, coordinates, order=1, mode="nearest"))
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def _normalise(rows: np.ndarray) -> np.ndarray:
+    """Centres the rows and scales them to unit length, so that dot products are correlations."""
     rows = rows - rows.mean(axis=-1, keepdims=True)
     return np.asarray(rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-3))
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    return float(_unit(first.ravel()) @ _unit(second.ravel())) if first.size else 0.0
+    return float(_normalise(first.ravel()) @ _normalise(second.ravel())) if first.size else 0.0

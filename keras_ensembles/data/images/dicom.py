@@ -1,4 +1,4 @@
-"""DICOM files, as a viewer shows them."""
+"""Reads DICOM files as a viewer displays them."""
 
 from pathlib import Path
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from keras_ensembles.data.images.decoded import Decoded, NeedsUserError, as_picture, check_pixels
+from keras_ensembles.data.images.decoded import Decoded, NeedsUserError, check_pixels, combine_bands
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.errors import missing_extra
 
@@ -16,9 +16,10 @@ def read_dicom(path: Path, schema: Schema) -> Decoded:
         import pydicom
     except ImportError:
         raise NeedsUserError(missing_extra("DICOM", "formats")) from None
-    data, uid = pydicom.dcmread(path), pydicom.uid
+    data = pydicom.dcmread(path)
+    uid = pydicom.uid
     check_pixels(data.Rows * data.Columns)
-    # Without plug-ins under the GPL, pydicom has no decoder for these.
+    # pydicom can only decode these with plug-ins under the GPL, so imagecodecs does it instead.
     decode = {
         uid.JPEGExtended12Bit: imagecodecs.jpeg8_decode,
         uid.JPEGLossless: imagecodecs.jpeg8_decode,
@@ -30,17 +31,18 @@ def read_dicom(path: Path, schema: Schema) -> Decoded:
 
     def frame(number: int) -> np.ndarray:
         if decode is None:
-            return _shown(pydicom.pixels.pixel_array(data, index=number), data, schema)
+            return _as_displayed(pydicom.pixels.pixel_array(data, index=number), data, schema)
         pixels = decode(pydicom.encaps.get_frame(data.PixelData, number, number_of_frames=frames))
-        if data.PixelRepresentation:  # Signed, in as many bits as are stored.
+        if data.PixelRepresentation:  # The pixels are signed integers of `BitsStored` bits.
             pixels = pixels.astype(np.int32) % 2**data.BitsStored
             pixels -= 2**data.BitsStored * (pixels >= 2 ** (data.BitsStored - 1))
-        return _shown(pixels, data, schema)
+        return _as_displayed(pixels, data, schema)
 
-    return Decoded(as_picture(frame, frames, False, schema), (data.Columns, data.Rows), "DICOM")
+    return Decoded(combine_bands(frame, frames, False, schema), (data.Columns, data.Rows), "DICOM")
 
 
-def _shown(pixels: np.ndarray, data: Any, schema: Schema) -> np.ndarray:
+def _as_displayed(pixels: np.ndarray, data: Any, schema: Schema) -> np.ndarray:
+    """Applies the file's palette, rescaling, window and inversion, as a viewer would."""
     from pydicom.pixels import apply_color_lut, apply_modality_lut
 
     if data.PhotometricInterpretation == "PALETTE COLOR":
@@ -50,10 +52,12 @@ def _shown(pixels: np.ndarray, data: Any, schema: Schema) -> np.ndarray:
         centre, width = (
             np.ravel(x).astype(float)[0] for x in (data.WindowCenter, data.WindowWidth)
         )
-        shares = np.clip(
+        brightness = np.clip(
             (apply_modality_lut(pixels, data) - centre + 0.5) / max(width - 1, 1e-9) + 0.5, 0, 1
         )
-        return np.asarray(np.rint(255 * (1 - shares if zero_is_white else shares)), np.uint8)
+        return np.asarray(
+            np.rint(255 * (1 - brightness if zero_is_white else brightness)), np.uint8
+        )
     if zero_is_white:
         brightest = -1 if data.PixelRepresentation else 2**data.BitsStored - 1
         pixels = (brightest - pixels.astype(int)).astype(pixels.dtype)

@@ -1,4 +1,4 @@
-"""Finds image files, and reads them as a viewer shows them."""
+"""Finds image files, and reads them as a viewer displays them."""
 
 import os
 import re
@@ -18,13 +18,15 @@ IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|tiff?|bmp|gif|p[bgp]m|hei[cf]
 
 
 def visible_entries(folder: Path) -> list[Path]:
+    """Returns the folder's sorted entries, without hidden and system files."""
     names = sorted(os.listdir(folder))
     return [folder / n for n in names if not n.startswith(".") and n.lower() not in _SYSTEM_NAMES]
 
 
 def find_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every file below `folder` that is named as an image or is one, in order."""
-    if (real := folder.resolve()) in _above:  # A link back up.
+    """Yields every file under `folder` that has an image's suffix or content, in sorted order."""
+    real = folder.resolve()
+    if real in _above:  # A symbolic link leads back to a parent folder.
         return
     for entry in visible_entries(folder):
         if entry.is_dir():
@@ -34,11 +36,11 @@ def find_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator
 
 
 def display_name(name: str | Path) -> str:
-    """A file's name as text: composed as it is typed, with any undecodable byte spelled out."""
+    """Returns a file name as NFC text, with any undecodable byte escaped."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def read_image(path: Path, schema: Schema) -> np.ndarray:
-    """Upright uint8 sRGB pixels, with any transparency laid over white."""
+    """Returns upright uint8 sRGB pixels, with any transparency composited over white."""
     pixels = to_bytes(decoded(path, schema).pixels, schema, from_file=True)
     return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)

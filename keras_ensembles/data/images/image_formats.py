@@ -1,4 +1,4 @@
-"""Decodes one image file at its own depth, each format by its own library."""
+"""Decodes an image file at its own bit depth, with the library that suits its format."""
 
 import contextlib
 from pathlib import Path
@@ -13,19 +13,21 @@ from keras_ensembles.data.images.decoded import (
     Decoded,
     NeedsUserError,
     UnreadableImageError,
-    as_picture,
+    apply_icc_profile,
     check_pixels,
-    in_srgb,
-    profiled,
-    upright,
+    combine_bands,
+    to_srgb,
+    undo_orientation,
 )
 from keras_ensembles.data.images.dicom import read_dicom
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.errors import missing_extra
 
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_ORIENTATION, _PROFILE = 274, 34675  # Tags of TIFF and EXIF.
-_PNG_DEPTH_AT = 24
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# These are tag numbers of TIFF and EXIF.
+_ORIENTATION_TAG = 274
+_ICC_PROFILE_TAG = 34675
+_PNG_BIT_DEPTH_OFFSET = 24
 
 with contextlib.suppress(ImportError):
     import pillow_heif
@@ -34,19 +36,22 @@ with contextlib.suppress(ImportError):
 
 
 def decoded(path: Path, schema: Schema, draft: bool = False) -> Decoded:
-    """With `draft`, a JPEG is decoded small, which is enough to show that it is whole."""
+    """Decodes the file, or raises `UnreadableImageError`.
+
+    With `draft`, a JPEG is decoded at a small size, which is enough to show that it is intact.
+    """
     try:
         with path.open("rb") as file:
-            start = file.read(132)
-            if start[128:] == b"DICM":
+            header = file.read(132)
+            if header[128:] == b"DICM":
                 return read_dicom(path, schema)
-            if start[:4] in _TIFF_STARTS and (found := _tiff(path, schema)):
-                return found
+            if header[:4] in _TIFF_SIGNATURES and (tiff := _decode_tiff(path, schema)):
+                return tiff
             image = Image.open(file)
             check_pixels(image.width * image.height)
-            if image.format == "PNG" and start[_PNG_DEPTH_AT] == 16:
-                return _deep_png(path, image, schema)
-            return _pillow(image, schema, draft)
+            if image.format == "PNG" and header[_PNG_BIT_DEPTH_OFFSET] == 16:
+                return _decode_16_bit_png(path, image, schema)
+            return _decode_with_pillow(image, schema, draft)
     except UnreadableImageError:
         raise
     except Image.DecompressionBombError:
@@ -55,74 +60,99 @@ def decoded(path: Path, schema: Schema, draft: bool = False) -> Decoded:
         if path.suffix.lower() in (".heic", ".heif") and "pillow_heif" not in globals():
             raise NeedsUserError(missing_extra("HEIC", "formats")) from None
         raise UnreadableImageError("not an image that Pillow opens") from None
-    except Exception as error:  # Decoders raise many kinds on damaged files.
+    except Exception as error:  # Decoders raise many exception types on damaged files.
         raise UnreadableImageError(getattr(error, "strerror", None) or str(error)) from error
 
 
 def is_image(path: Path) -> bool:
-    """By its content alone."""
+    """Returns whether the file's content is an image, whatever its name."""
     with contextlib.suppress(Exception), path.open("rb") as file:
-        start = file.read(132)
-        return start[128:] == b"DICM" or start[:4] in _TIFF_STARTS or bool(Image.open(file))
+        header = file.read(132)
+        return header[128:] == b"DICM" or header[:4] in _TIFF_SIGNATURES or bool(Image.open(file))
     return False
 
 
-def _pillow(image: Image.Image, schema: Schema, draft: bool) -> Decoded:
-    size, profile = image.size, image.info.get("icc_profile")
+def _decode_with_pillow(image: Image.Image, schema: Schema, draft: bool) -> Decoded:
+    size = image.size
+    profile = image.info.get("icc_profile")
     # The later frames of a phone's photo are previews and depth maps.
     pages = 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)
-    has_alpha, is_cmyk = image.has_transparency_data, image.mode == "CMYK"
+    has_alpha = image.has_transparency_data
+    is_cmyk = image.mode == "CMYK"
     if draft:
         image.draft(None, (32, 32))
 
     def page(number: int) -> np.ndarray:
         if number:
             image.seek(number)
-        turned = ImageOps.exif_transpose(image)
-        if turned.mode[0] in "IF" or turned.mode == "L":  # Converting would clip these at 255.
-            return np.asarray(turned.convert("LA") if has_alpha and turned.mode == "L" else turned)
+        oriented = ImageOps.exif_transpose(image)
+        if oriented.mode[0] in "IF" or oriented.mode == "L":  # Converting would clip these at 255.
+            return np.asarray(
+                oriented.convert("LA") if has_alpha and oriented.mode == "L" else oriented
+            )
         return np.asarray(
-            profiled(turned, profile if is_cmyk else None).convert("RGBA" if has_alpha else "RGB")
+            apply_icc_profile(oriented, profile if is_cmyk else None).convert(
+                "RGBA" if has_alpha else "RGB"
+            )
         )
 
     return Decoded(
-        in_srgb(as_picture(page, pages, has_alpha, schema), None if is_cmyk else profile),
+        to_srgb(combine_bands(page, pages, has_alpha, schema), None if is_cmyk else profile),
         size,
         str(image.format),
     )
 
 
-def _deep_png(path: Path, image: Image.Image, schema: Schema) -> Decoded:
-    """Pillow keeps only the upper 8 of a colour's 16 bits, which turns 12-bit data black."""
+def _decode_16_bit_png(path: Path, image: Image.Image, schema: Schema) -> Decoded:
+    """Decodes a 16-bit PNG.
+
+    Pillow keeps only a colour's upper 8 bits, which turns 12-bit data black.
+    """
     pixels = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
-    picture = as_picture(lambda _: pixels, 1, pixels.shape[-1] in (2, 4), schema)
-    return Decoded(upright(picture, image.getexif().get(_ORIENTATION, 1)), image.size, "PNG")
+    combined = combine_bands(lambda _: pixels, 1, pixels.shape[-1] in (2, 4), schema)
+    return Decoded(
+        undo_orientation(combined, image.getexif().get(_ORIENTATION_TAG, 1)), image.size, "PNG"
+    )
 
 
-def _tiff(path: Path, schema: Schema) -> Decoded | None:
-    """None for a palette or a colour space such as CMYK, which Pillow converts."""
-    kinds = tifffile.PHOTOMETRIC
+def _decode_tiff(path: Path, schema: Schema) -> Decoded | None:
+    """Decodes a TIFF.
+
+    Returns None for a palette or a colour space like CMYK, which Pillow converts.
+    """
+    photometric = tifffile.PHOTOMETRIC
     with tifffile.TiffFile(path) as file:
         first = file.pages.first
-        as_rgb = first.photometric == kinds.YCBCR and first.compression == tifffile.COMPRESSION.JPEG
-        if first.photometric not in (kinds.MINISWHITE, kinds.MINISBLACK, kinds.RGB) and not as_rgb:
+        as_rgb = (
+            first.photometric == photometric.YCBCR
+            and first.compression == tifffile.COMPRESSION.JPEG
+        )
+        if (
+            first.photometric
+            not in (photometric.MINISWHITE, photometric.MINISBLACK, photometric.RGB)
+            and not as_rgb
+        ):
             return None
         check_pixels(first.size // 3)
-        pages = [page for page in file.pages if page.shape == first.shape]  # Not the previews.
+        # Pages of another shape are previews.
+        pages = [page for page in file.pages if page.shape == first.shape]
 
         def page(number: int) -> np.ndarray:
             pixels = np.moveaxis(pages[number].asarray(), 0, -1 if first.axes[0] == "S" else 0)
-            whitest = 2**first.bitspersample - 1
-            if first.photometric == kinds.MINISWHITE:
+            max_value = 2**first.bitspersample - 1
+            if first.photometric == photometric.MINISWHITE:
                 unsigned = pixels.dtype.kind in "ub"
-                pixels = (whitest - pixels).astype(pixels.dtype) if unsigned else -pixels
-            return pixels.astype(np.uint8) * np.uint8(255 // whitest) if whitest < 255 else pixels
+                pixels = (max_value - pixels).astype(pixels.dtype) if unsigned else -pixels
+            return (
+                pixels.astype(np.uint8) * np.uint8(255 // max_value) if max_value < 255 else pixels
+            )
 
         has_alpha = bool(first.extrasamples) and first.extrasamples[-1] != 0
-        picture = as_picture(page, len(pages), has_alpha, schema)
-        orientation, profile = first.tags.valueof(_ORIENTATION, 1), first.tags.valueof(_PROFILE)
+        combined = combine_bands(page, len(pages), has_alpha, schema)
+        orientation = first.tags.valueof(_ORIENTATION_TAG, 1)
+        profile = first.tags.valueof(_ICC_PROFILE_TAG)
     return Decoded(
-        in_srgb(upright(picture, orientation), profile),
-        (picture.shape[1], picture.shape[0]),
+        to_srgb(undo_orientation(combined, orientation), profile),
+        (combined.shape[1], combined.shape[0]),
         "TIFF",
     )

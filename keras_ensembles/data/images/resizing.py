@@ -1,4 +1,4 @@
-"""The one resize, an antialiased bilinear stretch: for arrays, for Keras and for exports."""
+"""Resizes images by antialiased bilinear interpolation, alike for arrays, Keras and exports."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,15 @@ import tensorflow as tf
 
 from keras_ensembles.data.schema import Shape
 
-# From the images' own side to the shape to read them at. None leaves that to their source.
+# This maps the images' own size to the shape to read them at. None leaves that to their source.
 Sizing = Callable[[int], Shape | None]
-DEFAULT_SIDE = 64  # Larger images are shrunk to this: the cost grows with the pixel count.
+# Larger images are shrunk to this size, because the cost grows with the pixel count.
+DEFAULT_SIDE = 64
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def resize_images(images: np.ndarray, shape: Shape) -> np.ndarray:
-    """Stretches uint8 images to `shape`, cropping nothing, as the saved ensemble does."""
+    """Resizes uint8 images to `shape` without cropping, as the saved ensemble does."""
     if images.shape[-1] == 1:
         images = np.repeat(images, shape[2], axis=-1)
     elif shape[2] == 1:
@@ -26,26 +27,27 @@ def resize_images(images: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def resize(images: tf.Tensor, shape: Shape) -> tf.Tensor:
-    """Whole levels as floats, from a tensor or from a Keras input."""
+    """Resizes a TensorFlow or Keras tensor, and rounds the result to whole-numbered floats."""
     if keras.backend.is_keras_tensor(images):
         return keras.ops.round(keras.layers.Resizing(*shape[:2], antialias=True)(images))
     return tf.round(tf.image.resize(images, shape[:2], antialias=True))
 
 
 def resize_by_products(images: tf.Tensor, shape: Shape) -> tf.Tensor:
-    """`resize` as two matrix products, for formats that lack its operation."""
+    """Computes `resize` as two matrix products, for export formats that lack the operation."""
     images = tf.cast(images, tf.float32)
     for axis in (1, 2):
-        old, new = tf.cast(tf.shape(images)[axis], tf.float32), shape[axis - 1]
-        centres = (tf.range(new, dtype=tf.float32) + 0.5) * (old / new)
-        distances = tf.abs(tf.range(old)[None, :] + 0.5 - centres[:, None])
-        weights = tf.nn.relu(1 - distances / tf.maximum(old / new, 1.0))
+        old_size = tf.cast(tf.shape(images)[axis], tf.float32)
+        new_size = shape[axis - 1]
+        centres = (tf.range(new_size, dtype=tf.float32) + 0.5) * (old_size / new_size)
+        distances = tf.abs(tf.range(old_size)[None, :] + 0.5 - centres[:, None])
+        weights = tf.nn.relu(1 - distances / tf.maximum(old_size / new_size, 1.0))
         weights /= tf.reduce_sum(weights, axis=1, keepdims=True)
-        swap = [0, 3, 2, 1] if axis == 1 else [0, 1, 3, 2]
-        swapped = tf.transpose(images, swap)
+        permutation = [0, 3, 2, 1] if axis == 1 else [0, 1, 3, 2]
+        swapped = tf.transpose(images, permutation)
         rows = tf.reshape(swapped, [-1, tf.shape(swapped)[3]])
         resized = tf.matmul(rows, weights, transpose_b=True)
         images = tf.transpose(
-            tf.reshape(resized, tf.concat([tf.shape(swapped)[:3], [new]], 0)), swap
+            tf.reshape(resized, tf.concat([tf.shape(swapped)[:3], [new_size]], 0)), permutation
         )
     return tf.round(tf.reshape(images, [-1, *shape]))

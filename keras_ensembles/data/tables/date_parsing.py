@@ -1,4 +1,4 @@
-"""Dates, in the spellings that people and spreadsheets use."""
+"""Parses dates in the formats that people and spreadsheets use."""
 
 import contextlib
 import datetime
@@ -16,63 +16,88 @@ from keras_ensembles.data.tables.categories import plain_text
 from keras_ensembles.data.tables.number_parsing import is_blank
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_DIGITS = re.compile(r"(\d{1,4})[-/.] ?(\d{1,2})[-/.] ?(\d{1,4})(?:[t ,]+(\d.*))?")
-_WORDS = re.compile(
+_NUMERIC_DATE = re.compile(r"(\d{1,4})[-/.] ?(\d{1,2})[-/.] ?(\d{1,4})(?:[t ,]+(\d.*))?")
+_NAMED_MONTH_DATE = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:\d{{1,2}}(?:st|nd|rd|th)?[-./ ]*{_MONTH}[-,/ ]*\d{{2,4}}|"
     rf"\d{{4}}[- ]{_MONTH}[- ]\d{{1,2}}"
     rf"|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? \d{{2,4}})(?:[t ,]+\d.*)?"
 )
-_PLACES = {"day": (2, 1, 0), "month": (2, 0, 1), "year": (0, 1, 2)}  # Of year, month and day.
-_YEARS_AHEAD = 15  # That a year of two digits may lie.
+# These are the positions of the year, the month and the day, by which part comes first.
+_POSITIONS = {"day": (2, 1, 0), "month": (2, 0, 1), "year": (0, 1, 2)}
+# A two-digit year may lie at most this many years in the future.
+_MAX_YEARS_AHEAD = 15
 
 
 def is_date(text: str) -> bool:
-    return bool(_DIGITS.fullmatch(text) or _WORDS.fullmatch(text))
+    """Returns whether lower-case text has the form of a date."""
+    return bool(_NUMERIC_DATE.fullmatch(text) or _NAMED_MONTH_DATE.fullmatch(text))
 
 
 def possible_orders(texts: Iterable[str]) -> set[str]:
-    """What may come first in these dates. Those that read only one way allow any order."""
-    cells = [found for found in map(_DIGITS.fullmatch, texts) if found and len(found[1]) < 3]
-    readings = {order: [_day(cell, order, 2000) for cell in cells] for order in _PLACES}
+    """Returns which of "day", "month" and "year" may come first in these dates.
+
+    Dates that can be read in only one way allow any order.
+    """
+    matches = map(_NUMERIC_DATE.fullmatch, texts)
+    cells = [match for match in matches if match and len(match[1]) < 3]
+    readings = {order: [_to_date(cell, order, 2000) for cell in cells] for order in _POSITIONS}
     valid = {order: days for order, days in readings.items() if all(days)}
     if not cells or len({tuple(days) for days in valid.values()}) <= 1:
         return set(valid)
-    # Days that are taken for years scatter the dates over three decades.
-    spreads = {
+    # Days that are mistaken for years scatter the dates over three decades, which rules that out.
+    year_spans = {
         order: np.ptp([day.year for day in days if day]) + 1 for order, days in valid.items()
     }
-    return {order for order in valid if spreads[order] < 3 * min(spreads.values())}
+    return {order for order in valid if year_spans[order] < 3 * min(year_spans.values())}
 
 
 def date_column(name: str, texts: Sequence[str], orders: set[str]) -> Column:
-    """`orders` are those that the column, the rest of the table and the flag leave."""
+    """Returns the description of a date column.
+
+    `orders` are the orders that the column, the rest of the table and --date_order still allow.
+    Two-digit years are placed in the 100-year window that keeps the dates closest together.
+    """
     column = Column(name, DATE, order=next(iter(orders)) if len(orders) == 1 else None)
     year = datetime.date.today().year
     windows = [
-        column._replace(middle_year=year + ahead - 49) for ahead in range(_YEARS_AHEAD, -1, -1)
+        column._replace(middle_year=year + ahead - 49) for ahead in range(_MAX_YEARS_AHEAD, -1, -1)
     ]
-    known = []  # Each date's year in 1850 to 1949, and in 1950 to 2049. Four digits give one year.
+    # Each date's year is read in the window 1850 to 1949, and in 1950 to 2049. The two agree only
+    # if it has four digits.
+    year_pairs = []
     for text in filter(None, texts):
         with contextlib.suppress(CellError):
-            known.append(
+            year_pairs.append(
                 [read_date(text, column._replace(middle_year=y)).year for y in (1900, 2000)]
             )
 
-    def stretch(window: Column) -> int:
-        years = [a if a == b else _full_year(a % 100, window.middle_year) for a, b in known]
+    def year_span(window: Column) -> int:
+        years = [
+            early if early == late else _full_year(early % 100, window.middle_year)
+            for early, late in year_pairs
+        ]
         return int(np.ptp(years or [0]))
 
-    return min(windows, key=stretch)
+    return min(windows, key=year_span)
 
 
 def read_date(cell: Any, column: Column, forced: str | None = None) -> Any:
-    """A time without a zone, or None for a blank."""
+    """Returns a datetime without a time zone, or None for a missing value.
+
+    `forced` is the value of --date_order. An invalid or ambiguous date raises `CellError`.
+    """
     if is_blank(cell):
         return None
-    text, order = plain_text(cell), forced or column.order
-    if found := _DIGITS.fullmatch(text):
-        orders = ["year"] if len(found[1]) > 2 else [order] if order else ["day", "month"]
-        days = {_day(found, order, column.middle_year) for order in orders} - {None}
+    text = plain_text(cell)
+    order = forced or column.order
+    if match := _NUMERIC_DATE.fullmatch(text):
+        if len(match[1]) > 2:
+            orders = ["year"]
+        elif order:
+            orders = [order]
+        else:
+            orders = ["day", "month"]
+        days = {_to_date(match, order, column.middle_year) for order in orders} - {None}
         if len(days) > 1:
             raise CellError(
                 "may have the day or the month first. Pass --date_order=day, month or year"
@@ -81,26 +106,28 @@ def read_date(cell: Any, column: Column, forced: str | None = None) -> Any:
             raise CellError(
                 f"is no date with the {' or '.join(orders)} first. Correct it, or --date_order"
             )
-        text = f"{days.pop()} {found[4] or ''}"
+        text = f"{days.pop()} {match[4] or ''}"
     try:
-        moment = parser.parse(text.upper()) if is_date(text.strip()) else None
+        parsed = parser.parse(text.upper()) if is_date(text.strip()) else None
     except (ValueError, OverflowError):
-        moment = None
-    if moment is None:
+        parsed = None
+    if parsed is None:
         raise CellError("is no date. Correct or empty it")
-    if f"{moment.year:04}" not in text:
-        moment += relativedelta(year=_full_year(moment.year % 100, column.middle_year))
-    if column.in_utc and moment.tzinfo:
-        moment = moment.astimezone(datetime.UTC)
-    return moment.replace(tzinfo=None)
+    if f"{parsed.year:04}" not in text:
+        parsed += relativedelta(year=_full_year(parsed.year % 100, column.middle_year))
+    if column.in_utc and parsed.tzinfo:
+        parsed = parsed.astimezone(datetime.UTC)
+    return parsed.replace(tzinfo=None)
 
 
 def as_days(dates: pd.Series) -> pd.Series:
+    """Returns the dates as fractional days since 1970."""
     return (dates - pd.Timestamp("1970-01-01").as_unit("s")) / pd.Timedelta(days=1)
 
 
-def _day(found: re.Match[str], order: str, middle_year: int) -> datetime.date | None:
-    year, month, day = (found[place + 1] for place in _PLACES[order])
+def _to_date(match: re.Match[str], order: str, middle_year: int) -> datetime.date | None:
+    """Returns the date that the digits give in this order, or None if it is invalid."""
+    year, month, day = (match[position + 1] for position in _POSITIONS[order])
     with contextlib.suppress(ValueError):
         if len(year) in (2, 4) and len(day) < 3:
             full = int(year) if len(year) == 4 else _full_year(int(year), middle_year)
@@ -109,4 +136,5 @@ def _day(found: re.Match[str], order: str, middle_year: int) -> datetime.date | 
 
 
 def _full_year(short: int, middle_year: int) -> int:
+    """Expands a two-digit year into the 100-year window around `middle_year`."""
     return middle_year - 50 + (short - middle_year + 50) % 100

@@ -1,4 +1,4 @@
-"""Finds columns that name rows or subjects. Trained on, they would flatter every figure."""
+"""Finds columns that identify rows or subjects. Training on them would inflate every metric."""
 
 import re
 from collections.abc import Collection
@@ -21,30 +21,46 @@ _SUBJECT_NAME = re.compile(
     r"(?i)(patient|subject|participant|person|respondent|customer|client|user|student|donor|animal"
     r"|specimen|speaker|household|individual)[\W_]?(id|no|nr|number|code|name|key)?"
 )
-_LEAST_ROWS, _MOST_GROUP, _COMPARED_ROWS = 10, 50, 3000
+# An identifier needs at least this many values to be recognised.
+_MIN_VALUES = 10
+# A column whose values have more rows than this on average is a category, not a subject.
+_MAX_ROWS_PER_SUBJECT = 50
+_MAX_COMPARED_ROWS = 3000
 
 
 def row_identifier(cells: pd.Series, labels: np.ndarray, in_order: bool) -> str | None:
-    """The reason to leave the column out, if it names rows.
+    """Returns the reason to drop the column if it identifies rows, and otherwise None.
 
-    `in_order` says that the rows are in the order in which the user gave them.
+    `in_order` says that the rows are still in the order in which the user gave them. It raises
+    `InputError` if the column may be either a row number that leaks the labels or a measurement.
     """
-    name, filled = str(cells.name), cells[cells.notna() & (cells != "")]
-    if len(filled) < _LEAST_ROWS or filled.nunique() < 0.9 * len(filled) or cells.dtype.kind == "M":
+    name = str(cells.name)
+    non_empty = cells[cells.notna() & (cells != "")]
+    if (
+        len(non_empty) < _MIN_VALUES
+        or non_empty.nunique() < 0.9 * len(non_empty)
+        or cells.dtype.kind == "M"
+    ):
         return None
-    named = bool(_ID_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
-    values = pd.to_numeric(filled, errors="coerce").astype(float).dropna()
-    if len(values) < 0.8 * len(filled):
-        texts = filled.iloc[:200].map(plain_text)
-        amounts = texts.map(
-            lambda x: bool(parse_number(x) or is_date(x) or re.match(r"\W?\d+\W", x))
+    named_like_id = bool(_ID_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
+    values = pd.to_numeric(non_empty, errors="coerce").astype(float).dropna()
+    if len(values) < 0.8 * len(non_empty):
+        texts = non_empty.iloc[:200].map(plain_text)
+        is_quantity = texts.map(
+            lambda text: bool(parse_number(text) or is_date(text) or re.match(r"\W?\d+\W", text))
         )
-        uniform = texts.str.len().nunique() == 1 and not texts.map(parse_number).any()
-        is_code = uniform and not texts.map(is_date).any()
-        return "hardly a value repeats" if named or is_code or amounts.mean() < 0.5 else None
+        fixed_length = texts.str.len().nunique() == 1 and not texts.map(parse_number).any()
+        is_code = fixed_length and not texts.map(is_date).any()
+        return (
+            "hardly a value repeats"
+            if named_like_id or is_code or is_quantity.mean() < 0.5
+            else None
+        )
     if (values % 1).any() or name.isdecimal():
         return None
-    if named or (len(values) >= 20 and values.is_unique and np.ptp(values) < 1.1 * len(values)):
+    if named_like_id or (
+        len(values) >= 20 and values.is_unique and np.ptp(values) < 1.1 * len(values)
+    ):
         return "a row number"
     steps = np.diff(values)
     if not in_order or not (min((steps < 0).mean(), (steps > 0).mean()) <= 0.02):
@@ -61,38 +77,54 @@ def row_identifier(cells: pd.Series, labels: np.ndarray, in_order: bool) -> str 
 
 
 def subject_column(cells: pd.DataFrame) -> str | None:
-    """A column that is named as a patient or the like, and has several rows for some."""
+    """Returns a column that is named like a subject's ID and has repeated values, if any."""
     for name in (name for name in cells if _SUBJECT_NAME.fullmatch(name) or name.lower() == "id"):
-        if _LEAST_ROWS <= cells[name].nunique() < len(cells):
+        if _MIN_VALUES <= cells[name].nunique() < len(cells):
             return str(name)
     return None
 
 
 def check_no_subjects(rows: pd.DataFrame, labels: np.ndarray, settled: Collection[str]) -> None:
-    """Stops at a column whose rows of one value are alike in the other columns too."""
+    """Raises `InputError` for a column that seems to identify subjects.
+
+    In such a column, rows with the same value are also nearest neighbours in the other columns. The
+    columns in `settled` are not checked.
+    """
     distinct = ~rows.duplicated().to_numpy()
     rows, labels = rows[distinct], labels[distinct]
-    places, found = standardised(rows), {}
+    features = standardised(rows)
+    candidates = {}
     for name in (name for name in rows if name not in settled and rows[name].dtype.kind != "M"):
-        count, others = rows[name].nunique(), places.columns != name
-        whole = rows[name].dtype.kind != "f" or not (rows[name].dropna() % 1).any()
+        count = rows[name].nunique()
+        others = features.columns != name
+        is_discrete = rows[name].dtype.kind != "f" or not (rows[name].dropna() % 1).any()
         if (
-            whole
+            is_discrete
             and others.sum() > 1
-            and max(_LEAST_ROWS, len(rows) / _MOST_GROUP) <= count <= len(rows) / 1.5
+            and max(_MIN_VALUES, len(rows) / _MAX_ROWS_PER_SUBJECT) <= count <= len(rows) / 1.5
         ):
-            found[name] = pd.factorize(rows[name])[0]
-    # Text is likelier to name a subject than a count is, and so is a column of more values.
-    for name in sorted(found, key=lambda n: (rows[n].dtype.kind == "f", -found[n].max()))[:10]:
-        chosen = np.argsort(found[name], kind="stable")[:_COMPARED_ROWS]
-        groups, inputs = found[name][chosen], places.loc[:, places.columns != name].iloc[chosen]
+            candidates[name] = pd.factorize(rows[name])[0]
+    # Text columns are tried first, and then those with more values, as the likelier identifiers.
+    for name in sorted(candidates, key=lambda n: (rows[n].dtype.kind == "f", -candidates[n].max()))[
+        :10
+    ]:
+        sample = np.argsort(candidates[name], kind="stable")[:_MAX_COMPARED_ROWS]
+        groups = candidates[name][sample]
+        inputs = features.loc[:, features.columns != name].iloc[sample]
         nearest = NearestNeighbors(n_neighbors=1).fit(inputs).kneighbors()[1][:, 0]
         repeated = pd.Series(groups).duplicated(keep=False).to_numpy()
-        alike = np.mean((groups[nearest] == groups)[repeated])
-        chance = np.mean(np.bincount(groups - groups.min())[groups - groups.min()]) / len(groups)
-        one_label = pd.Series(labels[chosen]).groupby(groups).transform("nunique")[repeated] == 1
-        needed = 0.5 if one_label.mean() > 0.9 else 0.8 if rows[name].dtype.kind != "f" else 2
-        if alike > max(needed, 5 * chance):
+        same_group_rate = np.mean((groups[nearest] == groups)[repeated])
+        chance_rate = np.mean(np.bincount(groups - groups.min())[groups - groups.min()]) / len(
+            groups
+        )
+        one_label = pd.Series(labels[sample]).groupby(groups).transform("nunique")[repeated] == 1
+        if one_label.mean() > 0.9:
+            threshold = 0.5
+        elif rows[name].dtype.kind != "f":
+            threshold = 0.8
+        else:
+            continue  # A numeric column whose rows differ in their labels is taken for a count.
+        if same_group_rate > max(threshold, 5 * chance_rate):
             raise InputError(
                 f"Rows that agree in column {name!r} are alike in the other columns too, as those "
                 f"of one patient are. Pass --group_column={name} to keep them in one fold. If new "

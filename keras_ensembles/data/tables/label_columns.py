@@ -19,26 +19,29 @@ from keras_ensembles.data.tables.rows import select_columns
 from keras_ensembles.data.tables.table_files import (
     MissingColumnError,
     column_key,
-    no_rows,
+    non_data_lines,
     read_cells,
 )
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-_USUAL_NAMES = ("label", "class", "target")
-_NO_LABEL = (MISSING | SIGNS) - {""}
-_MAY_BE_A_LABEL = {"na", *SIGNS}  # North America, or a negative test.
-_COMMON = 0.2
+_DEFAULT_LABEL_COLUMNS = ("label", "class", "target")
+_UNLABELLED_MARKERS = (MISSING | SIGNS) - {""}
+# These may be real labels, such as North America or a negative test.
+_AMBIGUOUS_MARKERS = {"na", *SIGNS}
+# If such a label has at least this fraction of the rows, the user is asked what it means.
+_MIN_AMBIGUOUS_FRACTION = 0.2
 
 
 class MissingLabelsError(InputError):
-    pass
+    """Raised when a table has no label column."""
 
 
 def read_labelled(path: Path, settings: Settings, schema: Schema) -> pd.DataFrame:
+    """Reads the cells of a table that must have a label column."""
     try:
-        cells = read_cells(path, _wanted(settings), schema)
+        cells = read_cells(path, _label_column_names(settings), schema)
     except MissingColumnError as error:
         raise MissingLabelsError(
             f"{error} Name the column of labels with --label_column."
@@ -51,18 +54,27 @@ def read_labelled(path: Path, settings: Settings, schema: Schema) -> pd.DataFram
 def split_labels(
     cells: pd.DataFrame, settings: Settings, schema: Schema
 ) -> tuple[pd.DataFrame, pd.Series, Schema]:
-    """The labelled rows, and their labels under the rows' numbers from 0, as `predict` counts."""
+    """Separates the labels from the other columns, and drops the unlabelled rows.
+
+    Returns the labelled rows, their labels, and the schema with what was learned about the labels.
+    The labels are indexed by row number from 0, as `predict` counts rows.
+    """
     is_row = (
-        ~cells.index.isin(no_rows(cells)) & (cells.notna() & (cells != "")).any(axis=1).to_numpy()
+        ~cells.index.isin(non_data_lines(cells))
+        & (cells.notna() & (cells != "")).any(axis=1).to_numpy()
     )
     if names := list(settings.label_columns):
         tags = joined_tags(select_columns(cells[is_row], names), names)
-        column, name = tags.reindex(cells.index), ", ".join(names)
-        own = [each for each in cells if column_key(each) in map(column_key, names)]
+        column = tags.reindex(cells.index)
+        name = ", ".join(names)
+        label_columns = [
+            heading for heading in cells if column_key(heading) in map(column_key, names)
+        ]
     else:
-        own = [name := _label_column(cells, settings)]
+        name = _label_column(cells, settings)
+        label_columns = [name]
         column = cells[name].map(
-            lambda x: json.dumps(list(x)) if isinstance(x, list | tuple | set) else x
+            lambda cell: json.dumps(list(cell)) if isinstance(cell, list | tuple | set) else cell
         )
         if schema.unlabelled is None and settings.target in (None, "tags"):
             separator = tag_separator(
@@ -74,54 +86,72 @@ def split_labels(
     labelled = is_row & column.notna() & (column != "")
     texts = pd.Series(as_label_texts(column[labelled], labelled.sum()), np.flatnonzero(labelled))
     if schema.unlabelled is None:
-        marks = _marks(texts, name) if settings.unlabelled is None else settings.unlabelled
-        schema = dataclasses.replace(schema, unlabelled=sorted(mark.lower() for mark in marks))
+        markers = (
+            _unlabelled_markers(texts, name) if settings.unlabelled is None else settings.unlabelled
+        )
+        schema = dataclasses.replace(
+            schema, unlabelled=sorted(marker.lower() for marker in markers)
+        )
     texts = texts[~texts.str.lower().isin(schema.unlabelled or ())]
     if texts.empty:
         raise InputError(f"Column {name!r} is empty. Fill in the labels.")
     is_row[texts.index] = False
-    if len(lost := cells.index[is_row]):
-        lines = ", ".join(map(str, lost[:10]))
-        _log.warning("%d rows have no label and are passed over: line %s.", len(lost), lines)
-    return cells.iloc[texts.index].drop(columns=own), texts.rename(name), schema
+    if len(unlabelled_lines := cells.index[is_row]):
+        lines = ", ".join(map(str, unlabelled_lines[:10]))
+        _log.warning(
+            "%d rows have no label and are skipped: line %s.", len(unlabelled_lines), lines
+        )
+    return cells.iloc[texts.index].drop(columns=label_columns), texts.rename(name), schema
 
 
-def _marks(labels: pd.Series, name: str) -> set[str]:
-    """The labels that mean unknown. One that could be a class too is asked about."""
-    shares = labels.str.lower().value_counts(normalize=True)
-    marks = _NO_LABEL - (SIGNS if shares.index.str.fullmatch(r"\++").any() else set())
-    others = shares.index.difference(list(marks))
+def _unlabelled_markers(labels: pd.Series, name: str) -> set[str]:
+    """Returns the labels that mean "unlabelled". Raises `InputError` if one may also be a class."""
+    frequencies = labels.str.lower().value_counts(normalize=True)
+    markers = _UNLABELLED_MARKERS - (
+        SIGNS if frequencies.index.str.fullmatch(r"\++").any() else set()
+    )
+    others = frequencies.index.difference(list(markers))
     numeric = all(map(parse_number, others)) and len(others) > 1
     among_codes = others.str.fullmatch("[a-z]{2}").all() and len(others) > 1
-    for mark in marks & _MAY_BE_A_LABEL & set(shares.index):
-        if not numeric and (shares[mark] >= _COMMON or (mark == "na" and among_codes)):
+    for marker in markers & _AMBIGUOUS_MARKERS & set(frequencies.index):
+        if not numeric and (
+            frequencies[marker] >= _MIN_AMBIGUOUS_FRACTION or (marker == "na" and among_codes)
+        ):
             raise InputError(
-                f"{shares[mark]:.0%} of column {name!r} is {mark.upper()!r}, which may be a label "
-                f"or mean that there is none. Pass --unlabelled={mark.upper()} to pass those rows "
-                "over, or --unlabelled= to keep them."
+                f"{frequencies[marker]:.0%} of column {name!r} is {marker.upper()!r}, which may "
+                f"be a label or mean that there is none. Pass --unlabelled={marker.upper()} to "
+                "skip those rows, or --unlabelled= to keep them."
             )
-    return marks
+    return markers
 
 
-def _wanted(settings: Settings) -> Sequence[str]:
+def _label_column_names(settings: Settings) -> Sequence[str]:
+    """Returns the column names under which to look for the labels."""
     if settings.label_columns:
         return settings.label_columns
-    return [settings.label_column] if settings.label_column else _USUAL_NAMES
+    return [settings.label_column] if settings.label_column else _DEFAULT_LABEL_COLUMNS
 
 
 def _label_column(cells: pd.DataFrame, settings: Settings) -> str:
-    found = [name for name in cells if column_key(name) in map(column_key, _wanted(settings))]
-    if len(found) != 1:
-        raise (InputError if found else MissingLabelsError)(
-            f"The table has the columns {(found or list(cells))[:30]}. Name the one with the "
+    matches = [
+        name for name in cells if column_key(name) in map(column_key, _label_column_names(settings))
+    ]
+    if len(matches) != 1:
+        raise (InputError if matches else MissingLabelsError)(
+            f"The table has the columns {(matches or list(cells))[:30]}. Name the one with the "
             "labels with --label_column."
         )
-    return str(found[0])
+    return str(matches[0])
 
 
 def _header_is_data(cells: pd.DataFrame, label_column: str) -> bool:
-    """The label column is named as one of its labels, and most others could be values too."""
-    names, rows = cells.columns.to_series(), cells.drop(index=cells.attrs["errors"])
+    """Returns whether the header seems to be a row of data.
+
+    It does if the label column is named like one of its labels, and most other names could be
+    values too.
+    """
+    names = cells.columns.to_series()
+    rows = cells.drop(index=cells.attrs["errors"])
     if list(names) == list(map(str, range(len(names)))) or label_column not in set(
         rows[label_column]
     ):

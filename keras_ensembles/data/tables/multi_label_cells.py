@@ -1,4 +1,4 @@
-"""Tags in a table: as separated names in one column, or as columns of 0 and 1."""
+"""Reads multi-label targets: separated tags in one column, or a column of 0 and 1 per tag."""
 
 import ast
 import collections
@@ -11,60 +11,68 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.tables.categories import TRUTHS, category_text
+from keras_ensembles.data.tables.categories import BOOLEANS, category_text
 from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.data.tables.rows import row_noun
 from keras_ensembles.errors import InputError
 
 _SEPARATORS = (";", "|", ",")
-_TICKS = TRUTHS | {"x": "1", "✓": "1"}
+_INDICATORS = BOOLEANS | {"x": "1", "✓": "1"}
 
 
 def split_tags(text: str, separator: str) -> list[str]:
-    """A list in brackets, as `predict` and pandas write it, needs no separator."""
+    """Splits a cell into tags. A list in brackets, as `predict` and pandas write it, also works."""
     with contextlib.suppress(ValueError, SyntaxError, RecursionError, MemoryError):
         if text.startswith("[") and text.endswith("]"):
-            return [str(tag) for tag in _list(text)]
+            return [str(tag) for tag in _parse_list(text)]
     parts = (part.strip() for part in text.split(separator))
     return [part for part in parts if part]
 
 
-def _list(text: str) -> Any:
+def _parse_list(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
         return ast.literal_eval(text)
 
 
-def tag_separator(labels: Collection[str], asked: bool) -> str | None:
-    """Unasked, it is plain only if the number of names varies and the names recur."""
+def tag_separator(labels: Collection[str], requested: bool) -> str | None:
+    """Returns the separator between tags, or None if the labels are single classes.
+
+    Unless the user has `requested` tags, labels only count as tags if their number varies between
+    rows and the individual tags recur.
+    """
     for separator in _SEPARATORS:
-        lists = [split_tags(text, separator) for text in labels if text and not parse_number(text)]
-        counts = collections.Counter(tag.casefold() for tags in lists for tag in tags)
-        several = [
-            all(counts[tag.casefold()] > 1 for tag in tags) for tags in lists if len(tags) > 1
+        tag_lists = [
+            split_tags(text, separator) for text in labels if text and not parse_number(text)
         ]
-        varied = len(set(map(len, lists))) > 1
-        if (asked and any(separator in text for text in labels)) or (
-            varied and several and np.mean(several) >= 0.5
-        ):
+        counts = collections.Counter(tag.casefold() for tags in tag_lists for tag in tags)
+        recurring = [
+            all(counts[tag.casefold()] > 1 for tag in tags) for tags in tag_lists if len(tags) > 1
+        ]
+        varied = len(set(map(len, tag_lists))) > 1
+        if requested and any(separator in text for text in labels):
             return separator
-    return _SEPARATORS[0] if asked else None
+        if varied and recurring and np.mean(recurring) >= 0.5:
+            return separator
+    return _SEPARATORS[0] if requested else None
 
 
 def joined_tags(cells: pd.DataFrame, names: Sequence[str]) -> pd.Series:
-    """Each row's tags as a JSON list, or "" where the row is not labelled."""
+    """Joins indicator columns into a JSON list of tags per row, or "" for an unlabelled row."""
     texts = cells.astype(object).map(category_text)
-    ticks = texts.map(lambda text: _TICKS.get(text, text))
-    # Where some cells say no, a blank says nothing.
-    unsaid = (ticks == "") & (ticks == "0").any()
-    unlabelled = unsaid.any(axis=1) & (ticks == "").all(axis=1)
-    wrong = (~ticks.isin(["0", "1", ""]) | unsaid)[~unlabelled].stack()
-    if wrong.any():
-        line, name = wrong.idxmax()
+    indicators = texts.map(lambda text: _INDICATORS.get(text, text))
+    # In a column that has explicit zeros, a blank is a missing value and not a zero.
+    missing = (indicators == "") & (indicators == "0").any()
+    unlabelled = missing.any(axis=1) & (indicators == "").all(axis=1)
+    invalid = (~indicators.isin(["0", "1", ""]) | missing)[~unlabelled].stack()
+    if invalid.any():
+        line, name = invalid.idxmax()
         raise InputError(
             f"On {row_noun(cells)} {line}, {texts[name][line]!r} in column {name!r} is neither 0 "
             "nor 1. Fill in all of a row's tags, or none."
         )
-    lists = [json.dumps(list(itertools.compress(names, row))) for row in (ticks == "1").to_numpy()]
-    return pd.Series(lists, cells.index).where(~unlabelled, "")
+    tag_lists = [
+        json.dumps(list(itertools.compress(names, row))) for row in (indicators == "1").to_numpy()
+    ]
+    return pd.Series(tag_lists, cells.index).where(~unlabelled, "")

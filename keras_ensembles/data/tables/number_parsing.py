@@ -1,4 +1,4 @@
-"""Numbers as people type them: with either decimal mark, thousands marks and a unit."""
+"""Parses numbers as people type them: with either decimal mark, thousands marks and a unit."""
 
 import math
 import numbers
@@ -11,160 +11,197 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.schema import CellError, Column
-from keras_ensembles.data.tables.categories import SIGNS, TRUTHS, evenly, plain_text
+from keras_ensembles.data.tables.categories import BOOLEANS, SIGNS, plain_text, typical_values
 
-LARGEST = 1e37  # Members compute in float32.
-_NO_NUMBER = {"", "none", "missing", "unknown", *SIGNS}  # Missing only among numbers.
-_MONEY = "$€£¥₹₽₩"
-_PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
-_AMOUNT = re.compile(
-    rf"(?P<sign>[-+(]?) ?(?P<money>[{_MONEY}]|usd|eur|gbp|chf|r\$)? ?(?P<inner>[-+]?)"
+# Members compute in float32, so larger values are refused.
+LARGEST = 1e37
+# These texts count as missing values in a numeric column, but not in other columns.
+_MISSING_NUMBERS = {"", "none", "missing", "unknown", *SIGNS}
+_CURRENCIES = "$€£¥₹₽₩"
+# This is the fast path. It excludes three decimals, since 1.234 may mean a thousand.
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")
+# This matches a sign, a currency, the digits, an exponent and a unit, as in "-$1,200" or "3 kg".
+_FORMATTED_NUMBER = re.compile(
+    rf"(?P<sign>[-+(]?) ?(?P<money>[{_CURRENCIES}]|usd|eur|gbp|chf|r\$)? ?(?P<inner>[-+]?)"
     r"(?P<digits>[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[.,][0-9]*)?|[0-9.,]*[0-9][.,]?)"
     r"(?P<exponent>e[-+]?[0-9]+)? ?"
-    rf"(?P<unit>[{_MONEY}%‰]|(?:[^\W\d_]|°)(?:[^\W\d]|[ /°.]){{0,15}}[23]?|°)? ?(?P<end>[-)]?)"
+    rf"(?P<unit>[{_CURRENCIES}%‰]|(?:[^\W\d_]|°)(?:[^\W\d]|[ /°.]){{0,15}}[23]?|°)? ?(?P<end>[-)]?)"
 )
-_CLOCK = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?")
-_MARKS = {"point": (".", ","), "comma": (",", ".")}  # Decimal mark, thousands mark.
-_VALID = {
+_TIME_OF_DAY = re.compile(r"([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?")
+# Each convention has a decimal mark and a thousands mark.
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_VALID_DIGITS = {
     name: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{2,3}})*\{group}[0-9]{{3}})(?:\{mark}[0-9]*)?"
     )
     for name, (mark, group) in _MARKS.items()
 }
 _NINES = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1)]
+# These values are often typed in place of a missing measurement.
 _SENTINELS = (*_NINES, -9, -99.9, -999.9, -9999.9, 999.9, 9999.9, -99.99, -999.99, -999.25, -32768)
 
 
 class ParsedNumber(NamedTuple):
-    """A cell's value under each decimal mark, or NaN where it has none."""
+    """A cell's value if the decimal mark is a point, and if it is a comma.
+
+    A value is NaN if the cell is not a valid number with that mark.
+    """
 
     point: float
     comma: float
     unit: str = ""
 
     @property
-    def reads_two_ways(self) -> bool:
+    def is_ambiguous(self) -> bool:
+        """Whether both decimal marks give a valid value, and the two differ."""
         return abs(self.point - self.comma) > 0
 
 
 def is_blank(cell: Any) -> bool:
-    return plain_text(cell) in _NO_NUMBER
+    """Returns whether the cell is a missing value in a numeric column."""
+    return plain_text(cell) in _MISSING_NUMBERS
 
 
 def parse_number(cell: Any, in_workbook: bool = False) -> ParsedNumber | None:
-    """A workbook's numbers come with a point, whatever it shows."""
-    if isinstance(cell, str) and _PLAIN.fullmatch(cell):
-        return ParsedNumber(
-            float(cell), float(cell) if in_workbook or "." not in cell else math.nan
-        )
+    """Parses a number or a time of day, and returns None for anything else.
+
+    A workbook stores its numbers with a decimal point, however it displays them.
+    """
+    if isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell):
+        value = float(cell)
+        return ParsedNumber(value, value if in_workbook or "." not in cell else math.nan)
     if isinstance(cell, numbers.Real) and not isinstance(cell, bool) and cell == cell:
         return ParsedNumber(float(cell), float(cell))
     if (text := plain_text(cell)).lstrip("+-") in ("inf", "infinity"):
         return ParsedNumber(math.inf, math.inf)
-    if clock := _CLOCK.fullmatch(text):
+    if clock := _TIME_OF_DAY.fullmatch(text):
         hours = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
         hours += int(clock[2]) / 60 + float(clock[3] or 0) / 3600  # type: ignore[assignment]
         return ParsedNumber(hours, hours, "h:m:s" if clock[3] else "h:m")
-    if not (found := _AMOUNT.fullmatch(text)) or (found["sign"] == "(") != (found["end"] == ")"):
+    if not (match := _FORMATTED_NUMBER.fullmatch(text)) or (match["sign"] == "(") != (
+        match["end"] == ")"
+    ):
         return None
-    digits = re.sub("[ '’]", "", found["digits"])
-    sign = -1 if found["end"] or "-" in (found["sign"], found["inner"]) else 1
+    digits = re.sub("[ '’]", "", match["digits"])
+    sign = -1 if match["end"] or "-" in (match["sign"], match["inner"]) else 1
     point, comma = (
-        sign * float(digits.replace(group, "").replace(mark, ".") + (found["exponent"] or ""))
-        if _VALID[name].fullmatch(digits)
+        sign * float(digits.replace(group, "").replace(mark, ".") + (match["exponent"] or ""))
+        if _VALID_DIGITS[name].fullmatch(digits)
         else math.nan
         for name, (mark, group) in _MARKS.items()
     )
     if math.isnan(point) and math.isnan(comma):
         return None
-    unit = (found["money"] or "") + (found["unit"] or "").strip(" .").replace(" ", "")
-    stored = in_workbook and "," not in digits and not math.isnan(point)
-    return ParsedNumber(point, point if stored else comma, unicodedata.normalize("NFKC", unit))
+    unit = (match["money"] or "") + (match["unit"] or "").strip(" .").replace(" ", "")
+    stored_as_number = in_workbook and "," not in digits and not math.isnan(point)
+    return ParsedNumber(
+        point, point if stored_as_number else comma, unicodedata.normalize("NFKC", unit)
+    )
 
 
 def proven_decimal_marks(amounts: Iterable[ParsedNumber]) -> set[str]:
-    """The decimal marks that some cell can only be read with."""
-    found = {(math.isnan(amount.comma), math.isnan(amount.point)) for amount in amounts}
-    return {"point" if point else "comma" for point, comma in found if point or comma}
+    """Returns each decimal mark that is the only valid one for some cell."""
+    marks = set()
+    for number in amounts:
+        if math.isnan(number.comma):
+            marks.add("point")
+        elif math.isnan(number.point):
+            marks.add("comma")
+    return marks
 
 
 def has_one_unit(amounts: Collection[ParsedNumber]) -> bool:
-    """A currency may be left off, and so may the unit of a zero."""
+    """Returns whether the numbers share a unit. A currency may be omitted, as may a zero's unit."""
     units = {amount.unit for amount in amounts if amount.unit or amount.point}
-    return len(units - {""} if units & set(_MONEY) else units) <= 1
+    return len(units - {""} if units & set(_CURRENCIES) else units) <= 1
 
 
 def with_values(column: Column, values: pd.Series) -> Column:
-    """The column with its span. A value such as -999 far outside the others stands for a blank."""
+    """Returns the column with its range, typical values and missing-value sentinels.
+
+    A sentinel is a value such as -999 that lies far outside the other values.
+    """
     distinct = values.dropna().unique()
-    usual = distinct[~np.isin(distinct, _SENTINELS)]
-    unknown: list[float] = []
-    if len(usual) > 2:
-        reach = usual.max() - usual.min()
-        beyond = (x for x in _SENTINELS if x < usual.min() - reach or x > usual.max() + reach)
-        unknown = [x for x in beyond if abs(x) >= 999 or x in distinct]
-        unknown += [x for x in distinct if x <= -99 and x in _SENTINELS and usual.min() >= 0]
-        unknown += [-1] * bool(
-            len(usual) > 12 and sum(usual < 0) == 1 and -1 in usual and 0 not in usual
+    ordinary = distinct[~np.isin(distinct, _SENTINELS)]
+    sentinels: list[float] = []
+    if len(ordinary) > 2:
+        value_range = ordinary.max() - ordinary.min()
+        outliers = (
+            x
+            for x in _SENTINELS
+            if x < ordinary.min() - value_range or x > ordinary.max() + value_range
         )
-    kept = values[values.notna() & ~values.isin(unknown)]
+        sentinels = [x for x in outliers if abs(x) >= 999 or x in distinct]
+        sentinels += [x for x in distinct if x <= -99 and x in _SENTINELS and ordinary.min() >= 0]
+        # The value -1 is a sentinel if it stands alone below many positive values.
+        if len(ordinary) > 12 and sum(ordinary < 0) == 1 and -1 in ordinary and 0 not in ordinary:
+            sentinels.append(-1)
+    kept = values[values.notna() & ~values.isin(sentinels)]
     span = [float(kept.min()), float(kept.max())] if len(kept) else None
     return column._replace(
         span=span,
-        typical=evenly(kept),
-        sentinels=sorted(set(map(float, unknown))),
+        typical=typical_values(kept),
+        sentinels=sorted(set(map(float, sentinels))),
         has_blanks=len(kept) < len(values),
     )
 
 
 def read_number(cell: Any, column: Column, forced: str | None, in_workbook: bool) -> float:
-    """It depends on the cell and on what training settled, and never on other cells."""
-    if (amount := parse_number(cell, in_workbook)) is None:
+    """Returns a cell's value, or NaN if it is missing. Raises `CellError` if it is invalid.
+
+    The result depends only on the cell and on what training found, never on other cells. `forced`
+    is the value of --decimal.
+    """
+    if (number := parse_number(cell, in_workbook)) is None:
         if is_blank(cell):
             return math.nan
-        if list(column.span or ()) == [0, 1] and plain_text(cell) in TRUTHS:
-            return float(TRUTHS[plain_text(cell)])
+        if list(column.span or ()) == [0, 1] and plain_text(cell) in BOOLEANS:
+            return float(BOOLEANS[plain_text(cell)])
         raise CellError("is no number. Correct or empty it")
-    value = _by_mark(amount, column, forced)
-    if amount.unit == "%" and column.unit != "%" and column.span:
-        fitting = [
-            x for x in (value, value / 100) if _size(column) / 50 < abs(x) <= 2 * _size(column)
+    value = _resolve_decimal_mark(number, column, forced)
+    if number.unit == "%" and column.unit != "%" and column.span:
+        plausible = [
+            x
+            for x in (value, value / 100)
+            if _magnitude(column) / 50 < abs(x) <= 2 * _magnitude(column)
         ]
-        if value and len(fitting) != 1:
+        if value and len(plausible) != 1:
             raise CellError(
                 "is a percentage, and training had plain numbers. Write it as they were"
             )
-        value = fitting[0] if value else 0.0
-    elif amount.unit not in ("", column.unit) and (column.unit or amount.unit not in _MONEY):
+        value = plausible[0] if value else 0.0
+    elif number.unit not in ("", column.unit) and (column.unit or number.unit not in _CURRENCIES):
         trained = f"in {column.unit!r}" if column.unit else "plain"
         raise CellError(
-            f"has the unit {amount.unit!r}, and training's numbers were {trained}. Convert it"
+            f"has the unit {number.unit!r}, and training's numbers were {trained}. Convert it"
         )
     if not abs(value) < LARGEST:
         raise CellError("is infinite, or too large to compute with. Correct or empty it")
     return math.nan if value in column.sentinels else value
 
 
-def _by_mark(amount: ParsedNumber, column: Column, forced: str | None) -> float:
+def _resolve_decimal_mark(number: ParsedNumber, column: Column, forced: str | None) -> float:
+    """Chooses between a number's two readings, by the column's decimal mark and magnitude."""
     if forced:
-        if math.isnan(value := getattr(amount, forced)):
+        if math.isnan(value := getattr(number, forced)):
             raise CellError(f"is no number with a decimal {forced}. Correct it, or --decimal")
         return float(value)
-    if not amount.reads_two_ways:
-        return amount.comma if math.isnan(amount.point) else amount.point
-    small, large = sorted(amount[:2], key=abs)
-    own = getattr(amount, column.decimal) if column.decimal else None
-    if own == small or (own == large and not _size(column) < 1000):
-        return float(own)
-    # Training had no thousands in this column, so such a mark is another file's decimal one.
-    if _size(column) < 100:
+    if not number.is_ambiguous:
+        return number.comma if math.isnan(number.point) else number.point
+    small, large = sorted(number[:2], key=abs)
+    as_trained = getattr(number, column.decimal) if column.decimal else None
+    if as_trained == small or (as_trained == large and not _magnitude(column) < 1000):
+        return float(as_trained)
+    # Training saw no thousands in this column, so the mark must be another file's decimal mark.
+    if _magnitude(column) < 100:
         return small
-    if own is None and column.span and column.span[0] > 100:
+    if as_trained is None and column.span and column.span[0] > 100:
         return large
     raise CellError(
         "may have a decimal or a thousands mark. Pass --decimal=point or --decimal=comma"
     )
 
 
-def _size(column: Column) -> float:
+def _magnitude(column: Column) -> float:
+    """Returns the largest absolute value that the column had in training."""
     return max(map(abs, column.span)) if column.span else math.nan

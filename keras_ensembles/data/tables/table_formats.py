@@ -1,4 +1,4 @@
-"""The rows of a table file as text, for each separator or sheet that may hold the table."""
+"""Reads a table file's rows as text, for each separator or sheet that may hold the table."""
 
 import csv
 import functools
@@ -25,10 +25,12 @@ from keras_ensembles.data.tables.workbooks import (
 from keras_ensembles.errors import InputError, missing_extra
 
 SEPARATORS = (",", ";", "\t", "|", " ")
-END = "\0"  # A last line of ours. An open quote swallows it.
+# This is appended as a last line. If it turns up inside a cell, a quote was left open.
+END_MARKER = "\0"
 
 
 def readers(path: Path, schema: Schema) -> Readers:
+    """Returns a function that reads the file's rows, for each separator or sheet."""
     check_size(path, path.stat().st_size)
     try:
         return _FORMATS[path.suffix.lower()](path, schema)
@@ -36,14 +38,15 @@ def readers(path: Path, schema: Schema) -> Readers:
         raise InputError(missing_extra(f"A {path.suffix} file", "formats")) from None
     except (InputError, PermissionError):
         raise
-    except Exception as error:  # Each library has its own kinds for a damaged file.
+    except Exception as error:  # Each library raises its own exception types for a damaged file.
         raise InputError(f"Cannot read {path} ({error}). Save it again as xlsx or CSV.") from error
 
 
-def _text(path: Path, schema: Schema) -> Readers:
+def _text_readers(path: Path, schema: Schema) -> Readers:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        check_size(path, len(content := file.read(workbooks.MAX_TABLE_BYTES + 1)))
-    try:  # Without a name, a byte order mark tells UTF-16 from UTF-8.
+        content = file.read(workbooks.MAX_TABLE_BYTES + 1)
+    check_size(path, len(content))
+    try:  # Without --encoding, a byte order mark tells UTF-16 from UTF-8.
         text = content.decode(schema.encoding or json.detect_encoding(content))
     except UnicodeError as error:
         raise InputError(
@@ -51,26 +54,27 @@ def _text(path: Path, schema: Schema) -> Readers:
             "as cp1252 for a file from Excel in western Europe, or save it as UTF-8."
         ) from error
     text = unicodedata.normalize("NFC", text).lstrip("\ufeff").replace("\0", "")
-    lines = [*io.StringIO(text, newline=None), END]
+    lines = [*io.StringIO(text, newline=None), END_MARKER]
 
     def reader(separator: str) -> Iterator[Row]:
-        rows, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        line = 1
         try:
             for cells in rows:
-                if cells != [END]:
+                if cells != [END_MARKER]:
                     yield line, cells
                 line = rows.line_num + 1
-        except csv.Error:  # A cell of over 128 KB.
-            yield line, [END]
+        except csv.Error:  # A cell is over 128 KB, which is treated as an open quote.
+            yield line, [END_MARKER]
 
     return {separator: functools.partial(reader, separator) for separator in SEPARATORS}
 
 
-def _parquet(path: Path, schema: Schema) -> Readers:
+def _parquet_readers(path: Path, schema: Schema) -> Readers:
     import pyarrow.parquet
 
-    facts = pyarrow.parquet.read_metadata(path)
-    check_size(path, facts.num_rows * facts.num_columns, MAX_CELLS)
+    metadata = pyarrow.parquet.read_metadata(path)
+    check_size(path, metadata.num_rows * metadata.num_columns, MAX_CELLS)
     frame = pd.read_parquet(path)
     frame = frame.reset_index([name for name in frame.index.names if name not in (None, *frame)])
     values = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
@@ -79,9 +83,9 @@ def _parquet(path: Path, schema: Schema) -> Readers:
 
 
 _FORMATS: dict[str, Callable[[Path, Schema], Readers]] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".gz"), _text),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".gz"), _text_readers),
     ".xlsx": xlsx_sheets,
     ".xls": xls_sheets,
-    ".parquet": _parquet,
+    ".parquet": _parquet_readers,
 }
 TABLE_SUFFIXES = tuple(_FORMATS)

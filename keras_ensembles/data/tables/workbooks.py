@@ -1,4 +1,4 @@
-"""A workbook's visible sheets, with each cell as it is shown there."""
+"""Reads a workbook's visible sheets, with each cell as the spreadsheet displays it."""
 
 import collections
 import functools
@@ -16,16 +16,20 @@ from keras_ensembles.errors import InputError, unknown_name
 
 MAX_TABLE_BYTES = 200 * 2**20
 MAX_CELLS = 50_000_000
-UNWORKED = "\0="  # Starts a last cell of ours, in a line with a formula that has no value.
-_WITHOUT_VALUE = re.compile(
+# A row with a formula that has no stored value gets an extra last cell, which starts with this.
+UNEVALUATED_FORMULA = "\0="
+_FORMULA_WITHOUT_VALUE = re.compile(
     r'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
-Row = tuple[int, list[str]]  # The number of its first line, and its cells.
+# A row holds the number of its first line, and its cells.
+Row = tuple[int, list[str]]
 Readers = dict[str, Callable[[], Iterator[Row]]]
-Merge = tuple[int, int, int, int]  # First column, first line, last column, last line, from 1.
+# A merged range holds its first column, first line, last column and last line, counted from 1.
+Merge = tuple[int, int, int, int]
 
 
 def check_size(path: Path, size: int, limit: int | None = None) -> None:
+    """Raises `InputError` if `size` is over `limit`, which defaults to the limit in bytes."""
     if size > (limit or MAX_TABLE_BYTES):
         raise InputError(
             f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MB, unpacked, or {MAX_CELLS:,} "
@@ -34,39 +38,50 @@ def check_size(path: Path, size: int, limit: int | None = None) -> None:
 
 
 def cell_text(value: Any, number_format: str | None = None) -> str:
+    """Returns a cell as text, keeping the percent sign or leading zeros of its number format."""
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    shown = re.sub(r'"[^"]*"|\\.', "", number_format or "") if is_number else ""
-    if "%" in shown:
+    format_codes = re.sub(r'"[^"]*"|\\.', "", number_format or "") if is_number else ""
+    if "%" in format_codes:
         return f"{100 * value:.15g}%"
     if is_number and float(value).is_integer():
-        return str(int(value)).zfill(len(shown) if set(shown) == {"0"} else 0)
+        return str(int(value)).zfill(len(format_codes) if set(format_codes) == {"0"} else 0)
     return "" if value is None else unicodedata.normalize("NFC", str(value))
 
 
 def xlsx_sheets(path: Path, schema: Schema) -> Readers:
-    archive = zipfile.ZipFile(content := io.BytesIO(path.read_bytes()))
+    """Returns a reader for each selected sheet of an .xlsx file."""
+    content = io.BytesIO(path.read_bytes())
+    archive = zipfile.ZipFile(content)
     check_size(path, sum(e.file_size for e in archive.infolist() if e.filename.endswith("xml")))
     import openpyxl
 
     book = openpyxl.load_workbook(content, read_only=True, data_only=True)
 
     def rows(sheet: Any) -> Iterator[Row]:
-        # Rows then come at their own lengths, and not padded to the furthest cell of the sheet.
+        # This gives each row its own length, instead of padding it to the sheet's furthest cell.
         sheet.reset_dimensions()
         cells = 0
         for line, row in enumerate(sheet.iter_rows(), start=1):
-            check_size(path, cells := cells + len(row), MAX_CELLS)
+            cells += len(row)
+            check_size(path, cells, MAX_CELLS)
             yield line, [cell_text(cell.value, cell.number_format) for cell in row]
 
     def reader(sheet: Any) -> Iterator[Row]:
-        try:  # Reading row by row, openpyxl tells of neither formulas nor merged cells.
+        try:  # In read-only mode, openpyxl reports neither formulas nor merged cells.
             xml = archive.read(sheet._worksheet_path).decode()
-            lacking = {int(re.sub(r"\D", "", name)): name for name in _WITHOUT_VALUE.findall(xml)}
+            unevaluated = {
+                int(re.sub(r"\D", "", name)): name for name in _FORMULA_WITHOUT_VALUE.findall(xml)
+            }
             merges = map(
                 openpyxl.utils.range_boundaries, re.findall(r'<mergeCell ref="(.+?)"', xml)
             )
             for line, cells in _unmerged(rows(sheet), merges):
-                yield line, [*cells, UNWORKED + lacking[line]] if line in lacking else cells
+                yield (
+                    line,
+                    [*cells, UNEVALUATED_FORMULA + unevaluated[line]]
+                    if line in unevaluated
+                    else cells,
+                )
         except (SyntaxError, zlib.error, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged ({error}). Save it again.") from error
 
@@ -75,6 +90,7 @@ def xlsx_sheets(path: Path, schema: Schema) -> Readers:
 
 
 def xls_sheets(path: Path, schema: Schema) -> Readers:
+    """Returns a reader for each selected sheet of an .xls file."""
     import xlrd
 
     book = xlrd.open_workbook(path, formatting_info=True, logfile=io.StringIO())
@@ -91,20 +107,32 @@ def xls_sheets(path: Path, schema: Schema) -> Readers:
 
     def reader(sheet: Any) -> Iterator[Row]:
         rows = enumerate((list(map(text, row)) for row in sheet.get_rows()), start=1)
-        return _unmerged(rows, ((c + 1, r + 1, d, s) for r, s, c, d in sheet.merged_cells))
+        # xlrd counts from 0, and its ranges exclude their ends.
+        merges = (
+            (left + 1, top + 1, right, bottom) for top, bottom, left, right in sheet.merged_cells
+        )
+        return _unmerged(rows, merges)
 
-    return _chosen({s.name: (functools.partial(reader, s), not s.visibility) for s in book}, schema)
+    sheets = {
+        sheet.name: (functools.partial(reader, sheet), not sheet.visibility) for sheet in book
+    }
+    return _chosen(sheets, schema)
 
 
 def _unmerged(rows: Iterable[Row], merges: Iterable[Merge]) -> Iterator[Row]:
-    """Each cell of a merged range gets its value. A title across one line stays a single cell."""
-    starting, underway = collections.defaultdict(list), list[tuple[Merge, str]]()
-    for merge in (merge for merge in merges if merge[0] > 1 or merge[1] < merge[3]):
-        starting[merge[1]].append(merge)
+    """Copies a merged range's value to all its cells. A title across one line stays one cell."""
+    by_first_line = collections.defaultdict(list)
+    for merge in merges:
+        first_column, first_line, _, last_line = merge
+        if first_column > 1 or first_line < last_line:
+            by_first_line[first_line].append(merge)
+    active: list[tuple[Merge, str]] = []
     for line, cells in rows:
-        underway = [each for each in underway if each[0][3] >= line]
-        underway += [(m, cells[m[0] - 1]) for m in starting[line] if len(cells) >= m[0]]
-        for (first, _, last, _), value in underway:
+        active = [(merge, value) for merge, value in active if merge[3] >= line]
+        for merge in by_first_line[line]:
+            if len(cells) >= merge[0]:
+                active.append((merge, cells[merge[0] - 1]))
+        for (first, _, last, _), value in active:
             cells += [""] * (last - len(cells))
             cells[first - 1 : last] = [value] * (last - first + 1)
         yield line, cells
@@ -113,13 +141,15 @@ def _unmerged(rows: Iterable[Row], merges: Iterable[Merge]) -> Iterator[Row]:
 def _chosen(
     sheets: Mapping[str, tuple[Callable[[], Iterator[Row]], bool]], schema: Schema
 ) -> Readers:
-    """Their keys begin with "sheet", as no separator does. A hidden one must be named."""
+    """Returns the reader of the sheet that --sheet names, or else those of all visible sheets.
+
+    The keys start with "sheet", which tells them from separators.
+    """
     names = [name for name, (_, visible) in sheets.items() if visible]
-    if wanted := schema.sheet:
-        known = {str(n): name for n, name in enumerate(names, 1)} | {
-            n.casefold(): n for n in sheets
-        }
-        if wanted.casefold() not in known:
-            raise unknown_name("sheet", wanted, sheets)
-        names = [known[wanted.casefold()]]
+    if requested := schema.sheet:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        known |= {name.casefold(): name for name in sheets}
+        if requested.casefold() not in known:
+            raise unknown_name("sheet", requested, sheets)
+        names = [known[requested.casefold()]]
     return {f"sheet {name!r}": sheets[name][0] for name in names}

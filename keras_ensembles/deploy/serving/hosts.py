@@ -1,4 +1,7 @@
-"""Keeps other sites' pages away: they may post to any address, or point their own name at it."""
+"""Protects the server from cross-site requests and DNS rebinding, and checks its token.
+
+A page on another site can post to any address, or point its own host name at this server.
+"""
 
 import base64
 import contextlib
@@ -15,9 +18,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 @dataclasses.dataclass
 class OwnRequestsOnly:
+    """ASGI middleware that refuses requests from other origins or for unknown host names.
+
+    Attributes:
+        app: The application that it wraps.
+        hosts: The host names that it accepts, besides localhost and any IP address.
+        token: If it is not empty, every route but the health check requires this token.
+    """
+
     app: ASGIApp
-    hosts: Collection[str]  # The names that it answers to, beside localhost and any address.
-    token: str = ""  # If there is one, every route but the health check needs it.
+    hosts: Collection[str]
+    token: str = ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (cause := self._refusal(Headers(scope=scope))):
@@ -28,20 +39,24 @@ class OwnRequestsOnly:
             and scope["path"] != "/health"
             and not self._has_token(Headers(scope=scope))
         ):
-            asking = {"WWW-Authenticate": 'Basic realm="Any name, and the token as the password"'}
-            reply = JSONResponse({"detail": "Send `Authorization: Bearer TOKEN`."}, 401, asking)
+            challenge = {
+                "WWW-Authenticate": 'Basic realm="Any name, and the token as the password"'
+            }
+            reply = JSONResponse({"detail": "Send `Authorization: Bearer TOKEN`."}, 401, challenge)
             return await reply(scope, receive, send)
         return await self.app(scope, receive, send)
 
     def _has_token(self, headers: Headers) -> bool:
-        kind, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
-        if kind.lower() == b"basic":  # As a browser sends it.
+        scheme, _, credentials = headers.get("authorization", "").encode("latin-1").partition(b" ")
+        if scheme.lower() == b"basic":  # A browser sends the token as the password.
             with contextlib.suppress(ValueError):
-                given = base64.b64decode(given).partition(b":")[2]
-        return secrets.compare_digest(given, self.token.encode())
+                credentials = base64.b64decode(credentials).partition(b":")[2]
+        return secrets.compare_digest(credentials, self.token.encode())
 
     def _refusal(self, headers: Headers) -> str | None:
-        host, names = headers.get("host", ""), {name.lower() for name in self.hosts}
+        """Returns the reason to refuse a request's Origin or Host header, or None to accept it."""
+        host = headers.get("host", "")
+        names = {name.lower() for name in self.hosts}
         try:
             origin = urlsplit(headers.get("origin", f"//{host}"))
             if origin.netloc != host and origin.netloc not in names:

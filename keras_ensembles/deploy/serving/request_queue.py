@@ -1,4 +1,4 @@
-"""The requests that wait for the model. Those that arrive together are answered together."""
+"""Queues the requests that wait for the model, and batches those that arrive together."""
 
 import asyncio
 import dataclasses
@@ -6,48 +6,68 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-MAX_QUEUED_REQUESTS, _MOST_BYTES = 256, 256 * 2**20
+MAX_QUEUED_REQUESTS = 256
+_MAX_QUEUED_BYTES = 256 * 2**20
 
 
 class BusyError(Exception):
-    pass
+    """Raised when the queue is full."""
 
 
 @dataclasses.dataclass(eq=False)
-class _Waiting:
+class _QueuedRequest:
     work: Any
     kind: Hashable
-    is_gone: Callable[[], Awaitable[bool]]
+    is_disconnected: Callable[[], Awaitable[bool]]
     size: int
     result: Any = None
 
 
 class RequestQueue:
-    """`answer` takes work of one kind, and gives each its result or its exception."""
+    """Runs requests on one thread, a batch at a time.
+
+    `answer` takes a batch of work of one kind, and returns a result or an exception for each item.
+    """
 
     def __init__(self, answer: Callable[[list[Any]], Sequence[Any]]) -> None:
-        self._answer, self._thread, self._turn = answer, ThreadPoolExecutor(1), asyncio.Lock()
-        self._waiting: list[_Waiting] = []
+        self._process_batch = answer
+        self._thread = ThreadPoolExecutor(1)
+        self._lock = asyncio.Lock()
+        self._waiting: list[_QueuedRequest] = []
 
     async def ask(
         self, work: Any, kind: Hashable, size: int, is_gone: Callable[[], Awaitable[bool]]
     ) -> Any:
-        """None for a client that has gone. Work whose `kind` is None goes alone."""
-        if (
-            len(self._waiting) >= MAX_QUEUED_REQUESTS
-            or sum(x.size for x in self._waiting) > _MOST_BYTES
-        ):
+        """Queues `work` of `size` bytes, and returns its result or raises its exception.
+
+        Work of one `kind` is batched, and work whose `kind` is None runs alone. The result is None
+        if `is_gone` says that the client has disconnected.
+        """
+        queued_bytes = sum(waiting.size for waiting in self._waiting)
+        if len(self._waiting) >= MAX_QUEUED_REQUESTS or queued_bytes > _MAX_QUEUED_BYTES:
             raise BusyError
-        self._waiting.append(own := _Waiting(work, kind, is_gone, size))
-        async with self._turn:
-            if own in self._waiting:
-                together = [x for x in self._waiting if x is own or (kind and x.kind == kind)]
-                self._waiting = [x for x in self._waiting if x not in together]
-                if together := [x for x in together if not await x.is_gone()]:
-                    loop, works = asyncio.get_running_loop(), [x.work for x in together]
-                    results = await loop.run_in_executor(self._thread, self._answer, works)
-                    for waiting, result in zip(together, results, strict=True):
-                        waiting.result = result
-        if isinstance(own.result, Exception):
-            raise own.result
-        return own.result
+        request = _QueuedRequest(work, kind, is_gone, size)
+        self._waiting.append(request)
+        async with self._lock:
+            if request in self._waiting:  # Otherwise an earlier batch has included it.
+                await self._run_batch(request)
+        if isinstance(request.result, Exception):
+            raise request.result
+        return request.result
+
+    async def _run_batch(self, first: _QueuedRequest) -> None:
+        """Runs `first` together with all waiting requests of its kind."""
+        batch = [
+            request
+            for request in self._waiting
+            if request is first or (first.kind and request.kind == first.kind)
+        ]
+        self._waiting = [request for request in self._waiting if request not in batch]
+        batch = [request for request in batch if not await request.is_disconnected()]
+        if not batch:
+            return
+        work = [request.work for request in batch]
+        loop = asyncio.get_running_loop()
+        results = await loop.run_in_executor(self._thread, self._process_batch, work)
+        for request, result in zip(batch, results, strict=True):
+            request.result = result

@@ -1,5 +1,5 @@
-"""A file per pre-trained network, named in `config.backbones.BACKBONES`.
+"""Holds a module for each pre-trained network in `config.backbones.BACKBONES`.
 
-Each has `features(images, weights)`, which gives pooled features at several depths, the deepest
-last. Widths and the numbers of blocks are read off the weights.
+Each has `features(images, weights)`, which returns pooled features at several depths, with the
+deepest last. The widths and the numbers of blocks are inferred from the weights.
 """

@@ -15,75 +15,79 @@ from keras_ensembles.errors import InputError, unknown_name
 
 _log = logging.getLogger(__name__)
 
-_FILE = "model.safetensors"
-_NOT_OF_IMAGES = ("head.fc", "classifier", "text_model")  # These can be half of the file.
+_WEIGHTS_FILE = "model.safetensors"
+# Image features do not need these weights, which can be half of the file.
+_UNUSED_PREFIXES = ("head.fc", "classifier", "text_model")
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
+    """A backbone's weights file on disk."""
+
     name: str
     backbone: Backbone
     path: Path
-    revision: str | None  # The hub's commit. A folder has none.
+    # This is the commit on the hub, or None for a local folder.
+    revision: str | None
     sha256: str
 
-    def weights(self, unwanted: tuple[str, ...] = _NOT_OF_IMAGES) -> dict[str, np.ndarray]:
+    def weights(self, unwanted: tuple[str, ...] = _UNUSED_PREFIXES) -> dict[str, np.ndarray]:
+        """Loads the weights as float32, except those whose names have a prefix in `unwanted`."""
         with safetensors.safe_open(self.path, "np") as file:
             names = (n for n in file.keys() if not n.startswith(unwanted))  # noqa: SIM118
             return {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}
 
-    def beside(self, name: str) -> Path:
-        """Another of the publisher's files."""
-        return (
-            _downloaded(self.name, self.backbone, name)
-            if self.revision
-            else self.path.with_name(name)
-        )
+    def sibling_file(self, name: str) -> Path:
+        """Returns the path of another file of the same repository or folder."""
+        if self.revision:
+            return _download(self.name, self.backbone, name)
+        return self.path.with_name(name)
 
 
 def find_checkpoint(given: str) -> Checkpoint:
-    """`given` is a backbone's name, its repository's, or a folder."""
+    """Returns the checkpoint for a backbone's name, its repository's name, or a local path."""
     for name, backbone in BACKBONES.items():
         if given.strip().lower() in (name, backbone.repository.lower()):
             return _from_hub(name, backbone)
     path = Path(given).expanduser()
     if not path.exists():
         raise InputError(f"{unknown_name('backbone', given, BACKBONES)} Or pass a folder.")
-    return _from_file(path / _FILE if path.is_dir() else path)
+    return _from_file(path / _WEIGHTS_FILE if path.is_dir() else path)
 
 
 def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
-    path = _downloaded(name, backbone, _FILE)
+    path = _download(name, backbone, _WEIGHTS_FILE)
     digest = _digest(path)
     if digest != backbone.sha256:
         raise InputError(
             f"The download of {name} is damaged. Delete {path.resolve()} and try again. "
-            f"{_by_hand(backbone, _FILE)}"
+            f"{_manual_download_hint(backbone, _WEIGHTS_FILE)}"
         )
     return Checkpoint(name, backbone, path, backbone.revision, digest)
 
 
-def _downloaded(name: str, backbone: Backbone, file: str) -> Path:
-    place = backbone.repository, file
-    found = huggingface_hub.try_to_load_from_cache(*place, revision=backbone.revision)
-    if isinstance(found, str):
-        return Path(found)
+def _download(name: str, backbone: Backbone, file: str) -> Path:
+    """Returns the path of a file from the hub, and downloads it unless it is cached."""
+    location = backbone.repository, file
+    cached = huggingface_hub.try_to_load_from_cache(*location, revision=backbone.revision)
+    if isinstance(cached, str):
+        return Path(cached)
     _log.info("Downloading %s of %s from the Hugging Face hub.", file, backbone.repository)
     try:
-        return Path(huggingface_hub.hf_hub_download(*place, revision=backbone.revision))
+        return Path(huggingface_hub.hf_hub_download(*location, revision=backbone.revision))
     except Exception as error:  # The hub's client passes on its HTTP library's errors.
-        without = (
+        alternative = (
             "do without the class names, with --nouse_names"
             if backbone.has_text_encoder
             else "train from scratch, with --recipe=tuned"
         )
         raise InputError(
             f"Could not download {name} ({type(error).__name__}: {str(error)[:150]}). "
-            f"Check the network. {_by_hand(backbone, file)} Or {without}."
+            f"Check the network. {_manual_download_hint(backbone, file)} Or {alternative}."
         ) from error
 
 
-def _by_hand(backbone: Backbone, file: str) -> str:
+def _manual_download_hint(backbone: Backbone, file: str) -> str:
     return (
         f"Or fetch https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{file} "
         "on another machine, and pass its folder as --backbone."
@@ -91,12 +95,14 @@ def _by_hand(backbone: Backbone, file: str) -> str:
 
 
 def _from_file(path: Path) -> Checkpoint:
+    """Identifies a local checkpoint's backbone by the names of its weights."""
     try:
         with safetensors.safe_open(path, "np") as file:
             names = file.keys()
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(
-            f"{path} is missing or damaged ({error}). Copy the publisher's {_FILE} there again."
+            f"{path} is missing or damaged ({error}). Copy the publisher's {_WEIGHTS_FILE} there "
+            "again."
         ) from error
     for name, backbone in BACKBONES.items():
         if backbone.marker in names:
@@ -105,10 +111,14 @@ def _from_file(path: Path) -> Checkpoint:
 
 
 def _digest(path: Path) -> str:
-    return _digest_of(path.resolve(), path.stat().st_mtime_ns)
+    return _cached_digest(path.resolve(), path.stat().st_mtime_ns)
 
 
 @functools.cache
-def _digest_of(path: Path, changed_at: int) -> str:
+def _cached_digest(path: Path, modified_ns: int) -> str:
+    """Hashes a file.
+
+    The modification time is only an argument so that a change misses the cache.
+    """
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,31 +1,32 @@
-"""ConvNeXt (Liu et al., 2022), from a checkpoint of `timm`."""
+"""Builds ConvNeXt (Liu et al., 2022) from a `timm` checkpoint."""
 
 from keras import KerasTensor, layers
 
 from keras_ensembles.encoders.backbones.torch_layers import (
     Weights,
+    block_names,
     convolution,
     gelu,
     layer_norm,
     linear,
-    numbered,
     pair,
 )
 
 
 def features(images: KerasTensor, weights: Weights) -> list[KerasTensor]:
-    """The mean after every third block. The last is what the classifier sees."""
+    """Returns the pooled features after every third block. The last are the classifier's input."""
     x = convolution(images, *pair(weights, "stem.0"), stride=4, padded=False)
-    x, found = layer_norm(x, weights, "stem.1"), []
-    for number, stage in enumerate(numbered(weights, "stages")):
+    x = layer_norm(x, weights, "stem.1")
+    pooled = []
+    for number, stage in enumerate(block_names(weights, "stages")):
         if number:
             x = layer_norm(x, weights, f"{stage}.downsample.0")
             x = convolution(x, *pair(weights, f"{stage}.downsample.1"), stride=2, padded=False)
-        for block, name in enumerate(numbered(weights, f"{stage}.blocks"), start=1):
-            change = convolution(x, *pair(weights, f"{name}.conv_dw"), stride=1)
-            change = layer_norm(change, weights, f"{name}.norm")
-            change = gelu(linear(change, weights, f"{name}.mlp.fc1"))
-            x += linear(change, weights, f"{name}.mlp.fc2", scale=weights[f"{name}.gamma"])
+        for block, name in enumerate(block_names(weights, f"{stage}.blocks"), start=1):
+            residual = convolution(x, *pair(weights, f"{name}.conv_dw"), stride=1)
+            residual = layer_norm(residual, weights, f"{name}.norm")
+            residual = gelu(linear(residual, weights, f"{name}.mlp.fc1"))
+            x += linear(residual, weights, f"{name}.mlp.fc2", scale=weights[f"{name}.gamma"])
             if block % 3 == 0:
-                found.append(layers.GlobalAveragePooling2D()(x))
-    return [*found[:-1], layer_norm(found[-1], weights, "head.norm")]
+                pooled.append(layers.GlobalAveragePooling2D()(x))
+    return [*pooled[:-1], layer_norm(pooled[-1], weights, "head.norm")]

@@ -1,45 +1,53 @@
-"""DINOv2's vision transformer (Oquab et al., 2023), from a checkpoint of `transformers`."""
+"""Builds DINOv2's vision transformer (Oquab et al., 2023) from a `transformers` checkpoint."""
 
 import numpy as np
 from keras import KerasTensor, layers, ops
 
 from keras_ensembles.encoders.backbones.torch_layers import (
     Weights,
+    block_names,
     convolution,
     gelu,
     layer_norm,
     linear,
-    numbered,
     pair,
 )
-from keras_ensembles.encoders.backbones.transformers import added, attention, resized_positions
+from keras_ensembles.encoders.backbones.transformers import (
+    add_constant,
+    attention,
+    resized_positions,
+)
 
 
 def features(images: KerasTensor, weights: Weights) -> list[KerasTensor]:
-    """The class token beside the mean patch, after each quarter of the blocks."""
-    x, found = _tokens(images, weights), []
-    blocks = numbered(weights, "encoder.layer")
+    """Returns the class token joined to the mean patch token, after each quarter of the blocks."""
+    x = _tokens(images, weights)
+    pooled = []
+    blocks = block_names(weights, "encoder.layer")
     for number, name in enumerate(blocks, start=1):
         normed = layer_norm(x, weights, f"{name}.norm1")
-        parts = [f"{name}.attention.attention.{part}" for part in ("query", "key", "value")]
-        change = attention(normed, normed, weights, parts)
+        projections = [f"{name}.attention.attention.{part}" for part in ("query", "key", "value")]
+        residual = attention(normed, normed, weights, projections)
         scales = weights[f"{name}.layer_scale1.lambda1"], weights[f"{name}.layer_scale2.lambda1"]
-        x += linear(change, weights, f"{name}.attention.output.dense", scale=scales[0])
-        change = gelu(linear(layer_norm(x, weights, f"{name}.norm2"), weights, f"{name}.mlp.fc1"))
-        x += linear(change, weights, f"{name}.mlp.fc2", scale=scales[1])
+        x += linear(residual, weights, f"{name}.attention.output.dense", scale=scales[0])
+        residual = gelu(linear(layer_norm(x, weights, f"{name}.norm2"), weights, f"{name}.mlp.fc1"))
+        x += linear(residual, weights, f"{name}.mlp.fc2", scale=scales[1])
         if 4 * number % len(blocks) == 0:
             normed = layer_norm(x, weights, "layernorm")
-            found.append(layers.Concatenate()([normed[:, 0], ops.mean(normed[:, 1:], axis=1)]))
-    return found
+            pooled.append(layers.Concatenate()([normed[:, 0], ops.mean(normed[:, 1:], axis=1)]))
+    return pooled
 
 
 def _tokens(images: KerasTensor, weights: Weights) -> KerasTensor:
+    """Returns the class token and the patch tokens, plus their position embeddings."""
     kernel, bias = pair(weights, "embeddings.patch_embeddings.projection")
     patches = convolution(images, kernel, bias, stride=kernel.shape[-1], padded=False)
-    _, side, _, width = patches.shape
+    _, grid_size, _, width = patches.shape
     positions = weights["embeddings.position_embeddings"][0]
     offsets = np.append(
-        positions[0] + weights["embeddings.cls_token"], resized_positions(positions[1:], side)
+        positions[0] + weights["embeddings.cls_token"], resized_positions(positions[1:], grid_size)
     )
-    # The class token starts empty.
-    return added(layers.ZeroPadding1D((1, 0))(layers.Reshape((side**2, width))(patches)), offsets)
+    # The class token starts as zero padding, and gets its value from the offsets.
+    return add_constant(
+        layers.ZeroPadding1D((1, 0))(layers.Reshape((grid_size**2, width))(patches)), offsets
+    )

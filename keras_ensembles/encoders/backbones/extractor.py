@@ -1,4 +1,4 @@
-"""A frozen backbone as one model, from 0-255 images to its features at several depths."""
+"""Wraps a frozen backbone as one model, from 0-255 images to its features at several depths."""
 
 import importlib
 
@@ -11,11 +11,12 @@ from keras_ensembles.errors import InputError
 
 
 def extractor(checkpoint: Checkpoint, given_side: int, side: int, name: str) -> keras.Model:
+    """Builds the model, which takes images of size `given_side` and resizes them to `side`."""
     x = images = keras.Input((given_side, given_side, 3))
-    if side != given_side:  # The sides are near enough to need no antialiasing.
+    if side != given_side:  # The two sizes are close enough to need no antialiasing.
         x = layers.Resizing(side, side)(x)
-    mean, deviation = np.array([checkpoint.backbone.mean, checkpoint.backbone.deviation])
-    x = layers.Rescaling((1 / (255 * deviation)).tolist(), (-mean / deviation).tolist())(x)
+    mean, std = np.array([checkpoint.backbone.mean, checkpoint.backbone.deviation])
+    x = layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(x)
     family = importlib.import_module(f"{__package__}.{checkpoint.backbone.family}")
     try:
         return keras.Model(images, family.features(x, checkpoint.weights()), name=name)

@@ -1,4 +1,4 @@
-"""Keeps each image's features, so that a later run computes only those of new images."""
+"""Caches each image's features on disk, so that a later run only computes those of new images."""
 
 import contextlib
 import hashlib
@@ -13,8 +13,10 @@ import platformdirs
 
 _log = logging.getLogger(__name__)
 
-_FILE = "features-1.sqlite"  # The number is the format's version.
-_MOST_ROWS = 100_000  # About 1 GB. The oldest go first.
+# The number in the file name is the version of the format.
+_FILE = "features-1.sqlite"
+# This many rows take about 1 GB. The oldest rows are evicted first.
+_MAX_ROWS = 100_000
 
 
 def cache_path() -> Path:
@@ -25,7 +27,7 @@ def cache_path() -> Path:
 
 
 class FeatureCache:
-    """Only ever a saving: if it cannot be used, the features are computed."""
+    """A best-effort SQLite cache. If it cannot be used, the features are simply computed."""
 
     def __init__(self) -> None:
         self._usable = True
@@ -33,34 +35,46 @@ class FeatureCache:
     def features(
         self, backbone: str, images: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
+        """Returns the images' features, and calls `compute` on those that are not cached.
+
+        `backbone` is part of the key, so it must identify everything that affects the features.
+        """
         keys = [hashlib.sha256(backbone.encode() + image.tobytes()).digest() for image in images]
-        marks = ",".join("?" * len(keys))
-        found = dict(self._run(f"SELECT key, value FROM features WHERE key IN ({marks})", keys))
-        if missing := [row for row, key in enumerate(keys) if key not in found]:
+        placeholders = ",".join("?" * len(keys))
+        cached = dict(
+            self._execute(f"SELECT key, value FROM features WHERE key IN ({placeholders})", keys)
+        )
+        if missing := [row for row, key in enumerate(keys) if key not in cached]:
             computed = compute(images[missing]).astype("<f4")
             new = {keys[row]: value.tobytes() for row, value in zip(missing, computed, strict=True)}
             rows = ",".join(["(?, ?)"] * len(new))
-            self._run(
+            self._execute(
                 f"REPLACE INTO features VALUES {rows}", [x for pair in new.items() for x in pair]
             )
-            self._run(
+            self._execute(
                 "DELETE FROM features WHERE rowid <= (SELECT max(rowid) FROM features) - ?",
-                [_MOST_ROWS],
+                [_MAX_ROWS],
             )
-            found |= new
-        return np.stack([np.frombuffer(found[key], "<f4") for key in keys])
+            cached |= new
+        return np.stack([np.frombuffer(cached[key], "<f4") for key in keys])
 
-    def _run(self, statement: str, values: list) -> list[tuple[bytes, bytes]]:
+    def _execute(self, statement: str, values: list) -> list[tuple[bytes, bytes]]:
+        """Runs an SQL statement. After the first failure, it warns once and then does nothing."""
         if not self._usable:
             return []
         try:
             cache_path().parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.closing(sqlite3.connect(cache_path(), timeout=30)) as store, store:
-                store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, value BLOB)")
-                return store.execute(statement, values).fetchall()
+            with (
+                contextlib.closing(sqlite3.connect(cache_path(), timeout=30)) as connection,
+                connection,
+            ):
+                connection.execute(
+                    "CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, value BLOB)"
+                )
+                return connection.execute(statement, values).fetchall()
         except (OSError, sqlite3.Error) as error:
             _log.warning(
-                "Features are not kept, since %s cannot be used (%s).", cache_path(), error
+                "Features are not cached, since %s cannot be used (%s).", cache_path(), error
             )
             self._usable = False
             return []

@@ -1,4 +1,4 @@
-"""A frozen sentence encoder of the BERT family, in built-in Keras layers."""
+"""Builds a frozen sentence encoder of the BERT family from built-in Keras layers."""
 
 import contextlib
 import json
@@ -11,11 +11,11 @@ import numpy as np
 import safetensors.numpy
 from keras import KerasTensor, layers, ops
 
-from keras_ensembles.encoders.backbones.torch_layers import Weights, gelu, linear, numbered, pair
+from keras_ensembles.encoders.backbones.torch_layers import Weights, block_names, gelu, linear, pair
 from keras_ensembles.encoders.backbones.transformers import attention
 from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
 from keras_ensembles.errors import InputError
-from keras_ensembles.layers import loaded
+from keras_ensembles.layers import apply_with_weights
 
 _log = logging.getLogger(__name__)
 
@@ -31,20 +31,23 @@ _FILES = ("model.safetensors", "config.json", "tokenizer.json")
 
 
 def find_folder(given: str) -> Path:
-    """`given` is a folder, or a repository on the hub."""
+    """Returns the encoder's folder, given a folder or a hub repository, which it downloads."""
     if (folder := Path(given).expanduser()).is_dir():
         return folder
     repository = given if "/" in given else f"sentence-transformers/{given}"
     revision = _REVISIONS.get(repository)
     with contextlib.suppress(ValueError):
-        kept = [
-            huggingface_hub.try_to_load_from_cache(repository, x, None, revision) for x in _FILES
+        cached = [
+            huggingface_hub.try_to_load_from_cache(repository, name, None, revision)
+            for name in _FILES
         ]
-        if all(isinstance(path, str) for path in kept):
-            return Path(str(kept[0])).parent
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
     _log.info("Downloading %s from the Hugging Face hub.", repository)
     try:
-        paths = [huggingface_hub.hf_hub_download(repository, x, revision=revision) for x in _FILES]
+        paths = [
+            huggingface_hub.hf_hub_download(repository, name, revision=revision) for name in _FILES
+        ]
     except Exception as error:  # The hub's client passes on its HTTP library's errors.
         raise InputError(
             f"Could not download {repository} ({type(error).__name__}: {str(error)[:150]}). Check "
@@ -55,14 +58,17 @@ def find_folder(given: str) -> Path:
 
 
 def load(folder: Path) -> tuple[keras.Model, Tokenizer]:
-    """The model takes windows of tokens, padded with -1, and sums each one's last states."""
+    """Returns the encoder and its tokeniser.
+
+    The model takes windows of tokens, padded with -1, and sums the last hidden states of each.
+    """
     try:
         config = json.loads((folder / "config.json").read_bytes())
         tokenizer = Tokenizer.of((folder / "tokenizer.json").read_bytes())
         tokenizer.windows([""])
         weights = safetensors.numpy.load_file(folder / "model.safetensors")
         return _model(weights, config["num_attention_heads"]), tokenizer
-    except Exception as error:  # The tokeniser raises nothing narrower.
+    except Exception as error:  # The tokeniser raises no more specific exception.
         raise InputError(
             f"{folder} holds no sentence encoder of the BERT family ({type(error).__name__}: "
             f"{str(error)[:100]}). It needs the publisher's {', '.join(_FILES)}."
@@ -70,30 +76,33 @@ def load(folder: Path) -> tuple[keras.Model, Tokenizer]:
 
 
 def _model(weights: Weights, heads: int) -> keras.Model:
-    def embedded(places: KerasTensor, table: np.ndarray) -> KerasTensor:
-        return loaded(layers.Embedding(*table.shape, embeddings_initializer="zeros"), places, table)
+    def embedded(indices: KerasTensor, table: np.ndarray) -> KerasTensor:
+        return apply_with_weights(
+            layers.Embedding(*table.shape, embeddings_initializer="zeros"), indices, table
+        )
 
     def normed(x: KerasTensor, name: str) -> KerasTensor:
         norm = layers.LayerNormalization(epsilon=1e-12)
-        return loaded(norm, x, *pair(weights, f"{name}.LayerNorm"))
+        return apply_with_weights(norm, x, *pair(weights, f"{name}.LayerNorm"))
 
-    word, position, kind = (
+    word, position, token_type = (
         weights[f"embeddings.{name}_embeddings.weight"]
         for name in ("word", "position", "token_type")
     )
     tokens = keras.Input((None,), dtype="int32")
     present = ops.cast(ops.greater_equal(tokens, 0), "float32")
-    places = ops.cast(ops.relu(ops.cumsum(present, axis=1) - 1.0), "int32")
+    indices = ops.cast(ops.relu(ops.cumsum(present, axis=1) - 1.0), "int32")
     x = normed(
-        embedded(ops.maximum(tokens, 0), word) + embedded(places, position[:WINDOW] + kind[0]),
+        embedded(ops.maximum(tokens, 0), word)
+        + embedded(indices, position[:WINDOW] + token_type[0]),
         "embeddings",
     )
-    unseen = layers.Reshape((1, 1, -1))((present - 1.0) * 1e4)
-    for name in numbered(weights, "encoder.layer"):
-        parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
-        mixed = attention(x, x, weights, parts, heads, unseen)
-        name_out = f"{name}.attention.output"
-        x = normed(x + linear(mixed, weights, f"{name_out}.dense"), name_out)
-        inner = gelu(linear(x, weights, f"{name}.intermediate.dense"))
-        x = normed(x + linear(inner, weights, f"{name}.output.dense"), f"{name}.output")
+    mask = layers.Reshape((1, 1, -1))((present - 1.0) * 1e4)
+    for name in block_names(weights, "encoder.layer"):
+        projections = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
+        attended = attention(x, x, weights, projections, heads, mask)
+        output_name = f"{name}.attention.output"
+        x = normed(x + linear(attended, weights, f"{output_name}.dense"), output_name)
+        hidden = gelu(linear(x, weights, f"{name}.intermediate.dense"))
+        x = normed(x + linear(hidden, weights, f"{name}.output.dense"), f"{name}.output")
     return keras.Model(tokens, ops.sum(x * ops.expand_dims(present, 2), axis=1), name=NAME)

@@ -1,4 +1,4 @@
-"""Texts as windows of tokens. A long text has several, so none of it is lost."""
+"""Splits texts into windows of tokens. A long text gets several, so that none of it is lost."""
 
 import dataclasses
 import functools
@@ -10,15 +10,20 @@ import keras
 import numpy as np
 import tokenizers
 
-WINDOW = 128  # The most tokens that the sentence encoder reads at once, with its two marks.
+# The sentence encoder reads at most this many tokens at once, including its start and end tokens.
+WINDOW = 128
 
 
 @dataclasses.dataclass(frozen=True)
 class Tokenizer:
-    definition: str  # The content of a `tokenizer.json`, without padding or truncation.
+    """A Hugging Face tokeniser, kept as text so that it can be stored and compared."""
+
+    # This is the content of a `tokenizer.json`, with padding and truncation turned off.
+    definition: str
 
     @classmethod
     def of(cls, published: bytes) -> "Tokenizer":
+        """Builds a tokeniser from the bytes of a published `tokenizer.json`."""
         return cls(json.dumps(json.loads(published) | {"padding": None, "truncation": None}))
 
     @functools.cached_property
@@ -27,21 +32,24 @@ class Tokenizer:
 
     @functools.cached_property
     def model(self) -> dict[str, Any]:
+        """The "model" section of the definition, which holds the vocabulary."""
         return dict(json.loads(self.definition)["model"])
 
     def windows(self, texts: Sequence[str]) -> tuple[list[list[int]], np.ndarray]:
-        """The tokens of every window, and the text that each is of."""
-        found, owners, room = [], [], WINDOW - 2
-        # A user's "[SEP]" is text.
-        for row, own in enumerate(
-            self.compiled.encode_batch(list(texts), encode_special_tokens=True)
-        ):
-            first, *inner, last = own.ids
-            for at in range(0, len(inner) or 1, room):
-                found.append([first, *inner[at : at + room], last])
-                owners.append(row)
-        return found, np.array(owners, int)
+        """Returns the tokens of every window, and the index of the text that each belongs to."""
+        windows = []
+        text_indices = []
+        capacity = WINDOW - 2
+        # With `encode_special_tokens`, a "[SEP]" that a user typed is ordinary text.
+        encodings = self.compiled.encode_batch(list(texts), encode_special_tokens=True)
+        for index, encoding in enumerate(encodings):
+            first, *inner, last = encoding.ids
+            for start in range(0, len(inner) or 1, capacity):
+                windows.append([first, *inner[start : start + capacity], last])
+                text_indices.append(index)
+        return windows, np.array(text_indices, int)
 
 
 def padded(windows: Sequence[list[int]]) -> np.ndarray:
+    """Pads the windows with -1 to the length of the longest."""
     return np.asarray(keras.utils.pad_sequences(windows, padding="post", value=-1))

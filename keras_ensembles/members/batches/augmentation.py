@@ -1,4 +1,4 @@
-"""Augmentation of whole batches, as a pure function of a seed. Pixels are floats of 0 to 1."""
+"""Augments whole batches, as a pure function of a seed. Pixels are floats from 0 to 1."""
 
 import numpy as np
 import tensorflow as tf
@@ -6,7 +6,7 @@ import tensorflow as tf
 from keras_ensembles.config.recipe import Augmentation
 from keras_ensembles.members.batches.trivial_augment import trivial_augment
 
-# Random erasing, with the values its authors use for CIFAR-10 (Zhong et al., 2020).
+# Random erasing has the values that its authors use for CIFAR-10 (Zhong et al., 2020).
 _ERASED_AREA = (0.02, 0.4)
 _ERASED_ASPECT = (0.3, 1 / 0.3)
 _ERASE_ATTEMPTS = 16
@@ -20,9 +20,9 @@ def augment(
     size: tuple[int, int],
     shrunk: tuple[int, int] | None = None,
 ) -> tf.Tensor:
-    """Returns the batch as the network sees it: changed, cropped to `size`, less the mean.
+    """Returns the batch as the network takes it: augmented, cropped to `size` and centred.
 
-    TrivialAugment resamples it anyway, and does so at the size `shrunk`.
+    TrivialAugment resamples the images anyway, so it also resizes them to `shrunk`, if given.
     """
     color_seed, crop_seed, erase_seed = tf.unstack(tf.random.split(seed, 3))
     draws = tf.random.stateless_uniform([3, images.shape[0], 1], crop_seed)
@@ -34,7 +34,7 @@ def augment(
         images = trivial_augment(
             images, trivial_seed, augmentation, False if cropped else mirrored, shrunk
         )
-    # Centred before padding, so that the border has the mean colour.
+    # The mean is subtracted before padding, so that the border has the mean colour.
     images = distort_color(images, color_seed, augmentation) - mean
     if cropped or (augmentation.flip and not augmentation.trivial):
         images = crop_and_flip(images, draws[:2], mirrored, augmentation.shift, size)
@@ -46,6 +46,7 @@ def augment(
 
 
 def distort_color(images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation) -> tf.Tensor:
+    """Applies random hue, saturation, contrast and brightness to each image."""
     if not (
         augmentation.brightness
         or augmentation.contrast
@@ -59,20 +60,23 @@ def distort_color(images: tf.Tensor, seed: tf.Tensor, augmentation: Augmentation
         hue = (hue + augmentation.hue * draws[0]) % 1.0
         saturation = tf.minimum(saturation * (1 + augmentation.saturation * draws[1]), 1.0)
         images = tf.image.hsv_to_rgb(tf.concat([hue, saturation, value], axis=-1))
-    level = tf.reduce_mean(images, axis=[1, 2], keepdims=True)
-    images = (images - level) * (1 + augmentation.contrast * draws[2]) + level
+    channel_means = tf.reduce_mean(images, axis=[1, 2], keepdims=True)
+    images = (images - channel_means) * (1 + augmentation.contrast * draws[2]) + channel_means
     return tf.clip_by_value(images + augmentation.brightness * draws[3], 0.0, 1.0)
 
 
 def crop_and_flip(
-    images: tf.Tensor, place: tf.Tensor, mirrored: tf.Tensor, shift: float, size: tuple[int, int]
+    images: tf.Tensor, offsets: tf.Tensor, mirrored: tf.Tensor, shift: float, size: tuple[int, int]
 ) -> tf.Tensor:
-    """Pads with zeros, then cuts and mirrors every image's window in one gather."""
-    pad_y, pad_x = (round(side * shift) for side in images.shape[1:3])
+    """Pads with zeros, and then crops and mirrors every image in one gather.
+
+    `offsets` holds each crop's vertical and horizontal position, from 0 to 1.
+    """
+    pad_y, pad_x = (round(length * shift) for length in images.shape[1:3])
     images = tf.pad(images, [[0, 0], [pad_y, pad_y], [pad_x, pad_x], [0, 0]])
     count, height, width, channels = images.shape
-    rows = tf.cast(place[0] * (height - size[0] + 1), tf.int32) + tf.range(size[0])
-    columns = tf.cast(place[1] * (width - size[1] + 1), tf.int32) + tf.range(size[1])
+    rows = tf.cast(offsets[0] * (height - size[0] + 1), tf.int32) + tf.range(size[0])
+    columns = tf.cast(offsets[1] * (width - size[1] + 1), tf.int32) + tf.range(size[1])
     columns = tf.where(mirrored, tf.reverse(columns, [1]), columns)
     rows += tf.range(count)[:, None] * height
     pixels = rows[:, :, None] * width + columns[:, None, :]
@@ -80,30 +84,33 @@ def crop_and_flip(
 
 
 def turn(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    """Gives every image one of the right-angle turns that keep its shape."""
+    """Rotates each image by a random multiple of 90 degrees that keeps its shape."""
     count, height, width, channels = images.shape
-    upright = np.arange(height * width, dtype=np.int32).reshape(height, width)
-    turns = np.stack([np.rot90(upright, k) for k in range(0, 4, 1 if height == width else 2)])
-    drawn = tf.random.stateless_uniform([count], seed, 0, len(turns), tf.int32)
-    pixels = tf.gather(turns, drawn) + tf.range(count)[:, None, None] * upright.size
+    indices = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    rotations = np.stack([np.rot90(indices, k) for k in range(0, 4, 1 if height == width else 2)])
+    choices = tf.random.stateless_uniform([count], seed, 0, len(rotations), tf.int32)
+    pixels = tf.gather(rotations, choices) + tf.range(count)[:, None, None] * indices.size
     return tf.gather(tf.reshape(images, [-1, channels]), pixels)
 
 
 def erase(images: tf.Tensor, seed: tf.Tensor, probability: float, mean: tf.Tensor) -> tf.Tensor:
-    """Fills a rectangle with noise. Of several drawn for an image, the first that fits is used."""
-    count, height, width, _ = images.shape
-    size_seed, place_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
-    draws = tf.random.stateless_uniform([2, count, _ERASE_ATTEMPTS], size_seed)
-    area = _between(_ERASED_AREA, draws[0]) * height * width
-    aspect = _between(_ERASED_ASPECT, draws[1])
-    sides = tf.round(tf.sqrt(tf.stack([area * aspect, area / aspect], axis=-1)))
-    limits = tf.constant([height, width], tf.float32)
-    fits = tf.reduce_all(sides < limits, axis=-1)
-    sides = tf.gather(sides, tf.argmax(tf.cast(fits, tf.int32), axis=1), batch_dims=1)
+    """Fills a random rectangle with noise, in each image with the given probability.
 
-    draws = tf.random.stateless_uniform([count, 3], place_seed)
-    start = tf.floor(draws[:, :2] * (limits - sides + 1))
-    stop = start + sides
+    Several rectangles are drawn for each image, and the first that fits is used.
+    """
+    count, height, width, _ = images.shape
+    size_seed, position_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
+    draws = tf.random.stateless_uniform([2, count, _ERASE_ATTEMPTS], size_seed)
+    area = _scale_to_range(_ERASED_AREA, draws[0]) * height * width
+    aspect = _scale_to_range(_ERASED_ASPECT, draws[1])
+    sizes = tf.round(tf.sqrt(tf.stack([area * aspect, area / aspect], axis=-1)))
+    limits = tf.constant([height, width], tf.float32)
+    fits = tf.reduce_all(sizes < limits, axis=-1)
+    sizes = tf.gather(sizes, tf.argmax(tf.cast(fits, tf.int32), axis=1), batch_dims=1)
+
+    draws = tf.random.stateless_uniform([count, 3], position_seed)
+    start = tf.floor(draws[:, :2] * (limits - sizes + 1))
+    stop = start + sizes
     y, x = tf.range(height, dtype=tf.float32), tf.range(width, dtype=tf.float32)
     in_rows = (y >= start[:, :1]) & (y < stop[:, :1]) & (draws[:, 2:] < probability)
     in_columns = (x >= start[:, 1:]) & (x < stop[:, 1:])
@@ -111,7 +118,7 @@ def erase(images: tf.Tensor, seed: tf.Tensor, probability: float, mean: tf.Tenso
     return tf.where(in_rows[:, :, None, None] & in_columns[:, None, :, None], noise, images)
 
 
-def _between(bounds: tuple[float, float], uniform: tf.Tensor) -> tf.Tensor:
+def _scale_to_range(bounds: tuple[float, float], uniform: tf.Tensor) -> tf.Tensor:
     return bounds[0] + (bounds[1] - bounds[0]) * uniform
 
 
@@ -119,6 +126,7 @@ _TO_GREY = [[0.299] * 3, [0.587] * 3, [0.114] * 3]
 
 
 def turn_grey(images: tf.Tensor, seed: tf.Tensor, probability: tf.Tensor) -> tf.Tensor:
+    """Converts each colour image to greyscale with the given probability."""
     if images.shape[-1] != 3:
         return images
     rows = tf.where(tf.random.stateless_uniform(images.shape[:1], seed) < probability)
@@ -127,12 +135,18 @@ def turn_grey(images: tf.Tensor, seed: tf.Tensor, probability: tf.Tensor) -> tf.
 
 
 def mix_up(images: tf.Tensor, seed: tf.Tensor, most: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Blends each image with its partner (Zhang et al., 2018). Also gives the partners' shares."""
-    shares = tf.random.stateless_uniform(images.shape[:1], seed) * most
+    """Blends each image with its partner, as in mixup (Zhang et al., 2018).
+
+    Returns the blended images and the partners' weights, which are uniform from 0 to `most`.
+    """
+    weights = tf.random.stateless_uniform(images.shape[:1], seed) * most
     rows = tf.reshape(images, [images.shape[0], -1])
-    return tf.reshape(rows + shares[:, None] * (partners(rows) - rows), images.shape), shares
+    return tf.reshape(rows + weights[:, None] * (partners(rows) - rows), images.shape), weights
 
 
 def partners(batch: tf.Tensor) -> tf.Tensor:
-    """Batches are shuffled, so the example before is as good as a random one."""
+    """Returns each example's mixup partner, which is the example before it.
+
+    Batches are shuffled, so that is as good as a random one.
+    """
     return tf.concat([batch[-1:], batch[:-1]], axis=0)

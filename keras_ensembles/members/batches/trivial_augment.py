@@ -1,7 +1,8 @@
-"""TrivialAugment (Müller and Hutter, 2021) and random zoom, on whole batches of 0-to-1 pixels.
+"""Applies TrivialAugment (Müller and Hutter, 2021) and random zoom to whole batches.
 
-Each image gets one operation at a strength drawn from -1 to 1. The ranges are the wide ones
-of that paper, but for the moves, which would leave too little of a small image.
+Pixels are floats from 0 to 1. Each image gets one operation, with a strength drawn from -1 to 1.
+The ranges are the wide ones of that paper, except for the geometric operations, where those would
+leave too little of a small image.
 """
 
 import math
@@ -13,9 +14,11 @@ from keras_ensembles.config.recipe import Augmentation
 
 _MAX_ROTATION = math.radians(45)
 _MAX_SHEAR = 0.6
-_MAX_TRANSLATION = 0.3  # Of the side.
+# The translation is a fraction of the image size.
+_MAX_TRANSLATION = 0.3
 _MAX_ASPECT = 4 / 3
-_MOVES = 6  # Identity, rotation, and shear and translation along each axis.
+# The geometric operations are the identity, rotation, and shear and translation on each axis.
+_GEOMETRIC_OPERATIONS = 6
 
 
 def trivial_augment(
@@ -25,29 +28,32 @@ def trivial_augment(
     mirrored: tf.Tensor | bool,
     size: tuple[int, int] | None = None,
 ) -> tf.Tensor:
+    """Applies a random operation and zoom to each image, mirrors it, and resizes it to `size`."""
     count = images.shape[0]
     draws = tf.random.stateless_uniform([6, count], seed, -1.0, 1.0)
     recolorings = RECOLORINGS if augmentation.recolor else ()
-    choice = tf.cast((draws[0] + 1) / 2 * (_MOVES + len(recolorings)), tf.int32)
+    choice = tf.cast((draws[0] + 1) / 2 * (_GEOMETRIC_OPERATIONS + len(recolorings)), tf.int32)
     if recolorings:
         # Each operation sees only the images that drew it.
-        part = tf.clip_by_value(choice - _MOVES + 1, 0, len(recolorings))
-        rows = tf.dynamic_partition(tf.range(count), part, len(recolorings) + 1)
-        parts = tf.dynamic_partition(images, part, len(recolorings) + 1)
-        strengths = tf.dynamic_partition(draws[1, :, None, None, None], part, len(recolorings) + 1)
+        partition = tf.clip_by_value(choice - _GEOMETRIC_OPERATIONS + 1, 0, len(recolorings))
+        rows = tf.dynamic_partition(tf.range(count), partition, len(recolorings) + 1)
+        parts = tf.dynamic_partition(images, partition, len(recolorings) + 1)
+        strengths = tf.dynamic_partition(
+            draws[1, :, None, None, None], partition, len(recolorings) + 1
+        )
         for index, operation in enumerate(recolorings, start=1):
             parts[index] = operation(parts[index], strengths[index])
         images = tf.ensure_shape(tf.dynamic_stitch(rows, parts), images.shape)
-    moves = tf.unstack(tf.one_hot(choice, _MOVES, axis=0) * draws[1])
+    geometric = tf.unstack(tf.one_hot(choice, _GEOMETRIC_OPERATIONS, axis=0) * draws[1])
     area = 1 - augmentation.zoom * (draws[2] + 1) / 2
     aspect = _MAX_ASPECT ** draws[3] if augmentation.zoom else tf.ones([count])
     window = tf.minimum(tf.sqrt(tf.stack([area * aspect, area / aspect])), 1.0)
     return warp(
         images,
-        angle=moves[1] * _MAX_ROTATION,
-        shear=tf.stack(moves[2:4]) * _MAX_SHEAR,
+        angle=geometric[1] * _MAX_ROTATION,
+        shear=tf.stack(geometric[2:4]) * _MAX_SHEAR,
         scale=window,
-        offset=tf.stack(moves[4:6]) * _MAX_TRANSLATION + draws[4:6] * (1 - window) / 2,
+        offset=tf.stack(geometric[4:6]) * _MAX_TRANSLATION + draws[4:6] * (1 - window) / 2,
         mirrored=mirrored,
         size=size,
     )
@@ -62,9 +68,10 @@ def warp(
     mirrored: tf.Tensor | bool = False,
     size: tuple[int, int] | None = None,
 ) -> tf.Tensor:
-    """One affine resampling about the centre. Shear, scale and offset are (x, y) pairs by image.
+    """Applies an affine transform about the centre of each image, by nearest-neighbour sampling.
 
-    It is a gather, which takes a third of the time of TensorFlow's projective transform.
+    `shear`, `scale` and `offset` are (x, y) pairs with a value per image. This is one gather, which
+    takes a third of the time of TensorFlow's projective transform.
     """
     count, height, width, channels = images.shape
     cos, sin = tf.cos(angle), tf.sin(angle)
@@ -86,34 +93,35 @@ def warp(
     return tf.gather(tf.reshape(images, [-1, channels]), pixels)
 
 
-def _nearest(position: tf.Tensor, side: int) -> tf.Tensor:
-    """The pixel at a position on an axis that is reflected at its ends.
+def _nearest(position: tf.Tensor, length: int) -> tf.Tensor:
+    """Returns the index of the nearest pixel, on an axis that is reflected at its ends.
 
-    Blending neighbours would blur every training image, and members then misread sharp textures.
+    Interpolation would blur every training image, and members would then misclassify sharp
+    textures.
     """
     position = tf.maximum(position, -1 - position)
-    position -= 2 * side * tf.floor(position / (2 * side))
-    position = tf.maximum(tf.minimum(position, 2 * side - position - 1), 0.0)
-    return tf.cast(tf.minimum(position, side - 1) + 0.5, tf.int32)
+    position -= 2 * length * tf.floor(position / (2 * length))
+    position = tf.maximum(tf.minimum(position, 2 * length - position - 1), 0.0)
+    return tf.cast(tf.minimum(position, length - 1) + 0.5, tf.int32)
 
 
 def brightness(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
-    return _away_from(0.0, images, strength)
+    return _extrapolate(0.0, images, strength)
 
 
 def saturation(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
-    return _away_from(_grey(images), images, strength)
+    return _extrapolate(_grey(images), images, strength)
 
 
 def contrast(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
-    return _away_from(tf.reduce_mean(_grey(images), [1, 2], keepdims=True), images, strength)
+    return _extrapolate(tf.reduce_mean(_grey(images), [1, 2], keepdims=True), images, strength)
 
 
 def sharpness(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
     padded = tf.pad(images, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC")
     rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     box = rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]
-    return _away_from((box + 4 * images) / 13, images, strength)
+    return _extrapolate((box + 4 * images) / 13, images, strength)
 
 
 def posterize(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
@@ -133,7 +141,7 @@ def autocontrast(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
 
 
 def equalize(images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
-    """Maps each level to the share of its channel's pixels that are darker."""
+    """Equalises the histogram: each level maps to the fraction of its channel that is darker."""
     _, height, width, channels = images.shape
     planes = tf.shape(images)[0] * channels
     offsets = tf.reshape(tf.range(planes) * 256, [-1, 1, 1, channels])
@@ -155,7 +163,8 @@ RECOLORINGS: tuple[Callable[[tf.Tensor, tf.Tensor], tf.Tensor], ...] = (
 )
 
 
-def _away_from(base: tf.Tensor | float, images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
+def _extrapolate(base: tf.Tensor | float, images: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
+    """Moves the images away from `base`, or towards it for a negative strength."""
     return tf.clip_by_value(images + (images - base) * (0.99 * strength), 0.0, 1.0)
 
 

@@ -1,1 +1,1 @@
-"""A file per family of networks, and the loop that trains them."""
+"""Holds a module for each family of networks, and the loop that trains them."""

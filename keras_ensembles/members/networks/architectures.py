@@ -1,6 +1,7 @@
-"""A member's architecture as text: a model name, or the Keras JSON of a user's own network.
+"""Builds a member from its architecture: a model name, or the Keras JSON of a user's network.
 
-Text can be hashed into a store key and sent to a worker that cannot import the user's code.
+An architecture is text, so that it can be hashed into a store key and sent to a worker that cannot
+import the user's code.
 """
 
 import json
@@ -34,15 +35,30 @@ _FAMILIES = {
 
 
 def build_member(model: str, input_shape: tuple[int, ...], classes: int) -> keras.Model:
-    """Returns the named network as a freshly initialised functional model of logits.
+    """Builds one of the package's networks, with freshly initialised weights.
 
-    >>> build_member("resnet-8-16", (32, 32, 3), 10).output_shape
-    (None, 10)
+    Args:
+        model: The network's name as family-depth-width, such as `"resnet-8-16"`. The families are
+            `resnet`, `vgg`, `densenet-bc`, `compact`, `edges` and `mlp`.
+        input_shape: The shape of one example, without the batch axis.
+        classes: The number of outputs.
+
+    Returns:
+        An uncompiled functional model that outputs logits.
+
+    Raises:
+        InputError: If the name is invalid, or if a network for images is given the shape of a
+            table's row.
+
+    Example:
+        >>> build_member("resnet-8-16", (32, 32, 3), 10).output_shape
+        (None, 10)
     """
     return build_network(Network(str(ModelName.parse(model)), tuple(input_shape), classes))
 
 
 def build_network(network: Network) -> keras.Model:
+    """Builds a freshly initialised model from a name or from Keras JSON."""
     if network.architecture.startswith("{"):
         config = json.loads(network.architecture)
         return keras.saving.deserialize_keras_object(config, safe_mode=True)
@@ -55,7 +71,10 @@ def build_network(network: Network) -> keras.Model:
 
 
 def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int) -> str:
-    """The architecture that `builder` makes, as the same text on every call."""
+    """Validates the model that `builder` makes, and returns its architecture as JSON.
+
+    The text is the same on every call, so that it can be part of a store key.
+    """
     model = builder(input_shape, classes)
     if not isinstance(model, keras.Model) or not getattr(model, "inputs", None):
         raise InputError(
@@ -82,7 +101,11 @@ def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int)
 
 
 def _canonical(config: Any, names: dict[str, str]) -> Any:
-    """Drops what varies between builds (names, object ids) or would make members alike (seeds)."""
+    """Normalises a Keras config.
+
+    It removes what varies between builds (layer names and object ids), and the seeds, which would
+    make all members alike. `names` collects the new name of each layer.
+    """
     if isinstance(config, list):
         # Layers refer to each other as [name, node, tensor].
         if len(config) == 3 and isinstance(config[0], str) and config[0] in names:
@@ -98,13 +121,13 @@ def _canonical(config: Any, names: dict[str, str]) -> Any:
             f"anywhere. Replace its {config['class_name']}."
         )
     if isinstance(config.get("config"), dict) and "inbound_nodes" in config:
-        _rename(config, names)
+        _assign_name(config, names)
     for layer in config.get("layers", ()):
-        _rename(layer["config"], names)
+        _assign_name(layer["config"], names)
     result = {key: _canonical(value, names) for key, value in config.items()}
     result.pop("shared_object_id", None)
     if "layers" in result:
-        _rename(config, names)
+        _assign_name(config, names)
     if result.get("name") in names:
         result["name"] = names[result["name"]]
     if "seed" in result:
@@ -112,5 +135,5 @@ def _canonical(config: Any, names: dict[str, str]) -> Any:
     return result
 
 
-def _rename(config: dict[str, Any], names: dict[str, str]) -> None:
+def _assign_name(config: dict[str, Any], names: dict[str, str]) -> None:
     names.setdefault(config["name"], f"layer_{len(names)}")

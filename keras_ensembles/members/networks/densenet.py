@@ -1,4 +1,4 @@
-"""DenseNet-BC (Huang et al., 2017). The depth decides between the CIFAR and ImageNet stems."""
+"""Builds DenseNet-BC (Huang et al., 2017). The depth selects the CIFAR or the ImageNet stem."""
 
 import keras
 from keras import KerasTensor, layers
@@ -8,25 +8,27 @@ from keras_ensembles.layers import convolution, logits
 
 
 def densenet_bc(input_shape: tuple[int, ...], classes: int, depth: int, width: int) -> keras.Model:
-    """`width` is the growth rate."""
+    """Builds the network, with `width` as its growth rate."""
     inputs = keras.Input(input_shape)
     blocks: tuple[int, ...]
     if depth in IMAGENET_DENSENET_BLOCKS:
         blocks = IMAGENET_DENSENET_BLOCKS[depth]
-        x = _activate(convolution(inputs, 2 * width, 7, stride=2))
+        x = _batch_norm_relu(convolution(inputs, 2 * width, 7, stride=2))
         x = layers.MaxPooling2D(3, strides=2, padding="same")(x)
     else:
         blocks = ((depth - 4) // 6,) * 3
         x = convolution(inputs, 2 * width, 3)
     for block, length in enumerate(blocks):
         if block:
-            x = convolution(_activate(x), x.shape[-1] // 2, 1)
+            x = convolution(_batch_norm_relu(x), x.shape[-1] // 2, 1)
             x = layers.AveragePooling2D(2, padding="same")(x)
         for _ in range(length):
-            bottleneck = convolution(_activate(x), 4 * width, 1)
-            x = layers.Concatenate()([x, convolution(_activate(bottleneck), width, 3)])
-    return keras.Model(inputs, logits(layers.GlobalAveragePooling2D()(_activate(x)), classes))
+            bottleneck = convolution(_batch_norm_relu(x), 4 * width, 1)
+            x = layers.Concatenate()([x, convolution(_batch_norm_relu(bottleneck), width, 3)])
+    return keras.Model(
+        inputs, logits(layers.GlobalAveragePooling2D()(_batch_norm_relu(x)), classes)
+    )
 
 
-def _activate(inputs: KerasTensor) -> KerasTensor:
+def _batch_norm_relu(inputs: KerasTensor) -> KerasTensor:
     return layers.ReLU()(layers.BatchNormalization()(inputs))

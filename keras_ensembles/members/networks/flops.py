@@ -1,4 +1,4 @@
-"""What one prediction costs, and what else the same FLOPs would buy."""
+"""Counts the FLOPs of one prediction, and finds other models of the same cost."""
 
 import functools
 import math
@@ -14,11 +14,23 @@ from keras_ensembles.members.networks.architectures import build_member
 
 
 def count_flops(model: keras.Model) -> int:
-    """Floating-point operations for one input. A multiply-add counts as two.
+    """Counts the floating-point operations of one forward pass on one example.
 
-    >>> from keras_ensembles import build_member
-    >>> count_flops(build_member("resnet-8-16", (32, 32, 3), 10)) // 10**6
-    25
+    The count comes from TensorFlow's profiler, in which a multiply-add is two operations.
+
+    Args:
+        model: A built Keras model with one input of a fixed shape.
+
+    Returns:
+        The number of floating-point operations.
+
+    Raises:
+        InputError: If the count depends on an input dimension that is None.
+
+    Example:
+        >>> from keras_ensembles import build_member
+        >>> count_flops(build_member("resnet-8-16", (32, 32, 3), 10)) // 10**6
+        25
     """
     forward = tf.function(lambda inputs: model(inputs, training=False), autograph=False)
     graph = forward.get_concrete_function(tf.TensorSpec([1, *model.input_shape[1:]])).graph
@@ -40,7 +52,7 @@ def count_flops(model: keras.Model) -> int:
 
 
 def paper_mflops(model: keras.Model, family: str) -> float:
-    """The figure of the paper's Table 3, which is a weighted count of weights and no cost."""
+    """Returns the "MFLOPs" of the paper's Table 3, which are really a weighted parameter count."""
     total = 0
     for layer in model.layers:
         if isinstance(layer, keras.layers.Conv2D):
@@ -56,7 +68,7 @@ def paper_mflops(model: keras.Model, family: str) -> float:
 def network_cost(
     name: ModelName, input_shape: tuple[int, ...], classes: int
 ) -> tuple[int, int, float]:
-    """FLOPs, parameters and the paper's figure, for one network."""
+    """Returns the FLOPs, the parameter count and the `paper_mflops` of one network."""
     model = build_member(str(name), input_shape, classes)
     return count_flops(model), model.count_params(), paper_mflops(model, name.family)
 
@@ -64,21 +76,22 @@ def network_cost(
 def width_for_budget(
     name: ModelName, budget: int, input_shape: tuple[int, ...], classes: int
 ) -> ModelName:
-    """The network of `name`'s family and depth whose FLOPs are nearest to `budget`."""
+    """Returns the network of `name`'s family and depth whose FLOPs are closest to `budget`."""
 
-    def at(width: int) -> ModelName:
+    def with_width(width: int) -> ModelName:
         return ModelName(name.family, name.depth, min(max(width, 1), MAX_WIDTH))
 
     def flops(candidate: ModelName) -> int:
         return network_cost(candidate, input_shape, classes)[0]
 
-    # Cost grows a little slower than the square of the width, so this closes in from one side.
+    # FLOPs grow a little slower than the square of the width, so this converges from one side.
     for _ in range(8):
-        name = at(round(name.width * math.sqrt(budget / flops(name))))
-    nearby = (at(name.width + change) for change in (-1, 0, 1))
+        name = with_width(round(name.width * math.sqrt(budget / flops(name))))
+    nearby = (with_width(name.width + change) for change in (-1, 0, 1))
     return min(nearby, key=lambda candidate: abs(flops(candidate) - budget))
 
 
+# These are the depth and the width of each family's small ensemble member.
 _SHALLOW_DEPTHS = {"resnet": 8, "vgg": 5, "densenet-bc": 16, "compact": 7, "edges": 7, "mlp": 2}
 _BASE_WIDTHS = {"resnet": 16, "vgg": 32, "densenet-bc": 12, "compact": 32, "edges": 32, "mlp": 100}
 
@@ -86,7 +99,7 @@ _BASE_WIDTHS = {"resnet": 16, "vgg": 32, "densenet-bc": 12, "compact": 32, "edge
 def cost_and_alternatives(
     name: ModelName, members: int, input_shape: tuple[int, ...], classes: int
 ) -> dict[str, Any]:
-    """The cost of `members` × `name`, and the wide network and the ensemble of equal FLOPs."""
+    """Returns the cost of `members` × `name`, and a wide network and an ensemble of equal cost."""
 
     def cost(model: ModelName, count: int) -> dict[str, Any]:
         flops, parameters, paper_mflops = network_cost(model, input_shape, classes)
@@ -106,7 +119,7 @@ def cost_and_alternatives(
 
 
 def _small_member(name: ModelName) -> ModelName:
-    """The family's member in the paper, or `name` itself where that is smaller still."""
+    """Returns the family's small ensemble member, made no deeper or wider than `name`."""
     depth, width = _SHALLOW_DEPTHS[name.family], _BASE_WIDTHS[name.family]
     if name.family == "densenet-bc" and name.depth in IMAGENET_DENSENET_BLOCKS:
         depth, width = 62, 32

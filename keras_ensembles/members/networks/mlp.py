@@ -1,4 +1,4 @@
-"""The ELU network of "Modern Neural Networks Generalize on Small Data Sets"."""
+"""Builds the ELU network of "Modern Neural Networks Generalize on Small Data Sets"."""
 
 import keras
 from keras import layers
@@ -9,7 +9,7 @@ from keras_ensembles.layers import logits
 def mlp(
     input_shape: tuple[int, ...], classes: int, depth: int, width: int, dropout: float
 ) -> keras.Model:
-    """`depth` counts the hidden layers."""
+    """Builds the network, with `depth` hidden layers of `width` units."""
     inputs = keras.Input(input_shape)
     x = inputs if len(input_shape) == 1 else layers.Flatten()(inputs)
     for _ in range(depth):

@@ -1,4 +1,4 @@
-"""The CIFAR ResNet of He et al. (2016), with projection shortcuts."""
+"""Builds the CIFAR ResNet of He et al. (2016), with projection shortcuts."""
 
 import keras
 from keras import KerasTensor, layers

@@ -1,4 +1,4 @@
-"""VGG (Simonyan and Zisserman, 2014) without its hidden dense layers."""
+"""Builds VGG (Simonyan and Zisserman, 2014) without its hidden dense layers."""
 
 import keras
 from keras import layers
@@ -12,6 +12,6 @@ def vgg(input_shape: tuple[int, ...], classes: int, depth: int, width: int) -> k
     for block, convolutions in enumerate(VGG_BLOCKS[depth]):
         for _ in range(convolutions):
             x = layers.ReLU()(convolution(x, width * min(2**block, 8), 3, use_bias=True))
-        # "same" changes nothing at 32 px, and lets smaller images through.
+        # "same" padding changes nothing at 32 px, and allows smaller images.
         x = layers.MaxPooling2D(2, padding="same")(x)
     return keras.Model(inputs, logits(layers.Dropout(0.4)(layers.Flatten()(x)), classes))

@@ -1,4 +1,4 @@
-"""Kernel least squares, with the penalty chosen by exact leave-one-out error."""
+"""Solves kernel ridge regression, with the penalty chosen by exact leave-one-out error."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,37 +9,53 @@ from scipy import linalg
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.targets.heads import Head
 
-_CHUNK = 4096
+# The normal equations are accumulated over chunks of this many rows.
+_CHUNK_ROWS = 4096
 _PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)
 
 
 class PenaltyTrial(NamedTuple):
+    """The leave-one-group-out result of one ridge penalty."""
+
     error: float
     penalty: float
-    answers: np.ndarray  # For each row, by the fit that left its group out.
+    answers: np.ndarray  # Each row's prediction comes from the fit that left its group out.
 
 
 def best_penalty(kernel: np.ndarray, examples: Examples, head: Head) -> PenaltyTrial:
+    """Returns the trial with the lowest leave-one-group-out error."""
     return min(trials(kernel, examples, head.least_penalty), key=lambda trial: trial.error)
 
 
 def trials(kernel: np.ndarray, examples: Examples, least: float = 1e-3) -> Iterator[PenaltyTrial]:
-    """One eigendecomposition serves all penalties. A constant in the kernel is the intercept."""
-    roots, targets = np.sqrt(examples.shares)[:, None], examples.labels
-    values, vectors = linalg.eigh(roots * (kernel + 1.0) * roots.T, driver="evd")
-    along = vectors.T @ (roots * targets)
-    blocks = [(rows, vectors[rows]) for rows in _groups_by_size(np.asarray(examples.groups))]
+    """Yields a trial for each penalty from `least` upwards.
+
+    One eigendecomposition serves all penalties. The constant that is added to the kernel acts as
+    the intercept.
+    """
+    sqrt_weights = np.sqrt(examples.shares)[:, None]
+    targets = examples.labels
+    eigenvalues, eigenvectors = linalg.eigh(
+        sqrt_weights * (kernel + 1.0) * sqrt_weights.T, driver="evd"
+    )
+    projections = eigenvectors.T @ (sqrt_weights * targets)
+    blocks = [(rows, eigenvectors[rows]) for rows in _groups_by_size(np.asarray(examples.groups))]
     for penalty in _PENALTIES[0.99 * least < _PENALTIES]:
-        inverse = 1 / (np.maximum(values, 0) + penalty)
-        dual = vectors @ (inverse[:, None] * along)
+        inverse = 1 / (np.maximum(eigenvalues, 0) + penalty)
+        dual = eigenvectors @ (inverse[:, None] * projections)
         errors = np.empty_like(dual)
-        for rows, own in blocks:
-            errors[rows] = np.linalg.solve((own * inverse) @ own.swapaxes(1, 2), dual[rows])
-        yield PenaltyTrial(float(np.mean(errors**2)), float(penalty), targets - errors / roots)
+        for rows, block in blocks:
+            errors[rows] = np.linalg.solve((block * inverse) @ block.swapaxes(1, 2), dual[rows])
+        yield PenaltyTrial(
+            float(np.mean(errors**2)), float(penalty), targets - errors / sqrt_weights
+        )
 
 
 def dual_solution(kernel: np.ndarray, examples: Examples, penalty: float) -> np.ndarray:
-    """A weight for each row and output, whose sum is the intercept. It overwrites `kernel`."""
+    """Returns the dual coefficients, `[row, output]`, and overwrites `kernel`.
+
+    Their sum over the rows is the intercept.
+    """
     kernel += 1.0
     kernel[np.diag_indices_from(kernel)] += penalty / examples.shares
     factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
@@ -47,32 +63,41 @@ def dual_solution(kernel: np.ndarray, examples: Examples, penalty: float) -> np.
 
 
 def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
-    """For each size, the rows of its groups as `[group, size]`."""
-    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = np.argsort(group_of, kind="stable")
-    return [order[sizes[group_of[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
+    """Returns the row indices of the groups of each size, as arrays of `[group, size]`."""
+    _, group_indices, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(group_indices, kind="stable")
+    return [
+        order[sizes[group_indices[order]] == size].reshape(-1, size) for size in np.unique(sizes)
+    ]
 
 
 def products(features: np.ndarray) -> np.ndarray:
+    """Returns the Gram matrix of the rows, in float64."""
     return np.asarray(features @ features.T, np.float64)
 
 
 def linear_solution(
     examples: Examples, penalty: float, describe: Callable[[np.ndarray], np.ndarray] = np.asarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias on the described inputs, by the form with the smaller system."""
+    """Returns the coefficients and the intercept of a ridge regression.
+
+    `describe` maps inputs to features. It solves the primal or the dual problem, whichever is
+    smaller.
+    """
     if len(examples) <= describe(examples.inputs[:1]).shape[1]:
         features = describe(examples.inputs)
         dual = dual_solution(products(features), examples, penalty)
         return features.T @ dual.astype(np.float32), dual.sum(axis=0)
-    system: Any = 0.0
-    right: Any = 0.0
-    for part in (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK)):
-        roots = np.sqrt(part.shares, dtype=np.float32)[:, None]
-        design = np.hstack([describe(part.inputs) * roots, roots])
-        system += products(design.T)
-        right += design.T @ (roots * part.labels).astype(np.float32)
+    gram: Any = 0.0
+    right_hand_side: Any = 0.0
+    for chunk in (
+        examples[start : start + _CHUNK_ROWS] for start in range(0, len(examples), _CHUNK_ROWS)
+    ):
+        sqrt_weights = np.sqrt(chunk.shares, dtype=np.float32)[:, None]
+        design = np.hstack([describe(chunk.inputs) * sqrt_weights, sqrt_weights])
+        gram += products(design.T)
+        right_hand_side += design.T @ (sqrt_weights * chunk.labels).astype(np.float32)
     # The products were summed in float32, whose errors must not outweigh the penalty.
-    system[np.diag_indices_from(system)] += max(penalty, 1e-6 * len(examples))
-    solution = linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), right)
+    gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * len(examples))
+    solution = linalg.cho_solve(linalg.cho_factor(gram.T, overwrite_a=True), right_hand_side)
     return solution[:-1], solution[-1]
