@@ -1,1 +1,4 @@
-"""All that depends on the kind of answer: a file per kind, named in `kinds.TARGETS`."""
+"""Holds everything that depends on the kind of prediction task.
+
+Each kind (classification, regression, multi-label) is one file, listed in `kinds.TARGETS`.
+"""

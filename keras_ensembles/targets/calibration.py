@@ -1,4 +1,4 @@
-"""Calibrated probabilities of classes, conformal sets, and answers that need no check."""
+"""Calibrates class probabilities, and sets the thresholds for conformal sets and acceptance."""
 
 import dataclasses
 import logging
@@ -10,28 +10,45 @@ from scipy import special, stats
 
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import Head, fit_temperature
-from keras_ensembles.targets.metrics import effective_sample_size, thinned
+from keras_ensembles.targets.metrics import effective_sample_size, thin_to_effective_size
 from keras_ensembles.targets.target import EnsembleGrowth
 
 _log = logging.getLogger(__name__)
 
-_MOST_SHARPENING = 0.25  # Of the log temperature. More would be noise from a few examples.
-_RISK = 0.02  # Of each threshold's bound. Many thresholds are tried, which costs some of it.
+# Extrapolating to the whole ensemble lowers the log temperature by at most this much. A larger
+# change would be noise from a few examples.
+_MAX_SHARPENING = 0.25
+# Each threshold's bound on the accuracy fails with this probability. It is below the usual 5%
+# because many thresholds are tried.
+_SIGNIFICANCE = 0.02
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Calibration:
-    """Temperature scaling, which never changes a label, and the held-out answers under it."""
+    """A fitted temperature, and the out-of-fold predictions after scaling by it.
+
+    Temperature scaling never changes the predicted label.
+
+    Attributes:
+        temperature: The divisor of the calibration logits.
+        true_class_probabilities: The probability that each example gave its true class, grouped
+            by class and ascending within each.
+        true_classes: The class of each of those. The value -1 counts for every class.
+        confidence: Each example's highest probability.
+        correct: Whether each example's prediction was correct.
+        effective_share: The effective sample size divided by the number of examples. It is below
+            1 where examples come in groups.
+        probabilities: All probabilities, as `[example, class]`. It is empty in older runs.
+        positives: The one-hot labels, in the same shape.
+    """
 
     temperature: float
-    true_class_probabilities: (
-        np.ndarray
-    )  # The probabilities of the true classes, ascending within each.
-    true_classes: np.ndarray  # -1 for one that stands for every class.
+    true_class_probabilities: np.ndarray
+    true_classes: np.ndarray
     confidence: np.ndarray
     correct: np.ndarray
-    effective_share: float = 1.0  # Of one answer: less than 1 where examples come in groups.
-    probabilities: Any = ()  # `[example, class]`, and which of them are true.
+    effective_share: float = 1.0
+    probabilities: Any = ()
     positives: Any = ()
 
     def __len__(self) -> int:
@@ -46,67 +63,80 @@ class Calibration:
         groups: np.ndarray | None = None,
         growth: EnsembleGrowth | None = None,
     ) -> "Calibration":
-        def best(scores: np.ndarray, labels: np.ndarray) -> float:
+        """Fits the temperature on out-of-fold scores.
+
+        Only a few networks predict each example out of fold. With `growth`, the temperature is
+        extrapolated from those few to the whole ensemble.
+        """
+
+        def best_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
             return fit_temperature(head.calibration_logits(scores.astype(np.float64)), labels)
 
-        temperature = best(scores, labels)
+        temperature = best_temperature(scores, labels)
         if growth:
-            change = growth.reach * math.log(best(*growth[2:4]) / best(*growth[:2]))
-            temperature *= math.exp(growth.share * np.clip(change, -_MOST_SHARPENING, 0))
-        probabilities = special.softmax(
-            head.calibration_logits(scores.astype(np.float64)) / temperature, -1
-        )
-        truths = probabilities[np.arange(len(labels)), labels]
+            averaged = best_temperature(growth.together, growth.together_labels)
+            single = best_temperature(growth.alone, growth.alone_labels)
+            change = growth.reach * math.log(averaged / single)
+            temperature *= math.exp(growth.share * np.clip(change, -_MAX_SHARPENING, 0))
+        logits = head.calibration_logits(scores.astype(np.float64))
+        probabilities = special.softmax(logits / temperature, -1)
+        true_probabilities = probabilities[np.arange(len(labels)), labels]
         correct = probabilities.argmax(axis=1) == labels
-        effective_share = effective_sample_size(correct, groups) / len(correct)
-        masks = [labels == label for label in np.unique(labels)]
-        kept = [thinned(truths[own], None if groups is None else groups[own]) for own in masks]
-        classes = np.repeat(np.unique(labels), list(map(len, kept)))
-        answers = probabilities.astype(np.float32), labels[:, None] == np.arange(scores.shape[1])
+        by_class = []
+        for label in np.unique(labels):
+            in_class = labels == label
+            class_groups = None if groups is None else groups[in_class]
+            by_class.append(thin_to_effective_size(true_probabilities[in_class], class_groups))
         return cls(
-            temperature,
-            np.hstack(kept),
-            classes,
-            probabilities.max(axis=1),
-            correct,
-            effective_share,
-            *answers,
+            temperature=temperature,
+            true_class_probabilities=np.hstack(by_class),
+            true_classes=np.repeat(np.unique(labels), list(map(len, by_class))),
+            confidence=probabilities.max(axis=1),
+            correct=correct,
+            effective_share=effective_sample_size(correct, groups) / len(correct),
+            probabilities=probabilities.astype(np.float32),
+            positives=labels[:, None] == np.arange(scores.shape[1]),
         )
 
     def threshold(self, coverage: float, label: int) -> float:
-        """The probability that a label needs to enter a set, so that its own class is covered.
+        """Returns the probability that `label` needs to enter a prediction set.
 
-        A class that is too small for the coverage gets a part of its lowest probability, and at
-        most the threshold of all classes together.
+        The threshold is class-conditional, so that every class is covered. A class with too few
+        examples for the coverage gets a fraction of its lowest probability, and at most the
+        threshold of all classes pooled.
         """
-        own = self.true_class_probabilities[np.isin(self.true_classes, (label, -1))]
-        if (may_miss := (len(own) + 1) * (1 - coverage) + 1e-9) >= 1:
-            return float(own[int(may_miss) - 1])
-        pooled = np.append(0.0, np.sort(self.true_class_probabilities))[
-            int((len(self) + 1) * (1 - coverage) + 1e-9)
-        ]
-        return float(min(own[0] * may_miss**2, pooled)) if len(own) else 0.0
+        probabilities = self.true_class_probabilities[np.isin(self.true_classes, (label, -1))]
+        allowed_misses = (len(probabilities) + 1) * (1 - coverage) + 1e-9
+        if allowed_misses >= 1:
+            return float(probabilities[int(allowed_misses) - 1])
+        if not len(probabilities):
+            return 0.0
+        pooled = np.append(0.0, np.sort(self.true_class_probabilities))
+        pooled_threshold = pooled[int((len(self) + 1) * (1 - coverage) + 1e-9)]
+        return float(min(probabilities[0] * allowed_misses**2, pooled_threshold))
 
     def confidence_threshold(self, accuracy: float) -> float:
-        """The lowest confidence from which answers surely reach `accuracy`. Infinite if none."""
+        """Returns the lowest confidence above which predictions reliably reach `accuracy`.
+
+        If no confidence does, it logs a warning and returns infinity.
+        """
         if not 0 < accuracy < 1:
             raise InputError(
                 f"--min_accuracy is between 0 and 1, as 0.95 is. Received: {accuracy}."
             )
         order = np.argsort(-self.confidence, kind="stable")
-        confidence, right = (
-            self.confidence[order],
-            self.effective_share * np.cumsum(self.correct[order]),
-        )
+        confidence = self.confidence[order]
+        right = self.effective_share * np.cumsum(self.correct[order])
         wrong = self.effective_share * np.cumsum(~self.correct[order])
-        bound = stats.beta.ppf(_RISK, right, wrong + 1)  # Clopper and Pearson's.
+        # This is the Clopper–Pearson lower bound on the accuracy.
+        bound = stats.beta.ppf(_SIGNIFICANCE, right, wrong + 1)
         reached = (bound >= accuracy) & (np.diff(confidence, append=-1) < 0)
         if reached.any():
             return float(confidence[reached][-1])
-        need = math.ceil(math.log(_RISK) / math.log(accuracy) / self.effective_share)
+        required = math.ceil(math.log(_SIGNIFICANCE) / math.log(accuracy) / self.effective_share)
         _log.warning(
-            f"The {len(self.correct):,} held-out answers cannot support an accuracy of "
-            f"{accuracy:g} at any confidence, so no answer is accepted. That takes at least "
-            f"{need:,} confident answers without a mistake. Ask for less, or label more."
+            f"The {len(self.correct):,} held-out predictions cannot support an accuracy of "
+            f"{accuracy:g} at any confidence, so no prediction is accepted. That takes at least "
+            f"{required:,} confident predictions without a mistake. Ask for less, or label more."
         )
         return math.inf

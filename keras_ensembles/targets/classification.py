@@ -1,4 +1,4 @@
-"""One class for each example."""
+"""Defines the classification target, where each example has exactly one class."""
 
 import dataclasses
 import functools
@@ -19,23 +19,38 @@ from keras_ensembles.targets import plots
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.metrics import (
     classification_metrics,
+    rate_metrics,
     roc_auc,
-    share_figures,
+    weakest_label,
     worst_first,
 )
 from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
-from keras_ensembles.targets.target import EnsembleGrowth, MemberOutputs, Outputs, Plot, Target
+from keras_ensembles.targets.target import (
+    EnsembleGrowth,
+    MemberOutputs,
+    Outputs,
+    Plot,
+    Target,
+    Tensor,
+)
 
 _log = logging.getLogger(__name__)
 
+# Above this many classes, labels that mostly occur once are taken for measurements or names.
 _MANY_CLASSES = 20
-_PRIOR_EXAMPLES = 0.5  # Credited to every member, so that a few examples cannot silence one.
-_ROUNDS = 200
+# Every member is credited with this many examples, so that a few cannot give one a zero weight.
+_PRIOR_EXAMPLES = 0.5
+_EM_ITERATIONS = 200
 
 
 class Classification(Target):
-    kind, metric, metric_plural, calibration_type = "class", "accuracy", "accuracies", Calibration
+    """Predicts one class, with calibrated probabilities and a conformal prediction set."""
+
+    kind = "class"
+    metric = "accuracy"
+    metric_plural = "accuracies"
+    calibration_type = Calibration
     description = "one of these classes"
 
     @classmethod
@@ -44,17 +59,18 @@ class Classification(Target):
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
-        names, loss = dataset.label_texts, settings.loss or "cross_entropy"
-        if dataset.label_column:  # Typed by hand.
+        names = dataset.label_texts
+        loss = settings.loss or "cross_entropy"
+        if dataset.label_column:  # Labels in a table are typed by hand, so their spellings vary.
             counts = np.bincount(dataset.train.labels, minlength=len(names))
             names = canonical_spellings(dict(zip(names, counts, strict=True)))
         target = cls(names, loss)
-        target._check(
-            dataset, np.bincount(target.read(dataset, dataset.train), minlength=len(names))
-        )
+        labels = target.read(dataset, dataset.train)
+        target._check(dataset, np.bincount(labels, minlength=len(names)))
         return target
 
     def _check(self, dataset: Dataset, counts: np.ndarray) -> None:
+        """Raises an error for unusable class counts, and warns of doubtful ones."""
         if np.count_nonzero(counts) < 2:
             raise InputError(
                 f"{dataset.name} has only one class, {self.names[counts.argmax()]!r}, and needs "
@@ -78,14 +94,16 @@ class Classification(Target):
             _log.warning("These classes have one example, too few to learn and check: %s.", single)
 
     def read(self, dataset: Dataset, split: Split) -> np.ndarray:
-        """Classes are matched by name, since other data may hold fewer or order them otherwise."""
-        places = label_indices(self.names, dataset.label_texts)
-        if unknown := [dataset.label_texts[at] for at in np.unique(split.labels) if places[at] < 0]:
+        """Returns class indices, matched by name since other data may omit or reorder classes."""
+        indices = label_indices(self.names, dataset.label_texts)
+        if unknown := [
+            dataset.label_texts[label] for label in np.unique(split.labels) if indices[label] < 0
+        ]:
             raise InputError(
                 f"{dataset.name} has classes that this run does not know: {unknown[:10]}. "
                 f"Use the run's class names: {list(self.names[:10])}."
             )
-        return np.asarray(places[split.labels])
+        return np.asarray(indices[split.labels])
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return labels
@@ -107,31 +125,34 @@ class Classification(Target):
         groups: np.ndarray,
         growth: EnsembleGrowth | None = None,
     ) -> Self:
-        fitted = Calibration.fit(member_outputs.scores, labels, self.head, groups, growth)
-        return dataclasses.replace(self, calibration=fitted)
+        calibration = Calibration.fit(member_outputs.scores, labels, self.head, groups, growth)
+        return dataclasses.replace(self, calibration=calibration)
 
     def thresholds(self, coverage: float) -> np.ndarray:
-        fitted, labels = self.calibration, range(len(self.names))
-        return np.array([fitted.threshold(coverage, label) if fitted else 0.0 for label in labels])
+        """Returns the probability that each class needs to enter a prediction set."""
+        if not self.calibration:
+            return np.zeros(len(self.names))
+        labels = range(len(self.names))
+        return np.array([self.calibration.threshold(coverage, label) for label in labels])
 
-    def graph(self, member_outputs: MemberOutputs, limits: Any) -> Outputs:
+    def graph(self, member_outputs: MemberOutputs, limits: Tensor) -> Outputs:
         scores = tf.reduce_sum(
             member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
-        best = tf.argmax(scores, -1, tf.int32)
-        outvoted = tf.cast(
-            tf.argmax(member_outputs.member_scores, -1, tf.int32) != best[:, None], tf.float32
+        predicted = tf.argmax(scores, -1, tf.int32)
+        disagrees = tf.cast(
+            tf.argmax(member_outputs.member_scores, -1, tf.int32) != predicted[:, None], tf.float32
         )
         outputs = {
-            "label_index": best,
-            "disagreement": tf.reduce_sum(outvoted * member_outputs.weights, 1),
+            "label_index": predicted,
+            "disagreement": tf.reduce_sum(disagrees * member_outputs.weights, 1),
         }
         if self.calibration:
-            evidence = self.head.calibration_logits(scores, keras.ops)
-            scores = tf.nn.softmax(evidence / float(self.calibration.temperature))
-            # The top label is always in, so that no set is empty.
-            top = tf.reduce_max(scores, axis=1, keepdims=True)
-            outputs["prediction_set"] = scores >= tf.minimum(top, limits)
+            logits = self.head.calibration_logits(scores, keras.ops)
+            scores = tf.nn.softmax(logits / float(self.calibration.temperature))
+            # The top label is always included, so that no prediction set is empty.
+            top_score = tf.reduce_max(scores, axis=1, keepdims=True)
+            outputs["prediction_set"] = scores >= tf.minimum(top_score, limits)
         return outputs | {"scores": scores, "confidence": tf.reduce_max(scores, axis=1)}
 
     def columns(self, outputs: Outputs) -> dict[str, Any]:
@@ -139,7 +160,7 @@ class Classification(Target):
         columns = {"label": names[outputs["label_index"]]}
         columns |= {name: outputs[name] for name in ("confidence", "disagreement")}
         if self.calibration:
-            columns["prediction_set"] = likeliest_first(
+            columns["prediction_set"] = names_by_score(
                 names, outputs["scores"], outputs["prediction_set"]
             )
         return columns
@@ -151,12 +172,10 @@ class Classification(Target):
         return np.asarray(outputs["label_index"])
 
     def explained_score(self, outputs: Outputs) -> np.ndarray:
-        """The label's lead over the next, in log odds."""
-        logs, label = (
-            self.head.calibration_logits(outputs["scores"].astype(float)),
-            outputs["label_index"][0],
-        )
-        return np.asarray(logs[:, label] - np.delete(logs, label, axis=1).max(axis=1))
+        """Returns the log odds of the first example's predicted class against the runner-up."""
+        logits = self.head.calibration_logits(outputs["scores"].astype(float))
+        label = outputs["label_index"][0]
+        return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))
 
     def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(np.maximum(outputs["scores"], 0))
@@ -173,19 +192,21 @@ class Classification(Target):
         return recall_threshold(self, name, recall)
 
     def margin(self, outputs: Outputs) -> np.ndarray:
-        """How far the likeliest class is ahead of the next."""
+        """Returns the difference between the two highest scores."""
         top = np.partition(outputs["scores"], -2, axis=1)
         return np.asarray(top[:, -1] - top[:, -2])
 
-    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
-        scores, sets = outputs["scores"], outputs.get("prediction_set")
+    def metrics(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
+    ) -> dict[str, Any]:
+        scores = outputs["scores"]
+        sets = outputs.get("prediction_set")
         are_probabilities = sets is not None or self.head.gives_probabilities
-        found = classification_metrics(scores, labels, self.names, are_probabilities, groups)
-        for at, figures in enumerate(found["per_class"].values() if sets is not None else ()):
-            figures |= share_figures(
-                "coverage", outputs["prediction_set"][:, at], labels == at, groups
-            )
-        return found | {
+        metrics = classification_metrics(scores, labels, self.names, are_probabilities, groups)
+        if sets is not None:
+            for index, class_metrics in enumerate(metrics["per_class"].values()):
+                class_metrics |= rate_metrics("coverage", sets[:, index], labels == index, groups)
+        return metrics | {
             "roc_auc": roc_auc(scores, labels),
             "set_coverage": None if sets is None else float(sets[range(len(sets)), labels].mean()),
             "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
@@ -201,27 +222,41 @@ class Classification(Target):
         })  # fmt: skip
 
     def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
-        predicted, confidence = outputs["label_index"], outputs["confidence"]
-        return {"labels": labels, "predicted": predicted, "confidence": confidence}
+        return {
+            "labels": labels,
+            "predicted": outputs["label_index"],
+            "confidence": outputs["confidence"],
+        }
 
     def plots(self) -> list[Plot]:
         confusion = functools.partial(plots.confusion, class_names=self.names)
-        return [plots.RELIABILITY, plots.SHARE_ANSWERED, ("Confusion matrix", "", confusion)]
+        return [
+            plots.RELIABILITY,
+            plots.ACCURACY_BY_ACCEPTANCE,
+            ("Confusion matrix", "", confusion),
+        ]
 
     @classmethod
     def verdict(cls, metrics: Mapping[str, Any]) -> str:
-        (low, high), right = metrics["accuracy_interval"], metrics["accuracy"]
-        guess = (
-            max(each["examples"] for each in metrics["per_class"].values()) / metrics["examples"]
+        low, high = metrics["accuracy_interval"]
+        per_class = metrics["per_class"]
+        sentences = [
+            f"About {100 * metrics['accuracy']:.0f} in 100 new examples will be labelled correctly "
+            f"(between {100 * low:.0f} and {100 * high:.0f})."
+        ]
+        if (weakest := weakest_label(per_class, "recall")) is not None:
+            sentences.append(f"It is weakest on {weakest}.")
+        baseline = max(row["examples"] for row in per_class.values()) / metrics["examples"]
+        comparison = "clearly better" if low > baseline else "not clearly better"
+        sentences.append(
+            f"Always guessing the most common class gets {100 * baseline:.0f} in 100, so it is "
+            f"{comparison} than that."
         )
-        text = (
-            f"It gets {right:.0%} right, and probably between {low:.0%} and {high:.0%}. Always "
-            f"guessing the commonest class gets {guess:.0%}, so it is "
-            f"{'clearly better' if low > guess else 'not clearly better'} than that."
-        )
-        if (covered := metrics["set_coverage"]) is not None:
-            text += f" Its 90% sets held the true class {covered:.0%} of the time."
-        return text
+        if (coverage := metrics["set_coverage"]) is not None:
+            sentences.append(
+                f"Its 90% prediction sets held the true class {coverage:.0%} of the time."
+            )
+        return " ".join(sentences)
 
     @classmethod
     def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -245,15 +280,19 @@ class Classification(Target):
 
 
 def maximum_likelihood_weights(likelihoods: np.ndarray) -> np.ndarray:
-    """The weights that make the labels likeliest, from `[example, member]`, by EM."""
-    truths = np.maximum(likelihoods.T.astype(np.float64), 1e-12)
-    weights = np.full(len(truths), 1 / len(truths))
-    for _ in range(_ROUNDS):
-        credit = weights * (truths @ (1 / (weights @ truths))) + _PRIOR_EXAMPLES
-        weights = credit / credit.sum()
+    """Fits the members' mixture weights by expectation maximisation.
+
+    `likelihoods[example, member]` is the probability that the member gave the true label.
+    """
+    by_member = np.maximum(likelihoods.T.astype(np.float64), 1e-12)
+    weights = np.full(len(by_member), 1 / len(by_member))
+    for _ in range(_EM_ITERATIONS):
+        responsibilities = weights * (by_member @ (1 / (weights @ by_member))) + _PRIOR_EXAMPLES
+        weights = responsibilities / responsibilities.sum()
     return weights
 
 
-def likeliest_first(names: np.ndarray, scores: np.ndarray, masks: np.ndarray) -> list[list[str]]:
+def names_by_score(names: np.ndarray, scores: np.ndarray, masks: np.ndarray) -> list[list[str]]:
+    """Returns the names that each row of `masks` selects, from the highest score to the lowest."""
     orders = np.argsort(-scores, kind="stable")
     return [list(names[order[mask[order]]]) for order, mask in zip(orders, masks, strict=True)]

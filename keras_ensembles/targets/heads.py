@@ -1,4 +1,4 @@
-"""The heads: how logits become the scores that members average, and what trains them for it."""
+"""Defines the output heads: how logits become the scores that are averaged, and their losses."""
 
 import functools
 import math
@@ -11,44 +11,56 @@ from scipy import optimize, special
 
 
 class Softmax:
-    name, gives_probabilities = "softmax", True
+    """The head for classification with cross-entropy. It is also the base of the other heads."""
+
+    name = "softmax"
+    gives_probabilities = True
     layer: Any = layers.Softmax
-    least_penalty = 1e-3  # Of a member in closed form.
+    # A linear probe with this head tries no ridge penalty below this one.
+    least_penalty = 1e-3
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
+        """Turns a member's logits into the scores that the ensemble averages."""
         return np.asarray(special.softmax(logits, axis=-1))
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        """Some that give these scores."""
+        """Returns logits that give these scores. They need not be the original ones."""
         return np.asarray(self.calibration_logits(scores))
 
     def calibration_logits(self, scores: Any, ops: Any = np) -> Any:
-        """Averaged scores on the scale that a temperature divides, by NumPy's or Keras's `ops`."""
+        """Maps averaged scores to the scale that the temperature divides.
+
+        `ops` is either NumPy or `keras.ops`.
+        """
         return ops.log(ops.maximum(scores, 1e-30))
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
-        """A label is a class, or a probability for each."""
-        count = logits.shape[-1]
-        shares = labels if len(labels.shape) > 1 else tf.one_hot(labels, count)
-        targets = shares * (1 - smoothing) + smoothing / count
+        """Returns each example's loss. A label is a class index, or a probability per class."""
+        classes = logits.shape[-1]
+        probabilities = labels if len(labels.shape) > 1 else tf.one_hot(labels, classes)
+        targets = probabilities * (1 - smoothing) + smoothing / classes
         return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)
 
     def is_correct(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """Whether each answer is right, for the learning curve."""
+        """Returns whether each prediction is correct, for the learning curve."""
         classes = tf.argmax(labels, -1, tf.int32) if len(labels.shape) > 1 else labels
         return tf.argmax(logits, axis=-1, output_type=tf.int32) == classes
 
     def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
-        """What a member in closed form fits by least squares."""
+        """Returns the centred targets that a linear probe fits by least squares."""
         return (labels[:, None] == np.arange(outputs)) - 1 / outputs
 
     def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
-        """The factor and the offset that turn such a member's held-out answers into logits."""
+        """Returns the scale and offset that turn a probe's held-out predictions into logits."""
         return 1 / fit_temperature(answers, regression_targets.argmax(axis=1)), 0.0
 
 
 class L2(Softmax):
-    name, layer, gives_probabilities = "l2", layers.UnitNormalization, False
+    """The head for classification with the cosine loss. Its scores have unit length."""
+
+    name = "l2"
+    layer = layers.UnitNormalization
+    gives_probabilities = False
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits / np.maximum(np.linalg.norm(logits, axis=-1, keepdims=True), 1e-7)
@@ -62,9 +74,10 @@ class L2(Softmax):
 
 
 class Sigmoid(Softmax):
-    """A probability for each tag."""
+    """The head for multi-label classification, with an independent probability per tag."""
 
-    name, gives_probabilities = "sigmoid", False
+    name = "sigmoid"
+    gives_probabilities = False
     layer = functools.partial(layers.Activation, "sigmoid")
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
@@ -74,7 +87,7 @@ class Sigmoid(Softmax):
         return np.asarray(special.logit(np.clip(scores, 1e-6, 1 - 1e-6)))
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
-        # Towards each tag's share, since a half would swamp a rare one.
+        # Labels are smoothed towards each tag's frequency, since 0.5 would swamp a rare tag.
         targets = labels + smoothing * (tf.reduce_mean(labels, axis=0) - labels)
         losses = tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
         return tf.reduce_sum(losses, axis=-1) / math.sqrt(logits.shape[-1])
@@ -86,13 +99,16 @@ class Sigmoid(Softmax):
         return np.asarray(labels - labels.mean(axis=0), np.float64)
 
     def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
-        return fit_sigmoids(answers, regression_targets > 0, usual_slope=6.0)
+        return fit_sigmoids(answers, regression_targets > 0, prior_slope=6.0)
 
 
 class Linear(Softmax):
-    """Regression targets, in standard deviations."""
+    """The head for regression. Its outputs are standardised target values."""
 
-    name, layer, gives_probabilities, least_penalty = "linear", layers.Identity, False, 1e-5
+    name = "linear"
+    layer = layers.Identity
+    gives_probabilities = False
+    least_penalty = 1e-5
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits
@@ -104,7 +120,7 @@ class Linear(Softmax):
         return tf.reduce_mean(tf.square(logits - labels), axis=-1)
 
     def is_correct(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """Within a quarter of a standard deviation."""
+        """Counts a prediction as correct within a quarter of a standard deviation."""
         return tf.abs(logits - labels)[:, 0] < 0.25
 
     def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
@@ -125,45 +141,58 @@ HEADS = {head.name: head for head in HEAD_OF_LOSS.values()}
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The temperature with the least log loss."""
+    """Returns the temperature that minimises the log loss."""
     rows = np.arange(len(labels))
-    # Platt's prior: a few examples without a mistake do not prove certainty.
-    doubt = 1 / (len(labels) + 2)
+    # This is Platt's prior: a few examples without a mistake do not prove certainty.
+    smoothing = 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
-        logs = special.log_softmax(logits / math.exp(log_temperature), axis=-1)
-        return float(-(1 - doubt) * logs[rows, labels].mean() - doubt * logs.mean())
+        log_probabilities = special.log_softmax(logits / math.exp(log_temperature), axis=-1)
+        return float(
+            -(1 - smoothing) * log_probabilities[rows, labels].mean()
+            - smoothing * log_probabilities.mean()
+        )
 
     return math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
 
 
 def calibrated_log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The log loss at that temperature."""
-    logs = special.log_softmax(logits / fit_temperature(logits, labels), axis=-1)
-    return float(-logs[np.arange(len(labels)), labels].mean())
+    """Returns the log loss after temperature scaling."""
+    log_probabilities = special.log_softmax(logits / fit_temperature(logits, labels), axis=-1)
+    return float(-log_probabilities[np.arange(len(labels)), labels].mean())
 
 
-def fit_sigmoids(values: np.ndarray, truths: np.ndarray, usual_slope: float) -> tuple[Any, Any]:
-    """Platt's slope and offset for each column. A rare tag's slope stays near the usual one."""
-    ones, count = truths.sum(axis=0), values.shape[1]
-    targets = np.where(truths, (ones + 1) / (ones + 2), 1 / (len(truths) - ones + 2))
+def fit_sigmoids(
+    values: np.ndarray, positives: np.ndarray, prior_slope: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fits Platt scaling to each column, and returns the slopes and the offsets.
 
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, offsets = flat.reshape(2, -1)
-        sloped = values * usual_slope * np.exp(logs)
-        logits, apart = sloped + offsets, logs - logs.mean()
-        errors = special.expit(logits) - targets
-        total = (
-            np.sum(np.logaddexp(0, logits) - targets * logits)
-            + 2 * apart @ apart
-            + 0.1 * logs @ logs
-        )
-        return total, np.append(
-            (errors * sloped).sum(axis=0) + 4 * apart + 0.2 * logs, errors.sum(axis=0)
-        )
-
-    bounds = [(-5, 4)] * count + [(-30, 30)] * count
-    logs, offsets = optimize.minimize(loss, np.zeros(2 * count), jac=True, bounds=bounds).x.reshape(
-        2, -1
+    A penalty pulls the slopes towards each other and towards `prior_slope`, so that a rare tag
+    does not get an extreme one.
+    """
+    positive_counts = positives.sum(axis=0)
+    columns = values.shape[1]
+    targets = np.where(
+        positives,
+        (positive_counts + 1) / (positive_counts + 2),
+        1 / (len(positives) - positive_counts + 2),
     )
-    return usual_slope * np.exp(logs), offsets
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_slopes, offsets = parameters.reshape(2, -1)
+        scaled = values * prior_slope * np.exp(log_slopes)
+        logits = scaled + offsets
+        centred = log_slopes - log_slopes.mean()
+        errors = special.expit(logits) - targets
+        loss = (
+            np.sum(np.logaddexp(0, logits) - targets * logits)
+            + 2 * centred @ centred
+            + 0.1 * log_slopes @ log_slopes
+        )
+        slope_gradient = (errors * scaled).sum(axis=0) + 4 * centred + 0.2 * log_slopes
+        return loss, np.append(slope_gradient, errors.sum(axis=0))
+
+    bounds = [(-5, 4)] * columns + [(-30, 30)] * columns
+    result = optimize.minimize(loss_and_gradient, np.zeros(2 * columns), jac=True, bounds=bounds)
+    log_slopes, offsets = result.x.reshape(2, -1)
+    return prior_slope * np.exp(log_slopes), offsets

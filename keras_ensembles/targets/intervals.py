@@ -1,8 +1,7 @@
-"""Conformal intervals, which are wider where an input is harder."""
+"""Fits normalised conformal intervals, which are wider for inputs that are harder to predict."""
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,26 +9,41 @@ import tensorflow as tf
 from scipy import optimize
 from sklearn.linear_model import RidgeCV
 
-from keras_ensembles.targets.metrics import thinned
+from keras_ensembles.targets.metrics import thin_to_effective_size
 from keras_ensembles.targets.target import MemberOutputs
 
-_MOST_ROWS = 3000
-_CAUTION = 4.0  # In examples: how much evidence it takes for a sign of difficulty to count.
-_FLOOR = 0.02  # Of the members' spread, in standard deviations of the target.
+# The ridge regression that predicts the residuals is fitted on at most this many examples.
+_MAX_RIDGE_ROWS = 3000
+# This L2 penalty, in examples, is the evidence that a difficulty feature needs to get a weight.
+_WEIGHT_PENALTY = 4.0
+# This is the floor on the members' spread, in standard deviations of the target.
+_MIN_SPREAD = 0.02
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ConformalIntervals:
-    """An error's size is foretold from the answer's level, the members' spread and the input."""
+    """The calibration of a regression target.
 
-    blend: float  # The share of the logarithmic scale's answer.
+    An input's difficulty is the expected size of its error. It is estimated from three features:
+    the predicted value, the spread of the members, and a ridge regression on the input.
+
+    Attributes:
+        blend: The weight of the prediction on the asinh scale, against that on the linear scale.
+        bias_correction: The offset that the asinh prediction gets before it is transformed back.
+        kernel: The ridge coefficients, from the encoder's statistics to the size of the error.
+        means: The mean of each difficulty feature.
+        deviations: The standard deviation of each difficulty feature.
+        weights: The weight of each difficulty feature.
+        errors: The absolute out-of-fold errors divided by their difficulties, in ascending order.
+    """
+
+    blend: float
     bias_correction: float
-    kernel: np.ndarray  # From the encoder's statistics to an error's size.
-    # For each of the three signs: its mean, its deviation and its weight.
+    kernel: np.ndarray
     means: np.ndarray
     deviations: np.ndarray
     weights: np.ndarray
-    errors: np.ndarray  # Held out, over their difficulties, ascending.
+    errors: np.ndarray
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -40,70 +54,80 @@ class ConformalIntervals:
         member_outputs: MemberOutputs,
         centre: np.ndarray,
         errors: np.ndarray,
-        groups: Any,
+        groups: np.ndarray | None,
         blend: float,
         bias_correction: float,
     ) -> "ConformalIntervals":
-        sizes = np.abs(errors) / max(np.abs(errors).mean(), 1e-9)
-        kernel, foretold = _foretell(member_outputs.statistics, np.sqrt(sizes), groups)
-        signs = np.column_stack([centre, _log_spread(member_outputs), foretold])
-        means, deviations = signs.mean(axis=0), signs.std(axis=0)
-        deviations = np.where(deviations > 1e-5, deviations, np.inf)
-        signs = np.clip((signs - means) / deviations, -3, 3)
+        """Fits the difficulty to out-of-fold predictions, `centre`, and their `errors`."""
+        residuals = np.abs(errors) / max(np.abs(errors).mean(), 1e-9)
+        kernel, predicted_residuals = _fit_residual_model(
+            member_outputs.statistics, np.sqrt(residuals), groups
+        )
+        features = np.column_stack([centre, _log_spread(member_outputs), predicted_residuals])
+        means = features.mean(axis=0)
+        stds = features.std(axis=0)
+        stds = np.where(stds > 1e-5, stds, np.inf)
+        features = np.clip((features - means) / stds, -3, 3)
 
-        def loss(flat: np.ndarray) -> float:  # Of Laplace's distribution.
-            logs = signs @ flat[:3] + flat[3]
-            return float(
-                np.sum((sizes + 0.02) * np.exp(-logs) + logs) + _CAUTION * flat[:3] @ flat[:3]
-            )
+        def loss(parameters: np.ndarray) -> float:
+            """Returns the penalised negative log-likelihood of Laplace-distributed errors."""
+            weights, intercept = parameters[:3], parameters[3]
+            log_scales = features @ weights + intercept
+            data_loss = np.sum((residuals + 0.02) * np.exp(-log_scales) + log_scales)
+            return float(data_loss + _WEIGHT_PENALTY * weights @ weights)
 
         bounds = [(-2, 2), (0, 2), (0, 2), (-9, 9)]
         weights = optimize.minimize(loss, np.zeros(4), bounds=bounds).x[:3]
-        scaled = thinned(np.abs(errors) * np.exp(-signs @ weights), groups)
-        return cls(blend, bias_correction, kernel, means, deviations, weights, scaled)
+        normalised = thin_to_effective_size(np.abs(errors) * np.exp(-features @ weights), groups)
+        return cls(blend, bias_correction, kernel, means, stds, weights, normalised)
 
     def quantile(self, coverage: float) -> float:
-        """Infinite if the examples are too few."""
-        place = math.ceil((len(self) + 1) * coverage - 1e-9) - 1
-        return float(self.errors[place]) if place < len(self) else math.inf
+        """Returns the conformal quantile of the errors, or infinity if they are too few."""
+        index = math.ceil((len(self) + 1) * coverage - 1e-9) - 1
+        return float(self.errors[index]) if index < len(self) else math.inf
 
     def difficulty(self, member_outputs: MemberOutputs, centre: tf.Tensor) -> tf.Tensor:
-        foretold = tf.zeros_like(centre) + float(self.means[2])
+        """Returns the factor by which each example's interval is wider than the quantile."""
+        predicted_residuals = tf.zeros_like(centre) + float(self.means[2])
         if member_outputs.statistics is not None and len(self.kernel):
-            foretold = tf.matmul(
-                member_outputs.statistics, self.kernel[:, None].astype(np.float32)
-            )[:, 0]
-        signs = tf.stack([centre, _log_spread(member_outputs), foretold], axis=1)
-        signs = tf.clip_by_value(
-            (signs - np.float32(self.means)) * np.float32(1 / self.deviations), -3, 3
+            kernel = self.kernel[:, None].astype(np.float32)
+            predicted_residuals = tf.matmul(member_outputs.statistics, kernel)[:, 0]
+        features = tf.stack([centre, _log_spread(member_outputs), predicted_residuals], axis=1)
+        features = tf.clip_by_value(
+            (features - np.float32(self.means)) * np.float32(1 / self.deviations), -3, 3
         )
-        return tf.exp(tf.reduce_sum(signs * np.float32(self.weights), axis=1))
+        return tf.exp(tf.reduce_sum(features * np.float32(self.weights), axis=1))
 
 
 def _log_spread(member_outputs: MemberOutputs) -> tf.Tensor:
-    each, weights = (
-        tf.cast(member_outputs.member_scores[..., -1], tf.float32),
-        tf.cast(member_outputs.weights, tf.float32),
-    )
-    apart = each - tf.reduce_sum(each * weights, axis=1, keepdims=True)
-    return tf.math.log(tf.reduce_sum(weights * apart * apart, axis=1) + _FLOOR**2)
+    """Returns the log of the weighted variance of the members' predictions."""
+    predictions = tf.cast(member_outputs.member_scores[..., -1], tf.float32)
+    weights = tf.cast(member_outputs.weights, tf.float32)
+    centred = predictions - tf.reduce_sum(predictions * weights, axis=1, keepdims=True)
+    return tf.math.log(tf.reduce_sum(weights * centred * centred, axis=1) + _MIN_SPREAD**2)
 
 
-def _foretell(statistics: Any, sizes: np.ndarray, groups: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A ridge regression's weights, and what it says of each example without having seen it."""
-    if statistics is None or len(sizes) < 20:
-        return np.empty(0), np.zeros(len(sizes))
+def _fit_residual_model(
+    statistics: np.ndarray | None, residuals: np.ndarray, groups: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fits a ridge regression from the encoder's statistics to the size of the residuals.
+
+    Returns its coefficients, and a prediction for each example by a fit that has not seen it.
+    """
+    if statistics is None or len(residuals) < 20:
+        return np.empty(0), np.zeros(len(residuals))
+    if groups is None:
+        groups = np.arange(len(residuals))
     scale = statistics.std(axis=0) + 0.05
-    inputs, groups = statistics / scale, np.arange(len(sizes)) if groups is None else groups
-    rows = np.random.RandomState(0).permutation(np.unique(groups, return_index=True)[1])[
-        :_MOST_ROWS
-    ]
+    inputs = statistics / scale
+    first_of_each_group = np.unique(groups, return_index=True)[1]
+    rows = np.random.RandomState(0).permutation(first_of_each_group)[:_MAX_RIDGE_ROWS]
     ridge = RidgeCV(
         inputs.shape[1] * np.geomspace(0.3, 100, 6), scoring="r2", store_cv_results=True
     )
-    ridge.fit(inputs[rows], sizes[rows])
+    ridge.fit(inputs[rows], residuals[rows])
     left_out = ridge.cv_results_[:, np.argmin(np.abs(ridge.alphas - ridge.alpha_))]
-    # Leaving an example out moves the mean against it, which is no sign of its difficulty.
-    left_out = left_out + (sizes[rows] - sizes[rows].mean()) / len(rows) - ridge.intercept_
-    foretold = pd.Series(left_out, groups[rows]).reindex(groups).to_numpy()
-    return ridge.coef_ / scale, np.where(np.isnan(foretold), inputs @ ridge.coef_, foretold)
+    # Leaving an example out moves the mean away from it, which says nothing about its difficulty.
+    left_out = left_out + (residuals[rows] - residuals[rows].mean()) / len(rows) - ridge.intercept_
+    predicted = pd.Series(left_out, groups[rows]).reindex(groups).to_numpy()
+    return ridge.coef_ / scale, np.where(np.isnan(predicted), inputs @ ridge.coef_, predicted)

@@ -1,4 +1,4 @@
-"""The table of targets. The first that suits the labels is taken."""
+"""Lists the kinds of target, and chooses the first one that matches the labels."""
 
 from typing import Any
 
@@ -16,18 +16,22 @@ TARGETS: dict[str, type[Target]] = {
 
 
 def fit_target(dataset: Dataset, settings: Settings) -> Target:
-    asked = settings.target or ("tags" if settings.label_columns else None)
-    kind = TARGETS[asked] if asked else next(x for x in TARGETS.values() if x.matches(dataset))
-    for name in (
-        ("loss", "samples_per_class", "class_weighting") if kind is not Classification else ()
-    ):
-        if getattr(settings, name):
-            raise InputError(
-                f"--{name} is for classes, and the target is {kind.kind}. Leave it out."
-            )
-    return kind.fit(dataset, settings)
+    """Fits the target that the settings ask for, or else the first that matches the labels."""
+    requested = settings.target or ("tags" if settings.label_columns else None)
+    if requested:
+        target_type = TARGETS[requested]
+    else:
+        target_type = next(target for target in TARGETS.values() if target.matches(dataset))
+    if target_type is not Classification:
+        for name in ("loss", "samples_per_class", "class_weighting"):
+            if getattr(settings, name):
+                raise InputError(
+                    f"--{name} is for classes, and the target is {target_type.kind}. Leave it out."
+                )
+    return target_type.fit(dataset, settings)
 
 
 def restore_target(stored: dict[str, Any]) -> Target:
+    """Rebuilds an uncalibrated target from the result of its `get_config`."""
     fields: dict[str, Any] = stored | {"names": tuple(stored["names"])}
     return TARGETS[fields.pop("kind")](**fields)

@@ -1,4 +1,4 @@
-"""Any number of tags for each example."""
+"""Defines the multi-label target, where each example has any number of tags."""
 
 import collections
 import dataclasses
@@ -17,31 +17,53 @@ from keras_ensembles.data.overview import listed
 from keras_ensembles.data.tables.multi_label_cells import split_tags
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets import plots
-from keras_ensembles.targets.classification import likeliest_first, maximum_likelihood_weights
+from keras_ensembles.targets.classification import maximum_likelihood_weights, names_by_score
 from keras_ensembles.targets.heads import fit_sigmoids
 from keras_ensembles.targets.metrics import (
     calibration_error,
     effective_sample_size,
-    label_figures,
+    label_metrics,
+    weakest_label,
     worst_first,
 )
 from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
-from keras_ensembles.targets.target import EnsembleGrowth, MemberOutputs, Outputs, Plot, Target
+from keras_ensembles.targets.target import (
+    EnsembleGrowth,
+    MemberOutputs,
+    Outputs,
+    Plot,
+    Target,
+    Tensor,
+)
 
-_MOST_TAGS = 1000
+_MAX_TAGS = 1000
+# The folds are stratified by the most common tags, with one more stratum for having none of them.
 _STRATA = 8
-_RESAMPLES = 30
+# The interval of the mean average precision is estimated from this many bootstrap resamples.
+_BOOTSTRAP_RESAMPLES = 30
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MultiLabelCalibration:
+    """Platt scaling and a decision threshold for each tag.
+
+    Attributes:
+        slopes: The factor on each tag's logit.
+        offsets: The offset of each tag's logit.
+        thresholds: The probability from which each tag is predicted.
+        probabilities: The calibrated out-of-fold probabilities, as `[example, tag]`.
+        positives: The true tags, in the same shape.
+        effective_share: The effective sample size divided by the number of examples. It is below
+            1 where examples come in groups.
+    """
+
     slopes: np.ndarray
     offsets: np.ndarray
     thresholds: np.ndarray
-    probabilities: np.ndarray  # Held out, `[example, tag]`, and which of them are true.
+    probabilities: np.ndarray
     positives: np.ndarray
-    effective_share: float  # Of one answer: less than 1 where examples come in groups.
+    effective_share: float
 
     def __len__(self) -> int:
         return len(self.positives)
@@ -49,10 +71,16 @@ class MultiLabelCalibration:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MultiLabel(Target):
-    stratifying_labels: Any = ()  # The places of the tags that examples are sorted into strata by.
+    """Predicts a probability for each tag, and the tags that pass their thresholds."""
 
-    kind, metric, metric_plural = "tags", "mean_average_precision", "mean_average_precisions"
-    description, calibration_type = "any of these tags", MultiLabelCalibration
+    # These are the indices of the tags that define the strata, from the rarest to the most common.
+    stratifying_labels: Any = ()
+
+    kind = "tags"
+    metric = "mean_average_precision"
+    metric_plural = "mean_average_precisions"
+    description = "any of these tags"
+    calibration_type = MultiLabelCalibration
 
     @classmethod
     def matches(cls, dataset: Dataset) -> bool:
@@ -60,49 +88,48 @@ class MultiLabel(Target):
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
-        lists = _lists(dataset)
-        counts = collections.Counter(tag for label in dataset.train.labels for tag in lists[label])
+        tag_lists = _tag_lists(dataset)
+        counts = collections.Counter(
+            tag for label in dataset.train.labels for tag in tag_lists[label]
+        )
         names = tuple(settings.label_columns) or canonical_spellings(counts)
-        if not 0 < len(names) <= _MOST_TAGS:
+        if not 0 < len(names) <= _MAX_TAGS:
             raise InputError(
-                f"{dataset.name} has {len(names):,} tags, and needs 1 to {_MOST_TAGS:,}."
+                f"{dataset.name} has {len(names):,} tags, and needs 1 to {_MAX_TAGS:,}."
             )
         target = cls(names, "binary")
         totals = target.read(dataset, dataset.train).sum(axis=0)
         if not totals.all():
             raise InputError(f"No example has the tag {names[totals.argmin()]!r}. Leave it out.")
-        commonest = np.argsort(-totals, kind="stable")[: _STRATA - 1]
-        return dataclasses.replace(target, stratifying_labels=commonest[::-1].tolist())
+        most_common = np.argsort(-totals, kind="stable")[: _STRATA - 1]
+        return dataclasses.replace(target, stratifying_labels=most_common[::-1].tolist())
 
     def read(self, dataset: Dataset, split: Split) -> np.ndarray:
-        lists, rows = (
-            _lists(dataset),
-            np.zeros((len(dataset.label_texts), len(self.names)), np.float32),
-        )
-        tags = sorted({tag for label in np.unique(split.labels) for tag in lists[label]})
-        places = dict(zip(tags, label_indices(self.names, tags), strict=True))
-        if unknown := [tag for tag in tags if places[tag] < 0]:
+        tag_lists = _tag_lists(dataset)
+        multi_hot = np.zeros((len(dataset.label_texts), len(self.names)), np.float32)
+        tags = sorted({tag for label in np.unique(split.labels) for tag in tag_lists[label]})
+        indices = dict(zip(tags, label_indices(self.names, tags), strict=True))
+        if unknown := [tag for tag in tags if indices[tag] < 0]:
             raise InputError(
                 f"{dataset.name} has tags that this run does not know: {unknown[:10]}."
             )
         for label in np.unique(split.labels):
-            rows[label, [places[tag] for tag in lists[label]]] = 1
-        return np.asarray(rows[split.labels])
+            multi_hot[label, [indices[tag] for tag in tag_lists[label]]] = 1
+        return np.asarray(multi_hot[split.labels])
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """An example's rarest among the common tags, or one more for having none of those."""
-        return np.column_stack(
-            [labels[:, self.stratifying_labels] > 0.5, np.ones(len(labels))]
-        ).argmax(axis=1)
+        """Returns each example's rarest stratifying tag, or the last stratum if it has none."""
+        has_tag = labels[:, self.stratifying_labels] > 0.5
+        return np.column_stack([has_tag, np.ones(len(labels))]).argmax(axis=1)
 
     def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
-        chances = np.column_stack(
+        probabilities = np.column_stack(
             [outputs["scores"][:, self.stratifying_labels], np.ones(len(outputs["scores"]))]
         )
         none_before = np.cumprod(
-            np.column_stack([np.ones(len(chances)), 1 - chances[:, :-1]]), axis=1
+            np.column_stack([np.ones(len(probabilities)), 1 - probabilities[:, :-1]]), axis=1
         )
-        return np.asarray(chances * none_before)
+        return np.asarray(probabilities * none_before)
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         counts = (
@@ -111,7 +138,7 @@ class MultiLabel(Target):
         return {"Tags": f"{listed(counts)}; {np.sum(~labels.any(axis=1)):,} examples have none"}
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        return float(np.mean(list(_precisions(scores, labels).values()) or 0))
+        return float(np.mean(list(_average_precisions(scores, labels).values()) or 0))
 
     def member_weights(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
         likelihoods = np.where(labels[:, None] > 0.5, each, 1 - each)
@@ -124,85 +151,103 @@ class MultiLabel(Target):
         groups: np.ndarray,
         growth: EnsembleGrowth | None = None,
     ) -> Self:
-        logits, truths = np.asarray(_logits(member_outputs.scores)), labels > 0.5
-        slopes, offsets = fit_sigmoids(logits, truths, usual_slope=1.0)
-        chances = special.expit(logits * slopes + offsets).astype(np.float32)
-        # F1 is greatest at a threshold of half that F1 (Lipton et al., 2014). That is steadier
-        # than the best threshold of the few examples themselves.
-        caught = np.cumsum(np.take_along_axis(truths, np.argsort(-chances, axis=0), 0), axis=0)
-        best = (2 * caught / (np.arange(1, len(truths) + 1)[:, None] + truths.sum(axis=0))).max(
-            axis=0
+        logits = np.asarray(_logits(member_outputs.scores))
+        positives = labels > 0.5
+        slopes, offsets = fit_sigmoids(logits, positives, prior_slope=1.0)
+        probabilities = special.expit(logits * slopes + offsets).astype(np.float32)
+        # The F1 score is highest at a threshold of half that score (Lipton et al., 2014). With few
+        # examples, this is more stable than taking the threshold that scored best on them.
+        order = np.argsort(-probabilities, axis=0)
+        true_positives = np.cumsum(np.take_along_axis(positives, order, 0), axis=0)
+        predicted_counts = np.arange(1, len(positives) + 1)[:, None]
+        best_f1 = (2 * true_positives / (predicted_counts + positives.sum(axis=0))).max(axis=0)
+        thresholds = np.maximum(best_f1 / 2, 0.1)
+        errors = np.abs(probabilities - positives).sum(axis=1)
+        effective_share = effective_sample_size(errors, groups) / len(positives)
+        calibration = MultiLabelCalibration(
+            slopes, offsets, thresholds, probabilities, positives, effective_share
         )
-        effective_share = effective_sample_size(np.abs(chances - truths).sum(axis=1), groups) / len(
-            truths
-        )
-        fitted = MultiLabelCalibration(
-            slopes, offsets, np.maximum(best / 2, 0.1), chances, truths, effective_share
-        )
-        return dataclasses.replace(self, calibration=fitted)
+        return dataclasses.replace(self, calibration=calibration)
 
     def thresholds(self, coverage: float) -> np.ndarray:
         return self.calibration.thresholds if self.calibration else np.full(len(self.names), 0.5)
 
-    def graph(self, member_outputs: MemberOutputs, limits: Any) -> Outputs:
+    def graph(self, member_outputs: MemberOutputs, limits: Tensor) -> Outputs:
         scores = tf.reduce_sum(
             member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
-        if fitted := self.calibration:
+        if calibration := self.calibration:
             scores = tf.sigmoid(
-                _logits(scores) * np.float32(fitted.slopes) + np.float32(fitted.offsets)
+                _logits(scores) * np.float32(calibration.slopes) + np.float32(calibration.offsets)
             )
         return {"scores": scores, "tags": scores >= limits}
 
     def columns(self, outputs: Outputs) -> dict[str, Any]:
-        scores, names = outputs["scores"], np.array(self.names, object)
-        chances = {f"probability_{name}": scores[:, at] for at, name in enumerate(names)}
-        return {"labels": likeliest_first(names, scores, outputs["tags"])} | chances
+        scores = outputs["scores"]
+        names = np.array(self.names, object)
+        probabilities = {
+            f"probability_{name}": scores[:, index] for index, name in enumerate(names)
+        }
+        return {"labels": names_by_score(names, scores, outputs["tags"])} | probabilities
 
     def recall_threshold(self, name: str, recall: float) -> tuple[int, float]:
         return recall_threshold(self, name, recall)
 
     def per_example_loss(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
-        chances = np.where(labels > 0.5, outputs["scores"], 1 - outputs["scores"])
-        return np.asarray(-np.log(np.maximum(chances, 1e-7)).sum(axis=1))
+        likelihoods = np.where(labels > 0.5, outputs["scores"], 1 - outputs["scores"])
+        return np.asarray(-np.log(np.maximum(likelihoods, 1e-7)).sum(axis=1))
 
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["tags"], np.float32)
 
     def explained_score(self, outputs: Outputs) -> np.ndarray:
-        """The log odds of the first one's tags or, if it has none, against its likeliest."""
-        logits, given = np.asarray(_logits(outputs["scores"])), outputs["tags"][0]
-        return np.asarray(
-            logits[:, given].sum(axis=1) if given.any() else -logits[:, logits[0].argmax()]
-        )
+        """Sums the logits of the first example's predicted tags.
+
+        If it has none, this returns the negated logit of its most likely tag.
+        """
+        logits = np.asarray(_logits(outputs["scores"]))
+        predicted = outputs["tags"][0]
+        if predicted.any():
+            return np.asarray(logits[:, predicted].sum(axis=1))
+        return np.asarray(-logits[:, logits[0].argmax()])
 
     def margin(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(np.abs(2 * outputs["scores"] - 1).min(axis=1))
 
-    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
-        scores, given, truths = outputs["scores"], outputs["tags"], labels > 0.5
-        precisions = _precisions(scores, truths)
-        per_tag = {
-            name: label_figures(truths[:, at], given[:, at], groups)
-            | {
-                "average_precision": precisions.get(at, 0.0),
-                "threshold": float(self.thresholds(0)[at]),
+    def metrics(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
+    ) -> dict[str, Any]:
+        scores = outputs["scores"]
+        predicted = outputs["tags"]
+        positives = labels > 0.5
+        precisions = _average_precisions(scores, positives)
+        per_tag = {}
+        for index, name in enumerate(self.names):
+            per_tag[name] = label_metrics(positives[:, index], predicted[:, index], groups) | {
+                "average_precision": precisions.get(index, 0.0),
+                "threshold": float(self.thresholds(0)[index]),
             }
-            for at, name in enumerate(self.names)
-        }
-        figure, random = self.score(scores, truths), np.random.RandomState(0)
+        mean_precision = self.score(scores, positives)
         count = round(effective_sample_size(self.per_example_loss(outputs, labels), groups))
-        drawn = random.randint(len(labels), size=(_RESAMPLES, count))
-        spread = 2 * np.std([self.score(scores[rows], truths[rows]) for rows in drawn])
+        resamples = np.random.RandomState(0).randint(
+            len(labels), size=(_BOOTSTRAP_RESAMPLES, count)
+        )
+        half_width = 2 * np.std([self.score(scores[rows], positives[rows]) for rows in resamples])
         return {
-            "mean_average_precision": figure,
+            "mean_average_precision": mean_precision,
             "mean_average_precision_interval": np.clip(
-                [figure - spread, figure + spread], 0, 1
+                [mean_precision - half_width, mean_precision + half_width], 0, 1
             ).tolist(),
-            "micro_f1": float(2 * np.sum(given & truths) / max(given.sum() + truths.sum(), 1)),
-            "macro_f1": float(np.mean([per_tag[self.names[at]]["f1"] for at in precisions] or 0)),
-            "mean_tag_share": float(np.mean([truths[:, at].mean() for at in precisions] or 0)),
-            "calibration_error": calibration_error(scores.ravel(), truths.ravel()),
+            "micro_f1": float(
+                2 * np.sum(predicted & positives) / max(predicted.sum() + positives.sum(), 1)
+            ),
+            "macro_f1": float(
+                np.mean([per_tag[self.names[index]]["f1"] for index in precisions] or 0)
+            ),
+            "mean_tag_share": float(
+                np.mean([positives[:, index].mean() for index in precisions] or 0)
+            ),
+            "calibration_error": calibration_error(scores.ravel(), positives.ravel()),
             "examples": len(labels),
             "per_tag": per_tag,
         }
@@ -223,12 +268,20 @@ class MultiLabel(Target):
 
     @classmethod
     def verdict(cls, metrics: Mapping[str, Any]) -> str:
-        clear = metrics["mean_average_precision_interval"][0] > metrics["mean_tag_share"]
-        return (
-            f"Its mean average precision is {metrics['mean_average_precision']:.0%}. Guessing at "
-            f"random gets {metrics['mean_tag_share']:.0%}, so it is "
-            f"{'' if clear else 'not '}clearly better than that."
+        low, high = metrics["mean_average_precision_interval"]
+        sentences = [
+            f"On new examples, it will score about {100 * metrics[cls.metric]:.0f} out of 100 at "
+            f"finding the examples that have each tag (between {100 * low:.0f} and "
+            f"{100 * high:.0f}). That score is the mean average precision."
+        ]
+        if (weakest := weakest_label(metrics["per_tag"], "average_precision")) is not None:
+            sentences.append(f"It is weakest on {weakest}.")
+        baseline = metrics["mean_tag_share"]
+        comparison = "clearly better" if low > baseline else "not clearly better"
+        sentences.append(
+            f"Guessing at random scores {100 * baseline:.0f}, so it is {comparison} than that."
         )
+        return " ".join(sentences)
 
     @classmethod
     def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -240,23 +293,25 @@ class MultiLabel(Target):
         return {
             "Average precision": f"{metrics[cls.metric]:.2%}  (mean of the tags; 95% interval "
             f"{low:.1%} to {high:.1%})",
-            "F1": f"{metrics['micro_f1']:.1%} over all answers, {metrics['macro_f1']:.1%} for the "
-            "mean tag",
+            "F1": f"{metrics['micro_f1']:.1%} micro (all tags pooled), {metrics['macro_f1']:.1%} "
+            "macro (mean of the tags)",
             "Calibration error": f"{metrics['calibration_error']:.3f}",
         }
 
 
-def _lists(dataset: Dataset) -> list[list[str]]:
+def _tag_lists(dataset: Dataset) -> list[list[str]]:
+    """Splits each distinct label text into its tags."""
     return [split_tags(text, dataset.schema.tag_separator or ";") for text in dataset.label_texts]
 
 
-def _logits(chances: Any) -> tf.Tensor:
-    return tf.math.log(chances + 1e-6) - tf.math.log(1 + 1e-6 - chances)
+def _logits(probabilities: Tensor) -> tf.Tensor:
+    return tf.math.log(probabilities + 1e-6) - tf.math.log(1 + 1e-6 - probabilities)
 
 
-def _precisions(scores: np.ndarray, labels: np.ndarray) -> dict[int, float]:
-    """The average precision of each tag that occurs."""
+def _average_precisions(scores: np.ndarray, labels: np.ndarray) -> dict[int, float]:
+    """Returns the average precision of each tag that occurs, by the tag's index."""
     present = np.flatnonzero(labels.any(axis=0)).tolist()
     return {
-        at: float(average_precision_score(labels[:, at] > 0.5, scores[:, at])) for at in present
+        index: float(average_precision_score(labels[:, index] > 0.5, scores[:, index]))
+        for index in present
     }

@@ -1,4 +1,4 @@
-"""The plots of the targets' answers, for the report."""
+"""Draws the report's plots of each target's predictions."""
 
 import math
 from collections.abc import Sequence
@@ -13,37 +13,41 @@ from sklearn.metrics import confusion_matrix
 from keras_ensembles.targets.metrics import reliability
 from keras_ensembles.targets.target import Plot, ReportData
 
-BLUE, ORANGE = "#0072b2", "#d55e00"
-_NAMED_CLASSES = 30  # More names than this would not be legible on the confusion matrix.
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+# More class names than this would not be legible on the confusion matrix.
+_MAX_NAMED_CLASSES = 30
 
 
-def reliability_diagram(axes: Axes, evidence: ReportData) -> None:
-    _reliability(axes, evidence["confidence"], evidence["predicted"] == evidence["labels"])
+def reliability_diagram(axes: Axes, data: ReportData) -> None:
+    """Plots accuracy against confidence."""
+    _reliability(axes, data["confidence"], data["predicted"] == data["labels"])
     axes.set(xlabel="Confidence", ylabel="Accuracy")
 
 
-def tag_reliability(axes: Axes, evidence: ReportData) -> None:
-    _reliability(axes, evidence["scores"].ravel(), evidence["labels"].ravel())
+def tag_reliability(axes: Axes, data: ReportData) -> None:
+    """Plots how often a tag is present against its predicted probability, for all tags pooled."""
+    _reliability(axes, data["scores"].ravel(), data["labels"].ravel())
     axes.set(xlabel="A tag's probability", ylabel="Share that have the tag")
 
 
-def predicted_against_true(axes: Axes, evidence: ReportData) -> None:
-    axes.axline((evidence["labels"][0],) * 2, slope=1, color="grey", linestyle="--", linewidth=1)
-    axes.scatter(evidence["labels"], evidence["predicted"], 10, BLUE, alpha=0.5, linewidths=0)
+def predicted_against_true(axes: Axes, data: ReportData) -> None:
+    axes.axline((data["labels"][0],) * 2, slope=1, color="grey", linestyle="--", linewidth=1)
+    axes.scatter(data["labels"], data["predicted"], 10, BLUE, alpha=0.5, linewidths=0)
     axes.set(xlabel="True value", ylabel="Prediction")
     axes.locator_params(nbins=5)
 
 
-def residuals(axes: Axes, evidence: ReportData) -> None:
+def residuals(axes: Axes, data: ReportData) -> None:
     axes.axhline(0, color="grey", linestyle="--", linewidth=1)
-    errors = evidence["labels"] - evidence["predicted"]
-    axes.scatter(evidence["predicted"], errors, 10, BLUE, alpha=0.5, linewidths=0)
-    axes.set(xlabel="Prediction", ylabel="True value less prediction")
+    errors = data["labels"] - data["predicted"]
+    axes.scatter(data["predicted"], errors, 10, BLUE, alpha=0.5, linewidths=0)
+    axes.set(xlabel="Prediction", ylabel="True value minus prediction")
     axes.locator_params(nbins=5)
 
 
-def _reliability(axes: Axes, chances: np.ndarray, truths: np.ndarray) -> None:
-    confidence, accuracy, counts = reliability(chances, truths).T
+def _reliability(axes: Axes, probabilities: np.ndarray, outcomes: np.ndarray) -> None:
+    confidence, accuracy, counts = reliability(probabilities, outcomes).T
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.plot(confidence, accuracy, color=BLUE, linewidth=1)
     axes.scatter(confidence, accuracy, 8 + 250 * counts / counts.sum(), BLUE, clip_on=False)
@@ -51,29 +55,33 @@ def _reliability(axes: Axes, chances: np.ndarray, truths: np.ndarray) -> None:
     _percent_axes(axes)
 
 
-def share_answered(axes: Axes, evidence: ReportData) -> None:
-    order = np.argsort(-evidence["confidence"], kind="stable")
-    answered = np.arange(1, len(order) + 1)
-    accuracy = np.cumsum((evidence["predicted"] == evidence["labels"])[order]) / answered
-    start = len(order) // 50  # The first few answers say little.
-    axes.plot(answered[start:] / len(order), accuracy[start:], color=BLUE)
+def accuracy_by_acceptance(axes: Axes, data: ReportData) -> None:
+    """Plots the accuracy of the most confident predictions against the fraction accepted."""
+    order = np.argsort(-data["confidence"], kind="stable")
+    accepted = np.arange(1, len(order) + 1)
+    accuracy = np.cumsum((data["predicted"] == data["labels"])[order]) / accepted
+    # The accuracy of the first few predictions is too noisy to show.
+    start = len(order) // 50
+    axes.plot(accepted[start:] / len(order), accuracy[start:], color=BLUE)
     axes.set_ylim(min(accuracy[start:].min() - 0.01, 0.97), 1.005)
     axes.set(
-        xlabel="Share of inputs answered, most confident first", ylabel="Accuracy", xlim=(0, 1)
+        xlabel="Share of predictions accepted, most confident first", ylabel="Accuracy", xlim=(0, 1)
     )
     _percent_axes(axes)
 
 
-def confusion(axes: Axes, evidence: ReportData, class_names: Sequence[str]) -> None:
+def confusion(axes: Axes, data: ReportData, class_names: Sequence[str]) -> None:
+    """Draws the confusion matrix, coloured by each cell's fraction of its true class."""
     classes = range(len(class_names))
-    counts = confusion_matrix(evidence["labels"], evidence["predicted"], labels=classes)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    side, figure = min(4 + 0.25 * len(classes), 10), axes.figure
+    counts = confusion_matrix(data["labels"], data["predicted"], labels=classes)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    inches = min(4 + 0.25 * len(classes), 10)
+    figure = axes.figure
     assert isinstance(figure, Figure)
-    figure.set_size_inches(side, side)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    figure.set_size_inches(inches, inches)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="Predicted class", ylabel="Labelled class")
-    if len(class_names) > _NAMED_CLASSES:
+    if len(class_names) > _MAX_NAMED_CLASSES:
         return
     names = list(map(shortened, class_names))
     # Without `parse_math`, a name between dollar signs would be read as a formula.
@@ -82,11 +90,12 @@ def confusion(axes: Axes, evidence: ReportData, class_names: Sequence[str]) -> N
     )
     axes.set_yticks(classes, names, parse_math=False)
     for row, column in zip(*np.nonzero(counts), strict=True):
-        color = "white" if shares[row, column] > 0.55 else "black"
+        color = "white" if fractions[row, column] > 0.55 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=color, size=8)
 
 
 def shortened(name: str) -> str:
+    """Truncates a name so that it fits beside an axis."""
     return name if len(name) <= 22 else f"{name[:21]}…"
 
 
@@ -96,7 +105,7 @@ def _percent_axes(axes: Axes) -> None:
 
 
 def in_percent(axis: Axis) -> None:
-    """Ticks on whole percents, so that their labels are evenly spaced."""
+    """Puts the ticks on whole percentages, so that their labels are evenly spaced."""
     low, high = axis.get_view_interval()
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2, math.inf) if high - low < 7 * step)
     axis.set(major_locator=MultipleLocator(min(step, 0.5)), major_formatter=PercentFormatter(1, 0))
@@ -107,10 +116,10 @@ RELIABILITY: Plot = (
     "On the dashed line, confidence equals accuracy. Larger dots hold more examples.",
     reliability_diagram,
 )
-SHARE_ANSWERED: Plot = (
-    "Accuracy against the share answered",
+ACCURACY_BY_ACCEPTANCE: Plot = (
+    "Accuracy against the share accepted",
     "What you gain by passing the least confident inputs to a person.",
-    share_answered,
+    accuracy_by_acceptance,
 )
 
 
@@ -121,11 +130,11 @@ TAG_RELIABILITY: Plot = (
 )
 PREDICTED_AGAINST_TRUE: Plot = (
     "Predicted against true",
-    "A perfect answer lies on the dashed line.",
+    "A perfect prediction lies on the dashed line.",
     predicted_against_true,
 )
 RESIDUALS: Plot = (
     "Residuals",
-    "A slope or a bend would show an error that is not by chance.",
+    "A slope or a curve would show a systematic error.",
     residuals,
 )

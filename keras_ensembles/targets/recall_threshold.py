@@ -1,4 +1,4 @@
-"""The score from which a share of a class or tag is caught, by the held-out answers."""
+"""Chooses the score threshold at which a class or tag reaches a target recall."""
 
 import logging
 import math
@@ -12,36 +12,51 @@ from keras_ensembles.targets.target import Target
 
 _log = logging.getLogger(__name__)
 
-_RISK = 0.05
+# The true recall falls short of the target with at most this probability.
+_SIGNIFICANCE = 0.05
 
 
 def recall_threshold(target: Target, name: str, recall: float) -> tuple[int, float]:
-    """The target's calibration has every held-out probability, and which ones were true."""
+    """Returns the index of the class or tag `name`, and its threshold for this recall.
+
+    It uses the held-out probabilities and labels in the target's calibration. If they are too few
+    to support the recall, it logs a warning and returns a threshold of 0.
+    """
     if not 0 < recall < 1:
         raise InputError(
             f"--min_recall is written as ill:0.95, with a share below 1. Received: {recall}."
         )
-    if (place := int(label_indices(target.names, [name])[0])) < 0:
+    if (index := int(label_indices(target.names, [name])[0])) < 0:
         raise unknown_name("class or tag", name, target.names)
-    fitted = target.calibration
-    if fitted is None or not len(fitted.probabilities):
-        raise InputError("--min_recall needs held-out answers that this run lacks. Train it again.")
-    scores, truths = fitted.probabilities[:, place], fitted.positives[:, place]
-    count = int(fitted.effective_share * truths.sum())
-    # With this many misses or fewer among them, the recall is reached but for the risk.
-    misses = int(stats.binom.ppf(_RISK, count, 1 - recall)) - 1 if count else -1
-    if misses < 0:
-        need = math.ceil(math.log(_RISK) / math.log(recall) / fitted.effective_share)
-        _log.warning(
-            f"{truths.sum():,} held-out examples of {name!r} cannot support a recall of "
-            f"{recall:g}, which needs {need:,}. So every input is flagged. Ask for less, or label "
-            "more."
+    calibration = target.calibration
+    if calibration is None or not len(calibration.probabilities):
+        raise InputError(
+            "--min_recall needs held-out predictions that this run lacks. Train it again."
         )
-        return place, 0.0
-    threshold = np.sort(scores[truths])[int(misses * truths.sum() / count)]
+    scores = calibration.probabilities[:, index]
+    positives = calibration.positives[:, index]
+    effective_positives = int(calibration.effective_share * positives.sum())
+    # With at most this many misses among the positives, a binomial test supports the recall.
+    misses = (
+        int(stats.binom.ppf(_SIGNIFICANCE, effective_positives, 1 - recall)) - 1
+        if effective_positives
+        else -1
+    )
+    if misses < 0:
+        required = math.ceil(
+            math.log(_SIGNIFICANCE) / math.log(recall) / calibration.effective_share
+        )
+        _log.warning(
+            f"{positives.sum():,} held-out examples of {name!r} cannot support a recall of "
+            f"{recall:g}, which needs {required:,}. So every input is flagged. Ask for less, "
+            "or label more."
+        )
+        return index, 0.0
+    threshold = np.sort(scores[positives])[int(misses * positives.sum() / effective_positives)]
     flagged = scores >= threshold
     _log.info(
         f"To catch {recall:.0%} of {name!r}, about {flagged.mean():.0%} of inputs like the "
-        f"training data are flagged. Expect a precision of {truths[flagged].mean():.0%} among them."
+        f"training data are flagged. Expect a precision of {positives[flagged].mean():.0%} among "
+        "them."
     )
-    return place, float(threshold)
+    return index, float(threshold)

@@ -1,11 +1,12 @@
-"""A number for each example, with an interval.
+"""Defines the regression target, where each example has a number and a prediction interval.
 
-Members give a skewed one on two scales, and the held-out answers decide how the two are blended.
+For a skewed target, members predict on both a linear and an asinh scale. The out-of-fold
+predictions decide how the two are blended.
 """
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -25,64 +26,92 @@ from keras_ensembles.targets import plots
 from keras_ensembles.targets.intervals import ConformalIntervals
 from keras_ensembles.targets.metrics import effective_sample_size
 from keras_ensembles.targets.scales import TargetScales
-from keras_ensembles.targets.target import EnsembleGrowth, MemberOutputs, Outputs, Plot, Target
+from keras_ensembles.targets.target import (
+    EnsembleGrowth,
+    MemberOutputs,
+    Outputs,
+    Plot,
+    Target,
+    Tensor,
+)
 
+# Labels with up to this many distinct values are classes, unless they are rare fractions.
 _FEW_VALUES = 20
-_EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])  # Of the strata.
-_EVENING = 0.01  # Of the members' weights, so that a few examples cannot silence one.
+# The strata are the quintiles of a standard normal distribution.
+_STRATUM_EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])
+# This L2 penalty evens out the members' weights, so that a few examples cannot zero one.
+_WEIGHT_PENALTY = 0.01
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Regression(Target):
-    column: Any = None  # How its cells are read, as a `Column`'s fields.
-    scales: Any = ()  # This and the next are the fields of its `TargetScales`.
-    asinh: Any = None
-    floor: float | None = None  # No answer lies below it.
+    """Predicts a number, with a conformal interval.
 
-    kind, metric, metric_plural, calibration_type, sign = (
-        "number",
-        "rmse",
-        "rmses",
-        ConformalIntervals,
-        -1,
-    )
-    description, leakage_threshold, has_probabilities = "this number", 0.95, False
+    Attributes:
+        column: The fields of the `Column` that says how label cells are parsed.
+        scales: The `moments` of its `TargetScales`.
+        asinh: The `asinh` of its `TargetScales`.
+        floor: The lowest value that it predicts, or None if there is no limit.
+    """
+
+    column: Any = None
+    scales: Sequence[Sequence[float]] = ()
+    asinh: Sequence[float] | None = None
+    floor: float | None = None
+
+    kind = "number"
+    metric = "rmse"
+    metric_plural = "rmses"
+    calibration_type = ConformalIntervals
+    sign = -1
+    description = "this number"
+    leakage_threshold = 0.95
+    has_probabilities = False
 
     @classmethod
     def matches(cls, dataset: Dataset) -> bool:
-        """Many numbers that are no run of class numbers, or a few fractions that seldom repeat."""
-        amounts, counts = (
-            list(map(parse_number, dataset.label_texts)),
-            np.bincount(dataset.train.labels),
-        )
-        values = np.array([np.fmin(*amount[:2]) for amount in amounts if amount])
+        """Returns whether the labels look like measurements.
+
+        They do if they are many numbers that are not consecutive class indices, or a few fractions
+        that seldom repeat.
+        """
+        parsed = list(map(parse_number, dataset.label_texts))
+        counts = np.bincount(dataset.train.labels)
+        values = np.array([np.fmin(number.point, number.comma) for number in parsed if number])
         in_folders = dataset.side and not dataset.label_column and dataset.train.given is not None
-        if dataset.published or in_folders or len(values) < max(0.8 * len(amounts), 5):
+        if dataset.published or in_folders or len(values) < max(0.8 * len(parsed), 5):
             return False
-        fractions, rare = not all(map(float.is_integer, values)), np.mean(counts == 1) > 0.5
+        has_fractions = not all(map(float.is_integer, values))
+        mostly_unique = np.mean(counts == 1) > 0.5
         if len(values) <= _FEW_VALUES:
-            return bool(fractions and rare)
-        counted = values.min() in (0, 1) and np.ptp(values) < 1.2 * len(values) and counts.min() > 2
-        return bool(fractions or rare or (counts.max() > 3 * counts.min() and not counted))
+            return bool(has_fractions and mostly_unique)
+        like_indices = (
+            values.min() in (0, 1) and np.ptp(values) < 1.2 * len(values) and counts.min() > 2
+        )
+        imbalanced = counts.max() > 3 * counts.min()
+        return bool(has_fractions or mostly_unique or (imbalanced and not like_indices))
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
-        cells, name = _cells(dataset, dataset.train), dataset.label_column or "target"
-        marks = {column.decimal for column in dataset.schema.columns if column.decimal}
-        column = number_column(cells.rename(name), dataset.schema, marks or {"point"})
+        cells = _label_cells(dataset, dataset.train)
+        name = dataset.label_column or "target"
+        decimal_marks = {column.decimal for column in dataset.schema.columns if column.decimal}
+        column = number_column(cells.rename(name), dataset.schema, decimal_marks or {"point"})
         target = cls((name,), "squared", column=column._replace(sentinels=(), typical=())._asdict())
-        values = target._values(dataset, dataset.train)
-        if (marked := np.isin(values, column.sentinels) & (np.abs(values) >= 999)).any():
+        values = target._parse_labels(dataset, dataset.train)
+        if (is_sentinel := np.isin(values, column.sentinels) & (np.abs(values) >= 999)).any():
+            location = dataset.train.place(is_sentinel.argmax())
             raise InputError(
-                f"The label {values[marked][0]:g} on {dataset.train.place(marked.argmax())} lies "
+                f"The label {values[is_sentinel][0]:g} on {location} lies "
                 "far from the others. If it means unknown, pass "
-                f"--unlabelled={cells[marked].iloc[0]}."
+                f"--unlabelled={cells[is_sentinel].iloc[0]}."
             )
         if not values.std():
             raise InputError(f"Every label of {dataset.name} is {values[0]:g}. They must differ.")
-        least, fitted = float(values.min()), TargetScales.fit(values)
-        floor = least / 100 if least >= 0 else None
-        return dataclasses.replace(target, scales=fitted.moments, asinh=fitted.asinh, floor=floor)
+        minimum = float(values.min())
+        scales = TargetScales.fit(values)
+        floor = minimum / 100 if minimum >= 0 else None
+        return dataclasses.replace(target, scales=scales.moments, asinh=scales.asinh, floor=floor)
 
     @property
     def _scales(self) -> TargetScales:
@@ -93,27 +122,27 @@ class Regression(Target):
         return len(self.scales)
 
     def read(self, dataset: Dataset, split: Split) -> np.ndarray:
-        return self._scales.labels(self._values(dataset, split))
+        return self._scales.labels(self._parse_labels(dataset, split))
 
-    def _values(self, dataset: Dataset, split: Split) -> np.ndarray:
-        cells = _cells(dataset, split)
+    def _parse_labels(self, dataset: Dataset, split: Split) -> np.ndarray:
+        """Parses the split's labels as numbers, and raises an error for the first that is none."""
+        cells = _label_cells(dataset, split)
         values, errors = read_column(cells, Column(**self.column), dataset.schema)
-        blank = [f"{cell!r} is no number. Correct or empty it" for cell in cells[np.isnan(values)]]
-        errors[np.isnan(values)] = np.where(
-            errors[np.isnan(values)] == "", blank, errors[np.isnan(values)]
-        )
+        missing = np.isnan(values)
+        messages = [f"{cell!r} is no number. Correct or empty it" for cell in cells[missing]]
+        errors[missing] = np.where(errors[missing] == "", messages, errors[missing])
         raise_first_error(pd.Series(errors, cells.index), row_noun(cells))
         return values
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        return np.digitize(labels[:, -1], _EDGES)
+        return np.digitize(labels[:, -1], _STRATUM_EDGES)
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
-        low, middle, high = (
+        low, median, high = (
             format_number(x, 6) for x in np.quantile(self._scales.values(labels), [0, 0.5, 1])
         )
-        skewed = ", and skewed" * bool(self.asinh)
-        return {"Target": f"a number from {low} to {high}, typically {middle}{skewed}"}
+        skewed = ", and skewed" if self.asinh else ""
+        return {"Target": f"a number from {low} to {high}, typically {median}{skewed}"}
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
         return float(
@@ -121,11 +150,11 @@ class Regression(Target):
         )
 
     def member_weights(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """The least squared error, among weights of 0 or more that sum to 1."""
+        """Returns the non-negative weights that sum to 1 and minimise the squared error."""
         errors = (each - labels[:, None]).swapaxes(1, 2).reshape(-1, each.shape[1])
         errors = errors / max(np.linalg.norm(errors, axis=0).min(), 1e-9)
         count = errors.shape[1]
-        rows = np.vstack([errors, np.sqrt(_EVENING) * np.eye(count), np.ones(count)])
+        rows = np.vstack([errors, np.sqrt(_WEIGHT_PENALTY) * np.eye(count), np.ones(count)])
         weights = optimize.nnls(rows, np.append(np.zeros(len(rows) - 1), 1))[0]
         return np.asarray(weights / weights.sum())
 
@@ -136,54 +165,65 @@ class Regression(Target):
         groups: np.ndarray,
         growth: EnsembleGrowth | None = None,
     ) -> Self:
-        plain, blend, bias_correction = member_outputs.scores[:, 0], 0.0, 0.0
+        predictions = member_outputs.scores[:, 0]
+        blend = 0.0
+        bias_correction = 0.0
         if self.asinh:
-            # The mean lies above the way back from a logarithm, by about half the variance.
+            asinh_predictions = member_outputs.scores[:, 1]
+            # Transforming back from a logarithm underestimates the mean by about half the variance.
             bias_correction = float(
-                np.var(labels[:, 1] - member_outputs.scores[:, 1]) * self.scales[1][1] / 2
+                np.var(labels[:, 1] - asinh_predictions) * self.scales[1][1] / 2
             )
-            apart = (
-                np.asarray(self._scales.to_first(member_outputs.scores[:, 1] + bias_correction))
-                - plain
-            )
-            errors, doubt = labels[:, 0] - plain, 2 * np.var(labels[:, 0] - plain)
-            blend = float(
-                np.clip((apart @ errors + doubt / 2) / (apart @ apart + doubt + 1e-12), 0, 1)
-            )
-            plain = plain + blend * apart
-        centre = np.asarray(self._scales.to_last(np.maximum(plain, self._lowest)))
-        fitted = ConformalIntervals.fit(
+            transformed_back = self._scales.from_asinh(asinh_predictions + bias_correction)
+            difference = np.asarray(transformed_back) - predictions
+            errors = labels[:, 0] - predictions
+            # The blend is fitted by least squares, with a prior that shrinks it towards a half.
+            prior = 2 * np.var(errors)
+            estimate = (difference @ errors + prior / 2) / (difference @ difference + prior + 1e-12)
+            blend = float(np.clip(estimate, 0, 1))
+            predictions = predictions + blend * difference
+        centre = np.asarray(
+            self._scales.to_asinh(np.maximum(predictions, self._standardised_floor))
+        )
+        intervals = ConformalIntervals.fit(
             member_outputs, centre, labels[:, -1] - centre, groups, blend, bias_correction
         )
-        return dataclasses.replace(self, calibration=fitted)
+        return dataclasses.replace(self, calibration=intervals)
 
     @property
-    def _lowest(self) -> float:
-        return (
-            -LARGEST if self.floor is None else (self.floor - self.scales[0][0]) / self.scales[0][1]
-        )
+    def _standardised_floor(self) -> float:
+        """The floor on the standardised linear scale."""
+        if self.floor is None:
+            return -LARGEST
+        mean, std = self.scales[0]
+        return (self.floor - mean) / std
 
     def thresholds(self, coverage: float) -> np.ndarray:
         return np.array([self.calibration.quantile(coverage) if self.calibration else 0.0])
 
-    def graph(self, member_outputs: MemberOutputs, limits: Any) -> Outputs:
-        scores, fitted = (
-            tf.reduce_sum(member_outputs.member_scores * member_outputs.weights[..., None], axis=1),
-            self.calibration,
+    def graph(self, member_outputs: MemberOutputs, limits: Tensor) -> Outputs:
+        scores = tf.reduce_sum(
+            member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
-        found = {"prediction": scores[:, 0]}
-        if fitted:
-            second = self._scales.to_first(scores[:, -1] + float(fitted.bias_correction))
-            found["prediction"] += float(fitted.blend) * (second - scores[:, 0])
-            centre = self._scales.to_last(tf.maximum(found["prediction"], self._lowest))
-            reach = limits * fitted.difficulty(member_outputs, centre)
-            found |= {
-                "lower": self._scales.to_first(centre - reach),
-                "upper": self._scales.to_first(centre + reach),
+        intervals = self.calibration
+        outputs = {"prediction": scores[:, 0]}
+        if intervals:
+            transformed_back = self._scales.from_asinh(
+                scores[:, -1] + float(intervals.bias_correction)
+            )
+            outputs["prediction"] += float(intervals.blend) * (transformed_back - scores[:, 0])
+            centre = self._scales.to_asinh(
+                tf.maximum(outputs["prediction"], self._standardised_floor)
+            )
+            half_width = limits * intervals.difficulty(member_outputs, centre)
+            outputs |= {
+                "lower": self._scales.from_asinh(centre - half_width),
+                "upper": self._scales.from_asinh(centre + half_width),
             }
-        (mean, deviation), floor = self.scales[0], -math.inf if self.floor is None else self.floor
-        found = {name: tf.maximum(x * deviation + mean, floor) for name, x in found.items()}
-        return found | {"scores": found["prediction"][:, None]}
+        mean, std = self.scales[0]
+        floor = -math.inf if self.floor is None else self.floor
+        outputs = {name: tf.maximum(values * std + mean, floor) for name, values in outputs.items()}
+        return outputs | {"scores": outputs["prediction"][:, None]}
 
     def columns(self, outputs: Outputs) -> dict[str, Any]:
         return {name: outputs[name] for name in ("prediction", "lower", "upper") if name in outputs}
@@ -198,50 +238,61 @@ class Regression(Target):
         return self.predicted_labels(outputs)
 
     def agrees(self, scores: np.ndarray, lessons: np.ndarray) -> np.ndarray:
-        """To within a quarter of the labels' standard deviation."""
+        """Counts predictions as agreeing within a quarter of the labels' standard deviation."""
         return np.asarray(np.abs(scores - lessons)[:, 0] < 0.25)
 
     def explained_score(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["prediction"], float)
 
     def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
-        return np.eye(len(_EDGES) + 1)[self.strata(self.predicted_labels(outputs))]
+        return np.eye(len(_STRATUM_EDGES) + 1)[self.strata(self.predicted_labels(outputs))]
 
     def margin(self, outputs: Outputs) -> np.ndarray:
+        """Returns a value near 1 for a narrow interval, and near 0 for a wide one."""
         width = np.ptp(list(self.columns(outputs).values()), axis=0)
         return np.asarray(1 / (1 + width / self.scales[0][1]))
 
-    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: Any) -> dict[str, Any]:
-        truths = self._scales.values(labels)
-        squares, ends = (outputs["prediction"] - truths) ** 2, self.columns(outputs)
-        spread = (
-            stats.norm.ppf(0.975) * squares.std() / np.sqrt(effective_sample_size(squares, groups))
+    def metrics(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
+    ) -> dict[str, Any]:
+        true_values = self._scales.values(labels)
+        squared_errors = (outputs["prediction"] - true_values) ** 2
+        bounds = self.columns(outputs)
+        half_width = (
+            stats.norm.ppf(0.975)
+            * squared_errors.std()
+            / np.sqrt(effective_sample_size(squared_errors, groups))
         )
-        found = {
-            "rmse": float(np.sqrt(squares.mean())),
+        metrics = {
+            "rmse": float(np.sqrt(squared_errors.mean())),
             "rmse_interval": np.sqrt(
-                np.maximum(squares.mean() + np.array([-spread, spread]), 0)
+                np.maximum(squared_errors.mean() + np.array([-half_width, half_width]), 0)
             ).tolist(),
-            "mae": float(np.sqrt(squares).mean()),
-            "r2": float(1 - squares.mean() / truths.var())
-            if truths.std() > 1e-9 * self.scales[0][1]
+            "mae": float(np.sqrt(squared_errors).mean()),
+            "r2": float(1 - squared_errors.mean() / true_values.var())
+            if true_values.std() > 1e-9 * self.scales[0][1]
             else None,
-            "mean_rmse": float(np.sqrt(np.mean((truths - self.scales[0][0]) ** 2))),
-            "examples": len(truths),
+            "mean_rmse": float(np.sqrt(np.mean((true_values - self.scales[0][0]) ** 2))),
+            "examples": len(true_values),
         }
-        if "lower" not in ends:
-            return found | {"interval_coverage": None, "mean_interval_width": None}
-        slack = 1e-6 * (self.scales[0][1] + np.abs(truths))  # The ends are in float32.
-        covered = (ends["lower"] - slack <= truths) & (truths <= ends["upper"] + slack)
-        width = np.mean(ends["upper"].astype(float) - ends["lower"])
-        return found | {
+        if "lower" not in bounds:
+            return metrics | {"interval_coverage": None, "mean_interval_width": None}
+        # The bounds are in float32, so they get a tolerance for rounding.
+        tolerance = 1e-6 * (self.scales[0][1] + np.abs(true_values))
+        covered = (bounds["lower"] - tolerance <= true_values) & (
+            true_values <= bounds["upper"] + tolerance
+        )
+        width = np.mean(bounds["upper"].astype(float) - bounds["lower"])
+        return metrics | {
             "interval_coverage": float(covered.mean()),
             "mean_interval_width": float(width),
         }
 
     def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
-        typed = (self._scales.values(labels) / self.scales[0][1]).round(12) * self.scales[0][1]
-        table = pd.DataFrame({"label": typed} | self.columns(outputs)).astype(float)
+        # Rounding removes the noise that standardising left, and gives the labels as they were
+        # typed.
+        values = (self._scales.values(labels) / self.scales[0][1]).round(12) * self.scales[0][1]
+        table = pd.DataFrame({"label": values} | self.columns(outputs)).astype(float)
         return table.rename(columns={"prediction": "predicted"})
 
     def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
@@ -256,14 +307,17 @@ class Regression(Target):
 
     @classmethod
     def verdict(cls, metrics: Mapping[str, Any]) -> str:
-        clear = metrics["rmse_interval"][1] < metrics["mean_rmse"]
+        low, high = metrics["rmse_interval"]
+        baseline = metrics["mean_rmse"]
+        comparison = "clearly better" if high < baseline else "not clearly better"
         text = (
-            f"Its typical error (RMSE) is {cls.format_metric(metrics['rmse'])}. Always guessing the mean "
-            f"errs by {cls.format_metric(metrics['mean_rmse'])}, so it is {'' if clear else 'not '}clearly "
-            "better than that."
+            f"A prediction for a new example will typically be off by about "
+            f"{cls.format_metric(metrics['rmse'])} (between {cls.format_metric(low)} and "
+            f"{cls.format_metric(high)}). That is the RMSE. Always guessing the mean is off by "
+            f"{cls.format_metric(baseline)}, so it is {comparison} than that."
         )
-        if (covered := metrics["interval_coverage"]) is not None:
-            text += f" Its 90% intervals held the true value {covered:.0%} of the time."
+        if (coverage := metrics["interval_coverage"]) is not None:
+            text += f" Its 90% intervals held the true value {coverage:.0%} of the time."
         return text
 
     @classmethod
@@ -276,13 +330,13 @@ class Regression(Target):
         if metrics["r2"] is not None:
             rows["R²"] = f"{metrics['r2']:.3f}"
         if (covered := metrics["interval_coverage"]) is not None:
-            rows["90% intervals"] = (
-                f"cover {covered:.1%} with a width of {cls.format_metric(metrics['mean_interval_width'])}"
-            )
+            width = cls.format_metric(metrics["mean_interval_width"])
+            rows["90% intervals"] = f"cover {covered:.1%} with a width of {width}"
         return rows
 
 
-def _cells(dataset: Dataset, split: Split) -> pd.Series:
+def _label_cells(dataset: Dataset, split: Split) -> pd.Series:
+    """Returns the split's labels as text, indexed by their lines in the file."""
     cells = pd.Series(np.array(dataset.label_texts, object)[split.labels], split.lines)
     cells.attrs = {} if split.given is None else split.given.attrs
     return cells

@@ -1,4 +1,4 @@
-"""Which spellings are one label."""
+"""Merges different spellings of one label."""
 
 import logging
 import unicodedata
@@ -7,25 +7,29 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from keras_ensembles.data.examples import index_labels
-from keras_ensembles.data.tables.categories import TO_ASCII, WHOLE
+from keras_ensembles.data.tables.categories import TO_ASCII, WHOLE_NUMBER
 
 _log = logging.getLogger(__name__)
 
 
 def label_key(label: str) -> str:
-    """Equal for spellings of one label: 1 and 1.0, or well, Well and WELL.
+    """Returns a key that is equal for spellings of one label: 1 and 1.0, or Well and WELL.
 
-    Letter case tells short labels apart, such as a and A, and those that mix it, such as AaBb.
+    Letter case still tells apart short labels, such as a and A, and mixed-case ones, such as AaBb.
     """
     text = " ".join(unicodedata.normalize("NFC", label.translate(TO_ASCII)).split())
-    text = whole[1] if (whole := WHOLE.fullmatch(text)) else text
+    if whole_number := WHOLE_NUMBER.fullmatch(text):
+        text = whole_number[1]
     word = text.removesuffix(".")
-    plain = len(word) > 2 and word in (word.lower(), word.upper(), word.title())
-    return word.casefold() if plain else text
+    ignores_case = len(word) > 2 and word in (word.lower(), word.upper(), word.title())
+    return word.casefold() if ignores_case else text
 
 
 def canonical_spellings(counts: Mapping[str, int]) -> tuple[str, ...]:
-    """The shortest spelling of each label, and of those the commonest, in natural order."""
+    """Returns one spelling of each label, in natural sort order.
+
+    It chooses the shortest spelling, and among those the most frequent.
+    """
     spellings: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (len(label), -counts[label], label)):
         if (first := spellings.setdefault(label_key(label), label)) != label:
@@ -34,6 +38,9 @@ def canonical_spellings(counts: Mapping[str, int]) -> tuple[str, ...]:
 
 
 def label_indices(names: Sequence[str], labels: Iterable[str]) -> np.ndarray:
-    """-1 for a label that is no spelling of any of the names."""
-    index = {key(name): at for key in (label_key, str) for at, name in enumerate(names)}
-    return np.array([index.get(x, index.get(label_key(x), -1)) for x in labels], np.int64)
+    """Returns the index of each label in `names`, or -1 if it is no spelling of any of them."""
+    indices = {label_key(name): index for index, name in enumerate(names)}
+    indices |= {str(name): index for index, name in enumerate(names)}  # An exact match wins.
+    return np.array(
+        [indices.get(label, indices.get(label_key(label), -1)) for label in labels], np.int64
+    )

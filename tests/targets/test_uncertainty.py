@@ -17,7 +17,7 @@ from keras_ensembles.targets.target import MemberOutputs, coverage_warning
 
 
 def draw(count, seed):
-    """Logits, and labels that follow their softmax."""
+    """Returns logits, and labels that follow their softmax."""
     random = np.random.default_rng(seed)
     logits = random.normal(0, 2, (count, 5))
     return logits, (logits + random.gumbel(size=logits.shape)).argmax(-1)
@@ -76,7 +76,7 @@ def test_metrics_agree_with_scikit_learn():
     assert ours["accuracy_interval"][0] < ours["accuracy"] < ours["accuracy_interval"][1]
 
 
-def test_disagreement_is_the_share_of_outvoted_members():
+def test_disagreement_is_the_fraction_of_members_that_predict_another_class():
     member_outputs = MemberOutputs(np.eye(2)[[[0, 0, 0, 1], [1, 1, 1, 1]]], np.full((2, 4), 0.25))
     assert Classification("ab", "cosine").answer(member_outputs)["disagreement"].tolist() == [
         0.25,
@@ -89,7 +89,7 @@ def fitted(images):
     return lambda inputs: found.graph(image_statistics(inputs)).numpy()
 
 
-def test_noise_is_unfamiliar_and_more_of_the_same_is_not():
+def test_noise_is_out_of_distribution_and_similar_data_is_not():
     unfamiliarity = fitted(samples.pictures(40)[0])
     noise = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
     assert (unfamiliarity(noise) > 1).all()

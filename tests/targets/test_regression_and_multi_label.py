@@ -44,7 +44,7 @@ def test_prices_are_inferred_stay_positive_and_get_wider_intervals_as_they_rise(
     assert (ensemble.predict(new[:5], coverage=0.5)["upper"] < parts[-1]["upper"][:5]).all()
 
 
-def test_a_few_whole_values_are_classes_unless_a_number_is_asked_for(train):
+def test_a_few_integer_values_are_classes_unless_regression_is_requested(train):
     table = samples.houses(60, 0).assign(price=np.arange(60) % 4)
     assert train(table).metrics["target"] == "class"
     assert train(table, target="number").metrics["target"] == "number"
@@ -58,7 +58,7 @@ def test_a_label_that_is_no_finite_number_stops_with_its_line(train, cell):
         train(table)
 
 
-def test_shuffled_targets_score_as_guessing_does(train):
+def test_shuffled_targets_score_at_chance_level(train):
     table, order = samples.houses(200, 0), np.random.default_rng(0).permutation(200)
     assert abs(train(table.assign(price=table["price"].to_numpy()[order])).metrics["r2"]) < 0.06
     table = leaves(200, 0)
@@ -81,7 +81,9 @@ def test_tags_in_columns_and_in_one_cell_give_one_result(train):
 @pytest.mark.parametrize(
     "settings", [{"label_columns": ("rust", "miner")}, {"label_column": "rust"}]
 )
-def test_screening_catches_the_share_asked_for_or_says_how_many_it_needs(train, caplog, settings):
+def test_the_recall_threshold_reaches_its_target_or_says_how_many_examples_it_needs(
+    train, caplog, settings
+):
     ensemble, new = train(leaves(400, 0), **settings), leaves(1500, 1)
     name, ill = "rust" if "label_columns" in settings else "1", new["rust"] == 1
     flagged = ensemble.predict(new, min_recall=f"{name}:0.9")["flagged"]
