@@ -1,4 +1,4 @@
-"""Flags that several commands share. Those of `Settings` are made from its fields."""
+"""Defines the flags that several commands share. Those of `Settings` come from its fields."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +10,14 @@ from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
 
-READING = ("data_dir", "label_column", "label_columns", "skip_unreadable", *READING_SETTINGS)
+# These settings control how a labelled data set is read.
+DATASET_SETTINGS = (
+    "data_dir",
+    "label_column",
+    "label_columns",
+    "skip_unreadable",
+    *READING_SETTINGS,
+)
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -21,10 +28,12 @@ _DEFINERS: dict[type, Any] = {
 
 
 def define(values: flags.FlagValues, kind: type, name: str, default: Any, text: str) -> None:
+    """Defines one flag of the Python type `kind`, with `text` as its help."""
     _DEFINERS[kind](name, default, text, flag_values=values)
 
 
 def define_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> None:
+    """Defines a flag for each of the named fields of `Settings`."""
     for name in names:
         field = FLAGS[name]
         choices = " | ".join(field.metadata["choices"])
@@ -33,18 +42,20 @@ def define_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> N
 
 
 def given_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> dict[str, Any]:
-    """The settings that the user passed, checked."""
+    """Returns the validated values of the settings that the user passed."""
     present = (name for name in names if name in values and values[name].present)
-    given: dict[str, Any] = {name: values[name].value for name in present}
-    checked = Settings(**given)
-    return {name: getattr(checked, name) for name in given}
+    passed: dict[str, Any] = {name: values[name].value for name in present}
+    checked = Settings(**passed)
+    return {name: getattr(checked, name) for name in passed}
 
 
 def define_finished_run(values: flags.FlagValues) -> None:
+    """Defines --run_dir for a command that reads a trained run."""
     define(values, str, "run_dir", None, "The folder that `train` wrote.")
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:
+    """Returns a flag's value as a path, or raises `InputError` if it was not passed."""
     if not values[name].value:
         raise InputError(f"--{name} is needed. {values[name].help}")
     return Path(str(values[name].value)).expanduser()

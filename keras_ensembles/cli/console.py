@@ -1,4 +1,4 @@
-"""What commands put on the terminal: help, messages and the progress bar."""
+"""Prints help, log messages and the progress bar."""
 
 import contextlib
 import logging
@@ -13,43 +13,47 @@ from absl import flags
 from rich import progress as bars
 from rich.console import Console
 
+# Without a terminal, a progress line is printed at this interval. It comes ten times as soon once
+# the work has advanced by the fraction below.
 _PLAIN_LINE_SECONDS = 30
-_PLAIN_LINE_SHARE = 0.1
+_PLAIN_LINE_FRACTION = 0.1
 
 
 def silence_libraries() -> None:
     """Hides the log of TensorFlow's C++ code, unless TF_CPP_MIN_LOG_LEVEL asks for it.
 
-    That code writes to descriptor 2 before it reads any setting. So Python gets a copy of the
-    descriptor, and the original leads nowhere.
+    That code writes to file descriptor 2 before it reads any setting. So Python gets a copy of the
+    descriptor, and the original is redirected to the null device.
     """
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1"):
         return
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
+    with open(os.devnull, "w") as null_device:
+        os.dup2(null_device.fileno(), 2)
     warnings.simplefilter("ignore")
     for library in ("absl", "tensorflow", "matplotlib"):
         logging.getLogger(library).disabled = True
 
 
 class _MessageHandler(logging.Handler):
-    beside_rows = False
+    """Prints warnings to standard error, and other messages to standard output if it is free."""
+
+    stdout_is_reserved = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        # Looks the streams up each time, since the progress bar swaps them while it runs.
+        # The streams are looked up each time, since the progress bar replaces them while it runs.
         if record.levelno >= logging.WARNING and not hasattr(record, "in_summary"):
             print(f"warning: {record.getMessage()}", file=sys.stderr)
         else:
-            print(
-                record.getMessage(), file=sys.stderr if self.beside_rows else sys.stdout, flush=True
-            )
+            stream = sys.stderr if self.stdout_is_reserved else sys.stdout
+            print(record.getMessage(), file=stream, flush=True)
 
 
 @contextlib.contextmanager
 def messages() -> Iterator[None]:
-    """Prints the package's log."""
-    logger, handler = logging.getLogger("keras_ensembles"), _MessageHandler()
+    """Prints the package's log messages for the duration of the block."""
+    logger = logging.getLogger("keras_ensembles")
+    handler = _MessageHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
@@ -61,16 +65,17 @@ def messages() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def beside_rows(rows_are_printed: bool) -> Iterator[None]:
-    """Keeps notes out of standard output while that holds a CSV."""
-    _MessageHandler.beside_rows = rows_are_printed
+def reserve_stdout(reserved: bool) -> Iterator[None]:
+    """Sends all messages to standard error while a CSV goes to standard output."""
+    _MessageHandler.stdout_is_reserved = reserved
     try:
         yield
     finally:
-        _MessageHandler.beside_rows = False
+        _MessageHandler.stdout_is_reserved = False
 
 
 def flag_help(values: flags.FlagValues) -> str:
+    """Returns the help text of a command's flags."""
     entries = []
     for name in values:
         flag = values[name]
@@ -89,26 +94,32 @@ def flag_help(values: flags.FlagValues) -> str:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[float, str], None]]:
-    """One bar on a terminal. Elsewhere, a plain line now and then."""
+    """Yields a progress callback. It draws a bar on a terminal, and otherwise prints lines."""
     plain = not sys.stdout.isatty()
-    left = bars.TimeRemainingColumn()
+    time_remaining = bars.TimeRemainingColumn()
     columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
-    bar = bars.Progress(*columns, left, console=Console(), transient=True, disable=plain)
+    bar = bars.Progress(*columns, time_remaining, console=Console(), transient=True, disable=plain)
     task = bar.add_task("", total=1.0)
-    last_time, last_share = time.monotonic(), 0.0
+    last_time = time.monotonic()
+    last_fraction = 0.0
 
-    def show(share: float, text: str) -> None:
-        nonlocal last_time, last_share
-        if share < bar.tasks[0].completed:  # The next stage of the work.
+    def show(fraction: float, text: str) -> None:
+        nonlocal last_time, last_fraction
+        if fraction < bar.tasks[0].completed:  # The next stage of the work has begun.
             bar.reset(task)
-            last_share = 0.0
+            last_fraction = 0.0
         bar.start()
-        bar.update(task, completed=share, description=text)
-        waited, advanced = time.monotonic() - last_time, share - last_share >= _PLAIN_LINE_SHARE
+        bar.update(task, completed=fraction, description=text)
+        waited = time.monotonic() - last_time
+        advanced = fraction - last_fraction >= _PLAIN_LINE_FRACTION
         if plain and waited >= _PLAIN_LINE_SECONDS * (0.1 if advanced else 1):
-            forecast = f"  {left.render(bar.tasks[0])} left" if bar.tasks[0].time_remaining else ""
-            print(f"{share:4.0%}  {text}{forecast}", flush=True)
-            last_time, last_share = time.monotonic(), share
+            forecast = (
+                f"  {time_remaining.render(bar.tasks[0])} left"
+                if bar.tasks[0].time_remaining
+                else ""
+            )
+            print(f"{fraction:4.0%}  {text}{forecast}", flush=True)
+            last_time, last_fraction = time.monotonic(), fraction
 
     try:
         yield show

@@ -6,37 +6,38 @@ from keras_ensembles.cli import common_flags, console
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 
-_NOT_USED = ("members", "time_limit", "ray_address", "use_names")
+_UNUSED_SETTINGS = ("members", "time_limit", "ray_address", "use_names")
 
 
 def define(values: flags.FlagValues) -> None:
-    common_flags.define(values, str, "dataset", None, "As for train. Default: the run's own.")
+    text = "The training data, as for train. Default: the run's own."
+    common_flags.define(values, str, "dataset", None, text)
     text = "A run whose first member is split. In a new folder, the paper's MLP is trained."
     common_flags.define(values, str, "run_dir", None, text)
-    common_flags.define(values, int, "subnetworks", 10, "How many to find.")
-    common_flags.define_settings(values, [s for s in common_flags.FLAGS if s not in _NOT_USED])
+    common_flags.define(values, int, "subnetworks", 10, "The number of sub-networks.")
+    common_flags.define_settings(
+        values, [s for s in common_flags.FLAGS if s not in _UNUSED_SETTINGS]
+    )
     values.set_default("recipe", "paper")
 
 
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
-    given = common_flags.given_settings(values)
+    overrides = common_flags.given_settings(values)
     if values.subnetworks < 2:
         raise InputError(f"--subnetworks is at least 2. Received: {values.subnetworks}.")
 
     from keras_ensembles.runs.decomposition import decompose_run
     from keras_ensembles.storage.folder import earlier_config
 
-    dataset, defaults = (
-        values.dataset,
-        {"recipe": "paper", "model": "mlp-10-100", "augmentation": "none"},
-    )
+    dataset = values.dataset
+    defaults = {"recipe": "paper", "model": "mlp-10-100", "augmentation": "none"}
     if earlier := earlier_config(run_dir):
         dataset = dataset or earlier["dataset"]
         defaults = {**earlier["settings"], "model": earlier["identity"]["model"]}
     if dataset is None:
         raise InputError("--dataset is needed. Pass a table, a folder or a data set's name.")
-    settings = Settings.from_keywords({**defaults, **given, "members": 1})
+    settings = Settings.from_keywords({**defaults, **overrides, "members": 1})
     with console.progress() as progress:
         result = decompose_run(dataset, settings, run_dir, values.subnetworks, progress)
     print("Checked: the weights sum to the original, half of the units are zero, all margins hold.")

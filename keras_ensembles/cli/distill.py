@@ -1,4 +1,4 @@
-"""Teach one small network to answer as a run of images does, for shipping."""
+"""Distil an ensemble for images into one small network, for deployment."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "output", None, "The new run's folder. Default: RUN-small.")
     text = "The run's labelled data, if it has moved."
     common_flags.define(values, str, "dataset", None, text)
-    text = "The network to tune: a name or a folder. Default: mobilenetv3-large."
+    text = "The student network to fine-tune: a name or a folder. Default: mobilenetv3-large."
     common_flags.define(values, str, "student", None, text)
 
 
@@ -26,8 +26,8 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.runs.ensemble import load
 
     with console.progress() as progress:
-        small = load(run_dir).distill(
+        student = load(run_dir).distill(
             inputs, output, dataset=values.dataset, student=values.student, progress=progress
         )
-    print(summary(small.metrics), flush=True)
+    print(summary(student.metrics), flush=True)
     print(f"Saved to {output}. Report: {write_report(output)}")

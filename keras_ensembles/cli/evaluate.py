@@ -11,28 +11,28 @@ from keras_ensembles.cli import common_flags
 
 def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
-    text = "Scored on its test split, or whole if it has none. Default: the run's own."
+    text = "The data to score: its test split, or all if it has none. Default: the run's own."
     common_flags.define(values, str, "dataset", None, text)
-    text = "The page to write. Default: evaluation.html, in the run folder."
+    text = "The HTML page to write. Default: evaluation.html, in the run folder."
     common_flags.define(values, str, "output", None, text)
     common_flags.define(values, bool, "json", False, "Print every metric as JSON.")
-    common_flags.define_settings(values, common_flags.READING)
+    common_flags.define_settings(values, common_flags.DATASET_SETTINGS)
 
 
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
-    reading = common_flags.given_settings(values)
+    settings = common_flags.given_settings(values)
 
     from keras_ensembles.inspection.summary import details, summary
     from keras_ensembles.runs.ensemble import load
 
     output = Path(values.output or run_dir / "evaluation.html").expanduser()
-    # A run folder that cannot be written to is still scored.
-    wanted = output if values.output or os.access(run_dir, os.W_OK) else None
-    metrics = load(run_dir).evaluate(values.dataset, output=wanted, **reading)
+    # A run in a read-only folder is still scored, without writing the page.
+    page = output if values.output or os.access(run_dir, os.W_OK) else None
+    metrics = load(run_dir).evaluate(values.dataset, output=page, **settings)
     if values.json:
         print(json.dumps(metrics, indent=2))
         return
     print(summary(metrics), details(metrics), sep="\n")
-    if wanted and "differences" in metrics:
+    if page and "differences" in metrics:
         print(f"\nThe mistakes are shown in {output}.")

@@ -1,4 +1,4 @@
-"""Show what the answers rest on: heat maps for images, and the columns behind a row's answer."""
+"""Explain predictions, with heat maps for images and column contributions for rows."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from keras_ensembles.data.schema import READING_SETTINGS
 
 def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
-    text = "Images or rows. Default: the report's pictures, or the held-out rows."
+    text = "The images or rows to explain. Default: the report's images, or the held-out rows."
     common_flags.define(values, str, "inputs", None, text)
     text = "The folder to write. Default: explanations, in the run folder."
     common_flags.define(values, str, "output", None, text)
@@ -21,11 +21,11 @@ def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
     inputs = common_flags.required_path(values, "inputs") if values.inputs else None
     output = Path(values.output or run_dir / "explanations").expanduser()
-    reading = common_flags.given_settings(values)
+    settings = common_flags.given_settings(values)
 
     from keras_ensembles.runs.ensemble import load
 
     with console.progress() as progress:
-        table = load(run_dir).explain(output, inputs, progress=progress, **reading)
+        table = load(run_dir).explain(output, inputs, progress=progress, **settings)
     print(table.head(10).to_string(index=False, float_format="{:.3f}".format))
     print(f"Wrote {output}.")

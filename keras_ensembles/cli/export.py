@@ -8,23 +8,24 @@ from absl import flags
 from keras_ensembles.cli import common_flags
 
 _OPTIONS: list[tuple[type, str, object, str]] = [
-    (float, "coverage", None, "Of the prediction sets. Default: 0.9."),
+    (float, "coverage", None, "The coverage of prediction sets and intervals. Default: 0.9."),
     (
         bool,
         "unfamiliarity",
         True,
-        "Include it, and with it means of five or more training examples.",
+        "Include the out-of-distribution score, which stores means of five or more training "
+        "examples.",
     ),
     (bool, "label", None, "Include the label as text. Default: yes, but not for tflite."),
     (bool, "quantize", False, "For tflite: 8-bit weights, at about a quarter of the size."),
-    (str, "inputs", None, "What a quantized export is tried on. Default: the run's own data."),
+    (str, "inputs", None, "The inputs to check a quantized export on. Default: the run's data."),
 ]
 
 
 def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
     common_flags.define(values, str, "format", "saved_model", "saved_model | tflite | onnx.")
-    text = "Default: saved_model, ensemble.tflite or ensemble.onnx, in the run folder."
+    text = "The output path. Default: saved_model, ensemble.tflite or ensemble.onnx, in the run."
     common_flags.define(values, str, "output", None, text)
     for option in _OPTIONS:
         common_flags.define(values, *option)

@@ -1,4 +1,4 @@
-"""Picks the command, parses its flags and turns errors into one line."""
+"""Dispatches to a command, parses its flags, and prints any error as one line."""
 
 import importlib
 import os
@@ -28,11 +28,12 @@ COMMANDS = (
     "serve",
     "distill",
 )
-_RESUMING = ("train", "study", "decompose")
-_HELP = {"-h", "--help", "--helpfull", "--helpshort", "help"}
+_RESUMABLE_COMMANDS = ("train", "study", "decompose")
+_HELP_ARGUMENTS = {"-h", "--help", "--helpfull", "--helpshort", "help"}
 
 
 def main() -> None:
+    """Runs the `keras-ensembles` command, and exits with its status."""
     os.environ.update(machine.kernel_environment(), KERAS_BACKEND="tensorflow")
     console.silence_libraries()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
@@ -41,15 +42,18 @@ def main() -> None:
 
 
 class _Terminated(KeyboardInterrupt):
-    pass
+    """Raised on SIGTERM, so that it is cleaned up after in the same way as Ctrl-C."""
 
 
-def _terminate(number: int, frame: object) -> None:
+def _terminate(signal_number: int, frame: object) -> None:
     raise _Terminated
 
 
 def run(arguments: Sequence[str]) -> int:
-    """The exit status: 2 for a mistake, 1 for a failure, 130 for Ctrl-C, 143 for SIGTERM."""
+    """Runs a command, and returns its exit status.
+
+    The status is 2 for invalid input, 1 for a failure, 130 for Ctrl-C and 143 for SIGTERM.
+    """
     try:
         with console.messages():
             return _dispatch(arguments)
@@ -57,13 +61,15 @@ def run(arguments: Sequence[str]) -> int:
         print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as stop:
-        kept = " Finished members are kept, and the same command resumes."
-        print("Stopped." + kept * (arguments[0] in _RESUMING), file=sys.stderr)
+        message = "Stopped."
+        if arguments[0] in _RESUMABLE_COMMANDS:
+            message += " Finished members are kept, and the same command resumes."
+        print(message, file=sys.stderr)
         return 143 if isinstance(stop, _Terminated) else 130
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    if not arguments or arguments[0] in _HELP:
+    if not arguments or arguments[0] in _HELP_ARGUMENTS:
         print("Usage: keras-ensembles COMMAND [--help] [--flagfile=FILE] [--flag=value ...]\n")
         for name in COMMANDS:
             print(f"  {name:<10} {_command(name).__doc__}")
@@ -71,7 +77,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     name, *rest = arguments
     command, values = _command(name), flags.FlagValues()
     command.define(values)
-    if (_HELP - {"help"}) & set(rest):
+    if (_HELP_ARGUMENTS - {"help"}) & set(rest):
         print(f"keras-ensembles {name}: {command.__doc__}\n")
         print(console.flag_help(values))
         return 0
@@ -89,6 +95,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _command(name: str) -> ModuleType:
+    """Imports the module of a command."""
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
     return importlib.import_module(f"keras_ensembles.cli.{name}")

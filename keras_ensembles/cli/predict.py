@@ -1,4 +1,4 @@
-"""Label images or rows, and say how sure each label is."""
+"""Predict labels for images or rows, with the uncertainty of each."""
 
 import sys
 
@@ -14,13 +14,13 @@ def define(values: flags.FlagValues) -> None:
     text = "An image, a folder of images, an .npz file (its x_test) or a table."
     common_flags.define(values, str, "inputs", None, text)
     common_flags.define(values, str, "output", None, "The CSV to write. Default: standard output.")
-    text = "How often a set or an interval should hold the truth. Default: 0.9."
+    text = "How often a prediction set or interval should hold the true value. Default: 0.9."
     common_flags.define(values, float, "coverage", None, text)
     common_flags.define(values, bool, "probabilities", False, "Add a column for each class.")
-    common_flags.define(values, list, "keep_columns", [], "Columns of a table to carry through.")
-    text = "Add a column `accept`, for answers that together reach this accuracy, such as 0.95."
+    common_flags.define(values, list, "keep_columns", [], "Input columns to copy to the output.")
+    text = "Add a column `accept`, for predictions that together reach this accuracy, as in 0.95."
     common_flags.define(values, float, "min_accuracy", None, text)
-    text = "Add a column `flagged`, which catches this share of a class or tag, as in ill:0.95."
+    text = "Add a column `flagged`, which reaches this recall for a class or tag, as in ill:0.95."
     common_flags.define(values, str, "min_recall", None, text)
     common_flags.define_settings(values, READING_SETTINGS)
 
@@ -35,7 +35,10 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.spreadsheets import write_rows
 
     rows = unreadable = unfamiliar = 0
-    with prediction_files.opened(values.output) as stream, console.beside_rows(not values.output):
+    with (
+        prediction_files.opened(values.output) as stream,
+        console.reserve_stdout(not values.output),
+    ):
         for table in load(run_dir).predict_chunks(inputs, **options):
             write_rows(table, stream, header=not rows)
             rows += len(table)

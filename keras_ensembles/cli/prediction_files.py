@@ -1,4 +1,4 @@
-"""Where `predict` and `suggest` write their rows."""
+"""Opens the CSV output of `predict` and `suggest`."""
 
 import contextlib
 import sys
@@ -8,11 +8,17 @@ from typing import IO
 
 from keras_ensembles.errors import InputError
 
+# A file that starts with one of these holds earlier predictions, and may be overwritten.
 _HEADERS = (b"input,label,confidence,", b"input,prediction,", b"input,labels,probability_")
 
 
 @contextlib.contextmanager
 def opened(name: str | None) -> Iterator[IO[str]]:
+    """Yields a stream to the named file, or to standard output if there is no name.
+
+    The file is replaced only when the block succeeds, and only if it is empty or holds earlier
+    predictions.
+    """
     from keras_ensembles import files
 
     if not name:
@@ -32,4 +38,5 @@ def _is_replaceable(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return not (start := file.read(99)) or start.startswith(_HEADERS)
+        start = file.read(99)
+    return not start or start.startswith(_HEADERS)

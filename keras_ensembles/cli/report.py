@@ -1,4 +1,4 @@
-"""Write a run's HTML report again."""
+"""Regenerate a run's HTML report."""
 
 from absl import flags
 

@@ -1,4 +1,4 @@
-"""Answer HTTP requests, and show a page to try the model on."""
+"""Serve predictions over HTTP, with a page to try the model on."""
 
 from absl import flags
 
@@ -9,8 +9,8 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define_finished_run(values)
     text = "The address to listen on. Beyond this machine, clients need a token."
     common_flags.define(values, str, "host", "127.0.0.1", text)
-    common_flags.define(values, int, "port", 8000, "With 0, any free one.")
-    text = "Names that clients or a proxy reach it by, beside localhost and addresses."
+    common_flags.define(values, int, "port", 8000, "The port to listen on. 0 picks a free one.")
+    text = "Host names that clients or a proxy use, besides localhost and IP addresses."
     common_flags.define(values, list, "allowed_hosts", [], text)
 
 

@@ -14,7 +14,7 @@ def define(values: flags.FlagValues) -> None:
         values, str, "run_dir", None, "Where the run is kept. Default: runs/DATASET."
     )
     common_flags.define_settings(values)
-    text = "Replace the run in --run_dir. It stays whole until the new one is complete."
+    text = "Replace the run in --run_dir. It stays usable until the new one is complete."
     common_flags.define(values, bool, "overwrite", False, text)
 
 

@@ -1,21 +1,35 @@
-"""The pre-trained networks that `--backbone` can name."""
+"""Lists the pre-trained networks that `--backbone` can name."""
 
 import dataclasses
 
 
 @dataclasses.dataclass(frozen=True)
 class Backbone:
-    family: str  # A module of `encoders.backbones`.
-    marker: str  # A weight that only checkpoints of this family have.
-    repository: str  # On the Hugging Face hub.
-    revision: str  # Its commit, so that weights that are published again change nothing.
-    sha256: str  # Of the weights that the figures were measured with.
-    image_size: int  # Of the images that it is shown.
-    patch_size: int  # The side is a multiple of this.
-    # What its publisher standardises each colour channel with. By default, ImageNet's.
+    """Where a pre-trained network's weights come from, and what input it expects.
+
+    Attributes:
+        family: The module of `encoders.backbones` that builds it.
+        marker: The name of a weight that only checkpoints of this family have.
+        repository: Its repository on the Hugging Face hub.
+        revision: The pinned commit, so that republished weights change nothing.
+        sha256: The hash of the weights that the documented results were measured with.
+        image_size: The height and width of its input images.
+        patch_size: The number that the image size must be a multiple of.
+        mean: The mean that its publisher subtracts from each channel. The default is ImageNet's.
+        deviation: The standard deviation that each channel is then divided by.
+        has_text_encoder: Whether it also embeds text, in the same space as images.
+    """
+
+    family: str
+    marker: str
+    repository: str
+    revision: str
+    sha256: str
+    image_size: int
+    patch_size: int
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
-    has_text_encoder: bool = False  # Whether it places text among its images.
+    has_text_encoder: bool = False
 
 
 BACKBONES = {

@@ -1,4 +1,4 @@
-"""What this machine offers: cores, GPUs, bfloat16 and fast kernels."""
+"""Detects what the machine offers: cores, memory, GPUs, bfloat16 and fast kernels."""
 
 import os
 import platform
@@ -9,39 +9,46 @@ from pathlib import Path
 
 import psutil
 
-_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
-# TensorFlow would claim all of a GPU's memory, and round float32 products to ten bits.
-GPU_ENVIRONMENT = {_GROWTH: "true", "NVIDIA_TF32_OVERRIDE": "0"}
-_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ALLOW_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
+# By default, TensorFlow claims all of a GPU's memory and rounds float32 products to ten bits.
+GPU_ENVIRONMENT = {_ALLOW_GROWTH: "true", "NVIDIA_TF32_OVERRIDE": "0"}
+_MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_bytes() -> int:
-    """The machine's memory, or its container's limit."""
-    limits = [Path(name).read_text().strip() for name in _MEMORY_LIMITS if os.access(name, os.R_OK)]
-    return min([psutil.virtual_memory().total, *(int(x) for x in limits if x.isdecimal())])
+    """Returns the machine's memory, or its container's limit if that is lower."""
+    limits = [
+        Path(name).read_text().strip() for name in _MEMORY_LIMIT_FILES if os.access(name, os.R_OK)
+    ]
+    return min(
+        [psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal())]
+    )
 
 
 def core_count() -> int:
-    """The cores this process may use, within its affinity and its container's CPU limit."""
-    import joblib  # Slow to import, and `--help` must be quick.
+    """Returns the physical cores that this process may use, given its affinity and CPU limit."""
+    import joblib  # It is slow to import, and `--help` must be quick.
 
     return int(joblib.cpu_count(only_physical_cores=True))
 
 
 def gpu_ids() -> list[str]:
-    """A `CUDA_VISIBLE_DEVICES` value for each GPU that TensorFlow can use."""
+    """Returns a `CUDA_VISIBLE_DEVICES` value for each GPU that TensorFlow can use."""
     if shutil.which("nvidia-smi") is None:
         return []
-    # Asked in a child, so that this process keeps no claim on a GPU.
+    # A child process counts the GPUs, so that this process does not claim any of them.
     probe = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
-    answer = subprocess.run([sys.executable, "-c", probe], capture_output=True, check=False)
-    count = int(answer.stdout.split()[-1]) if answer.returncode == 0 else 0
+    result = subprocess.run([sys.executable, "-c", probe], capture_output=True, check=False)
+    count = int(result.stdout.split()[-1]) if result.returncode == 0 else 0
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
 
 
 def resolve_precision(precision: str) -> str:
-    """`auto` is bfloat16 on a processor that computes in it. Emulating it is slower."""
+    """Resolves `auto` to bfloat16 on a CPU that supports it natively, and otherwise to float32.
+
+    Emulated bfloat16 is slower than float32.
+    """
     if precision != "auto":
         return precision
     cpuinfo = Path("/proc/cpuinfo")
@@ -50,17 +57,20 @@ def resolve_precision(precision: str) -> str:
 
 
 def kernel_environment() -> dict[str, str]:
-    """What a process should set before it imports TensorFlow, unless the user has set it.
+    """Returns the variables to set before importing TensorFlow. The user's own values win.
 
-    TensorFlow leaves oneDNN off on x86 processors before Cascade Lake, where it trains three
-    times as fast as the default kernels.
+    TensorFlow leaves oneDNN off on x86 processors before Cascade Lake, although it trains three
+    times as fast there as the default kernels.
     """
-    wanted = dict(GPU_ENVIRONMENT)
+    defaults = dict(GPU_ENVIRONMENT)
     if platform.machine().lower() in ("x86_64", "amd64"):
-        wanted["TF_ENABLE_ONEDNN_OPTS"] = "1"
-    return {name: os.environ.get(name, value) for name, value in wanted.items()}
+        defaults["TF_ENABLE_ONEDNN_OPTS"] = "1"
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
 def share_gpus() -> None:
-    """For a Python caller, before its first operation: leave the GPU's memory to the workers."""
-    os.environ.setdefault(_GROWTH, "true")
+    """Keeps the calling process from claiming all GPU memory, which the workers need.
+
+    It must be called before TensorFlow's first operation.
+    """
+    os.environ.setdefault(_ALLOW_GROWTH, "true")

@@ -1,4 +1,4 @@
-"""Names such as `resnet-8-16`: family, depth, width."""
+"""Parses and validates model names such as `resnet-8-16`, which are family-depth-width."""
 
 import dataclasses
 import re
@@ -6,9 +6,10 @@ import re
 from keras_ensembles.errors import InputError, unknown_name
 
 FAMILIES = ("resnet", "vgg", "densenet-bc", "compact", "edges", "mlp")
-COMPACT_FAMILIES = ("compact", "edges")  # The same stages, after two different stems.
+# These families have the same stages, after two different stems.
+COMPACT_FAMILIES = ("compact", "edges")
 
-# Convolutions per block. The depth counts them and the one dense layer.
+# These are the convolutions per block, by depth. The depth counts them and the one dense layer.
 VGG_BLOCKS = {
     5: (1, 1, 1, 1),
     9: (1, 1, 2, 2, 2),
@@ -16,7 +17,8 @@ VGG_BLOCKS = {
     14: (2, 2, 3, 3, 3),
     17: (2, 2, 4, 4, 4),
 }
-# Layers per block of the DenseNets that have the ImageNet stem. No depth here is 6n + 4.
+# These are the layers per block of the DenseNets that have the ImageNet stem, by depth. None of
+# these depths has the form 6n + 4 of the CIFAR DenseNets, so the depth tells the two apart.
 IMAGENET_DENSENET_BLOCKS = {
     62: (3, 6, 12, 8),
     121: (6, 12, 24, 16),
@@ -29,7 +31,7 @@ MAX_WIDTH = 1024
 
 @dataclasses.dataclass(frozen=True)
 class ModelName:
-    """A network that can be built. Construction refuses any other."""
+    """The name of a network that can be built. Any other name raises `InputError`."""
 
     family: str
     depth: int
@@ -52,6 +54,7 @@ class ModelName:
         return f"{self.family}-{self.depth}-{self.width}"
 
     def check_fits(self, input_shape: tuple[int, ...]) -> None:
+        """Raises `InputError` if the network needs images and the inputs are rows of a table."""
         if len(input_shape) == 1 and self.family != "mlp":
             raise InputError(f"{self} is for images. For a table, use a model such as mlp-10-100.")
 
@@ -79,5 +82,5 @@ def valid_depths(family: str) -> list[int]:
 
 
 def compact_stride(input_shape: tuple[int, ...]) -> int:
-    """Of the compact network's stem, so that its stages cost about what they do at 32 px."""
+    """Returns the stride of the compact stem, so that its stages cost about as much as at 32 px."""
     return max(round(min(input_shape[:2]) / 32), 1)

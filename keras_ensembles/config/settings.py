@@ -1,4 +1,4 @@
-"""What a user can set. Each field is a flag of `train` and a keyword of the Python `train`."""
+"""Defines the user's settings. Each is a flag of `train` and a keyword of the Python `train`."""
 
 import codecs
 import dataclasses
@@ -21,9 +21,9 @@ from keras_ensembles.config.recipe import (
 )
 from keras_ensembles.errors import InputError, unknown_name
 
-# Takes the input shape and the number of classes, and returns a Keras model of logits.
+# A member builder takes the input shape and the number of classes, and returns a model of logits.
 MemberBuilder = Callable[[tuple[int, ...], int], Any]
-# Receives the share of this command's work that is done, and a few words on where it stands.
+# A progress callback receives the fraction of the work that is done, and a short status text.
 ProgressCallback = Callable[[float, str], None]
 
 
@@ -35,13 +35,17 @@ def _setting(
     choices: Sequence[str] = (),
     within: tuple[float, float] = (-math.inf, math.inf),
 ) -> Any:
+    """Declares a field of `Settings`, with its flag's type, help text and valid values."""
     metadata = {"kind": kind, "help": text, "choices": tuple(choices), "within": within}
     return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """None leaves a value to the recipe or the data. Construction refuses invalid values."""
+    """The settings of a run. A value of None is chosen by the recipe or from the data.
+
+    Construction raises `InputError` for invalid values.
+    """
 
     # The data.
     samples_per_class: int | None = _setting(
@@ -50,16 +54,19 @@ class Settings:
     )  # fmt: skip
     data_dir: str | None = _setting(None, str, "Where downloaded data sets are kept.")
     image_size: int | None = _setting(
-        None, int, "Stretch images to this side. Default for files: their own, at most 64.",
+        None, int, "Resize images to this size. Default for files: their own, at most 64.",
         within=(4, 1024),
     )  # fmt: skip
-    skip_unreadable: bool = _setting(False, bool, "Go on without images that cannot be read.")
+    skip_unreadable: bool = _setting(False, bool, "Skip images that cannot be read.")
     label_column: str | None = _setting(
         None, str, "A table's column of labels. Default: label, class or target."
     )
     label_columns: Sequence[str] = _setting((), list, "A table's columns of 0 and 1, one per tag.")
     target: str | None = _setting(
-        None, str, "The kind of answer. Default: as the labels show.", choices=TARGET_KINDS
+        None,
+        str,
+        "Classification, regression or multi-label. Default: inferred.",
+        choices=TARGET_KINDS,
     )
     ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
     number_columns: Sequence[str] = _setting((), list, "Columns to use as numbers, as they are.")
@@ -69,16 +76,20 @@ class Settings:
         None, list, "Labels that mean unknown. Default: NA, ? and the like, where they are rare."
     )
     decimal: str | None = _setting(
-        None, str, "A table's decimal mark, where it cannot be told.", choices=("point", "comma")
+        None, str, "A table's decimal mark, if it is ambiguous.", choices=("point", "comma")
     )
-    encoding: str | None = _setting(None, str, "Of a table, such as cp1251. Default: Unicode.")
+    encoding: str | None = _setting(
+        None, str, "A table's text encoding, such as cp1251. Default: Unicode."
+    )
     sheet: str | None = _setting(
-        None, str, "Of a workbook, by name or number from 1. Default: the first with the columns."
+        None,
+        str,
+        "A workbook's sheet, by name or number from 1. Default: the first with the columns.",
     )
     date_order: str | None = _setting(
         None,
         str,
-        "What comes first in 01/02/2024, where it cannot be told.",
+        "What comes first in 01/02/2024, if it is ambiguous.",
         choices=("day", "month", "year"),
     )
     pixel_range: Sequence[float] | None = _setting(
@@ -88,13 +99,13 @@ class Settings:
         None, list, "Up to three of an image file's bands and pages, from 1, as in 4,1,2."
     )
     group_column: str | None = _setting(
-        None, str, "Rows that agree in this column, such as a patient's, share a fold."
+        None, str, "Rows with one value in this column, such as a patient ID, share a fold."
     )
     group_pattern: str | None = _setting(
-        None, str, "Files whose paths agree in what this regular expression finds share a fold."
+        None, str, "Files whose paths have the same match of this regular expression share a fold."
     )
     folds: int | None = _setting(
-        None, int, "Cross-fitting folds, or 0. Default: 5, but 0 for paper on a test split.",
+        None, int, "Cross-validation folds, or 0. Default: 5, but 0 for paper on a test split.",
         within=(0, 100),
     )  # fmt: skip
 
@@ -102,7 +113,8 @@ class Settings:
     recipe: str | None = _setting(
         None,
         str,
-        "Decides the rest. Default: the run's own; else pretrained for images, or tuned.",
+        "Sets the defaults of the other settings. Default: the run's own; else pretrained for "
+        "images, or tuned.",
         choices=RECIPES,
     )
     backbone: Sequence[str] = _setting(
@@ -110,50 +122,70 @@ class Settings:
     )
     use_names: bool | None = _setting(
         None, bool, "For images: add SigLIP, which reads the class names. Default: under 25 "
-        "examples per class, if it gains.",
+        "examples per class, if it helps.",
     )  # fmt: skip
     model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = _setting(
-        None, list, "family-depth-width, such as resnet-8-16. Members take several in turn."
+        None, list, "Models as family-depth-width, such as resnet-8-16. Members take them in turn."
     )
-    members: int | None = _setting(None, int, "Networks in the ensemble.", within=(1, 1000))
+    members: int | None = _setting(
+        None, int, "The number of networks in the ensemble.", within=(1, 1000)
+    )
     text_encoder: str | None = _setting(
         None, str, "A sentence encoder's name or folder, or none. Default: all-MiniLM-L6-v2."
     )
-    networks: bool = _setting(True, bool, "For tuned: train networks beside the solved members.")
+    networks: bool = _setting(
+        True, bool, "For tuned: train networks beside the kernel ridge members."
+    )
     time_limit: str | None = _setting(
         None, str, "Choose members and epochs to finish in about this long: 90s, 5m, 1.5h."
     )
-    seed: int = _setting(0, int, "Decides subset, batches and weights.", within=(0, 2**31 - 1))
+    seed: int = _setting(
+        0, int, "The seed of the subset, the batches and the weights.", within=(0, 2**31 - 1)
+    )
 
     # Overrides of the recipe.
-    loss: str | None = _setting(None, str, "Also decides the head: softmax or L2.", choices=LOSSES)
-    augmentation: str | None = _setting(None, str, "Of images.", choices=tuple(AUGMENTATIONS))
+    loss: str | None = _setting(
+        None, str, "The loss, which also selects the head: softmax or L2.", choices=LOSSES
+    )
+    augmentation: str | None = _setting(
+        None, str, "The data augmentation for images.", choices=tuple(AUGMENTATIONS)
+    )
     flip: bool = _setting(True, bool, "Let the augmentation mirror images.")
     color: bool = _setting(True, bool, "Let the augmentation change colour and brightness.")
     epochs: int | None = _setting(None, int, "Passes over the data.", within=(1, 10**6))
     batch_size: int | None = _setting(None, int, "Examples per step.", within=(2, 10**6))
     optimizer: str | None = _setting(None, str, "SGD has Nesterov momentum.", choices=OPTIMIZERS)
-    learning_rate: float | None = _setting(None, float, "The top rate.", within=(1e-12, 1e30))
-    rate_schedule: str | None = _setting(None, str, "How the rate falls.", choices=RATE_SCHEDULES)
-    rate_drop_at: float | None = _setting(
-        None, float, "Share of the steps before a step schedule's drop.", within=(0, 1)
+    learning_rate: float | None = _setting(
+        None, float, "The peak learning rate.", within=(1e-12, 1e30)
     )
-    rate_drop_factor: float | None = _setting(None, float, "The size of it.", within=(0, 1))
-    momentum: float | None = _setting(None, float, "For Adam, beta 1.", within=(0, 0.9999))
+    rate_schedule: str | None = _setting(
+        None, str, "The learning rate schedule.", choices=RATE_SCHEDULES
+    )
+    rate_drop_at: float | None = _setting(
+        None, float, "The fraction of the steps before a step schedule's drop.", within=(0, 1)
+    )
+    rate_drop_factor: float | None = _setting(
+        None, float, "The factor on the learning rate at that drop.", within=(0, 1)
+    )
+    momentum: float | None = _setting(
+        None, float, "The momentum. For Adam, it is beta 1.", within=(0, 0.9999)
+    )
     weight_decay: float | None = _setting(None, float, "L2 decay of kernels.", within=(0, 1))
-    label_smoothing: float | None = _setting(None, float, "For cross-entropy.", within=(0, 0.9))
+    label_smoothing: float | None = _setting(
+        None, float, "Label smoothing for the cross-entropy loss.", within=(0, 0.9)
+    )
     class_weighting: bool | None = _setting(
         None, bool, "Give rare classes the weight of common ones. Default: for images only."
     )
-    dropout: float | None = _setting(None, float, "Drop rate in an mlp.", within=(0, 0.9))
+    dropout: float | None = _setting(None, float, "The dropout rate in an mlp.", within=(0, 0.9))
 
     # The machine.
     precision: str = _setting(
-        "auto", str, "Of convolutions in training. auto: bfloat16 where the processor has it.",
+        "auto", str, "The precision of convolutions in training. auto: bfloat16 if the CPU has it.",
         choices=("auto", "float32", "bfloat16"),
     )  # fmt: skip
     workers: int | None = _setting(
-        None, int, "Single-threaded processes; 0 trains in this one. Default: by cores and data.",
+        None, int, "Single-threaded worker processes; 0 trains in this one. Default: automatic.",
         within=(0, 1024),
     )  # fmt: skip
     ray_address: str | None = _setting(None, str, "Train on the Ray cluster at host:port.")
@@ -162,19 +194,19 @@ class Settings:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None:
-                object.__setattr__(self, field.name, _checked(field, value))
+                object.__setattr__(self, field.name, _validate(field, value))
         if self.label_columns and (self.label_column or self.target not in (None, "tags")):
             raise InputError("--label_columns is for tags. Leave out --label_column and --target.")
         if self.folds == 1:
-            raise InputError("--folds is 0, for no cross-fitting, or at least 2. Received: 1.")
+            raise InputError("--folds is 0, for no cross-validation, or at least 2. Received: 1.")
         if self.seconds is not None and self.epochs is not None:
             raise InputError("--time_limit chooses the epochs. Pass it or --epochs, not both.")
         if self.pixel_range is not None:
-            object.__setattr__(self, "pixel_range", _two_ends(self.pixel_range))
+            object.__setattr__(self, "pixel_range", _parse_pixel_range(self.pixel_range))
         if self.text_columns and self.recipe == "paper":
             raise InputError("--recipe=paper reads no text. Leave out it or --text_columns.")
         if self.bands is not None:
-            object.__setattr__(self, "bands", _band_numbers(self.bands))
+            object.__setattr__(self, "bands", _parse_bands(self.bands))
         for name, check in (("encoding", codecs.lookup), ("group_pattern", re.compile)):
             try:
                 if getattr(self, name):
@@ -186,17 +218,19 @@ class Settings:
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
+        """Builds the settings, and suggests the closest name for an unknown keyword."""
         for name in keywords.keys() - FLAGS.keys():
             raise unknown_name("setting", name, FLAGS)
         return cls(**keywords)
 
     @property
     def models(self) -> tuple[str | MemberBuilder, ...]:
+        """The models as a tuple, which is empty if none was given."""
         return self.model if isinstance(self.model, tuple) else ()
 
     @property
     def seconds(self) -> float | None:
-        """The time limit."""
+        """The time limit in seconds, or None if there is none."""
         if self.time_limit is None:
             return None
         match = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|sec|m|min|h)", self.time_limit.strip().lower())
@@ -210,27 +244,28 @@ class Settings:
 FLAGS = {field.name: field for field in dataclasses.fields(Settings)}
 
 
-def _two_ends(given: Sequence[Any]) -> tuple[float, float]:
+def _parse_pixel_range(values: Sequence[Any]) -> tuple[float, float]:
     try:
-        low, high = map(float, ",".join(map(str, given)).split(","))
+        low, high = map(float, ",".join(map(str, values)).split(","))
     except ValueError:
         low = high = math.nan
     if not -math.inf < low < high < math.inf:
-        raise InputError(f"--pixel_range is two rising numbers, as in 0,4095. Received: {given}.")
+        raise InputError(f"--pixel_range is two rising numbers, as in 0,4095. Received: {values}.")
     return low, high
 
 
-def _band_numbers(given: Sequence[Any]) -> tuple[int, ...]:
-    if not re.fullmatch(r"[1-9]\d{0,4}(,[1-9]\d{0,4}){0,2}", text := ",".join(map(str, given))):
+def _parse_bands(values: Sequence[Any]) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9]\d{0,4}(,[1-9]\d{0,4}){0,2}", text := ",".join(map(str, values))):
         raise InputError(f"--bands is one to three numbers from 1, as in 4,1,2. Received: {text}.")
     return tuple(map(int, text.split(",")))
 
 
-def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
+def _validate(field: "dataclasses.Field[Any]", value: Any) -> Any:
+    """Validates a value against its field, and returns it in its canonical type."""
     kind, choices = field.metadata["kind"], field.metadata["choices"]
     if kind is list:
-        one = isinstance(value, str | os.PathLike | numbers.Number) or callable(value)
-        items = (value,) if one else value
+        is_single = isinstance(value, str | os.PathLike | numbers.Number) or callable(value)
+        items = (value,) if is_single else value
         return tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in items)
     if choices:
         if str(value).lower() not in choices:
@@ -238,8 +273,10 @@ def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
         return value.lower()
     if kind in (int, float):
         low, high = field.metadata["within"]
-        number = numbers.Integral if kind is int else numbers.Real
-        if not isinstance(value, number) or not low <= float(value) <= high:
-            what = "a whole number" if kind is int else "a number"
-            raise InputError(f"--{field.name} is {what} from {low} to {high}. Received: {value!r}.")
+        number_type = numbers.Integral if kind is int else numbers.Real
+        if not isinstance(value, number_type) or not low <= float(value) <= high:
+            expected = "a whole number" if kind is int else "a number"
+            raise InputError(
+                f"--{field.name} is {expected} from {low} to {high}. Received: {value!r}."
+            )
     return kind(value)

@@ -1,1 +1,1 @@
-"""Runs members' jobs in this process, in local workers or on Ray, and stores what they give."""
+"""Trains members in this process, in local workers or on Ray, and stores the results."""

@@ -1,4 +1,4 @@
-"""Worker processes on this machine: one per core, or a few per GPU."""
+"""Runs worker processes on this machine: one per core, or a few per GPU."""
 
 import contextlib
 import os
@@ -17,40 +17,47 @@ from keras_ensembles.execution import worker
 from keras_ensembles.execution.scheduler import WorkerLostError
 from keras_ensembles.execution.worker import Request
 
-# A fresh interpreter, where `multiprocessing` would run the user's script again.
+# Workers start a fresh interpreter, because `multiprocessing` would run the user's script again.
 _PROGRAM = "from keras_ensembles.execution.worker import serve; serve()"
-# TensorFlow keeps some megabytes for every network that it has traced, so a worker is replaced.
-_NETWORKS_PER_PROCESS = 20
-_WORKERS_PER_GPU = 4  # One small network leaves a GPU mostly idle.
+# TensorFlow keeps some megabytes for every network that it has traced, so a worker process is
+# restarted after this many networks.
+_MAX_NETWORKS_PER_PROCESS = 20
+# One small network leaves a GPU mostly idle, so several workers share it.
+_WORKERS_PER_GPU = 4
+# A process needs about this much memory before it trains anything.
 _PROCESS_BYTES = 1_200_000_000
 
 
 def local_workers(
     count: int | None, members: int, step_bytes: Callable[[], int] = lambda: 0
 ) -> list["LocalWorker"]:
-    """`count` single-threaded workers. With None, the machine is shared among `members`.
+    """Returns `count` single-threaded workers.
 
-    `step_bytes` gives the memory of their largest training step. That takes building the networks,
-    so it is asked only where it counts.
+    If `count` is None, it is chosen from the cores, GPUs, memory and number of `members`.
+    `step_bytes` returns the memory of their largest training step. It has to build the networks, so
+    it is only called when the answer is needed.
     """
-    gpus, cores = machine.gpu_ids(), machine.core_count()
+    gpus = machine.gpu_ids()
+    cores = machine.core_count()
     threads = 1
     if count is None:
         count = min(cores, _WORKERS_PER_GPU * len(gpus)) if gpus else busiest_count(members, cores)
-        free = machine.memory_bytes() - _PROCESS_BYTES  # This process is one too.
-        room = free // (_PROCESS_BYTES + (0 if gpus else step_bytes()))
-        count = max(min(max(count, len(gpus)), members, room), 1)
+        free = machine.memory_bytes() - _PROCESS_BYTES  # The parent process needs memory too.
+        max_workers = free // (_PROCESS_BYTES + (0 if gpus else step_bytes()))
+        count = max(min(max(count, len(gpus)), members, max_workers), 1)
         threads = max(cores // count, 1)
     return [LocalWorker(threads, gpus[slot % len(gpus)] if gpus else "") for slot in range(count)]
 
 
 def busiest_count(members: int, cores: int) -> int:
-    """A worker per core, or a few more where that keeps cores from idling in the last round.
+    """Returns a worker per core, or a few more if that keeps cores busy in the last round.
 
-    Five members on two cores take three rounds. Three workers that share them need two and a half.
+    Five members on two cores take three rounds. Three workers that share the two cores need only
+    two and a half.
     """
 
     def rounds(count: int) -> float:
+        """Returns the total time with `count` workers, in units of one member on one core."""
         full, rest = divmod(members, count)
         return (full * count + (max(rest, cores) if rest else 0)) / cores
 
@@ -59,7 +66,7 @@ def busiest_count(members: int, cores: int) -> int:
 
 
 class LocalWorker:
-    """A child process, started on the first request and again after it has died."""
+    """A child process that starts on the first request, and restarts after it has died."""
 
     def __init__(self, threads: int, gpu: str) -> None:
         self._environment = {
@@ -75,6 +82,7 @@ class LocalWorker:
         self._lock = threading.Lock()
 
     def ask(self, request: Request) -> Iterator[Any]:
+        """Sends a request to the process, and yields its replies."""
         process = self._running_process(getattr(request, "network", None))
         assert process.stdin and process.stdout
         failure = None
@@ -87,7 +95,7 @@ class LocalWorker:
                 else:
                     yield reply
         except (EOFError, OSError, pickle.UnpicklingError) as error:
-            raise WorkerLostError(self._last_words(process)) from error
+            raise WorkerLostError(self._exit_reason(process)) from error
         if failure:
             raise TrainingError(failure)
 
@@ -101,7 +109,7 @@ class LocalWorker:
             if self._closed:
                 raise WorkerLostError("it was stopped")
             self._networks.add(network)
-            if len(self._networks) > _NETWORKS_PER_PROCESS:
+            if len(self._networks) > _MAX_NETWORKS_PER_PROCESS:
                 self._stop()
                 self._networks = {network}
             if self._process is None:
@@ -117,7 +125,8 @@ class LocalWorker:
                 )
             return self._process
 
-    def _last_words(self, process: "subprocess.Popen[bytes]") -> str:
+    def _exit_reason(self, process: "subprocess.Popen[bytes]") -> str:
+        """Cleans up after a process that died, and returns the cause for an error message."""
         with self._lock:
             if self._closed:
                 return "it was stopped"

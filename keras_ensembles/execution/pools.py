@@ -17,7 +17,7 @@ from keras_ensembles.execution.worker import Request, answer
 def open_workers(
     settings: Settings, members: int, step_bytes: Callable[[], int] = lambda: 0
 ) -> Iterator[Sequence[Worker]]:
-    """Yields the workers, and stops them however the block ends."""
+    """Yields the workers that the settings ask for, and stops them however the block ends."""
     with contextlib.ExitStack() as stack:
         workers: Sequence[Worker]
         if settings.ray_address:
@@ -36,15 +36,16 @@ def open_workers(
 
 
 class InlineWorker:
-    """Works in this process, which spares a short job the seconds that a new one takes to start."""
+    """Trains in this process, which saves a short job the seconds of starting another."""
 
-    _turn = threading.Lock()  # A process has one traced step, whose variables hold one member.
+    # A process has one traced training step, whose variables hold one member at a time.
+    _lock = threading.Lock()
 
     def __init__(self) -> None:
         self._closed = False
 
     def ask(self, request: Request) -> Iterator[Any]:
-        with self._turn:
+        with self._lock:
             for reply in answer(request):
                 if self._closed:
                     raise WorkerLostError("it was stopped")

@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster. Jobs and results travel as messages, so no files are shared."""
+"""Runs workers on a Ray cluster. Jobs and results travel as messages, so no files are shared."""
 
 import contextlib
 import logging
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def ray_workers(address: str, count: int | None) -> Iterator[list["RayWorker"]]:
-    """A worker for each GPU of the cluster or, where TensorFlow has none, for each CPU."""
+    """Yields a worker for each GPU of the cluster, or for each CPU if TensorFlow has no GPU."""
     with contextlib.ExitStack() as connection:
         if not ray.is_initialized():
             _connect(address)
@@ -30,29 +30,33 @@ def ray_workers(address: str, count: int | None) -> Iterator[list["RayWorker"]]:
         if not slots:
             raise InputError(f"The Ray cluster at {address} has no CPUs. Start a worker node.")
         environment = {"env_vars": worker.environment(threads=1, on_gpu=bool(gpus))}
-        # The scheduler retries, from the last checkpoint. Ray would start over.
-        # Without `max_calls`, Ray would start a process for every call that uses a GPU.
+        # Our scheduler retries from the last checkpoint, whereas Ray's retries would start over.
+        # Without `max_calls=0`, Ray would start a process for every call that uses a GPU.
         task = ray.remote(
             num_cpus=1, num_gpus=min(gpus, 1), max_retries=0, max_calls=0, runtime_env=environment
         )
-        remote_answer = task(worker.answer)
-        yield [RayWorker(remote_answer) for _ in range(count or slots)]
+        remote_function = task(worker.answer)
+        yield [RayWorker(remote_function) for _ in range(count or slots)]
 
 
 def _tensorflow_sees_a_gpu() -> bool:
-    """Ray counts a GPU that has a driver, and plain `tensorflow` lacks the libraries for it."""
+    """Returns whether TensorFlow on the cluster can use a GPU.
+
+    Ray counts any GPU that has a driver, but plain `tensorflow` lacks the libraries to use it.
+    """
 
     def probe() -> bool:
         import tensorflow as tf
 
         return bool(tf.config.list_physical_devices("GPU"))
 
-    if not (sees := ray.get(ray.remote(num_cpus=0, num_gpus=1)(probe).remote())):
+    if not (has_gpu := ray.get(ray.remote(num_cpus=0, num_gpus=1)(probe).remote())):
         _log.warning("The cluster's GPUs are not used. %s", missing_extra("That", "gpu"))
-    return bool(sees)
+    return bool(has_gpu)
 
 
 def _connect(address: str) -> None:
+    """Joins the cluster at `address`, or raises `InputError`."""
     if address.startswith("ray://"):
         raise InputError(
             "A ray:// address cannot stream results. Run this on a node of the cluster, and pass "
@@ -63,8 +67,8 @@ def _connect(address: str) -> None:
         if address != "auto":  # Ray would keep trying a dead address for many minutes.
             socket.create_connection((host, int(port)), timeout=10).close()
         if host in ("127.0.0.1", "localhost"):
-            # Ray swaps in the machine's own address, and waits for good on a cluster that listens
-            # on loopback alone. This is its switch for clusters of one machine.
+            # Ray substitutes the machine's external address, and then waits forever for a cluster
+            # that listens only on loopback. This is Ray's switch for single-machine clusters.
             ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
@@ -75,14 +79,14 @@ def _connect(address: str) -> None:
 
 
 class RayWorker:
-    """One task at a time, on whichever node has room."""
+    """Runs one Ray task at a time, on whichever node has room."""
 
-    def __init__(self, remote_answer: Any) -> None:
-        self._remote_answer = remote_answer
+    def __init__(self, remote_function: Any) -> None:
+        self._remote_function = remote_function
         self._replies: Any = None
 
     def ask(self, request: Request) -> Iterator[Any]:
-        replies = self._replies = self._remote_answer.remote(request)
+        replies = self._replies = self._remote_function.remote(request)
         try:
             for reply in replies:
                 yield ray.get(reply)

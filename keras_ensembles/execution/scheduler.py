@@ -1,4 +1,4 @@
-"""Gives workers the members and logits that the store lacks."""
+"""Schedules on workers the training and prediction that the member store still lacks."""
 
 import dataclasses
 import logging
@@ -19,31 +19,46 @@ from keras_ensembles.members.member import LogitsRequest, MemberJob, MemberState
 _log = logging.getLogger(__name__)
 
 NETWORKS = "networks"
-_ATTEMPTS = 3
-_LOGITS_REQUEST_BYTES = 2**25  # A worker holds this much of a test set at a time.
+_MAX_ATTEMPTS = 3
+# A test set is sent to a worker in parts of about this size, which limits the worker's memory.
+_LOGITS_REQUEST_BYTES = 2**25
 
 
 class WorkerLostError(Exception):
-    """A worker died. Asking it again starts another."""
+    """Raised when a worker dies. Its next request starts a new process."""
 
 
 class Worker(Protocol):
-    def ask(self, request: Request) -> Iterator[Any]: ...
+    """Anything that can run requests, such as a process or a Ray task."""
 
-    def close(self) -> None: ...
+    def ask(self, request: Request) -> Iterator[Any]:
+        """Runs the request, and yields its replies as they arrive."""
+
+    def close(self) -> None:
+        """Stops the worker, along with any request that it is running."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """A member to train, and the examples that it does not train on and gives logits for."""
+    """A member to train, and the held-out examples to compute its logits for.
+
+    Attributes:
+        job: The member's training job.
+        unseen: The sets of examples that it does not train on.
+        kind: The group of members with which it shares one weight in the ensemble.
+        fold: The fold that it holds out, if any. That fold is the first of `unseen`.
+        shipped: Whether it is part of the final ensemble. If not, it is only trained for its
+            out-of-fold predictions.
+    """
 
     job: MemberJob
     unseen: tuple[Examples, ...]
-    kind: str = NETWORKS  # Members of a kind share one weight in the ensemble.
-    fold: int | None = None  # The one that it skips, which is then the first of `unseen`.
-    shipped: bool = True  # Otherwise it is there only to answer its fold.
+    kind: str = NETWORKS
+    fold: int | None = None
+    shipped: bool = True
 
     def is_done(self, store: MemberStore) -> bool:
+        """Returns whether the store has the member and all of its logits."""
         return store.has_member(self.job) and all(
             store.has_logits(self.job, examples) for examples in self.unseen
         )
@@ -51,10 +66,10 @@ class Task:
 
 @dataclasses.dataclass(frozen=True)
 class Update:
-    """News of one task. Its last update has `done` set, and `error` if it failed."""
+    """A progress report on one task. The last one has `done` set, and `error` if it failed."""
 
     task: Task
-    share: float
+    share: float  # This is the fraction of the task that is complete.
     done: bool = False
     error: str | None = None
 
@@ -65,37 +80,37 @@ def run_tasks(
     workers: Sequence[Worker],
     on_update: Callable[[Update], None],
 ) -> None:
-    """Runs every task. On Ctrl-C or an error it closes the workers.
+    """Runs every task. On Ctrl-C or an unexpected error, it closes the workers.
 
-    `tasks` is advanced only as workers come free, so it may load data as it goes. It and
+    `tasks` is only advanced when a worker is free, so it may load data lazily. Both it and
     `on_update` run in the calling thread. A failed task does not stop the others.
     """
-    news: queue.SimpleQueue[tuple[Worker, Update | Exception]] = queue.SimpleQueue()
+    updates: queue.SimpleQueue[tuple[Worker, Update | Exception]] = queue.SimpleQueue()
     stopping = threading.Event()
     threads: dict[Worker, threading.Thread] = {}
 
     def work(worker: Worker, task: Task) -> None:
         try:
-            for update in _attempt(task, store, worker, stopping):
-                news.put((worker, update))
-        except Exception as error:  # Such as a full disk. Raised again in the calling thread.
-            news.put((worker, error))
+            for update in _run_with_retries(task, store, worker, stopping):
+                updates.put((worker, update))
+        except Exception as error:  # The calling thread raises it again. A full disk is one cause.
+            updates.put((worker, error))
 
-    def feed(worker: Worker) -> None:
+    def start_next_task(worker: Worker) -> None:
         if (task := next(tasks, None)) is not None:
             threads[worker] = threading.Thread(target=work, args=(worker, task), daemon=True)
             threads[worker].start()
 
     try:
         for worker in workers:
-            feed(worker)
+            start_next_task(worker)
         while threads:
-            worker, update = news.get()
+            worker, update = updates.get()
             if isinstance(update, Exception):
                 raise update
             if update.done:
                 threads.pop(worker).join()
-                feed(worker)
+                start_next_task(worker)
             on_update(update)
     except BaseException:
         stopping.set()
@@ -106,27 +121,29 @@ def run_tasks(
         raise
 
 
-def _attempt(
+def _run_with_retries(
     task: Task, store: MemberStore, worker: Worker, stopping: threading.Event
 ) -> Iterator[Update]:
+    """Runs a task, and retries it from its last checkpoint if the worker dies."""
     error = None
-    for attempt in range(1, _ATTEMPTS + 1):
+    for attempt in range(1, _MAX_ATTEMPTS + 1):
         try:
-            yield from _complete(task, store, worker)
-        except WorkerLostError as loss:
+            yield from _run_task(task, store, worker)
+        except WorkerLostError as lost:
             if stopping.is_set():
                 return
-            if attempt < _ATTEMPTS:
-                _log.warning("A worker died (%s). Retrying member %d.", loss, task.job.index)
+            if attempt < _MAX_ATTEMPTS:
+                _log.warning("A worker died (%s). Retrying member %d.", lost, task.job.index)
                 continue
-            error = f"its worker died {attempt} times ({loss}). If memory is short, lower --workers"
+            error = f"its worker died {attempt} times ({lost}). If memory is short, lower --workers"
         except TrainingError as failure:
             error = str(failure)
         break
     yield Update(task, 1.0, done=True, error=error)
 
 
-def _complete(task: Task, store: MemberStore, worker: Worker) -> Iterator[Update]:
+def _run_task(task: Task, store: MemberStore, worker: Worker) -> Iterator[Update]:
+    """Trains the member and computes its logits, skipping whatever the store already has."""
     job = task.job
     if not store.has_member(job):
         for reply in worker.ask(TrainRequest(job, store.checkpoint(job))):
@@ -141,6 +158,7 @@ def _complete(task: Task, store: MemberStore, worker: Worker) -> Iterator[Update
 
 
 def _logits(job: MemberJob, member: MemberState, inputs: np.ndarray, worker: Worker) -> np.ndarray:
+    """Returns the member's logits. They are NaN if its training diverged."""
     if member.diverged or not len(inputs):
         return np.full((len(inputs), job.classes), np.nan, np.float32)
     parts = np.array_split(inputs, 1 + inputs.nbytes // _LOGITS_REQUEST_BYTES)
@@ -149,7 +167,11 @@ def _logits(job: MemberJob, member: MemberState, inputs: np.ndarray, worker: Wor
 
 
 class ProgressTracker:
-    """Counts `members` tasks of `work` in all. `weigh` gives the part of it that a task is."""
+    """Turns task updates into calls of a progress callback.
+
+    There are `members` tasks, with `work` units of work in total. `weigh` returns the units of one
+    task. By default, every task is one unit.
+    """
 
     def __init__(
         self,
@@ -158,10 +180,13 @@ class ProgressTracker:
         work: float | None = None,
         weigh: Callable[[Task], float] = lambda task: 1.0,
     ) -> None:
-        self._members, self._work = members, members if work is None else work
-        self._callback, self._weigh = callback, weigh
+        self._members = members
+        self._work = members if work is None else work
+        self._callback = callback
+        self._weigh = weigh
         self._running: dict[Task, float] = {}
-        self._finished_work, self._finished = 0.0, 0
+        self._finished_work = 0.0
+        self._finished = 0
         if members:
             self._report()
 
@@ -174,5 +199,5 @@ class ProgressTracker:
 
     def _report(self) -> None:
         if self._callback and self._work:
-            share = (self._finished_work + sum(self._running.values())) / self._work
-            self._callback(min(share, 1.0), f"{self._finished}/{self._members} members")
+            fraction = (self._finished_work + sum(self._running.values())) / self._work
+            self._callback(min(fraction, 1.0), f"{self._finished}/{self._members} members")

@@ -1,4 +1,4 @@
-"""The member store: finished members, checkpoints and logits, by the key of their job."""
+"""Stores finished members, checkpoints and logits under the key of their job."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +11,10 @@ from keras_ensembles.members.member import MemberJob, MemberState
 
 
 class MemberStore:
-    """Only the process that holds the run folder's lock writes here. Workers never do."""
+    """The `members` folder of a run.
+
+    Only the process that holds the run folder's lock writes here. Workers never do.
+    """
 
     def __init__(self, run_dir: Path) -> None:
         self._folder = run_dir / "members"
@@ -20,13 +23,16 @@ class MemberStore:
         return self._path(job).exists()
 
     def member(self, job: MemberJob) -> MemberState:
+        """Loads a finished member."""
         return self._read(self._path(job), finished=True)
 
     def checkpoint(self, job: MemberJob) -> MemberState | None:
+        """Loads the latest checkpoint of an unfinished member, or returns None."""
         path = self._path(job, ".checkpoint")
         return self._read(path, finished=False) if path.exists() else None
 
     def save(self, job: MemberJob, state: MemberState) -> None:
+        """Saves a checkpoint, or saves a finished member and deletes its checkpoint."""
         checkpoint = self._path(job, ".checkpoint")
         arrays = {f"array_{number}": array for number, array in enumerate(state.arrays)}
         files.write_arrays(
@@ -46,6 +52,7 @@ class MemberStore:
         files.write_arrays(self._logits_path(job, examples), {"logits": logits})
 
     def keep_only(self, jobs: Iterable[MemberJob]) -> None:
+        """Deletes the files of all other jobs."""
         keys = {job.key for job in jobs}
         for path in self._folder.glob("*.npz"):
             if path.name.partition(".")[0] not in keys:
@@ -60,6 +67,7 @@ class MemberStore:
     @staticmethod
     def _read(path: Path, finished: bool) -> MemberState:
         stored = files.read_arrays(path)
-        history, seconds = stored.pop("history"), float(stored.pop("seconds"))
+        history = stored.pop("history")
+        seconds = float(stored.pop("seconds"))
         arrays = [stored[f"array_{number}"] for number in range(len(stored))]
         return MemberState(arrays, history, seconds, finished)

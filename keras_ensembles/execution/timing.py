@@ -1,4 +1,4 @@
-"""How long a member takes, from a short trial with every worker busy."""
+"""Estimates a member's training time from a short trial that keeps every worker busy."""
 
 import dataclasses
 import itertools
@@ -15,58 +15,83 @@ from keras_ensembles.execution.scheduler import NETWORKS, Task, Update, Worker, 
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.member import MemberJob
 
-_TRIAL_SECONDS, _TRIAL_EPOCHS, _TRIAL_BATCHES, _TRIAL_SCORED = 0.5, 4, 8, 64
+# A trial starts with `_TRIAL_EPOCHS` epochs, and is lengthened until it takes this long.
+_MIN_TRIAL_SECONDS = 0.5
+_TRIAL_EPOCHS = 4
+# A trial trains on this many batches of examples, and predicts this many examples.
+_TRIAL_BATCHES = 8
+_TRIAL_PREDICTIONS = 64
 
 
 class Timing(NamedTuple):
+    """Estimated durations, in seconds.
+
+    Attributes:
+        epoch: One epoch of one member.
+        member: The overhead of a member, which is building, scoring and storing it.
+        closing: The overhead of a run, which is assembling, saving and reporting it, plus the
+            start-up before the clock began.
+    """
+
     epoch: float
-    member: float  # Building, scoring and storing one.
-    closing: float  # Assembling, saving and reporting, with the start-up before our clock.
+    member: float
+    closing: float
 
 
 def one_per_network(tasks: Iterable[Task]) -> list[Task]:
-    """The first task of each network, in their order."""
-    firsts: dict[Network, Task] = {}
+    """Returns the first task of each distinct network, in order."""
+    first_tasks: dict[Network, Task] = {}
     for task in tasks:
         if task.kind == NETWORKS:
-            firsts.setdefault(task.job.network, task)
-    return list(firsts.values())
+            first_tasks.setdefault(task.job.network, task)
+    return list(first_tasks.values())
 
 
 def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> Timing:
-    """From a few epochs on a part of the task's examples. It fills `store` with scraps."""
-    fresh, epochs = itertools.count(), _TRIAL_EPOCHS
-    recipe, sample = task.job.recipe, task.unseen[-1][:_TRIAL_SCORED]
+    """Times a few epochs on a subset of the task's examples, and extrapolates.
+
+    It leaves the trial's members in `store`, so pass a temporary one.
+    """
+    member_indices = itertools.count()
+    epochs = _TRIAL_EPOCHS
+    recipe = task.job.recipe
+    sample = task.unseen[-1][:_TRIAL_PREDICTIONS]
     rows = np.random.RandomState(0).permutation(len(task.job.examples))
-    short = dataclasses.replace(
+    short_job = dataclasses.replace(
         task.job, examples=task.job.examples[rows[: _TRIAL_BATCHES * recipe.batch_size]]
     )
 
-    def jobs_of(seed: int) -> list[MemberJob]:
-        cut = dataclasses.replace(recipe, epochs=epochs)
+    def trial_jobs(seed: int) -> list[MemberJob]:
+        short_recipe = dataclasses.replace(recipe, epochs=epochs)
         return [
-            dataclasses.replace(short, recipe=cut, seed=seed, index=next(fresh)) for _ in workers
+            dataclasses.replace(
+                short_job, recipe=short_recipe, seed=seed, index=next(member_indices)
+            )
+            for _ in workers
         ]
 
     def timed(jobs: list[MemberJob], *unseen: Examples) -> float:
         return timed_tasks((Task(job, unseen) for job in jobs), store, workers)
 
-    # Starts the workers and traces their steps. Closing takes about as long on any machine.
-    closing = timed(jobs_of(seed=0), sample[:1])
+    # The first round starts the workers and traces their steps. On any machine, finishing a run
+    # takes about as long as that.
+    closing = timed(trial_jobs(seed=0), sample[:1])
     while True:
-        # A new seed traces a stream of batches, as each fold will.
-        whole = timed(jobs := jobs_of(seed=1))
+        # A new seed makes the workers trace a new stream of batches, as each fold will.
+        jobs = trial_jobs(seed=1)
+        wall_seconds = timed(jobs)
         seconds = max(store.member(job).seconds for job in jobs)
-        if seconds > _TRIAL_SECONDS or epochs >= recipe.epochs:
+        if seconds > _MIN_TRIAL_SECONDS or epochs >= recipe.epochs:
             break
         epochs *= 4
-    scoring = timed(jobs, sample) / len(sample)
-    steps, all_steps = (recipe.schedule(len(job.examples)).steps for job in (short, task.job))
-    member = max(whole - seconds, 0) + scoring * sum(map(len, task.unseen))
+    seconds_per_prediction = timed(jobs, sample) / len(sample)
+    steps, all_steps = (recipe.schedule(len(job.examples)).steps for job in (short_job, task.job))
+    member = max(wall_seconds - seconds, 0) + seconds_per_prediction * sum(map(len, task.unseen))
     return Timing(seconds / epochs * all_steps / steps, member, closing)
 
 
 def timed_tasks(tasks: Iterable[Task], store: MemberStore, workers: Sequence[Worker]) -> float:
+    """Runs the tasks, and returns the seconds that they took."""
     started = time.monotonic()
     run_tasks(iter(tasks), store, workers, _raise_failure)
     return time.monotonic() - started

@@ -1,4 +1,4 @@
-"""The worker's side: answers requests, as a local process or inside a Ray task."""
+"""Runs requests inside a worker, which is a local process or a Ray task."""
 
 import os
 import pickle
@@ -13,7 +13,7 @@ from keras_ensembles.config import machine
 
 
 def environment(threads: int, on_gpu: bool = False) -> dict[str, str]:
-    """The variables a worker needs before it imports TensorFlow."""
+    """Returns the environment variables that a worker needs before it imports TensorFlow."""
     return {
         **machine.kernel_environment(),
         "KERAS_BACKEND": "tensorflow",
@@ -22,7 +22,7 @@ def environment(threads: int, on_gpu: bool = False) -> dict[str, str]:
         "TF_NUM_INTEROP_THREADS": "1",
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",
-        # A key must always give the same weights, which on a GPU has to be asked for.
+        # A store key must always give the same weights, and a GPU is not deterministic by default.
         **({"TF_DETERMINISTIC_OPS": "1"} if on_gpu else {}),
         # Keep oneDNN's backward convolutions, which TensorFlow otherwise rebuilds on each step.
         "TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE": "0",
@@ -35,22 +35,25 @@ def environment(threads: int, on_gpu: bool = False) -> dict[str, str]:
 
 
 class Request(Protocol):
-    """Anything that can be pickled and answers itself. Only then does TensorFlow get imported."""
+    """A picklable unit of work. TensorFlow is not imported until a request needs it."""
 
-    def replies(self) -> Iterator[Any]: ...
+    def replies(self) -> Iterator[Any]:
+        """Does the work, and yields its results."""
 
 
 def answer(request: Request) -> Iterator[Any]:
+    """Yields the request's replies. Ray needs a plain generator function for that."""
     yield from request.replies()
 
 
 def serve() -> None:
-    """Answers pickled requests on standard input until the parent closes it or dies.
+    """Runs pickled requests from standard input, until the parent closes it or dies.
 
-    None ends an answer, and a string before it is the error that cut it short.
+    The replies to each request end with None. A string before that None is the message of an error
+    that interrupted the request.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C the parent stops its workers.
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must not mix with the replies.
 
@@ -67,8 +70,11 @@ def serve() -> None:
         send(None)
 
 
-def _end_with_parent(parent: int) -> None:
-    """A parent that was killed could not stop this process, and an epoch can take minutes."""
+def _exit_with_parent(parent: int) -> None:
+    """Exits when the parent dies.
+
+    A killed parent cannot stop this process, and an epoch can take minutes.
+    """
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)

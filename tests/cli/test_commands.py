@@ -25,7 +25,7 @@ def test_help_loads_no_tensorflow():
     assert done.returncode == 0 and all(f"keras-ensembles {c}:" in done.stdout for c in COMMANDS)
 
 
-def test_a_mistake_is_one_line_without_tensorflows_log(tmp_path, monkeypatch):
+def test_an_error_is_one_line_without_tensorflows_log(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     command = [sys.executable, "-m", "keras_ensembles", "train", "--samples_per_class=500"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -50,14 +50,14 @@ def test_a_mistake_is_one_line_without_tensorflows_log(tmp_path, monkeypatch):
         ("flops --model=vgg-6-32", "nearest valid depths"),
     ],
 )
-def test_mistakes(cli, tmp_path, monkeypatch, arguments, message):
+def test_invalid_input_is_reported(cli, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").touch()
     status, _, errors = cli(*arguments.split())
     assert status == 2 and message in errors and len(errors.splitlines()) == 1
 
 
-def test_train_on_digits_beats_chance_and_sums_up(cli, tmp_path):
+def test_train_on_digits_beats_chance_and_prints_a_summary(cli, tmp_path):
     flags = "--model=mlp-1-32 --members=5 --epochs=30 --augmentation=none --loss=cosine --workers=0"
     status, output, _ = cli("train", f"--run_dir={tmp_path}", *flags.split())
     metrics = json.loads((tmp_path / "metrics.json").read_text())

@@ -28,7 +28,7 @@ def cifar(per_class, name="cifar10"):
         ({"time_limit": "5m", "epochs": 3}, "not both"),
     ],
 )
-def test_mistakes_name_their_remedy(keywords, message):
+def test_invalid_settings_name_their_remedy(keywords, message):
     with pytest.raises(InputError, match=message):
         Settings.from_keywords(keywords)
 
@@ -54,7 +54,7 @@ def test_paper_recipe_follows_appendix_b(per_class, epochs):
         ("vgg-5-32", "cifar10", 0.001),
     ],
 )
-def test_paper_starting_rates(model, name, rate):
+def test_paper_initial_learning_rates(model, name, rate):
     assert resolve_recipe(Settings(recipe="paper"), model, cifar(10, name)).learning_rate == rate
 
 

@@ -1,4 +1,4 @@
-"""What can be checked without a GPU, on made-up devices."""
+"""Checks what can be checked without a GPU, on simulated devices."""
 
 import pytest
 

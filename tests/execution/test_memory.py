@@ -41,7 +41,7 @@ def test_a_step_holds_every_layers_output_also_inside_a_nested_model():
 
 
 @pytest.mark.parametrize(("side", "count"), [(32, 8), (224, 2)])
-def test_train_has_fewer_workers_for_large_maps(laptop, photos, tmp_path, side, count):
+def test_train_has_fewer_workers_for_large_feature_maps(laptop, photos, tmp_path, side, count):
     large = {"model": "resnet-8-48", "members": 8, "batch_size": 32, "image_size": side}
     with pytest.raises(OpenedError) as opened:
         keras_ensembles.train(photos, tmp_path, recipe="paper", **large)
@@ -56,7 +56,9 @@ def test_table_2d_fits_a_laptop(laptop, cli, tmp_path):
 
 
 def test_a_studys_timing_trial_fits_a_laptop(laptop, cli, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("keras_ensembles.study.runner.run_tasks", run_tasks)  # On to the trial.
+    monkeypatch.setattr(
+        "keras_ensembles.study.runner.run_tasks", run_tasks
+    )  # This reaches the trial.
     row = "--row=1 x resnet-8-48 image_size=224"
     grid = f"--datasets={photos}", "--sizes=4", "--runs=1", f"--run_dir={tmp_path}"
     with pytest.raises(OpenedError) as opened:
@@ -73,6 +75,6 @@ def test_a_containers_memory_limits_the_workers(tmp_path, monkeypatch):
     (tmp_path / "new").write_text("max\n")
     monkeypatch.setattr(machine, "core_count", lambda: 32)
     monkeypatch.setattr(
-        machine, "_MEMORY_LIMITS", [str(tmp_path / x) for x in ("old", "new", "no")]
+        machine, "_MEMORY_LIMIT_FILES", [str(tmp_path / x) for x in ("old", "new", "no")]
     )
     assert len(local_workers(None, members=20)) == 2 and len(local_workers(5, members=20)) == 5

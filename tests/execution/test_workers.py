@@ -1,4 +1,4 @@
-"""Real worker processes, real signals and a real Ray cluster on 127.0.0.1."""
+"""Tests with real worker processes, real signals and a real Ray cluster on 127.0.0.1."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(data, tmp_path_factory):
-    """The members as one undisturbed worker trains them."""
+    """Returns the members as one undisturbed worker trains them."""
     run_dir = tmp_path_factory.mktemp("expected")
     keras_ensembles.train(data, run_dir, workers=1, **SETTINGS)
     assert len(samples.stored_weights(run_dir)) == 3
@@ -105,7 +105,7 @@ def test_spare_workers_fill_an_uneven_last_round(members, cores, count):
 
 
 def test_a_worker_is_replaced_after_many_networks(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(local_workers, "_NETWORKS_PER_PROCESS", 1)
+    monkeypatch.setattr(local_workers, "_MAX_NETWORKS_PER_PROCESS", 1)
     note = "import os; open('pids', 'a').write(f'{os.getpid()} '); "
     monkeypatch.setattr(local_workers, "_PROGRAM", note + local_workers._PROGRAM)
     monkeypatch.chdir(tmp_path)
