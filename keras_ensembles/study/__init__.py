@@ -1,1 +1,1 @@
-"""Experiments described by flag files: their runs, the published numbers, tables and figures."""
+"""Runs the experiments that flag files describe, and writes their tables and figures."""

@@ -1,4 +1,4 @@
-"""The ensembles paper's kind of experiment: accuracy by model and by images per class."""
+"""Runs experiments like the ensembles paper's: accuracy by model and by images per class."""
 
 import dataclasses
 import functools
@@ -25,19 +25,32 @@ from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.members.networks.memory import step_bytes
-from keras_ensembles.study import outputs, side_by_side
+from keras_ensembles.study import outputs, side_by_side, verdicts
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
 from keras_ensembles.study.published import published
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
-from keras_ensembles.study.verdicts import verdicts
 
-# The settings that decide what is read. The others only decide how it is trained on.
-_DATA_SETTINGS = ("samples_per_class", "seed", "data_dir", "image_size", "skip_unreadable", "folds")
+# These settings decide how the data is read and prepared. The others only affect training.
+_DATA_SETTINGS = (
+    "samples_per_class",
+    "seed",
+    "data_dir",
+    "image_size",
+    "skip_unreadable",
+    "folds",
+    "label_column",
+    "pixel_range",
+    "encoding",
+    "sheet",
+    "recipe",
+    "loss",
+)
 
 
 def record_key(dataset: str, row: Row, size: int, seed: int) -> str:
+    """Returns the key of one run in `results.json`."""
     return f"{dataset_name(dataset)} N={size} {row.series} seed={seed}"
 
 
@@ -46,19 +59,25 @@ def _times_key(experiment: Experiment, dataset: str, size: int) -> str:
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
-    """A cell per series and seed. Smaller ensembles of a series are its first members."""
+    """Returns a cell per series and seed.
+
+    Only the largest ensemble of a series is trained, since the smaller ones are its first members.
+    """
     largest: dict[str, Row] = {}
     for row in experiment.rows:
         largest[row.series] = max(row, largest.get(row.series, row), key=lambda row: row.members)
-    found = []
-    if experiment.plot == "time":  # These come first, while the machine is idle.
+    all_cells = []
+    # The timing cells come first, while the machine is idle.
+    if experiment.plot == "time":
         for dataset, size in itertools.product(experiment.datasets, experiment.sizes):
-            grid = {"samples_per_class": size, **context.machine}
+            overrides = {"samples_per_class": size, **context.machine}
             plans = {
-                series: functools.partial(_plan, dataset, row.settings(**grid))
+                series: functools.partial(_plan, dataset, row.settings(**overrides))
                 for series, row in largest.items()
             }
-            found.append(side_by_side.cell(_times_key(experiment, dataset, size), plans, context))
+            all_cells.append(
+                side_by_side.cell(_times_key(experiment, dataset, size), plans, context)
+            )
     for dataset, size, seed, row in itertools.product(
         experiment.datasets, experiment.sizes, experiment.seeds, largest.values()
     ):
@@ -66,12 +85,17 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         flops = functools.partial(training_flops, dataset, settings)
         plan = functools.partial(_plan, dataset, settings)
         memory = functools.partial(_step_bytes, dataset, settings)
-        found.append(Cell(record_key(dataset, row, size, seed), row.members, flops, plan, memory))
-    return found
+        all_cells.append(
+            Cell(record_key(dataset, row, size, seed), row.members, flops, plan, memory)
+        )
+    return all_cells
 
 
 def training_flops(dataset: str, settings: Settings) -> float:
-    """Of the mean member, counting the backward pass as twice the forward one."""
+    """Returns the mean FLOPs of training one member.
+
+    The backward pass counts as two forward passes.
+    """
     costs = []
     for network, schedule in _networks(dataset, settings):
         name = ModelName.parse(network.architecture)
@@ -81,11 +105,15 @@ def training_flops(dataset: str, settings: Settings) -> float:
 
 
 def _step_bytes(dataset: str, settings: Settings) -> int:
-    return max(step_bytes(x, schedule.batch_size) for x, schedule in _networks(dataset, settings))
+    """Returns the memory that the largest network needs for one training step."""
+    return max(
+        step_bytes(network, schedule.batch_size)
+        for network, schedule in _networks(dataset, settings)
+    )
 
 
 def _networks(dataset: str, settings: Settings) -> Iterator[tuple[Network, Schedule]]:
-    """A named data set is not loaded for this."""
+    """Yields each network with its training schedule. A named data set is not loaded for this."""
     data = _summary(dataset, _data_settings(settings, seed=0, loss=None))
     for model in map(str, settings.models):
         recipe = resolve_recipe(settings, model, data)
@@ -94,7 +122,10 @@ def _networks(dataset: str, settings: Settings) -> Iterator[tuple[Network, Sched
 
 
 def ensemble_record(data: TrainingData, tasks: Sequence[Task], store: MemberStore) -> Record:
-    """`accuracies[m - 1]` is that of the first m members, less any that diverged."""
+    """Returns the record of a trained ensemble.
+
+    `accuracies[m - 1]` is the accuracy of the first m members, without any that diverged.
+    """
     healthy = healthy_members(tasks, store)
     held_out = on_test_split(data, healthy, store)
     counts = np.cumsum([task in healthy for task in tasks])
@@ -113,19 +144,9 @@ def _plan(dataset: str, settings: Settings) -> Plan:
 
 
 def _data_settings(settings: Settings, **changes: Any) -> Settings:
-    reading = {
-        name: getattr(settings, name)
-        for name in (
-            *_DATA_SETTINGS,
-            "label_column",
-            "pixel_range",
-            "encoding",
-            "sheet",
-            "recipe",
-            "loss",
-        )
-    }
-    return Settings(**reading | changes)
+    """Keeps only the settings that affect the data, so that cells can share cached data."""
+    values = {name: getattr(settings, name) for name in _DATA_SETTINGS}
+    return Settings(**values | changes)
 
 
 @functools.cache
@@ -147,7 +168,10 @@ def _prepared(dataset: str, settings: Settings) -> TrainingData:
 
 @functools.lru_cache(maxsize=1)
 def _opened(dataset: str, settings: Settings) -> Dataset | str:
-    """A failure is remembered too, so that a download is not tried again for every cell."""
+    """Returns the data set, or the message of the error that opening it raised.
+
+    Caching the failure keeps every cell from trying the download again.
+    """
     try:
         return with_test_halves(open_dataset(dataset, settings))
     except InputError as error:
@@ -155,22 +179,24 @@ def _opened(dataset: str, settings: Settings) -> Dataset | str:
 
 
 def write(experiment: Experiment, results: Results, folder: Path) -> None:
-    table = pd.DataFrame(
-        line
-        for dataset, row, size in itertools.product(
-            experiment.datasets, experiment.rows, experiment.sizes
-        )
-        for line in _lines(experiment, results, dataset_name(dataset), row, size)
-    )
+    """Writes the experiment's tables and figure from the stored results."""
+    records = []
+    for dataset, row, size in itertools.product(
+        experiment.datasets, experiment.rows, experiment.sizes
+    ):
+        records += _table_rows(experiment, results, dataset_name(dataset), row, size)
+    table = pd.DataFrame(records)
     table["difference"] = table["mean"] - table["published_mean"]
     ours = table[table["competitor"] == ""]
     text = pd.DataFrame({
         "Data": table["dataset"],
         "Model": table["competitor"].where(table["competitor"] != "", table["row"].map(str)),
         "N": table["samples_per_class"],
-        "Measured": _spreads(table["mean"], table["std"], outputs.NOT_RUN),
+        "Measured": _format_mean_std(table["mean"], table["std"], outputs.NOT_RUN),
         "Runs": table["runs"],
-        "Published": _spreads(table["published_mean"], table["published_std"], outputs.NOTHING),
+        "Published": _format_mean_std(
+            table["published_mean"], table["published_std"], outputs.NOTHING
+        ),
         "Difference": table["difference"].map(outputs.signed),
     })  # fmt: skip
     if experiment.plot == "time":
@@ -191,34 +217,37 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     numbers = table.drop(columns="by_seed").assign(
         row=table["row"].map(str), status=np.where(table["runs"] > 0, "measured", outputs.NOT_RUN)
     )
-    sections = {"Accuracy": text, "Claims": verdicts(experiment, table)}
+    claims = verdicts.verdicts(experiment, table)
+    if not claims.empty:
+        notes.append(verdicts.NOTE)
+    sections = {"Accuracy": text, "Claims": claims}
     figure = plot(experiment, table) if ours["runs"].any() else None
     outputs.write_tables(experiment, folder, numbers, sections, notes, figure)
 
 
-def _spreads(means: pd.Series, deviations: pd.Series, absent: str) -> list[str]:
-    return [outputs.plus_minus(m, d, absent) for m, d in zip(means, deviations, strict=True)]
+def _format_mean_std(means: pd.Series, stds: pd.Series, absent: str) -> list[str]:
+    return [outputs.plus_minus(mean, std, absent) for mean, std in zip(means, stds, strict=True)]
 
 
 def accuracy_by_seed(results: Results, dataset: str, row: Row, size: int) -> pd.Series:
+    """Returns the test accuracy of each stored run of a cell, in percent."""
     records = _records(results, dataset, row, size)
-    found = {seed: record["accuracies"][row.members - 1] for seed, record in records.items()}
-    return 100 * pd.Series(found, dtype=float).dropna()
+    accuracies = {seed: record["accuracies"][row.members - 1] for seed, record in records.items()}
+    return 100 * pd.Series(accuracies, dtype=float).dropna()
 
 
 def _records(results: Results, dataset: str, row: Row, size: int) -> dict[int, Record]:
+    """Returns the stored runs that have at least the row's number of members, by seed."""
     stored = results.by_seed(record_key(dataset, row, size, 0).removesuffix("0"))
     return {seed: record for seed, record in stored.items() if record["members"] >= row.members}
 
 
-def _lines(
+def _table_rows(
     experiment: Experiment, results: Results, dataset: str, row: Row, size: int
 ) -> list[Record]:
-    """Our line for a cell, then one for each published competitor."""
-    records, by_seed = (
-        _records(results, dataset, row, size),
-        accuracy_by_seed(results, dataset, row, size),
-    )
+    """Returns the table row of our result for a cell, then one for each published competitor."""
+    records = _records(results, dataset, row, size)
+    by_seed = accuracy_by_seed(results, dataset, row, size)
     times = results.get(_times_key(experiment, dataset, size))
     diverged = (index for record in records.values() for index in record["diverged_members"])
     cell = {"dataset": dataset, "row": row, "samples_per_class": size}
@@ -233,18 +262,18 @@ def _lines(
         "published_std": np.nan,
         "by_seed": by_seed.dropna().to_dict(),
     }
-    lines = [ours]
-    for found in published(experiment.published, dataset, row, size).to_dict("records"):
-        numbers = {"published_mean": found["mean"], "published_std": found["std"]}
-        if found["competitor"]:
-            lines.append(cell | numbers | {"competitor": found["competitor"], "runs": 0})
+    table_rows = [ours]
+    for entry in published(experiment.published, dataset, row, size).to_dict("records"):
+        numbers = {"published_mean": entry["mean"], "published_std": entry["std"]}
+        if entry["competitor"]:
+            table_rows.append(cell | numbers | {"competitor": entry["competitor"], "runs": 0})
         else:
             ours |= numbers
-    return lines
+    return table_rows
 
 
 def with_test_halves(dataset: Dataset) -> Dataset:
-    """A set that has no test split gives the later half of each class for one."""
+    """Gives a data set without a test split one: the second half of each class."""
     if dataset.test:
         return dataset
     labels = dataset.train.labels

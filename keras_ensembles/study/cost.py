@@ -1,4 +1,4 @@
-"""Table 3: what one prediction costs. Nothing is trained."""
+"""Reproduces Table 3, the cost of one prediction. Nothing is trained."""
 
 import functools
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from keras_ensembles.study.runner import Cell, untrained_cell
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
+    """Returns a cell for each pair of a model and a data set."""
     settings = Settings(**context.machine)
     return [
         untrained_cell(
@@ -30,13 +31,16 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
 
 
 def _entries(experiment: Experiment) -> Iterator[tuple[str, str, Row, float]]:
-    """Beside a published table, only the cells that it fills."""
+    """Yields the record key, data set, row and published cost of each cell.
+
+    An experiment that is shown beside a published table has only the cells which that table fills.
+    """
     for row in experiment.rows:
         for dataset in experiment.datasets:
             name = dataset_name(dataset)
-            printed = published(experiment.published, name, row)["mean"]
-            if len(printed) or not experiment.published:
-                yield f"{name} cost {row.model}", dataset, row, printed.mean()
+            published_costs = published(experiment.published, name, row)["mean"]
+            if len(published_costs) or not experiment.published:
+                yield f"{name} cost {row.model}", dataset, row, published_costs.mean()
 
 
 def _measure(dataset: str, name: ModelName, settings: Settings) -> Record:
@@ -46,28 +50,29 @@ def _measure(dataset: str, name: ModelName, settings: Settings) -> Record:
 
 
 def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    """Writes the table of costs from the stored results."""
     table = pd.DataFrame(
         {
             "dataset": dataset_name(dataset),
             "model": row.model,
             "mflops": results.get(key).get("flops", np.nan) / 1e6,
             "paper_mflops": results.get(key).get("paper_mflops", np.nan),
-            "published": printed,
+            "published": published_cost,
         }
-        for key, dataset, row, printed in _entries(experiment)
+        for key, dataset, row, published_cost in _entries(experiment)
     )
     table["difference"] = table["paper_mflops"] - table["published"]
 
-    def column(name: str, style: str, absent: str) -> pd.Series:
+    def format_column(name: str, style: str, absent: str) -> pd.Series:
         return table[name].map(lambda value: absent if pd.isna(value) else format(value, style))
 
     text = pd.DataFrame({
         "Data": table["dataset"],
         "Model": table["model"],
-        "MFLOPs (profiler)": column("mflops", ",.1f", outputs.NOT_RUN),
-        "The paper's count (our model)": column("paper_mflops", ".4f", outputs.NOT_RUN),
-        "Published": column("published", "g", outputs.NOTHING),
-        "Difference": column("difference", "+.4f", outputs.NOTHING),
+        "MFLOPs (profiler)": format_column("mflops", ",.1f", outputs.NOT_RUN),
+        "The paper's count (our model)": format_column("paper_mflops", ".4f", outputs.NOT_RUN),
+        "Published": format_column("published", "g", outputs.NOTHING),
+        "Difference": format_column("difference", "+.4f", outputs.NOTHING),
     })  # fmt: skip
     note = "The paper's count is a weighted sum of weights, which it truncates when printing."
     outputs.write_tables(experiment, folder, table, {"One prediction": text}, [note])

@@ -1,4 +1,4 @@
-"""What a flag file describes, and how `train`'s flags narrow or change it."""
+"""Defines the experiment that a flag file describes, and how `train`'s flags alter it."""
 
 import dataclasses
 import importlib
@@ -13,10 +13,12 @@ from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.errors import InputError, unknown_name
 
 ANALYSES = ("accuracy", "cost", "simulated", "uci", "decorrelation", "claims")
-_BENCHMARK = r"benchmarks\.\w+"  # An analysis that is a module of the checkout.
+# An analysis can also be a module in the checkout's `benchmarks` package.
+_BENCHMARK_PATTERN = r"benchmarks\.\w+"
 PLOTS = ("sizes", "budgets", "losses", "time", "rows", "bars")
-# Settings that say where and how to compute, and so are no part of a result's name.
+# These settings say where and how to compute, so they are not part of a result's key.
 MACHINE_SETTINGS = ("data_dir", "workers", "ray_address", "precision", "skip_unreadable")
+# The experiment's grid sets these, so a row cannot have them as options.
 _GRID_SETTINGS = ("model", "members", "samples_per_class", "seed")
 _UNSUPPORTED = (
     "time_limit",
@@ -27,14 +29,15 @@ _UNSUPPORTED = (
     "group_column",
     "group_pattern",
 )
-_IMPLIED = {"recipe": "paper", "loss": "cross_entropy"}
+# Every row has these options unless it says otherwise, so they are left out of its name.
+_DEFAULT_OPTIONS = {"recipe": "paper", "loss": "cross_entropy"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """A line of a table, written as `20 x resnet-8-16 loss=cosine`.
+    """A row of a results table, written as `20 x resnet-8-16 loss=cosine`.
 
-    Members take models that are joined by `+` in turn.
+    If several models are joined by `+`, the members take them in turn.
     """
 
     members: int
@@ -48,7 +51,7 @@ class Row:
             raise InputError(
                 f"A row is written as `20 x resnet-8-16 loss=cosine`. Received: {text!r}."
             )
-        options = dict(_option(*word.split("=", 1)) for word in match[3].split())
+        options = dict(_parse_option(*word.split("=", 1)) for word in match[3].split())
         model = "+".join(str(ModelName.parse(name)) for name in match[2].split("+"))
         return cls(int(match[1] or 1), model).changed(options)
 
@@ -57,29 +60,32 @@ class Row:
         return tuple(self.model.split("+"))
 
     def changed(self, options: Mapping[str, Any]) -> "Row":
+        """Returns a copy of the row with these options added or replaced."""
         merged = dict(self.options) | dict(options)
-        kept = ((key, value) for key, value in merged.items() if _IMPLIED.get(key) != value)
+        kept = ((key, value) for key, value in merged.items() if _DEFAULT_OPTIONS.get(key) != value)
         row = dataclasses.replace(self, options=tuple(sorted(kept)))
-        row.settings()  # Refuses invalid values.
+        row.settings()  # This raises an error for an invalid value.
         return row
 
     def settings(self, **others: Any) -> Settings:
-        given = {"recipe": "paper", "folds": 0, **dict(self.options), **others}
-        return Settings(model=self.models, members=self.members, **given)
+        """Returns the settings that train this row, with `others` as overrides."""
+        options = {"recipe": "paper", "folds": 0, **dict(self.options), **others}
+        return Settings(model=self.models, members=self.members, **options)
 
     def option(self, name: str) -> Any:
-        return dict(self.options).get(name, _IMPLIED.get(name))
+        return dict(self.options).get(name, _DEFAULT_OPTIONS.get(name))
 
     @property
     def series(self) -> str:
-        """All but the size. Rows of one series share their members."""
+        """The row's name without its number of members. Rows of one series share members."""
         return " ".join([self.model, *(f"{key}={value}" for key, value in self.options)])
 
     def __str__(self) -> str:
         return f"{self.members} × {self.series}"
 
 
-def _option(name: str, text: str) -> tuple[str, Any]:
+def _parse_option(name: str, text: str) -> tuple[str, Any]:
+    """Parses a row's `name=text` option into the type of that setting."""
     kinds = {name: field.metadata["kind"] for name, field in FLAGS.items()}
     allowed = kinds.keys() - {*MACHINE_SETTINGS, *_GRID_SETTINGS, *_UNSUPPORTED}
     if name not in allowed:
@@ -87,7 +93,9 @@ def _option(name: str, text: str) -> tuple[str, Any]:
     try:
         if kinds[name] is bool:
             return name, {"true": True, "false": False}[text.lower()]
-        return name, (text,) if kinds[name] is list else kinds[name](text)
+        if kinds[name] is list:
+            return name, (text,)
+        return name, kinds[name](text)
     except (KeyError, ValueError):
         raise InputError(
             f"Row option {name} takes {kinds[name].__name__}. Received: {text!r}."
@@ -96,12 +104,15 @@ def _option(name: str, text: str) -> tuple[str, Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
+    """The contents of a flag file. Construction raises `InputError` for invalid values."""
+
     name: str
     title: str
     analysis: str
     datasets: tuple[str, ...]
     rows: tuple[Row, ...]
-    budgets: tuple[tuple[Row, ...], ...] = ()  # Each is (deep, wide, ensemble), at one cost.
+    # A budget is three rows of equal cost: deep, wide and ensemble.
+    budgets: tuple[tuple[Row, ...], ...] = ()
     sizes: tuple[int, ...] = ()
     seeds: tuple[int, ...] = (0,)
     published: tuple[str, ...] = ()
@@ -110,12 +121,13 @@ class Experiment:
     max_rows: int | None = None
     tuning_sets: tuple[str, ...] = ()
     test_examples: int | None = None
-    changes: tuple[str, ...] = ()  # How this departs from its flag file.
+    # These say how the command's flags made the experiment depart from its flag file.
+    changes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.name):
             raise InputError("`study` needs an experiment, such as --flagfile=flags/table2a.cfg.")
-        benchmark = re.fullmatch(_BENCHMARK, self.analysis)
+        benchmark = re.fullmatch(_BENCHMARK_PATTERN, self.analysis)
         for kind, value, known in (
             ("analysis", "claims" if benchmark else self.analysis, ANALYSES),
             ("plot", self.plot, PLOTS),
@@ -130,7 +142,7 @@ class Experiment:
             raise InputError(f"{self.name} needs --datasets and --sizes.")
 
     def module(self) -> ModuleType:
-        """It has `cells` and `write`."""
+        """Imports the analysis, which is a module with the functions `cells` and `write`."""
         if self.analysis in ANALYSES:
             return importlib.import_module(f"{__package__}.{self.analysis}")
         try:
@@ -143,16 +155,17 @@ class Experiment:
 
     @property
     def banner(self) -> str:
-        """The warning on every output of a changed experiment."""
+        """The warning that every output of a changed experiment carries. It is otherwise empty."""
         return f"NOT THE PAPER'S PROTOCOL: {', '.join(self.changes)}" if self.changes else ""
 
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """Where an experiment runs."""
+    """Says where an experiment runs."""
 
     run_dir: Path
-    machine: Mapping[str, Any]  # The given values of MACHINE_SETTINGS.
+    # It holds those of the `MACHINE_SETTINGS` that the user passed.
+    machine: Mapping[str, Any]
     download: bool = True
 
 
@@ -161,31 +174,37 @@ def dataset_name(source: str) -> str:
 
 
 def narrow(
-    full: Experiment, datasets: list[str], sizes: list[int], given: Mapping[str, Any]
+    full: Experiment, datasets: list[str], sizes: list[int], overrides: Mapping[str, Any]
 ) -> tuple[Experiment, Experiment]:
-    """Returns what the outputs show, and the part of it to run.
+    """Applies the command's flags to an experiment.
 
-    A value that the experiment has selects its cells, and the outputs keep the rest. Any other
-    value changes the experiment, which is then labelled and shown without published numbers.
+    Returns the experiment that the outputs show, and the part of it to run. A value that the
+    experiment already has selects its cells, and the outputs still show the rest. Any other value
+    changes the experiment, which is then labelled and shown without published numbers.
     """
-    options = {k: v for k, v in given.items() if k not in (*MACHINE_SETTINGS, *_GRID_SETTINGS)}
-    selectors = {k: v for k, v in options.items() if any(row.option(k) == v for row in full.rows)}
-    shown = _changed(
-        full, datasets, sizes, {k: v for k, v in options.items() if k not in selectors}
-    )
-    if given.get("seed"):
+    options = {}
+    selectors = {}
+    for name, value in overrides.items():
+        if name in (*MACHINE_SETTINGS, *_GRID_SETTINGS):
+            continue
+        if any(row.option(name) == value for row in full.rows):
+            selectors[name] = value
+        else:
+            options[name] = value
+    shown = _with_changes(full, datasets, sizes, options)
+    if overrides.get("seed"):
         shown = dataclasses.replace(
-            shown, seeds=tuple(given["seed"] + seed for seed in shown.seeds)
+            shown, seeds=tuple(overrides["seed"] + seed for seed in shown.seeds)
         )
 
-    models = [str(ModelName.parse(model)) for model in given.get("model", ())]
+    models = [str(ModelName.parse(model)) for model in overrides.get("model", ())]
     known = {model for row in shown.rows for model in row.models}
     for model in set(models) - known:
         raise unknown_name(f"model of {full.name}:", model, known)
     rows = [row for row in shown.rows if all(row.option(k) == v for k, v in selectors.items())]
     rows = [row for row in rows if not models or set(row.models) & set(models)]
-    if "members" in given:
-        shown, rows = _capped(shown, rows, given["members"])
+    if "members" in overrides:
+        shown, rows = _cap_members(shown, rows, overrides["members"])
     return shown, dataclasses.replace(
         shown,
         rows=tuple(rows),
@@ -194,9 +213,10 @@ def narrow(
     )
 
 
-def _changed(
+def _with_changes(
     full: Experiment, datasets: list[str], sizes: list[int], options: Mapping[str, Any]
 ) -> Experiment:
+    """Applies the data sets, sizes and options that the flag file does not have."""
     changes = [f"{key}={value}" for key, value in options.items()]
     shown = dataclasses.replace(
         full,
@@ -210,23 +230,26 @@ def _changed(
     if set(sizes) - set(full.sizes):
         shown = dataclasses.replace(shown, sizes=tuple(sizes))
         changes.append(f"samples_per_class={','.join(map(str, sizes))}")
-    return _labelled(shown, changes)
+    return _mark_changed(shown, changes)
 
 
-def _capped(shown: Experiment, rows: list[Row], members: int) -> tuple[Experiment, list[Row]]:
+def _cap_members(shown: Experiment, rows: list[Row], members: int) -> tuple[Experiment, list[Row]]:
+    """Limits the ensembles to `members`. If that makes a new row, the experiment is changed."""
+
     def cap(row: Row) -> Row:
         return dataclasses.replace(row, members=min(row.members, members))
 
     if not set(map(cap, rows)) <= set(shown.rows):
         shown = dataclasses.replace(
-            _labelled(shown, [f"members={members}"]),
+            _mark_changed(shown, [f"members={members}"]),
             rows=tuple(dict.fromkeys(map(cap, shown.rows))),
             budgets=tuple(tuple(map(cap, budget)) for budget in shown.budgets),
         )
     return shown, list(dict.fromkeys(map(cap, rows)))
 
 
-def _labelled(experiment: Experiment, changes: list[str]) -> Experiment:
+def _mark_changed(experiment: Experiment, changes: list[str]) -> Experiment:
+    """Records the changes, and drops the published numbers, which no longer compare."""
     if not changes:
         return experiment
     return dataclasses.replace(experiment, changes=(*experiment.changes, *changes), published=())

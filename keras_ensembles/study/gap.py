@@ -1,25 +1,35 @@
-"""How much of the ensembles paper is measured, and how far from its figures."""
+"""Compares our accuracies with those that the ensembles paper publishes."""
 
 import pandas as pd
 
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import accuracy_by_seed
-from keras_ensembles.study.published import own_accuracies
+from keras_ensembles.study.published import paper_accuracies
 from keras_ensembles.study.results import Results
 
-_CELL = ["dataset", "row", "samples_per_class"]
+_CELL_COLUMNS = ["dataset", "row", "samples_per_class"]
 
 
 def by_table(results: Results) -> pd.DataFrame:
-    """Differences in points. The last line counts a cell once, if two tables print it."""
-    cells = own_accuracies()
-    ours = [accuracy_by_seed(results, *cell).mean() for cell in cells[_CELL].to_numpy()]
-    cells = cells.assign(gap=ours - cells["mean"])
-    parts = [*cells.groupby("table"), ("All, each cell once", cells.drop_duplicates(_CELL))]
-    return pd.DataFrame(_line(str(name), part["gap"]) for name, part in parts)
+    """Summarises the differences in percentage points, for each table and then for all."""
+    cells = _compared_cells(results)
+    groups = [*cells.groupby("table"), ("All, each cell once", distinct_cells(results))]
+    return pd.DataFrame(_summary_row(str(name), group["gap"]) for name, group in groups)
 
 
-def _line(name: str, gaps: pd.Series) -> dict[str, str]:
+def distinct_cells(results: Results) -> pd.DataFrame:
+    """Returns each published cell once, even if two of the paper's tables print it."""
+    return _compared_cells(results).drop_duplicates(_CELL_COLUMNS)
+
+
+def _compared_cells(results: Results) -> pd.DataFrame:
+    """Returns the published cells, with our mean accuracy and its `gap` to the published `mean`."""
+    cells = paper_accuracies()
+    measured = [accuracy_by_seed(results, *cell).mean() for cell in cells[_CELL_COLUMNS].to_numpy()]
+    return cells.assign(measured=measured, gap=measured - cells["mean"])
+
+
+def _summary_row(name: str, gaps: pd.Series) -> dict[str, str]:
     return {
         "Table": name,
         "Cells measured": f"{gaps.count()} of {len(gaps)}",

@@ -1,4 +1,4 @@
-"""Compares methods by their accuracies on many sets, in points."""
+"""Compares two methods by their differences in accuracy over many data sets."""
 
 import numpy as np
 import pandas as pd
@@ -8,17 +8,19 @@ from keras_ensembles.study import outputs
 
 
 def rounded_leads(leads: np.ndarray) -> np.ndarray:
-    """Stored accuracies are rounded, so equal means can differ by 1e-4, and they must still tie.
+    """Rounds accuracy differences so that equal means count as ties.
 
-    The first rounding keeps the order of a sum from deciding the second.
+    Stored accuracies are rounded, so equal means can differ by 1e-4. The first rounding keeps the
+    order of a summation from deciding the second.
     """
     return leads.round(8).round(3)
 
 
 def sign_counts(leads: pd.Series) -> dict[str, str]:
-    found = rounded_leads(leads.to_numpy(float))
-    enough = np.count_nonzero(found) > 1
+    """Returns the counts of wins, ties and losses, and the p-value of Wilcoxon's test."""
+    rounded = rounded_leads(leads.to_numpy(float))
+    can_test = np.count_nonzero(rounded) > 1
     return {
-        "Wins, ties, losses": f"{sum(found > 0)}, {sum(found == 0)}, {sum(found < 0)}",
-        "Wilcoxon p": f"{stats.wilcoxon(found).pvalue:.2g}" if enough else outputs.NOTHING,
+        "Wins, ties, losses": f"{sum(rounded > 0)}, {sum(rounded == 0)}, {sum(rounded < 0)}",
+        "Wilcoxon p": f"{stats.wilcoxon(rounded).pvalue:.2g}" if can_test else outputs.NOTHING,
     }

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
@@ -16,24 +17,37 @@ from keras_ensembles.study.experiment import Experiment
 
 NOT_RUN = "not run"
 NOTHING = "–"
-# The palette of Okabe and Ito, which readers with any colour blindness can tell apart.
+# Two runs can agree by chance, so a verdict or a confidence interval needs at least this many.
+MIN_RUNS = 3
+# This is the palette of Okabe and Ito, which suits readers with any kind of colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 VGG_NOTE = "In real FLOPs, five VGG-5-32 cost 1.9 times one VGG-9-32, which favours that ensemble."
 _LATEX = {"±": r"$\pm$", "×": r"$\times$", "–": "--", "≤": r"$\le$"}
 
 
 def plus_minus(mean: float, std: float, absent: str = NOTHING, digits: int = 2) -> str:
+    """Formats "mean ± std". A missing std is left out, and a missing mean gives `absent`."""
     if pd.isna(mean):
         return absent
     return f"{mean:.{digits}f}" if pd.isna(std) else f"{mean:.{digits}f} ± {std:.{digits}f}"
 
 
 def half_interval(std: Any, runs: Any) -> Any:
-    """Of a mean, at 95% by Student's t."""
-    return stats.t.ppf(0.975, runs - 1) * std / runs**0.5
+    """Returns the half-width of a mean's 95% confidence interval, by Student's t.
+
+    It takes numbers or pandas series. The result is NaN where there are fewer than `MIN_RUNS` runs.
+    """
+    degrees_of_freedom = np.where(runs >= MIN_RUNS, runs - 1, np.nan)
+    return stats.t.ppf(0.975, degrees_of_freedom) * std / runs**0.5
+
+
+def figure_link(experiment: Experiment) -> str:
+    """Returns the Markdown that shows the experiment's figure."""
+    return f"![{experiment.name}]({experiment.name}.png)"
 
 
 def signed(value: float) -> str:
+    """Formats a difference with its sign and two decimals."""
     return NOTHING if pd.isna(value) else f"{value:+z.2f}"
 
 
@@ -45,8 +59,12 @@ def write_tables(
     notes: Sequence[str] = (),
     figure: Figure | None = None,
 ) -> None:
-    """`numbers` becomes the CSV. `sections`, which hold text, become Markdown and LaTeX."""
-    name, banner = experiment.name, experiment.banner
+    """Writes `numbers` as CSV, and the text tables in `sections` as Markdown and LaTeX.
+
+    The figure comes last on the Markdown page, unless one of the `notes` is its `figure_link`.
+    """
+    name = experiment.name
+    banner = experiment.banner
     sections = {heading: table for heading, table in sections.items() if not table.empty}
     csv = io.StringIO()
     write_rows(numbers.assign(warning=banner) if banner else numbers, csv)
@@ -56,7 +74,8 @@ def write_tables(
     for heading, table in sections.items():
         blocks += [f"## {heading}", _markdown_table(table)]
     if figure is not None:
-        blocks.append(f"![{name}]({name}.png)")
+        if figure_link(experiment) not in notes:
+            blocks.append(figure_link(experiment))
         _save_figure(figure, experiment, folder)
     else:
         for suffix in ("png", "pdf"):
@@ -75,13 +94,14 @@ def _save_figure(figure: Figure, experiment: Experiment, folder: Path) -> None:
         figure.suptitle(experiment.banner, color="#b00020", size=9, wrap=True, parse_math=False)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(bool(axes.images))
-    # Without a date, rebuilding gives the same bytes.
+    # The PDF gets no date, so that rebuilding gives the same bytes.
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         with files.staged(folder / f"{experiment.name}.{suffix}") as temporary:
             figure.savefig(temporary, dpi=150, metadata=metadata, bbox_inches="tight")
 
 
 def _markdown(text: object) -> str:
+    """Returns the text on one line, with Markdown's special characters escaped."""
     return re.sub(r"([\\|*<>\[\]`])", r"\\\1", " ".join(str(text).split()))
 
 

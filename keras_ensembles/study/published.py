@@ -1,4 +1,4 @@
-"""The numbers of "On the Effectiveness of Deep Ensembles for Small Data Tasks", and records."""
+"""Reads the published numbers of "On the Effectiveness of Deep Ensembles for Small Data Tasks"."""
 
 import functools
 from collections.abc import Sequence
@@ -18,23 +18,27 @@ def _all_tables() -> pd.DataFrame:
 
 
 def published(tables: Sequence[str], dataset: str, row: Row, size: int = 0) -> pd.DataFrame:
-    """The paper's figure for a cell, with an empty `competitor`, and those it is compared with."""
-    known = _all_tables()
-    for name in set(tables) - set(known["table"]):
-        raise unknown_name("published table", name, set(known["table"]))
-    found = known[known["table"].isin(tables) & (known["dataset"] == dataset)]
-    found = found[(found["row"] == row) & (found["samples_per_class"] == size)]
-    return found.drop_duplicates("competitor")
+    """Returns the published accuracies for one cell.
+
+    The paper's own result has an empty `competitor`. The other rows are the methods that the paper
+    compares it with.
+    """
+    all_tables = _all_tables()
+    for name in set(tables) - set(all_tables["table"]):
+        raise unknown_name("published table", name, set(all_tables["table"]))
+    matches = all_tables[all_tables["table"].isin(tables) & (all_tables["dataset"] == dataset)]
+    matches = matches[(matches["row"] == row) & (matches["samples_per_class"] == size)]
+    return matches.drop_duplicates("competitor")
 
 
-def own_accuracies() -> pd.DataFrame:
-    """Every accuracy that the paper measured itself."""
-    known = _all_tables()
-    return known[(known["competitor"] == "") & (known["samples_per_class"] > 0)]
+def paper_accuracies() -> pd.DataFrame:
+    """Returns every accuracy that the paper measured itself, without its competitors."""
+    all_tables = _all_tables()
+    return all_tables[(all_tables["competitor"] == "") & (all_tables["samples_per_class"] > 0)]
 
 
 def better_loss(dataset: str, model: str, size: int) -> str | None:
-    """The loss that wins in the paper's Section 5.5, which gives plots and no numbers."""
+    """Returns the loss that wins in the paper's Section 5.5, which has plots and no numbers."""
     if dataset not in ("cifar10", "cifar100"):
         return None
     cosine_wins = {

@@ -1,4 +1,4 @@
-"""`results.json`: everything a study has measured. Tables and figures come from it alone."""
+"""Stores a study's measurements in `results.json`, the only source of its tables and figures."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,8 @@ Record = dict[str, Any]
 
 
 class Results:
+    """The records of a run folder, by key."""
+
     def __init__(self, run_dir: Path) -> None:
         self._path = run_dir / "results.json"
         self.records: dict[str, Record] = {}
@@ -18,17 +20,18 @@ class Results:
             self.records = study_records(files.read_json(self._path, keys=["records"]))
 
     def get(self, key: str) -> Record:
-        """Empty for what has not been run."""
+        """Returns the record, or an empty one if it has not been run."""
         return self.records.get(key, {})
 
     def by_seed(self, prefix: str) -> dict[int, Record]:
-        """Every stored seed of a cell, also those outside this command's --runs."""
+        """Returns every stored run of a cell, including seeds beyond this command's --runs."""
         keys = (key for key in self.records if key.startswith(prefix))
         return dict(sorted((int(key.removeprefix(prefix)), self.records[key]) for key in keys))
 
     def put(self, key: str, record: Record) -> None:
+        """Stores a record, with its floats rounded to six decimals, and rewrites the file."""
         self.records[key] = json.loads(json.dumps(record), parse_float=lambda x: round(float(x), 6))
-        # A line per record, so that version control shows which results changed.
+        # Each record gets one line, so that version control shows which results changed.
         lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(self.records.items()))
         opening = f'{{"format_version": {files.FORMAT_VERSION}, "records": {{\n'
         files.write_text(self._path, opening + ",\n".join(lines) + "\n}}\n")

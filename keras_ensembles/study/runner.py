@@ -15,20 +15,24 @@ from keras_ensembles.study.results import Record, Results
 
 _log = logging.getLogger(__name__)
 
-# A cell's tasks, and what makes its record once they are in the store.
+# A plan holds a cell's tasks, and a function that makes its record once they are done.
 Plan = tuple[Sequence[Task], Callable[[MemberStore], Record]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cell:
-    key: str  # Its record's name in the results.
+    """One unit of a study's work, which gives one record in the results."""
+
+    key: str  # This names its record in the results.
     members: int
-    flops: Callable[[], float] | None  # Of training one member. None if nothing is trained.
+    # Returns the FLOPs of training one member. It is None if the cell trains nothing.
+    flops: Callable[[], float] | None
     plan: Callable[[], Plan]
-    step_bytes: Callable[[], int] = lambda: 0  # The memory of a training step, where that counts.
+    # Returns the memory of one training step, or 0 where that is negligible.
+    step_bytes: Callable[[], int] = lambda: 0
 
     def missing(self, results: Results) -> int:
-        """How many members the results lack. The store may hold some of them already."""
+        """Returns how many members the results lack. The store may already hold some of them."""
         return max(self.members - int(results.get(self.key).get("members", 0)), 0)
 
     @functools.cached_property
@@ -36,17 +40,22 @@ class Cell:
         return self.flops() if self.flops else 0.0
 
     def missing_flops(self, results: Results) -> float:
-        """Profiles the network only if there is work left, since that takes seconds."""
-        return self.missing(results) and self.missing(results) * self.member_flops
+        """Returns the FLOPs of the members that the results lack."""
+        missing = self.missing(results)
+        if not missing:  # Profiling the network takes seconds, so it is skipped here.
+            return 0
+        return missing * self.member_flops
 
 
 def untrained_cell(key: str, measure: Callable[[], Record]) -> Cell:
-    """A cell that needs no member of the study's store."""
+    """Returns a cell whose record comes from `measure`, without any member of the store."""
     return Cell(key, 1, None, lambda: ([], lambda store: measure()))
 
 
 @dataclasses.dataclass(eq=False)
-class _Underway:
+class _RunningCell:
+    """A cell whose tasks have been scheduled. `waiting` counts those that are not done."""
+
     cell: Cell
     finish: Callable[[MemberStore], Record]
     identity: Record
@@ -55,26 +64,28 @@ class _Underway:
 
 
 class Runner:
-    """One failed cell is reported and does not stop the others."""
+    """Runs cells and stores their records. A failed cell is reported and does not stop the rest."""
 
     def __init__(self, run_dir: Path, results: Results) -> None:
-        self._store, self._results = MemberStore(run_dir), results
-        self._underway: dict[Task, _Underway] = {}
+        self._store = MemberStore(run_dir)
+        self._results = results
+        self._running_cells: dict[Task, _RunningCell] = {}
         self.failures: list[str] = []
 
     def run(self, cells: Sequence[Cell], machine: Settings, progress: ProgressCallback) -> None:
+        """Runs the cells that the results lack, on the workers that `machine` describes."""
         self._check_finished(cells)
         cells = [cell for cell in cells if cell.missing(self._results)]
         members = sum(cell.missing(self._results) for cell in cells if cell.flops)
-        work = sum(cell.missing_flops(self._results) for cell in cells)
-        tally = ProgressTracker(
-            members, progress, work, lambda task: self._underway[task].cell.member_flops
+        total_flops = sum(cell.missing_flops(self._results) for cell in cells)
+        tracker = ProgressTracker(
+            members, progress, total_flops, lambda task: self._running_cells[task].cell.member_flops
         )
 
         def on_update(update: Update) -> None:
-            tally(update)
+            tracker(update)
             if update.done:
-                self._count(self._underway.pop(update.task), update.error)
+                self._on_task_done(self._running_cells.pop(update.task), update.error)
 
         def largest_step() -> int:
             return max((cell.step_bytes() for cell in cells), default=0)
@@ -83,16 +94,20 @@ class Runner:
             run_tasks(self._tasks(cells), self._store, workers, on_update)
 
     def _check_finished(self, cells: Sequence[Cell]) -> None:
-        """Refuses to add to results made with other data or precision. One cell stands for all."""
+        """Refuses to add to results that were made with other data or another precision.
+
+        Loading data is slow, so only the first finished cell is checked.
+        """
         for cell in (cell for cell in cells if cell.flops and not cell.missing(self._results)):
             try:
                 tasks, _ = cell.plan()
-            except InputError:  # Its data is not here, and is not needed.
+            except InputError:  # Its data is not available, and a finished cell does not need it.
                 return
             self._identity(cell, tasks)
             return
 
     def _tasks(self, cells: Sequence[Cell]) -> Iterator[Task]:
+        """Yields the unfinished tasks, and loads each cell's data only when its turn comes."""
         for cell in cells:
             try:
                 tasks, finish = cell.plan()
@@ -101,14 +116,17 @@ class Runner:
                 self._fail(cell, str(error))
                 continue
             todo = [task for task in tasks if not task.is_done(self._store)]
-            underway = _Underway(cell, finish, identity, waiting=max(len(todo), 1))
-            self._underway.update(dict.fromkeys(todo, underway))
+            running = _RunningCell(cell, finish, identity, waiting=max(len(todo), 1))
+            self._running_cells.update(dict.fromkeys(todo, running))
             yield from todo
             if not todo:
-                self._count(underway, None)
+                self._on_task_done(running, None)
 
     def _identity(self, cell: Cell, tasks: Sequence[Task]) -> Record:
-        """What the record must agree on, if it is to be extended."""
+        """Returns the data, precision and recipe of a cell, and checks them against its record.
+
+        A stored record can only be extended with members that agree on all three.
+        """
         if not tasks:
             return {}
         job = tasks[0].job
@@ -122,20 +140,21 @@ class Runner:
                 )
         return identity
 
-    def _count(self, underway: _Underway, error: str | None) -> None:
-        cell = underway.cell
-        underway.waiting -= 1
-        if error and not underway.failed:
-            underway.failed = True
+    def _on_task_done(self, running: _RunningCell, error: str | None) -> None:
+        """Notes that one task has ended, and stores the cell's record after the last one."""
+        cell = running.cell
+        running.waiting -= 1
+        if error and not running.failed:
+            running.failed = True
             self._fail(cell, error)
-        if underway.waiting or underway.failed:
+        if running.waiting or running.failed:
             return
         try:
-            record = underway.finish(self._store)
+            record = running.finish(self._store)
         except (InputError, TrainingError) as failure:
             self._fail(cell, str(failure))
         else:
-            self._results.put(cell.key, {"members": cell.members, **underway.identity, **record})
+            self._results.put(cell.key, {"members": cell.members, **running.identity, **record})
 
     def _fail(self, cell: Cell, reason: str) -> None:
         self.failures.append(cell.key)

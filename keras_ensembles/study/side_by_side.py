@@ -1,4 +1,7 @@
-"""Times an experiment's rows in turn, so that they compare wherever their members were trained."""
+"""Times an experiment's rows one after another on one machine.
+
+Their training times then compare, wherever their members were trained.
+"""
 
 import dataclasses
 import functools
@@ -28,26 +31,30 @@ NOTE = (
 
 
 def cell(key: str, plans: Mapping[str, Callable[[], Plan]], context: Context) -> Cell:
-    """Its record has the seconds of each series' networks. More series have it timed again."""
+    """Returns a cell whose record holds the training time of each series' networks.
+
+    It counts each series as a member, so adding a series makes the cell run again.
+    """
 
     def measure() -> Record:
         tasks = {series: plan()[0] for series, plan in plans.items()}
-        per_epoch: dict[tuple[Network, Recipe], float] = {}  # Lengths of one recipe share a trial.
+        # Recipes that differ only in their number of epochs share a trial.
+        per_epoch: dict[tuple[Network, Recipe], float] = {}
         step_bytes = functools.partial(largest_step, itertools.chain(*tasks.values()))
         with open_workers(Settings(**context.machine), machine.core_count(), step_bytes) as workers:
 
             def seconds(task: Task) -> float:
-                kind = task.job.network, dataclasses.replace(task.job.recipe, epochs=0)
-                if kind not in per_epoch:
+                trial_key = task.job.network, dataclasses.replace(task.job.recipe, epochs=0)
+                if trial_key not in per_epoch:
                     with tempfile.TemporaryDirectory() as folder:
                         store = MemberStore(Path(folder))
-                        per_epoch[kind] = time_network(task, store, workers).epoch
-                return round(per_epoch[kind] * task.job.recipe.epochs, 1)
+                        per_epoch[trial_key] = time_network(task, store, workers).epoch
+                return round(per_epoch[trial_key] * task.job.recipe.epochs, 1)
 
             return {
                 "seconds": {
-                    series: [seconds(task) for task in one_per_network(its)]
-                    for series, its in tasks.items()
+                    series: [seconds(task) for task in one_per_network(series_tasks)]
+                    for series, series_tasks in tasks.items()
                 },
                 "precision": next(iter(tasks.values()))[0].job.precision,
             }
@@ -56,6 +63,7 @@ def cell(key: str, plans: Mapping[str, Callable[[], Plan]], context: Context) ->
 
 
 def core_seconds(times: Record, row: Row, records: Collection[Record]) -> float:
+    """Returns a row's training time, from the timing cell or else from its stored runs."""
     if timed := times.get("seconds", {}).get(row.series):
         return float(sum(itertools.islice(itertools.cycle(timed), row.members)))
     # Members do equal work in every run, and a busy machine only ever slows one down.

@@ -1,4 +1,4 @@
-"""The second paper's simulated example: a disc in label noise, and who follows the noise."""
+"""Runs the second paper's simulated example: a disc of positives, surrounded by label noise."""
 
 import base64
 import functools
@@ -24,8 +24,11 @@ from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, Plan
 from keras_ensembles.study.table_sets import fit_forest, prepare_split, training_flops
 
-_RADIUS, _NOISE = 0.3, 0.15
-_TRAIN_SIDE, _TEST_SIDE = 20, 100  # 400 and 10,000 points, on even grids.
+_RADIUS = 0.3
+_NOISE_RATE = 0.15
+# The 400 training points and the 10,000 test points lie on even grids of these sizes.
+_TRAIN_GRID_SIZE = 20
+_TEST_GRID_SIZE = 100
 _SUBNETWORK = "Sub-network"
 _PUBLISHED = {
     "Network": "85",
@@ -35,63 +38,70 @@ _PUBLISHED = {
 }
 
 
-def _grid(side: int) -> np.ndarray:
-    steps = np.linspace(-1, 1, side)
+def _grid(size: int) -> np.ndarray:
+    steps = np.linspace(-1, 1, size)
     return np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
 
 
 def _bayes_rule(points: np.ndarray) -> np.ndarray:
+    """Returns whether each point lies in the disc, which is the best possible prediction."""
     return np.asarray(np.linalg.norm(points, axis=1) <= _RADIUS)
 
 
 def _sample(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The training points, then the test points, with noisy labels."""
-    points = np.vstack([_grid(_TRAIN_SIDE), _grid(_TEST_SIDE)])
-    flipped = np.random.RandomState(seed).uniform(size=len(points)) < _NOISE
+    """Returns the training points followed by the test points, and their noisy labels."""
+    points = np.vstack([_grid(_TRAIN_GRID_SIZE), _grid(_TEST_GRID_SIZE)])
+    flipped = np.random.RandomState(seed).uniform(size=len(points)) < _NOISE_RATE
     return points, (_bayes_rule(points) | flipped).astype(int)
 
 
 def cells(experiment: Experiment, context: Context) -> list[Cell]:
-    found = []
+    """Returns a cell for each seed."""
+    all_cells = []
     for seed in experiment.seeds:
         settings = experiment.rows[0].settings(seed=seed, **context.machine)
         flops = functools.partial(
-            training_flops, settings, DataSummary("disc", 2, _TRAIN_SIDE**2, (2,))
+            training_flops, settings, DataSummary("disc", 2, _TRAIN_GRID_SIZE**2, (2,))
         )
         plan = functools.partial(_plan, settings, experiment.subnetworks)
-        found.append(Cell(f"{key_prefix(experiment, 'disc')}{seed}", 1, flops, plan))
-    return found
+        all_cells.append(Cell(f"{key_prefix(experiment, 'disc')}{seed}", 1, flops, plan))
+    return all_cells
 
 
 def _plan(settings: Settings, count: int) -> Plan:
     points, labels = _sample(settings.seed)
-    train, test = np.split(np.arange(len(points)), [_TRAIN_SIDE**2])
+    train, test = np.split(np.arange(len(points)), [_TRAIN_GRID_SIZE**2])
     data = prepare_split(pd.DataFrame(points, columns=["x", "y"]), labels, (train, test), settings)
     task = plan_members(settings, data)[0]
     return [task], functools.partial(_record, data, task, count)
 
 
 def _record(data: TrainingData, task: Task, count: int, store: MemberStore) -> Record:
-    """Each rule's answers on the test grid, which give its accuracies and its picture."""
+    """Returns a record with each classifier's predictions on the test grid, packed as bits.
+
+    Both the accuracies and the figure are computed from those.
+    """
     (test,) = task.unseen
     record, subnetworks = decomposition_record(task, store, count)
     forest = fit_forest(data.train, task.job.seed)
     surfaces = {
-        "Bayes rule": _bayes_rule(_grid(_TEST_SIDE)),
+        "Bayes rule": _bayes_rule(_grid(_TEST_GRID_SIZE)),
         "Network": store.logits(task.job, test).argmax(axis=-1),
         "Random forest": forest.predict(test.inputs),
         "One tree": forest.estimators_[0].predict(test.inputs),
     }
-    for number, logits in enumerate(logits_of(subnetworks, test.inputs) if subnetworks else (), 1):
-        surfaces[f"{_SUBNETWORK} {number}"] = logits.argmax(axis=-1)
+    if subnetworks:
+        for number, logits in enumerate(logits_of(subnetworks, test.inputs), start=1):
+            surfaces[f"{_SUBNETWORK} {number}"] = logits.argmax(axis=-1)
     packed = {
-        name: base64.b64encode(np.packbits(x > 0).tobytes()).decode()
-        for name, x in surfaces.items()
+        name: base64.b64encode(np.packbits(predictions > 0).tobytes()).decode()
+        for name, predictions in surfaces.items()
     }
     return {**record, "seed": task.job.seed, "surfaces": packed}
 
 
-def _surfaces(record: Record) -> dict[str, np.ndarray]:
+def _unpack_surfaces(record: Record) -> dict[str, np.ndarray]:
+    """Unpacks a record's predictions on the test grid, by classifier."""
     return {
         name: np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8))
         for name, text in record["surfaces"].items()
@@ -99,35 +109,33 @@ def _surfaces(record: Record) -> dict[str, np.ndarray]:
 
 
 def write(experiment: Experiment, results: Results, folder: Path) -> None:
+    """Writes the table of accuracies and the figure of decision surfaces."""
     records = [
         r for key, r in results.records.items() if key.startswith(key_prefix(experiment, "disc"))
     ]
-    lines = []
+    rows = []
     for record in records:
-        noisy, surfaces = _sample(record["seed"])[1][_TRAIN_SIDE**2 :], _surfaces(record)
+        noisy = _sample(record["seed"])[1][_TRAIN_GRID_SIZE**2 :]
+        surfaces = _unpack_surfaces(record)
         for name, surface in surfaces.items():
             scores = [100 * np.mean(surface == truth) for truth in (noisy, surfaces["Bayes rule"])]
-            lines.append((record["seed"], name.rstrip(" 0123456789"), *scores))
-    table = pd.DataFrame(lines, columns=["seed", "rule", "noisy_accuracy", "clean_accuracy"])
+            rows.append((record["seed"], name.rstrip(" 0123456789"), *scores))
+    table = pd.DataFrame(rows, columns=["seed", "rule", "noisy_accuracy", "clean_accuracy"])
     correlations = pd.Series(
         [record.get("mean_error_correlation") for record in records], dtype=float
     )
-    spreads = {
-        rule: [
-            table.loc[table["rule"] == rule, column].astype(float) for column in table.columns[2:]
-        ]
-        for rule in ("Bayes rule", "Network", "Random forest", "One tree", _SUBNETWORK)
-    } | {"Error correlation": [correlations, correlations[:0]]}
+    metrics = {}
+    for rule in ("Bayes rule", "Network", "Random forest", "One tree", _SUBNETWORK):
+        runs = table[table["rule"] == rule]
+        metrics[rule] = [runs["noisy_accuracy"].astype(float), runs["clean_accuracy"].astype(float)]
+    metrics["Error correlation"] = [correlations, correlations[:0]]
     absent = outputs.NOTHING if records else outputs.NOT_RUN
+    text_rows = []
+    for rule, columns in metrics.items():
+        measured = [outputs.plus_minus(column.mean(), column.std(), absent) for column in columns]
+        text_rows.append((rule, *measured, _PUBLISHED.get(rule, outputs.NOTHING)))
     text = pd.DataFrame(
-        [
-            (
-                rule,
-                *(outputs.plus_minus(x.mean(), x.std(), absent) for x in both),
-                _PUBLISHED.get(rule, outputs.NOTHING),
-            )
-            for rule, both in spreads.items()
-        ],
+        text_rows,
         columns=["Rule", "On fresh noisy labels", "On the Bayes rule's labels", "Published"],
     )
     outcomes = ", ".join(f"seed {record['seed']} {record['outcome']}" for record in records)
@@ -140,15 +148,15 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
 
 
 def _plot(record: Record) -> Figure:
-    surfaces = _surfaces(record)
-    points, labels = (part[: _TRAIN_SIDE**2] for part in _sample(record["seed"]))
-    lines = math.ceil(len(surfaces) / 4)
-    figure = Figure(figsize=(9, 2.4 * lines + 0.3), layout="constrained")
+    surfaces = _unpack_surfaces(record)
+    points, labels = (part[: _TRAIN_GRID_SIZE**2] for part in _sample(record["seed"]))
+    panel_rows = math.ceil(len(surfaces) / 4)
+    figure = Figure(figsize=(9, 2.4 * panel_rows + 0.3), layout="constrained")
     for position, (name, surface) in enumerate(surfaces.items(), start=1):
-        axes = figure.add_subplot(lines, 4, position)
+        axes = figure.add_subplot(panel_rows, 4, position)
         colors = ListedColormap(["white", "#a9d3ee"])
         axes.imshow(
-            surface.reshape(_TEST_SIDE, -1),
+            surface.reshape(_TEST_GRID_SIZE, -1),
             colors,
             origin="lower",
             extent=(-1, 1, -1, 1),

@@ -1,4 +1,4 @@
-"""The tables that the second paper's experiments run on, and how a split of one is prepared."""
+"""Loads and prepares the tabular data sets of the second paper's experiments."""
 
 import dataclasses
 import functools
@@ -21,41 +21,47 @@ from keras_ensembles.errors import unknown_name
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.uci_archive import Folds, open_collection
 
+# A table consists of its features, its labels and its folds.
 Table = tuple[pd.DataFrame, np.ndarray, Folds]
 _DIGITS_ROWS = 300
 
 
 @dataclasses.dataclass(frozen=True)
 class TableSet:
+    """A tabular data set, whose rows are only loaded by `read`."""
+
     summary: DataSummary
-    single_file: bool
+    single_file: bool  # If so, it has four folds. A set in two files has one given split.
     read: Callable[[], Table]
 
 
 def table_sets(experiment: Experiment, context: Context) -> list[TableSet]:
-    """The UCI sets that the experiment names, or all. `digits` stands in for them offline."""
+    """Returns the UCI sets that the experiment names, or all. Offline, `digits` stands in."""
     if experiment.datasets == ("digits",):
         return [TableSet(DataSummary("digits", 10, _DIGITS_ROWS, (64,)), True, _digits)]
     collection = open_collection(context.machine.get("data_dir"), context.run_dir, context.download)
     for name in set(experiment.datasets) - collection.keys():
         raise unknown_name("UCI set", name, collection)
-    last_read = functools.lru_cache(maxsize=1)(lambda name: collection[name].read())
+    read_cached = functools.lru_cache(maxsize=1)(lambda name: collection[name].read())
     return [
         TableSet(
-            DataSummary(name, found.classes, found.rows, (found.features,)),
-            len(found.data_files) == 1,
-            functools.partial(last_read, name),
+            DataSummary(name, uci_set.classes, uci_set.rows, (uci_set.features,)),
+            len(uci_set.data_files) == 1,
+            functools.partial(read_cached, name),
         )
-        for name, found in collection.items()
+        for name, uci_set in collection.items()
         if name in (experiment.datasets or collection)
-        and found.rows <= (experiment.max_rows or found.rows)
+        and uci_set.rows <= (experiment.max_rows or uci_set.rows)
     ]
 
 
 def prepare_split(
     frame: pd.DataFrame, labels: np.ndarray, rows: tuple[np.ndarray, np.ndarray], settings: Settings
 ) -> TrainingData:
-    """`rows` are the training and the test rows. Preprocessing sees the former only."""
+    """Prepares one split. `rows` holds the training and test indices.
+
+    The preprocessing is fitted on the training rows only.
+    """
     train, test = (Split(labels[part], frame.iloc[part].iloc.__getitem__) for part in rows)
     names = tuple(map(str, range(labels.max() + 1)))
     schema = Schema(columns=tuple(Column(name, NUMBER) for name in frame))
@@ -63,7 +69,10 @@ def prepare_split(
 
 
 def training_flops(settings: Settings, data: DataSummary, share: float = 1.0) -> float:
-    """Of one dense member on `share` of the rows. Profiling hundreds of shapes takes minutes."""
+    """Estimates the FLOPs of training one MLP on the fraction `share` of the rows.
+
+    It uses a formula, because profiling hundreds of input shapes would take minutes.
+    """
     data = dataclasses.replace(data, examples=round(share * data.examples))
     model = str(settings.models[0])
     examples_seen = resolve_recipe(settings, model, data).schedule(data.examples).examples_seen
@@ -81,7 +90,7 @@ def _digits() -> Table:
 
 
 def fit_forest(examples: Examples, seed: int) -> RandomForestClassifier:
-    """The forest of the second paper."""
+    """Fits the random forest of the second paper."""
     # Threads cost more than they save on a small table.
     threads = machine.core_count() if len(examples) > 2000 else 1
     forest = RandomForestClassifier(500, max_features="sqrt", random_state=seed, n_jobs=threads)

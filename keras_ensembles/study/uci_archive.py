@@ -1,4 +1,4 @@
-"""The 121-set UCI collection of Fernández-Delgado et al. (2014), from its official archive."""
+"""Reads the 121 UCI sets of Fernández-Delgado et al. (2014) from their official archive."""
 
 import dataclasses
 import logging
@@ -19,11 +19,14 @@ _log = logging.getLogger(__name__)
 ARCHIVE_URL = "http://persoal.citius.usc.es/manuel.fernandez.delgado/papers/jmlr/data.tar.gz"
 _ARCHIVE_NAMES = ("data.tar.gz", "uci.tar.gz")
 _FOLDS_FILE = "conxuntos_kfold.dat"
-Folds = list[tuple[np.ndarray, np.ndarray]]  # Training rows and test rows.
+# Each fold holds the indices of its training rows and of its test rows.
+Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True)
 class UciSet:
+    """One data set of the collection, as its description file gives it."""
+
     name: str
     data_files: tuple[Path, ...]
     rows: int
@@ -31,7 +34,10 @@ class UciSet:
     classes: int
 
     def read(self) -> tuple[pd.DataFrame, np.ndarray, Folds]:
-        """The four published folds or, for a set in two files, its one given split."""
+        """Returns the features, labels and four published folds.
+
+        A set in two files has one fold.
+        """
         try:
             parts = [np.loadtxt(path, skiprows=1, ndmin=2) for path in self.data_files]
             if len(parts) == 2:
@@ -52,12 +58,16 @@ class UciSet:
 
 
 def open_collection(data_dir: str | None, scratch: Path, download: bool) -> dict[str, UciSet]:
-    """`data_dir` is the archive, or holds it or its folders. Otherwise it is downloaded."""
-    given = Path(data_dir or scratch).expanduser()
+    """Returns the sets by name.
+
+    `data_dir` is the archive, or a folder that holds the archive or its unpacked sets. If none is
+    found there and `download` is true, the archive is downloaded into `scratch`.
+    """
+    source = Path(data_dir or scratch).expanduser()
     unpacked = scratch / "uci"
-    if sets := _sets_in(given) or _sets_in(unpacked):
+    if sets := _sets_in(source) or _sets_in(unpacked):
         return sets
-    archives = [path for path in (given, *(given / n for n in _ARCHIVE_NAMES)) if path.is_file()]
+    archives = [path for path in (source, *(source / n for n in _ARCHIVE_NAMES)) if path.is_file()]
     if not archives and not download:
         raise InputError(f"Listing this work needs {ARCHIVE_URL}. Pass it as --data_dir.")
     archive = archives[0] if archives else _download(scratch / _ARCHIVE_NAMES[0])
@@ -72,18 +82,22 @@ def open_collection(data_dir: str | None, scratch: Path, download: bool) -> dict
 
 
 def _sets_in(root: Path) -> dict[str, UciSet]:
+    """Finds the sets under `root`. The keys of their description files are in Galician."""
     sets = {}
-    for folds in sorted([*root.glob(f"*/{_FOLDS_FILE}"), *root.glob(f"*/*/{_FOLDS_FILE}")]):
-        folder = folds.parent
+    for folds_file in sorted([*root.glob(f"*/{_FOLDS_FILE}"), *root.glob(f"*/*/{_FOLDS_FILE}")]):
+        folder = folds_file.parent
         lines = (folder / f"{folder.name}.txt").read_text().splitlines()
-        facts = {key.strip(): value.strip() for key, _, value in (x.partition("=") for x in lines)}
-        numbers = [number for number in "12" if f"fich{number}" in facts]
+        fields = {}
+        for line in lines:
+            key, _, value = line.partition("=")
+            fields[key.strip()] = value.strip()
+        numbers = [number for number in "12" if f"fich{number}" in fields]
         sets[folder.name] = UciSet(
             folder.name,
-            tuple(folder / facts[f"fich{number}"] for number in numbers),
-            sum(int(facts[f"n_patrons{number}"]) for number in numbers),
-            int(facts["n_entradas"]),
-            int(facts["n_clases"]),
+            tuple(folder / fields[f"fich{number}"] for number in numbers),
+            sum(int(fields[f"n_patrons{number}"]) for number in numbers),
+            int(fields["n_entradas"]),
+            int(fields["n_clases"]),
         )
     return sets
 

@@ -73,7 +73,7 @@ def test_rows_of_two_networks_are_timed_side_by_side(study, tmp_path):
     assert pd.read_csv(tmp_path / "run/t.csv")["seconds"].tolist() == [11, 21]
 
 
-def test_lengths_of_one_recipe_share_a_trial(study, tmp_path, monkeypatch):
+def test_recipes_that_differ_only_in_epochs_share_a_timing_trial(study, tmp_path, monkeypatch):
     trials = iter([Timing(1.0, 0, 0), Timing(5.0, 0, 0)])
     monkeypatch.setattr(side_by_side, "time_network", lambda *_: next(trials))
     rows = "".join(
@@ -151,7 +151,9 @@ def test_the_study_of_a_folder_tests_on_half_of_it(cli, photos, tmp_path, no_aug
     assert cli("study", *flags, "--samples_per_class=7", "--workers=0")[0] != 0
 
 
-def test_the_index_is_the_committed_one_and_spares_another_readme(cli, tmp_path, monkeypatch):
+def test_the_index_is_the_committed_one_and_does_not_overwrite_another_readme(
+    cli, tmp_path, monkeypatch
+):
     monkeypatch.setattr("keras_ensembles.study.claims.training_flops", lambda *_: 1.0)
     figures = samples.ROOT / "figures"
     assert (figures / "README.md").read_bytes() == (figures / "verdicts.md").read_bytes()
@@ -163,7 +165,7 @@ def test_the_index_is_the_committed_one_and_spares_another_readme(cli, tmp_path,
 
 @pytest.fixture
 def archive(tmp_path):
-    """One set in the layout of the official UCI archive."""
+    """Writes one set in the layout of the official UCI archive."""
     (folder := tmp_path / "blobs").mkdir()
     labels = np.arange(40) % 2
     features = np.random.default_rng(0).normal(4 * labels[:, None], size=(40, 3))

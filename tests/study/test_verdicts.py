@@ -1,8 +1,10 @@
+import re
+
 import pandas as pd
 import pytest
 import samples
 
-from keras_ensembles.study import gap
+from keras_ensembles.study import claims_overview, gap, outputs
 from keras_ensembles.study.accuracy import record_key
 from keras_ensembles.study.experiment import Row
 from keras_ensembles.study.paper_claims import all_claims
@@ -30,8 +32,10 @@ def stored(folder, dataset, size, accuracies):
     [
         ([], "not run"),
         ([2.0], "undecided"),
+        ([2.0, 2.01], "undecided"),  # Student's t would decide it, but two runs are too few.
+        ([-2.0, -2.01], "undecided"),
         ([2.0, 3.0, 2.5], "reproduced"),
-        ([1.0, 1.0, 2.6], "undecided"),  # Two standard errors would call it.
+        ([1.0, 1.0, 2.6], "undecided"),  # Two standard errors would decide it.
         ([-2.0, -3.0, -2.5], "contradicted"),
         ([2.0, -1.0, 1.0], "undecided"),
     ],
@@ -79,7 +83,7 @@ def test_the_gap_counts_a_cell_of_two_tables_once(tmp_path):
     assert table.loc["table4"].tolist() == ["0 of 12", "–", "–", "–", "–"]
 
 
-def test_the_index_opens_with_the_headlines_and_prices_what_was_not_run(tmp_path, monkeypatch, cli):
+def test_the_index_has_headlines_and_the_cost_of_what_was_not_run(tmp_path, monkeypatch, cli):
     monkeypatch.setattr("keras_ensembles.study.claims.training_flops", lambda *_: 150e12)
     for size, deep in {10: [20, 21, 22], 50: [19]}.items():
         stored(tmp_path, "cifar10", size, {"20 x resnet-8-16": [25, 27, 29], "resnet-110-16": deep})
@@ -88,7 +92,66 @@ def test_the_index_opens_with_the_headlines_and_prices_what_was_not_run(tmp_path
         == 0
     )
     page = (tmp_path / "README.md").read_text("utf-8")
-    assert page.splitlines()[2].endswith("N = 10: reproduced (+6.00 ± 2.48, n = 3).")
+    assert page.splitlines()[6].endswith("N = 10: reproduced (+6.00 ± 2.48, n = 3).")
     assert "N = 50: undecided (+6.00, n = 1) | reproduced (+6.17 ± 1.90, n = 3) |" in page
     # Five runs of three small networks, a deep one and a wide one, at three sizes.
     assert "| table2d | stanford_dogs at N = 10, 50, 100 | 75 | ./run_all.sh table2d |" in page
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch, cli):
+    """Builds the index from the results in `tmp_path`, and returns its text."""
+    monkeypatch.setattr("keras_ensembles.study.claims.training_flops", lambda *_: 1.0)
+
+    def build():
+        flagfile = f"--flagfile={samples.ROOT}/flags/verdicts.cfg"
+        assert cli("study", flagfile, f"--run_dir={tmp_path}")[0] == 0
+        return (tmp_path / "README.md").read_text("utf-8")
+
+    return build
+
+
+def test_two_runs_give_no_verdict_and_no_interval(tmp_path, cli, index):
+    stored(tmp_path, "cifar10", 10, {"20 x resnet-8-16": [30, 31.01], "resnet-110-16": [25, 26]})
+    flags = f"--flagfile={samples.ROOT}/flags/table2a.cfg", f"--run_dir={tmp_path}", "--notrain"
+    assert cli("study", *flags)[0] == 0
+    table = (tmp_path / "table2a.md").read_text("utf-8")
+    assert "| undecided |" in table and "| reproduced |" not in table
+    page = index()
+    assert re.search(r"N = 10: undecided \(\+5\.0\d, n = 2\)", page)
+    assert "at least three runs" in table and "at least three runs" in page
+    half_widths = outputs.half_interval(pd.Series([1.0] * 4), pd.Series([0, 1, 2, 3]))
+    assert half_widths.isna().tolist() == [True, True, True, False]
+
+
+def test_the_index_opens_with_a_summary_and_a_figure(tmp_path, index):
+    """The paper has 27.64 for the deep VGG at N = 10, and 26.06 for the deep ResNet."""
+    runs = {
+        "vgg-9-32": [25.64, 26.64, 27.64],
+        "vgg-5-76": [20.0, 21.1, 22.0],  # It is clearly behind the deep VGG, against the paper.
+        "5 x vgg-5-32": [30.0, 31.1, 32.0],  # It is clearly ahead of both.
+        "resnet-110-16": [23.06],
+        "resnet-8-72": [25.0],  # It is ahead of the deep ResNet, in a single run.
+    }
+    results = stored(tmp_path, "cifar10", 10, runs)
+    _, summary, figure, headlines, *_ = index().split("\n\n")
+    assert "measure 4 of the papers'" in summary and "the paper's way in 3 of them" in summary
+    assert "2 reproduced, 1 contradicted and 1 undecided" in summary
+    assert "1 have fewer than 3 runs" in summary
+    accuracies = gap.distinct_cells(results)
+    assert "measure 5 of the ensembles paper's 145" in summary
+    assert f"{-accuracies['gap'].mean():.1f} points below" in summary
+    assert figure == "![verdicts](verdicts.png)" and (tmp_path / "verdicts.png").exists()
+    assert len(headlines.splitlines()) == 5
+
+    measured = [claim for claim in all_claims(results) if len(claim.leads)]
+    leads_panel, accuracy_panel = claims_overview.plot(measured, accuracies).axes
+    assert sorted(bar.has_xerr for bar in leads_panel.containers) == [False, True, True, True]
+    _, points = accuracy_panel.lines
+    assert [27.64, 26.64] in points.get_xydata().round(2).tolist()
+
+
+def test_an_index_without_results_has_no_figure(tmp_path, index):
+    page = index()
+    assert "has been measured yet" in page and ".png" not in page
+    assert not (tmp_path / "verdicts.png").exists()
