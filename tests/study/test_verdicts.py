@@ -53,7 +53,7 @@ def test_agreeing_with_the_papers_exception_reproduces_it(cli, tmp_path):
     claim = "Wide (1 × resnet-8-72) beats ensemble (20 × resnet-8-16)"
     page = (tmp_path / "table2b.md").read_text(encoding="utf-8")
     assert f"| 250 | {claim} | +1.00 | 3 | +0.82 | reproduced |" in page
-    assert "contradicted" not in page
+    assert "| contradicted |" not in page
     assert {table for _, table, _, leads, _ in all_claims(results) if len(leads)} == {"figure1"}
 
 

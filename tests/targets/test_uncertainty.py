@@ -39,7 +39,7 @@ def test_the_temperature_undoes_a_known_distortion(factor):
 def test_new_examples_are_calibrated_and_covered(loss, head, coverage):
     (logits, labels), (new_logits, new_labels) = draw(2000, 0), draw(4000, 1)
     fitted = calibrated(head.scores(3 * logits), labels, loss)
-    outputs = fitted.answer(MemberOutputs.of(head.scores(3 * new_logits)), coverage)
+    outputs = fitted.predict(MemberOutputs.of(head.scores(3 * new_logits)), coverage)
     probabilities = outputs["scores"]
     assert (probabilities.argmax(-1) == new_logits.argmax(-1)).all()
     assert calibration_error(probabilities.max(-1), probabilities.argmax(-1) == new_labels) < 0.04
@@ -54,7 +54,7 @@ def test_sets_are_never_empty_and_grow_with_the_coverage(count, first, second):
     fitted = calibrated(scores, labels)
     low, high = sorted([first, second])
     small, large = (
-        fitted.answer(MemberOutputs.of(scores), c)["prediction_set"] for c in (low, high)
+        fitted.predict(MemberOutputs.of(scores), c)["prediction_set"] for c in (low, high)
     )
     assert small.any(axis=1).all() and (small <= large).all()
     assert large.all() or not coverage_warning(count, high)
@@ -78,7 +78,7 @@ def test_metrics_agree_with_scikit_learn():
 
 def test_disagreement_is_the_fraction_of_members_that_predict_another_class():
     member_outputs = MemberOutputs(np.eye(2)[[[0, 0, 0, 1], [1, 1, 1, 1]]], np.full((2, 4), 0.25))
-    assert Classification("ab", "cosine").answer(member_outputs)["disagreement"].tolist() == [
+    assert Classification("ab", "cosine").predict(member_outputs)["disagreement"].tolist() == [
         0.25,
         0,
     ]
@@ -122,7 +122,7 @@ def test_a_rare_class_is_covered_as_the_others_are(rare):
         )
         member_outputs, labels = sample((300,) * 3, random)
         covered.append(
-            fitted.answer(member_outputs)["prediction_set"][range(900), labels]
+            fitted.predict(member_outputs)["prediction_set"][range(900), labels]
             .reshape(3, -1)
             .mean(1)
         )
