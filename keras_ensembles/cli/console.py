@@ -119,7 +119,8 @@ def progress() -> Iterator[Callable[[float, str], None]]:
                 else ""
             )
             print(f"{fraction:4.0%}  {text}{forecast}", flush=True)
-            last_time, last_fraction = time.monotonic(), fraction
+            last_time = time.monotonic()
+            last_fraction = fraction
 
     try:
         yield show

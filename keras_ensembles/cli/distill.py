@@ -18,7 +18,8 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    run_dir, inputs = (common_flags.required_path(values, name) for name in ("run_dir", "inputs"))
+    run_dir = common_flags.required_path(values, "run_dir")
+    inputs = common_flags.required_path(values, "inputs")
     output = Path(values.output or f"{run_dir.resolve()}-small").expanduser()
 
     from keras_ensembles.inspection.report.page import write_report

@@ -26,7 +26,8 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    run_dir, inputs = (common_flags.required_path(values, name) for name in ("run_dir", "inputs"))
+    run_dir = common_flags.required_path(values, "run_dir")
+    inputs = common_flags.required_path(values, "inputs")
     options = common_flags.given_settings(values)
     for name in ("coverage", "probabilities", "keep_columns", "min_accuracy", "min_recall"):
         options[name] = values[name].value

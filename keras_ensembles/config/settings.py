@@ -262,7 +262,8 @@ def _parse_bands(values: Sequence[Any]) -> tuple[int, ...]:
 
 def _validate(field: "dataclasses.Field[Any]", value: Any) -> Any:
     """Validates a value against its field, and returns it in its canonical type."""
-    kind, choices = field.metadata["kind"], field.metadata["choices"]
+    kind = field.metadata["kind"]
+    choices = field.metadata["choices"]
     if kind is list:
         is_single = isinstance(value, str | os.PathLike | numbers.Number) or callable(value)
         items = (value,) if is_single else value

@@ -85,7 +85,8 @@ def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> T
             break
         epochs *= 4
     seconds_per_prediction = timed(jobs, sample) / len(sample)
-    steps, all_steps = (recipe.schedule(len(job.examples)).steps for job in (short_job, task.job))
+    steps = recipe.schedule(len(short_job.examples)).steps
+    all_steps = recipe.schedule(len(task.job.examples)).steps
     member = max(wall_seconds - seconds, 0) + seconds_per_prediction * sum(map(len, task.unseen))
     return Timing(seconds / epochs * all_steps / steps, member, closing)
 

@@ -71,7 +71,8 @@ class ConformalIntervals:
 
         def loss(parameters: np.ndarray) -> float:
             """Returns the penalised negative log-likelihood of Laplace-distributed errors."""
-            weights, intercept = parameters[:3], parameters[3]
+            weights = parameters[:3]
+            intercept = parameters[3]
             log_scales = features @ weights + intercept
             data_loss = np.sum((residuals + 0.02) * np.exp(-log_scales) + log_scales)
             return float(data_loss + _WEIGHT_PENALTY * weights @ weights)

@@ -49,9 +49,8 @@ def _as_displayed(pixels: np.ndarray, data: Any, schema: Schema) -> np.ndarray:
         return np.asarray(apply_color_lut(pixels, data))
     zero_is_white = data.PhotometricInterpretation == "MONOCHROME1"
     if schema.windowed and pixels.ndim == 2 and data.get("WindowWidth"):
-        centre, width = (
-            np.ravel(x).astype(float)[0] for x in (data.WindowCenter, data.WindowWidth)
-        )
+        centre = np.ravel(data.WindowCenter).astype(float)[0]
+        width = np.ravel(data.WindowWidth).astype(float)[0]
         brightness = np.clip(
             (apply_modality_lut(pixels, data) - centre + 0.5) / max(width - 1, 1e-9) + 0.5, 0, 1
         )

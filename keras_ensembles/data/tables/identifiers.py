@@ -91,7 +91,8 @@ def check_no_subjects(rows: pd.DataFrame, labels: np.ndarray, settled: Collectio
     columns in `settled` are not checked.
     """
     distinct = ~rows.duplicated().to_numpy()
-    rows, labels = rows[distinct], labels[distinct]
+    rows = rows[distinct]
+    labels = labels[distinct]
     features = standardised(rows)
     candidates = {}
     for name in (name for name in rows if name not in settled and rows[name].dtype.kind != "M"):

@@ -74,10 +74,14 @@ def warp(
     takes a third of the time of TensorFlow's projective transform.
     """
     count, height, width, channels = images.shape
-    cos, sin = tf.cos(angle), tf.sin(angle)
-    xx, xy = cos * scale[0], (shear[0] - sin) * scale[1]
-    yx, yy = (shear[1] + sin) * scale[0], cos * scale[1]
-    centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
+    cos = tf.cos(angle)
+    sin = tf.sin(angle)
+    xx = cos * scale[0]
+    xy = (shear[0] - sin) * scale[1]
+    yx = (shear[1] + sin) * scale[0]
+    yy = cos * scale[1]
+    centre_x = (width - 1) / 2
+    centre_y = (height - 1) / 2
     x0 = centre_x + offset[0] * width - xx * centre_x - xy * centre_y
     y0 = centre_y + offset[1] * height - yx * centre_x - yy * centre_y
     rows, columns = (

@@ -120,7 +120,8 @@ def cost_and_alternatives(
 
 def _small_member(name: ModelName) -> ModelName:
     """Returns the family's small ensemble member, made no deeper or wider than `name`."""
-    depth, width = _SHALLOW_DEPTHS[name.family], _BASE_WIDTHS[name.family]
+    depth = _SHALLOW_DEPTHS[name.family]
+    width = _BASE_WIDTHS[name.family]
     if name.family == "densenet-bc" and name.depth in IMAGENET_DENSENET_BLOCKS:
         depth, width = 62, 32
     return ModelName(name.family, min(depth, name.depth), min(width, name.width))
