@@ -14,10 +14,13 @@ from matplotlib.figure import Figure
 
 from benchmarks.pretrained import with_test_split
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Examples, Split
-from keras_ensembles.data.folds import balanced_rows, deal
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.dataset import Split
+from keras_ensembles.data.splitting import balanced_rows
+from keras_ensembles.data.folds import deal
 from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
-from keras_ensembles.ensemble.preparing import TrainingData, prepare
+from keras_ensembles.ensemble.training_data import TrainingData
+from keras_ensembles.ensemble.preparing import prepare
 from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.active_learning import select_by_margin
@@ -106,7 +109,10 @@ def _rounds(pool: TrainingData, settings: Settings, way: str) -> Iterator[float]
         if way == "suggest":
             places = known.place(np.asarray(pool.encoder.statistics(pool.train.inputs[free])))
             picks = select_by_margin(
-                pool.target.margin({"scores": scores[free]}), places, known.places, _PER_ROUND
+                pool.target.inspector.margin({"scores": scores[free]}),
+                places,
+                known.places,
+                _PER_ROUND,
             )
         else:
             picks = random.permutation(len(free))[:_PER_ROUND]

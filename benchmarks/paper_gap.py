@@ -19,8 +19,9 @@ from absl import app, flags
 
 from keras_ensembles import files
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Examples
-from keras_ensembles.data.folds import balanced_rows
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.splitting import balanced_rows
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.ensemble.planning import plan_members
 from keras_ensembles.ensemble.preparing import prepare

@@ -12,8 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.ensemble.preparing import TrainingData, open_for
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.dataset import Split
+from keras_ensembles.ensemble.training_data import TrainingData
+from keras_ensembles.ensemble.preparing import open_for
 from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import with_test_halves

@@ -31,7 +31,9 @@ def report(name: str, rows: np.ndarray, labels: np.ndarray) -> None:
             drawn = rows[random.choice(new, 100, replace=False, p=chances / chances.sum())]
             drawn[:, column] *= factor
             raw, batch = next(read_chunks(drawn, predictor.schema)).raw, DriftDetector(predictor)
-            batch.add(raw, encoded := predictor.encoder.encode(raw), predictor.predict(encoded))
+            batch.add(
+                raw, encoded := predictor.preprocessor.encode(raw), predictor.predict(encoded)
+            )
             count += bool(batch.differences())
         return count
 

@@ -24,7 +24,7 @@ from keras_ensembles.execution.scheduler import Task, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
-from keras_ensembles.members.networks.neural import NetworkMember
+from keras_ensembles.members.networks.network_member import NetworkMember
 
 _IMAGES = np.random.default_rng(0).integers(0, 256, (10_000, 32, 32, 3), np.uint8)
 _EXAMPLES = Examples(_IMAGES[:96], np.arange(96) % 10)
@@ -91,7 +91,7 @@ def fit(model: str, members: int) -> Iterator[Work]:
     yield from _in_one_piece(train)
 
 
-def products(precision: str) -> Iterator[Work]:
+def gram_matrix(precision: str) -> Iterator[Work]:
     """GFLOPs of large matrix products on one thread."""
     tf.config.threading.set_intra_op_parallelism_threads(1)
     matrix = tf.cast(tf.random.uniform([1536, 1536]), precision)
@@ -125,5 +125,8 @@ def keras_served(run_dir: str) -> Iterator[Work]:
 
 if __name__ == "__main__":
     serve(
-        {f.__name__: f for f in (ours, fit, products, predict, keras_predict, served, keras_served)}
+        {
+            f.__name__: f
+            for f in (ours, fit, gram_matrix, predict, keras_predict, served, keras_served)
+        }
     )

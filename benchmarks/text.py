@@ -28,7 +28,7 @@ def _trained(source: Any, memory: dict[str, np.ndarray], **settings: Any) -> tup
     with trained_in_memory(source, Settings(**settings)) as fitted:
         predictor = fitted.predictor()
         vars(predictor.encoder)["_recent"] = memory
-        return predictor, [task.kind for task in fitted.healthy if task.shipped]
+        return predictor, [task.kind for task in fitted.healthy if task.is_saved]
 
 
 def _answers(predictor: Any, table: pd.DataFrame) -> Any:

@@ -63,7 +63,7 @@ def _trained(table: pd.DataFrame, recipe: str, scratch: Path) -> Predictor:
 
 def _read(predictor: Predictor, paths: Any) -> tuple[np.ndarray, np.ndarray]:
     raw = np.concatenate([chunk.raw for chunk in read_chunks(list(paths), predictor.schema)])
-    return raw, predictor.encoder.encode(raw, no_progress)
+    return raw, predictor.preprocessor.encode(raw, no_progress)
 
 
 def _flagged(predictor: Predictor, **sets: Any) -> str:

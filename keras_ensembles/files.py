@@ -1,4 +1,4 @@
-"""Stored files: written whole or not at all, stamped with a version, one writer per folder."""
+"""Writes files atomically and with a format version, and lets one command write to a folder."""
 
 import contextlib
 import errno
@@ -17,10 +17,10 @@ import numpy as np
 
 from keras_ensembles.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _STAGING_PREFIX = ".partial-"
-_ASIDE_PREFIX = ".replaced-"
-_IN_USE = ".in-use"
+_BACKUP_PREFIX = ".replaced-"
+_STAGING_LOCK = ".in-use"
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def staged(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise _unwritable(path.parent, error) from error
     try:
-        with staging as folder, filelock.FileLock(Path(folder, _IN_USE)):
+        with staging as folder, filelock.FileLock(Path(folder, _STAGING_LOCK)):
             yield (temporary := Path(folder, path.name))
             _replace(temporary, path)
     except Exception as error:  # TensorFlow and h5py each report a full disk in their own way.
@@ -42,14 +42,14 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def _replace(new: Path, path: Path) -> None:
-    """A folder cannot be renamed over another, so the old one waits beside it for a moment."""
+    """A folder cannot be renamed over another, so the old one is first moved to a backup."""
     if not path.is_dir():
         os.replace(new, path)
         return
-    aside = path.with_name(f"{_ASIDE_PREFIX}{path.name}")
-    shutil.rmtree(aside, ignore_errors=True)
+    backup = path.with_name(f"{_BACKUP_PREFIX}{path.name}")
+    shutil.rmtree(backup, ignore_errors=True)
     try:
-        path.rename(aside)
+        path.rename(backup)
         new.rename(path)
     finally:
         restore(path)
@@ -57,14 +57,17 @@ def _replace(new: Path, path: Path) -> None:
 
 def restore(path: Path) -> None:
     """Finishes or undoes the replacing of a folder, where that was cut short."""
-    if (aside := path.parent / f"{_ASIDE_PREFIX}{path.name}").is_dir():
-        shutil.rmtree(aside, ignore_errors=True) if path.exists() else aside.rename(path)
+    if (backup := path.parent / f"{_BACKUP_PREFIX}{path.name}").is_dir():
+        if path.exists():
+            shutil.rmtree(backup, ignore_errors=True)
+        else:
+            backup.rename(path)
 
 
 def clear_leftovers(folder: Path) -> None:
-    """Removes what killed commands were writing. A living one holds its staging folder's lock."""
+    """Removes what killed commands were writing. A running one holds its staging lock."""
     for staging in folder.glob(f"{_STAGING_PREFIX}{'?' * 8}/"):
-        with contextlib.suppress(OSError), filelock.FileLock(staging / _IN_USE, timeout=0):
+        with contextlib.suppress(OSError), filelock.FileLock(staging / _STAGING_LOCK, timeout=0):
             shutil.rmtree(staging)
 
 
@@ -91,8 +94,8 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise _unwritable(folder, error) from error
     try:
-        for place in (folder, *folder.glob("[!.]*/")):
-            clear_leftovers(place)
+        for directory in (folder, *folder.glob("[!.]*/")):
+            clear_leftovers(directory)
         yield
     finally:
         lock.release()
@@ -108,6 +111,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path, keys: Iterable[str]) -> dict[str, Any]:
+    """Reads a file of `write_json`. It counts as damaged unless it has all the `keys`."""
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         version = int(content["format_version"])
@@ -144,6 +148,7 @@ def _check_version(path: Path, version: int) -> None:
 
 
 def damaged(path: Path, error: Exception) -> InputError:
+    """Returns the error for a stored file that cannot be read."""
     return InputError(
         f"{path} is missing or damaged ({type(error).__name__}). Restore it, or delete it and "
         "run the command that made it again."

@@ -22,11 +22,12 @@ def run(values: flags.FlagValues) -> None:
     name = ModelName.parse(values.model)
 
     from keras_ensembles.ensemble.preparing import summarize
-    from keras_ensembles.ensemble.recipes import paper
+    from keras_ensembles.ensemble.recipes.resolve import ensemble_recipe
     from keras_ensembles.members.networks.flops import cost_and_alternatives
 
     data = summarize(values.dataset, settings)
-    shape = paper.recipe(name, data).input_shape(data.shape)
+    recipe = ensemble_recipe(Settings(recipe="paper"), data).network_recipe(name, data, None)
+    shape = recipe.input_shape(data.shape)
     costs = cost_and_alternatives(name, values.members, shape, data.classes)
     if values.json:
         print(json.dumps(costs, indent=2))

@@ -16,7 +16,7 @@ class Backbone:
         image_size: The height and width of its input images.
         patch_size: The number that the image size must be a multiple of.
         mean: The mean that its publisher subtracts from each channel. The default is ImageNet's.
-        deviation: The standard deviation that each channel is then divided by.
+        std: The standard deviation that each channel is then divided by.
         has_text_encoder: Whether it also embeds text, in the same space as images.
     """
 
@@ -28,7 +28,7 @@ class Backbone:
     image_size: int
     patch_size: int
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    deviation: tuple[float, ...] = (0.229, 0.224, 0.225)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
     has_text_encoder: bool = False
 
 
@@ -69,7 +69,7 @@ BACKBONES = {
         image_size=224,
         patch_size=16,
         mean=(0.5, 0.5, 0.5),
-        deviation=(0.5, 0.5, 0.5),
+        std=(0.5, 0.5, 0.5),
         has_text_encoder=True,
     ),
 }

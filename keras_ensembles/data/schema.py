@@ -1,16 +1,22 @@
-"""How a run reads its inputs. Training fits it once, and later commands only apply it."""
+"""The schema: the named inputs of a run, and how to read each of them.
+
+Training fits the schema once and stores it. Every later command only applies it, so that a row
+is read in the same way whatever other rows come with it.
+"""
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from keras_ensembles.config.settings import Settings
 
-NUMBER, DATE, CATEGORY, TEXT = "number", "date", "category", "text"
-# The settings that say how to read a file, and that overrule a schema.
+# The names of the built-in input kinds. `data.inputs` has a file for each.
+IMAGE, TEXT, NUMBER, DATE, CATEGORY = "image", "text", "number", "date", "category"
+
+# The settings that say how to read a file. They override the schema of a stored run.
 READING_SETTINGS = ("decimal", "encoding", "sheet", "date_order", "pixel_range", "bands")
-# And those that say how to encode inputs where there is no run.
+# The settings that say how to read and encode unlabelled inputs where there is no run yet.
 POOL_SETTINGS = (
     *READING_SETTINGS,
     "ignore_columns",
@@ -21,86 +27,130 @@ POOL_SETTINGS = (
     "backbone",
     "text_encoder",
 )
-Shape = tuple[int, ...]  # Height, width, channels.
+
+Shape = tuple[int, ...]  # An image's height, width and channels.
+
+# A categorical column is closed if fewer new rows than this are expected to hold a new category.
+_MAX_CLOSED_UNSEEN_RATE = 0.03
 
 
 class CellError(ValueError):
-    """Says what is wrong with a cell, in words that follow it."""
+    """A cell cannot be parsed. The message completes a sentence that starts with the cell."""
 
 
 class Column(NamedTuple):
-    """What training settled of a column."""
+    """One named input, with what training learned about how to read it.
+
+    Attributes:
+        name: The column's name in the training table.
+        kind: The name of its input kind.
+        has_blanks: Whether any training row left it empty.
+        span: The smallest and the largest training value. Dates are in days since 1970.
+        unit: The unit that its numbers carry. None accepts a currency or a percent sign.
+        decimal: The decimal mark, `point` or `comma`, if training settled it.
+        sentinels: Numbers that stand for a missing value, such as -999.
+        order: The part that comes first in a date: `day`, `month` or `year`.
+        middle_year: A two-digit year is read as lying within 50 years of this one.
+        in_utc: Whether times are converted to UTC. Otherwise they keep their local hour.
+        typical: A few evenly spaced quantiles of the training values.
+        values: The categories seen in training.
+        unseen_rate: The share of new rows that are expected to hold a new category.
+    """
 
     name: str
     kind: str
     has_blanks: bool = True
-    span: Sequence[float] | None = None  # The least and the greatest number, or day since 1970.
-    unit: str | None = None  # That its numbers carry. None takes a currency or a percent sign.
+    span: Sequence[float] | None = None
+    unit: str | None = None
     decimal: str | None = None
-    sentinels: Sequence[float] = ()  # Numbers that stand for a blank, such as -999.
-    order: str | None = None  # What comes first in a date.
-    middle_year: int = 2000  # A year of two digits lies within 50 of it.
-    in_utc: bool = False  # Otherwise a time keeps its local hour.
-    typical: Sequence[Any] = ()  # A few of its values, evenly through the rows.
-    values: Sequence[str] = ()  # Its categories.
-    unseen_rate: float = 1.0  # The share of new rows that may be expected to have another.
+    sentinels: Sequence[float] = ()
+    order: str | None = None
+    middle_year: int = 2000
+    in_utc: bool = False
+    typical: Sequence[Any] = ()
+    values: Sequence[str] = ()
+    unseen_rate: float = 1.0
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """A number outside these is far out of range."""
+        """The limits outside which a number counts as far out of the training range."""
         if self.kind != NUMBER or not self.span or not self.typical or self.span[0] == self.span[1]:
             return -math.inf, math.inf
         low, high = self.span
-        reach = 0.75 * (high - low)
-        # Among amounts that keep clear of zero, a much smaller one is as odd as a much larger.
-        return max(low - reach, low / 1.6 if low > 0.03 * high else -math.inf), high + reach
+        margin = 0.75 * (high - low)
+        # Where the values keep clear of zero, a much smaller one is as unusual as a much larger.
+        floor = low / 1.6 if low > 0.03 * high else -math.inf
+        return max(low - margin, floor), high + margin
 
     @property
     def is_closed(self) -> bool:
-        """Whether a new category would be a surprise."""
-        return self.unseen_rate < 0.03
+        """Whether training is likely to have seen every category."""
+        return self.unseen_rate < _MAX_CLOSED_UNSEEN_RATE
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """Images have a `shape`, and tables `columns`. A schema with neither is not fitted yet."""
+    """The inputs of a run. A schema without columns has not been fitted yet.
+
+    Attributes:
+        shape: The shape that image inputs are resized to.
+        pixel_range: The values of black and white in images that are not 8-bit.
+        bands: The bands or pages to read from each image file, counted from 1.
+        exact_range: Whether the user gave `pixel_range`. It then applies to every array too.
+        deep_white: The value of white in integer image files, where there is no `pixel_range`.
+        first_bands: Whether extra bands and pages are dropped, rather than refused.
+        windowed: Whether a DICOM file's own window sets its black and white.
+        columns: The named inputs.
+        encoding: The text encoding of a table file.
+        unlabelled: The labels that mean that an example has none.
+        tag_separator: What separates the labels of one example, in a multi-label table.
+        decimal: The decimal mark of the file at hand. It is not stored with a run.
+        date_order: The date order of the file at hand. It is not stored with a run.
+        sheet: The sheet of the workbook at hand. It is not stored with a run.
+    """
 
     shape: Shape | None = None
-    pixel_range: Sequence[float] | None = None  # Black and white, unless pixels have 8 bits.
-    bands: Sequence[int] | None = None  # Of each file's bands and pages, from 1.
-    exact_range: bool = False  # It was given, so it holds for arrays of any scale too.
-    deep_white: int | None = None  # Without a range: white in files of whole numbers.
-    first_bands: bool = False  # Without `bands`: drop further bands and pages, rather than stop.
-    windowed: bool = True  # Whether a DICOM file's own window sets its black and white.
+    pixel_range: Sequence[float] | None = None
+    bands: Sequence[int] | None = None
+    exact_range: bool = False
+    deep_white: int | None = None
+    first_bands: bool = False
+    windowed: bool = True
     columns: tuple[Column, ...] = ()
     encoding: str | None = None
-    unlabelled: Sequence[str] | None = None  # Labels that say that there is none.
-    tag_separator: str | None = None  # Between the tags of one example.
-    # These are flags for the file at hand. What they settle in training is kept by the columns.
+    unlabelled: Sequence[str] | None = None
+    tag_separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
     sheet: str | None = None
 
-    def overruled(self, settings: Settings) -> "Schema":
-        given = {name: getattr(settings, name) for name in READING_SETTINGS}
-        given["exact_range"] = bool(settings.pixel_range) or None
-        return dataclasses.replace(self, **{k: v for k, v in given.items() if v is not None})
+    def with_settings(self, settings: Settings) -> "Schema":
+        """Returns a copy in which the user's reading settings take precedence."""
+        overrides = {name: getattr(settings, name) for name in READING_SETTINGS}
+        overrides["exact_range"] = bool(settings.pixel_range) or None
+        overrides = {name: value for name, value in overrides.items() if value is not None}
+        return dataclasses.replace(self, **overrides)
 
-    def without_flags(self) -> "Schema":
+    def without_file_settings(self) -> "Schema":
+        """Returns a copy without the settings that apply only to the file at hand."""
         return dataclasses.replace(self, decimal=None, date_order=None, sheet=None)
 
     def names(self, *kinds: str) -> tuple[str, ...]:
-        """The columns of these kinds, or all."""
+        """Returns the names of the inputs of the given kinds, or of all inputs."""
         return tuple(column.name for column in self.columns if column.kind in kinds or not kinds)
+
+    def select(self, names: Collection[str]) -> "Schema":
+        """Returns a copy with only the named inputs."""
+        columns = tuple(column for column in self.columns if column.name in names)
+        return dataclasses.replace(self, columns=columns)
 
     def get_config(self) -> dict[str, Any]:
         return vars(self) | {"columns": [column._asdict() for column in self.columns]}
 
     @classmethod
-    def restore(cls, stored: dict[str, Any]) -> "Schema":
-        pairs = {
-            name: stored.get(name) and tuple(stored[name]) for name in ("shape", "pixel_range")
-        }
-        columns = tuple(Column(**column) for column in stored.get("columns", ()))
-        fields: dict[str, Any] = stored | pairs | {"columns": columns}
+    def from_config(cls, config: dict[str, Any]) -> "Schema":
+        fields = dict(config)
+        for name in ("shape", "pixel_range"):
+            fields[name] = tuple(config[name]) if config.get(name) else None
+        fields["columns"] = tuple(Column(**column) for column in config["columns"])
         return cls(**fields)

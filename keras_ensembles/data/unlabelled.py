@@ -1,117 +1,153 @@
-"""Reads what `predict` is given, a chunk at a time, so that memory stays flat."""
+"""Reads the inputs of `predict` one chunk at a time, so that memory use stays flat."""
 
 import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.images import arrays, image_files
-from keras_ensembles.data.images.decoded import UnreadableImageError
-from keras_ensembles.data.images.npz import npz_images
-from keras_ensembles.data.images.path_tables import listed_images
-from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.schema import Schema, Shape
-from keras_ensembles.data.tables import tables
-from keras_ensembles.data.tables.rows import (
-    check_some_known,
-    raise_first_error,
-    read_rows,
-    select_columns,
+from keras_ensembles.data.images import arrays
+from keras_ensembles.data.images.image_columns import (
+    image_frame,
+    takes_only_an_image,
+    with_image_input,
 )
+from keras_ensembles.data.images.image_files import find_images
+from keras_ensembles.data.images.npz import npz_images
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_by_kind
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.cells import raise_first_error, select_columns
+from keras_ensembles.data.tables.rows import check_rows, read_rows
 from keras_ensembles.data.tables.table_files import read_cells
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
+from keras_ensembles.data.tables.tables import as_frame, with_run_column_names
 from keras_ensembles.errors import InputError
 
-_CHUNK = 256
+# The inputs are a path, a data frame, an array of rows or images, or a list of paths or images.
+Inputs: TypeAlias = str | os.PathLike[str] | pd.DataFrame | np.ndarray | Sequence[object]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Chunk:
+    """Some consecutive examples.
+
+    Attributes:
+        names: Each example's file name or row number.
+        errors: Why each example cannot be read, or an empty string.
+        rows: The inputs of the examples that could be read.
+        kept: The cells to carry through to the output, for every example.
+    """
+
     names: list[str]
-    errors: list[str]  # Empty for an input that was read.
-    raw: Any  # The inputs that were read: images of one shape, or a data frame.
-    kept: pd.DataFrame | None = None  # Columns to carry through, as they were given.
+    errors: list[str]
+    rows: pd.DataFrame
+    kept: pd.DataFrame | None = None
 
-    def whole(self) -> Any:
-        """`raw`, for a caller that has no place for an input's error."""
+    def all_rows(self) -> pd.DataFrame:
+        """Returns `rows`, or raises an InputError if any example cannot be read."""
         raise_first_error(pd.Series(self.errors, self.names), "row")
-        return self.raw
+        return self.rows
 
 
-def read_chunks(inputs: Any, schema: Schema, keep: Sequence[str] = ()) -> Iterator[Chunk]:
+def read_chunks(inputs: Inputs, schema: Schema, keep: Sequence[str] = ()) -> Iterator[Chunk]:
+    """Reads unlabelled inputs by a run's schema. `keep` names columns to carry through."""
     if isinstance(inputs, str | os.PathLike):
         inputs = Path(inputs).expanduser()
         if not inputs.exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
-    if schema.shape is None:
-        return _table_chunks(inputs, schema, keep)
+    if _is_table(inputs, schema):
+        return _table_chunks(_as_cells(inputs, schema), schema, keep)
+    schema = with_image_input(schema)
     if keep:
         raise InputError("--keep_columns is for tables. An image's path is in the column `input`.")
-    return _image_chunks(_images(inputs, schema), schema.shape, schema)
+    return _image_chunks(_images(inputs, schema), schema)
 
 
-def _table_chunks(inputs: Any, schema: Schema, keep: Sequence[str]) -> Iterator[Chunk]:
-    if isinstance(inputs, pd.DataFrame) and "separator" in inputs.attrs:  # From `read_cells`.
-        frame = inputs
-    elif not isinstance(inputs, Path):
-        frame = tables.as_frame(inputs)
-        # An array's columns go by position, unless the run was trained on an array too.
-        known = set(schema.names()) <= set(frame)
-        if (
-            not isinstance(inputs, pd.DataFrame)
-            and not known
-            and frame.shape[1] == len(schema.names())
-        ):
-            frame.columns = schema.names()
-    elif inputs.suffix.lower() in TABLE_SUFFIXES:
-        frame = read_cells(inputs, schema.names(), schema)
-    else:
-        raise InputError(f"This run predicts from tables, and {inputs} is none. Pass CSV or xlsx.")
-    (rows, errors), kept = read_rows(frame, schema), select_columns(frame, keep)
-    check_some_known(rows[errors == ""], schema)
-    for start in range(0, len(rows), 16 * _CHUNK):
-        part = rows.iloc[start : start + 16 * _CHUNK]
-        names = [str(start + position) for position in range(len(part))]
-        own = slice(start, start + len(part))
-        yield Chunk(names, errors.iloc[own].tolist(), part[errors.iloc[own] == ""], kept.iloc[own])
+def read_table(path: Path, schema: Schema) -> pd.DataFrame:
+    """Returns the cells of a table file that holds inputs for a run with this schema."""
+    # A run whose only input is an image takes it from a column of any name.
+    cells = read_cells(path, () if takes_only_an_image(schema) else schema.names(), schema)
+    cells.attrs["folder"] = path.parent
+    return cells
 
 
-def _images(inputs: Any, schema: Schema) -> Iterable[tuple[str, Path | np.ndarray]]:
-    """Each input's name, with its pixels or its file."""
-    if isinstance(inputs, Path) and inputs.suffix.lower() == ".npz":
-        return ((str(row), image) for row, image in enumerate(npz_images(inputs, "x_test", schema)))
-    paths: Iterable[Path]
+def _is_table(inputs: Inputs, schema: Schema) -> bool:
+    """Returns whether the inputs are a table, rather than images with no other columns."""
+    if isinstance(inputs, pd.DataFrame):
+        return True
     if isinstance(inputs, Path):
-        if inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file():
-            return listed_images(inputs, schema)
-        paths = image_files.find_images(inputs) if inputs.is_dir() else [inputs]
-    elif isinstance(inputs, Sequence) and all(isinstance(i, str | os.PathLike) for i in inputs):
-        paths = map(Path, inputs)
-    else:
-        return ((str(row), image) for row, image in enumerate(arrays.image_list(inputs, schema)))
-    return ((image_files.display_name(path), path) for path in paths)
+        return inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file()
+    assert not isinstance(inputs, str | os.PathLike)
+    if takes_only_an_image(schema):
+        return False
+    first = next(iter(inputs), ())
+    is_path = isinstance(first, str | os.PathLike) and len(schema.columns) > 1
+    return not (is_path or np.ndim(np.asarray(first, object)) > 1)
 
 
-def _image_chunks(
-    images: Iterable[tuple[str, Path | np.ndarray]], shape: Shape, schema: Schema
-) -> Iterator[Chunk]:
-    remaining = iter(images)
-    while True:
-        names, errors, read = [], [], []
-        for name, image in itertools.islice(remaining, _CHUNK):
-            names.append(name)
-            try:
-                pixels = image_files.read_image(image, schema) if isinstance(image, Path) else image
-            except UnreadableImageError as error:
-                errors.append(str(error) or "unreadable")
-            else:
-                errors.append("")
-                read.append(resize_images(pixels, shape))
-        if not names:
+def _as_cells(inputs: Inputs, schema: Schema) -> pd.DataFrame:
+    if isinstance(inputs, Path):
+        cells = read_table(inputs, schema)
+        # An empty line is a row of missing values, except in a list of image files.
+        return cells[(cells != "").any(axis=1)] if takes_only_an_image(schema) else cells
+    if isinstance(inputs, pd.DataFrame):
+        return inputs if "separator" in inputs.attrs else as_frame(inputs)
+    # An array's columns go by position, unless the run was trained on an array too.
+    cells = as_frame(inputs)
+    if not set(schema.names()) <= set(cells) and cells.shape[1] == len(schema.columns):
+        cells.columns = schema.names()
+    return cells
+
+
+def _table_chunks(cells: pd.DataFrame, schema: Schema, keep: Sequence[str]) -> Iterator[Chunk]:
+    rows, errors = read_rows(with_run_column_names(cells, schema), schema)
+    kept = select_columns(cells, keep)
+    check_rows(rows[errors == ""], schema)
+    size = min(kind.chunk_size for kind in inputs_by_kind(schema))
+    for start in range(0, len(rows), size):
+        part = slice(start, start + size)
+        chunk = _load(rows.iloc[part], errors.iloc[part].tolist(), start, schema)
+        yield dataclasses.replace(chunk, kept=kept.iloc[part])
+
+
+def _images(inputs: Inputs, schema: Schema) -> Iterable[Path | np.ndarray]:
+    """Returns each image's file or its pixels."""
+    if isinstance(inputs, Path):
+        if inputs.suffix.lower() == ".npz":
+            return npz_images(inputs, "x_test", schema)
+        return find_images(inputs) if inputs.is_dir() else [inputs]
+    if isinstance(inputs, Sequence) and all(isinstance(x, str | os.PathLike) for x in inputs):
+        return [Path(str(path)) for path in inputs]
+    return arrays.image_list(inputs, schema)
+
+
+def _image_chunks(images: Iterable[Path | np.ndarray], schema: Schema) -> Iterator[Chunk]:
+    (column,) = schema.columns
+    size, remaining = INPUT_KINDS[column.kind].chunk_size, iter(images)
+    for start in itertools.count(step=size):
+        rows = image_frame(itertools.islice(remaining, size), column.name)
+        if rows.empty:
             return
-        yield Chunk(names, errors, np.array(read))
+        yield _load(rows, [""] * len(rows), start, schema)
+
+
+def _load(rows: pd.DataFrame, errors: list[str], start: int, schema: Schema) -> Chunk:
+    """Loads whatever the rows point to. `start` is the first row's number."""
+    kinds = [(column.name, INPUT_KINDS[column.kind]) for column in schema.columns]
+    names = next(filter(None, (kind.example_names(rows[name]) for name, kind in kinds)), None)
+    names = [name or str(start + row) for row, name in enumerate(names or [""] * len(rows))]
+    messages = np.array(errors, object)
+    rows = rows[messages == ""]
+    for name, kind in kinds:
+        if (loaded := kind.load(rows[name], schema)) is None:
+            continue
+        values, load_errors = loaded
+        if len(kinds) > 1:
+            load_errors = [f"column {name!r}: {error}" if error else "" for error in load_errors]
+        messages[messages == ""] = load_errors
+        rows = rows.assign(**{name: values})[np.array(load_errors, object) == ""]
+    return Chunk(names, messages.tolist(), rows)

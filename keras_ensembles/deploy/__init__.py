@@ -1,1 +1,1 @@
-"""Exports and the server."""
+"""Exports, distillation and the server."""

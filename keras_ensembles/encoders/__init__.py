@@ -1,1 +1,1 @@
-"""What turns raw inputs into what members take, fitted on the training examples."""
+"""Encoders turn named inputs into named feature blocks. A `Preprocessor` holds a run's encoders."""

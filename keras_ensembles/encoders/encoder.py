@@ -1,115 +1,128 @@
-"""What an encoder does: raw inputs to what members take, as arrays and as Keras layers."""
+"""The base class of encoders."""
 
 import abc
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
-import numpy as np
-import tensorflow as tf
+import pandas as pd
 
-from keras_ensembles.config.recipe import ClassNames, Part
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback
-from keras_ensembles.data.examples import content_hashes
+from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema, Shape
-from keras_ensembles.targets.target import Outputs
+from keras_ensembles.encoders.export_adapter import ExportAdapter
+from keras_ensembles.tensors import Tensor
 
-Answer = Callable[..., Outputs]  # From encoded inputs, and perhaps whether each is odd.
-Signature = tuple[Callable[..., Outputs], list[tf.TensorSpec]]
-ExportSample = tuple[Any, dict[str, dict[str, Any]]]  # Raw inputs, and each signature's arguments.
+KerasTensors = dict[str, keras.KerasTensor]
 
 
-class Focus(NamedTuple):
-    stretches: Sequence[tuple[int, int]] = ()  # Of the statistics. None are all of them.
-    by_angle: bool = False  # Whether each counts by its direction alone.
-    slack: float = 1.0  # Times the usual limit.
+class Subspace(NamedTuple):
+    """Some blocks of the embedding, in which distances between examples are measured.
+
+    Attributes:
+        blocks: The names of the blocks.
+        cosine: Whether each block is scaled to unit length first.
+        margin: A factor on the out-of-distribution threshold in this subspace.
+        is_semantic: Whether nearby examples tend to have the same label.
+    """
+
+    blocks: Sequence[str]
+    cosine: bool = False
+    margin: float = 1.0
+    is_semantic: bool = True
 
 
 class Encoder(abc.ABC):
-    """By default a dataclass of JSON values. A recipe makes one."""
+    """A fitted transformer from some of a run's inputs to feature blocks.
 
-    kind: ClassVar[str]
+    It exists in three forms that agree: `encode` for arrays, `layers` for `ensemble.keras`, and
+    `export_adapter` for the exports.
+    """
+
+    kind: ClassVar[str]  # A run's config stores this.
     # Whether `encode` gives the same bits on every processor and in every batch.
     is_exact: ClassVar[bool] = True
-    shape: Shape | None  # That images are brought to.
-    mean: tuple[float, ...]  # What members subtract from each channel.
+
+    @property
+    @abc.abstractmethod
+    def inputs(self) -> Sequence[str]:
+        """The names of the inputs that it encodes."""
+
+    @property
+    @abc.abstractmethod
+    def blocks(self) -> Sequence[FeatureBlock]:
+        """The blocks that it produces."""
+
+    @property
+    def image_shape(self) -> Shape | None:
+        """The shape at which it wants images to be read, if it takes any."""
+        return None
+
+    @property
+    def pretrained_models(self) -> list[str]:
+        """Names any pre-trained networks that it uses, for a run's identity."""
+        return []
+
+    @abc.abstractmethod
+    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+        """Returns the blocks' arrays. With `progress`, features that are slow may be cached."""
+
+    def encode_online(self, rows: pd.DataFrame) -> Features:
+        """Encodes a few rows with low latency. The last bits may differ from `encode`'s."""
+        return self.encode(rows)
+
+    @abc.abstractmethod
+    def layers(self) -> tuple[KerasTensors, KerasTensors]:
+        """Returns new Keras inputs, and the blocks that built-in layers compute from them."""
+
+    @abc.abstractmethod
+    def export_adapter(
+        self, schema: Schema, names: Mapping[str, str], portable: bool
+    ) -> ExportAdapter:
+        """Returns the encoder's part of an export.
+
+        Args:
+            schema: The run's schema.
+            names: The name of each input in the export's signatures.
+            portable: Whether to keep to the operations that ONNX and TFLite have.
+        """
+
+    @abc.abstractmethod
+    def synthetic_inputs(self) -> list[pd.DataFrame]:
+        """Returns a few batches of random inputs, on which an export is checked."""
+
+    @abc.abstractmethod
+    def select(self, names: Collection[str]) -> Self:
+        """Returns an encoder of only those of its inputs that are among `names`."""
+
+    @abc.abstractmethod
+    def get_config(self) -> dict[str, Any]:
+        """Returns the JSON values from which `from_config` restores the encoder."""
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], model: keras.Model) -> Self:
-        return cls(**stored)
+    def from_config(cls, config: dict[str, Any], model: keras.Model) -> Self:
+        """Restores an encoder. `model` is the stored ensemble, which holds any weights."""
+        return cls(**config)
 
-    def get_config(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in type(self).__annotations__}
+    # These methods say how examples are compared with each other.
 
-    @property
-    def parts(self) -> tuple[Part, ...]:
-        """The stretches of the encoded vector that a member may be given alone."""
-        return ()
-
-    @property
-    def class_names(self) -> ClassNames | None:
-        """Of an encoder that has just been made for training, and can read them."""
-        return None
+    def embedding(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Returns a vector per example for some of the blocks, from arrays or from tensors."""
+        return {block.name: features[block.name] for block in self.blocks}
 
     @property
-    def identity(self) -> list[str] | None:
-        """What decides the encoding, beside the training examples."""
-        return None
+    def subspaces(self) -> list[Subspace]:
+        """An input is out of distribution if it is far from the training data in any of these."""
+        return [Subspace([block.name for block in self.blocks])]
 
-    def digests(self, raw: Any, encoded: np.ndarray) -> np.ndarray:
-        """A hash of each input that is the same on every processor."""
-        return content_hashes(encoded)
+    def canonical_inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Returns `rows` with its inputs in a small form that is the same for equal inputs."""
+        return rows
 
-    @abc.abstractmethod
-    def encode(self, raw: Any, progress: ProgressCallback | None = None) -> np.ndarray: ...
 
-    def encode_few(self, raw: Any) -> np.ndarray:
-        """For a server, which asks often. Its last bits may differ from those of `encode`."""
-        return self.encode(raw)
-
-    @abc.abstractmethod
-    def layers(self) -> tuple[Any, keras.KerasTensor]:
-        """`encode` as the first layers of `ensemble.keras`: its inputs, and the encoded ones."""
-
-    def statistics(self, encoded: Any) -> Any:
-        """A vector per example, by whose distances an input is unfamiliar. Arrays or tensors."""
-        return encoded
-
-    @property
-    def lenses(self) -> list[Focus]:
-        """The ways to look at the statistics. An input is unfamiliar if it is by any."""
-        return [Focus()]
-
-    def baseline_inputs(self, encoded: np.ndarray) -> np.ndarray | None:
-        """What the random forest learns from, if there is to be one."""
-        return None
-
-    def pictures(self, raw: Any) -> np.ndarray | None:
-        """For the report, and for finding copies."""
-        return None
-
-    @abc.abstractmethod
-    def signatures(
-        self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
-    ) -> dict[str, Signature]:
-        """An export's functions. `portable` keeps to the operations that other runtimes have."""
-
-    def text_inputs(self, schema: Schema) -> dict[str, dict[int, str]]:
-        """A portable signature takes each as a number: the sum of those whose patterns match."""
-        return {}
-
-    @abc.abstractmethod
-    def probes(self) -> Iterator[ExportSample]:
-        """Made-up inputs to check an export on."""
-
-    @abc.abstractmethod
-    def export_inputs(self, raw: Any) -> dict[str, np.ndarray]:
-        """The arguments of `serving_default`."""
-
-    def tokenised(self, given: dict[str, Any], portable: bool) -> dict[str, Any]:
-        """Those arguments, with numbers for any free text that the export cannot take raw."""
-        return given
-
-    def attachments(self) -> dict[str, str]:
-        """The files that a user needs for that, by name."""
-        return {}
+def config_hash(config: Any) -> str:
+    """Returns a short hash of JSON values, for the identity of a fitted block."""
+    return hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:12]

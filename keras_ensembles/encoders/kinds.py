@@ -1,11 +1,12 @@
-"""The table of encoders, by which a stored run finds its own."""
+"""The table of encoders, in which a stored run finds its own."""
 
-from keras_ensembles.encoders.backbones.encoder import Backbones
-from keras_ensembles.encoders.columns import Columns
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.encoders.text.encoder import Texts
+from keras_ensembles.encoders.images.pixels import PixelEncoder
+from keras_ensembles.encoders.tabular.encoder import TabularEncoder
+from keras_ensembles.encoders.text.encoder import TextEncoder
 
 ENCODERS: dict[str, type[Encoder]] = {
-    kind.kind: kind for kind in (Pixels, Columns, Backbones, Texts)
+    encoder.kind: encoder
+    for encoder in (PixelEncoder, BackboneEncoder, TabularEncoder, TextEncoder)
 }

@@ -1,1 +1,1 @@
-"""From examples to an ensemble: recipes, fitting, mixing and the answer graph."""
+"""From a data set to a trained ensemble: recipes, cross-validation and the predictor."""

@@ -1,23 +1,33 @@
-"""The averaging model. It uses built-in layers only, so it loads without this package."""
+"""The averaging model. It uses only built-in layers, so it loads without this package."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import KerasTensor, layers
 
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.layers import ends_in_softmax, logits_of_views
 from keras_ensembles.targets.heads import HEADS, Head
 
-ENCODED = "encoded"  # The layer that ends a saved ensemble's encoder.
-
 
 def average_members(members: Sequence[keras.Model], head: str = "softmax") -> keras.Model:
-    """Joins models of logits into one that averages their softmax or L2-normalised outputs.
+    """Joins models into one that averages their softmax or L2-normalised outputs.
 
-    A member that ends in a softmax does not get a second one.
+    Args:
+        members: Functional models of logits, with one input shape and one output shape. A member
+            that already ends in a softmax does not get a second one.
+        head: `softmax`, or `l2` for members that were trained with the cosine loss.
+
+    Returns:
+        A functional model that shares the members' weights.
+
+    Raises:
+        InputError: If the head is unknown or the members' shapes differ.
+
+    Example:
 
     >>> from keras_ensembles import build_member
     >>> members = [build_member("vgg-5-8", (32, 32, 3), 10) for _ in range(3)]
@@ -30,50 +40,78 @@ def average_members(members: Sequence[keras.Model], head: str = "softmax") -> ke
     if len(shapes) != 1:
         raise InputError(f"Members need one input shape and one output shape. Received: {shapes}.")
     inputs = keras.Input(members[0].input_shape[1:])
-    return join(inputs, [[inputs]] * len(members), members, HEADS[head])
+    return averaging_model(inputs, [[inputs]] * len(members), members, HEADS[head])
 
 
-def join(
+def averaging_model(
     inputs: Any,
     views: Sequence[Sequence[KerasTensor]],
     members: Sequence[keras.Model],
     head: Head,
     weights: Sequence[float] | None = None,
 ) -> keras.Model:
-    """The averaging model from `inputs`, which each member sees through its own `views`."""
+    """Builds the model that averages the members' scores.
+
+    Args:
+        inputs: The model's inputs.
+        views: For each member, the tensors computed from `inputs` that it is called on.
+        members: The members, as models of logits.
+        head: The head that turns logits into scores.
+        weights: The members' weights, which sum to 1. By default they are equal.
+    """
     outputs = []
     for index, member in enumerate(members):
         named = keras.Model(member.inputs[0], member.outputs[0], name=f"member_{index}")
-        done = head.gives_probabilities and ends_in_softmax(member)
-        scores = (layers.Identity if done else head.layer)(name=f"head_{index}")(
-            logits_of_views(named, views[index])
-        )
+        has_head = head.gives_probabilities and ends_in_softmax(member)
+        head_layer = (layers.Identity if has_head else head.layer)(name=f"head_{index}")
+        scores = head_layer(logits_of_views(named, views[index]))
         if weights is not None:
             scores = layers.Rescaling(weights[index] * len(members), name=f"weight_{index}")(scores)
         outputs.append(scores)
     return keras.Model(inputs, layers.Average(name="scores")(outputs), name="ensemble")
 
 
+def mark_blocks(
+    blocks: Sequence[FeatureBlock], tensors: Mapping[str, KerasTensor]
+) -> dict[str, KerasTensor]:
+    """Passes each block through a named layer, by which `after_blocks` finds it again."""
+    return {
+        block.name: layers.Identity(name=f"block_{index}")(tensors[block.name])
+        for index, block in enumerate(blocks)
+    }
+
+
+def after_blocks(
+    ensemble: keras.Model, blocks: Sequence[FeatureBlock]
+) -> tuple[keras.Model, list[str]]:
+    """Returns the part of the ensemble from the feature blocks to each member's scores.
+
+    Returns:
+        A model that takes a list of blocks, and the names of those blocks.
+    """
+    outputs = {layer.name: layer for layer in ensemble.layers}
+    used = {
+        block.name: outputs[f"block_{index}"].output
+        for index, block in enumerate(blocks)
+        if f"block_{index}" in outputs
+    }
+    return keras.Model(list(used.values()), member_scores(ensemble)), list(used)
+
+
 def members_of(ensemble: keras.Model) -> list[keras.Model]:
-    return [ensemble.get_layer(f"member_{i}") for i in range(len(_member_scores(ensemble)))]
+    return [ensemble.get_layer(f"member_{index}") for index in range(_member_count(ensemble))]
 
 
-def encoder_of(ensemble: keras.Model) -> keras.Model:
-    return keras.Model(ensemble.input, ensemble.get_layer(ENCODED).output)
-
-
-def after_encoder(ensemble: keras.Model) -> keras.Model:
-    """From encoded inputs to the list of every member's scores."""
-    return keras.Model(ensemble.get_layer(ENCODED).output, _member_scores(ensemble))
+def member_scores(ensemble: keras.Model) -> list[KerasTensor]:
+    return [ensemble.get_layer(f"head_{index}").output for index in range(_member_count(ensemble))]
 
 
 def member_weights(ensemble: keras.Model) -> np.ndarray:
-    """They sum to 1."""
+    """Returns the members' weights, which sum to 1."""
     scales = {layer.name: getattr(layer, "scale", 1.0) for layer in ensemble.layers}
-    count = len(_member_scores(ensemble))
+    count = _member_count(ensemble)
     return np.array([scales.get(f"weight_{index}", 1.0) / count for index in range(count)])
 
 
-def _member_scores(ensemble: keras.Model) -> list[KerasTensor]:
-    count = len(keras.tree.flatten(ensemble.get_layer("scores").input))
-    return [ensemble.get_layer(f"head_{index}").output for index in range(count)]
+def _member_count(ensemble: keras.Model) -> int:
+    return len(keras.tree.flatten(ensemble.get_layer("scores").input))

@@ -1,142 +1,190 @@
-"""What the folds say about an ensemble. No member is asked about what it trained on.
+"""Weights and calibrates the members from their out-of-fold predictions.
 
-Only the few networks that skipped an example may answer it, and the whole ensemble is better and
-less sure of itself than they are. Averaging shrinks the networks' noise as 1 / members, so figures
-for one network and for those few are extended along that line to all of them.
+Only the few networks that held an example out may predict it, and the whole ensemble is more
+accurate and less confident than they are. Averaging shrinks the networks' variance in proportion
+to 1 / members, so the results for one network and for those few are extrapolated along that line
+to all of them.
 """
 
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from keras_ensembles.data.examples import Split
-from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.data.dataset import Split
+from keras_ensembles.data.examples import take_rows
+from keras_ensembles.data.splitting import Splitter
+from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.execution.store import MemberStore
-from keras_ensembles.targets.target import (
+from keras_ensembles.targets.outputs import (
     EnsembleGrowth,
     MemberOutputs,
     Outputs,
-    Target,
     concatenate_outputs,
 )
+from keras_ensembles.targets.target import Target
 
-_CALIBRATION_PARTS = 10
+_CALIBRATION_SPLITTER = Splitter(count=10)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class HeldOutPredictions:
-    """Answers on examples that the answering members never saw."""
+    """Predictions for examples that the predicting members were not trained on.
+
+    Attributes:
+        examples: Those examples.
+        rows: Their row numbers in the training split, or in the test split.
+        member_outputs: The members' scores and weights.
+        member_metrics: The main metric of each member alone.
+        metrics_by_size: The main metric when 1, 2, ... networks predict each example.
+        groups: The examples' groups, if they have any.
+    """
 
     examples: Split
-    rows: np.ndarray  # Their places in the training examples, or in the test split.
+    rows: np.ndarray
     member_outputs: MemberOutputs
-    member_figures: list[float]
-    figures_by_size: list[float]  # With 1, 2, ... networks answering each example.
-    groups: Any
+    member_metrics: list[float]
+    metrics_by_size: list[float]
+    groups: np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CrossValidation:
-    held_out: HeldOutPredictions  # A vote for each kind of member.
-    target: Target  # Calibrated for the whole ensemble.
-    extrapolated: float | None  # None unless two networks answer every example.
-    weights: dict[str, float]  # Of each kind.
-    kind_figures: dict[str, float]
+    """The result of cross-validation.
+
+    Attributes:
+        held_out: The out-of-fold predictions, in which each kind of member counts as one.
+        target: The target, calibrated for the whole ensemble.
+        extrapolated: The main metric extrapolated to all networks, if each fold has at least two.
+        weights: The weight of each kind of member.
+        kind_metrics: The main metric of each kind of member alone.
+    """
+
+    held_out: HeldOutPredictions
+    target: Target
+    extrapolated: float | None
+    weights: dict[str, float]
+    kind_metrics: dict[str, float]
 
     @functools.cached_property
     def outputs(self) -> Outputs:
-        """Each example is calibrated on others, so that its label cannot flatter the figures."""
-        member_outputs, labels = self.held_out.member_outputs, self.held_out.examples.labels
-        groups = np.unique(self.held_out.groups, return_inverse=True)[1]
-        part_of, found = groups % _CALIBRATION_PARTS, []
-        for part in np.unique(part_of):
-            own = part_of == part
-            others = own if own.all() else ~own
-            target = self.target.calibrated(
-                member_outputs.take(others), labels[others], groups[others]
-            )
-            found.append(target.predict(member_outputs.take(own)))
-        back = np.argsort(np.argsort(part_of, kind="stable"))
-        return {name: values[back] for name, values in concatenate_outputs(found).items()}
+        """The out-of-fold predictions, each calibrated without its own label."""
+        scores, labels = self.held_out.member_outputs, self.held_out.examples.labels
+        groups = np.asarray(self.held_out.groups)
+        parts, rows = [], []
+        for train, test in _CALIBRATION_SPLITTER.split(self.target.strata(labels), groups):
+            train = train if train.any() else test
+            target = self.target.calibrated(scores.take(train), labels[train], groups[train])
+            parts.append(target.predict(scores.take(test)))
+            rows.append(np.flatnonzero(test))
+        original_order = np.argsort(np.concatenate(rows))
+        return {name: x[original_order] for name, x in concatenate_outputs(parts).items()}
 
 
-def on_test_split(
+def predict_test_split(
     data: TrainingData, tasks: Sequence[Task], store: MemberStore, weights: Sequence[float] = ()
 ) -> HeldOutPredictions:
+    """Returns the members' stored predictions for the test split. They weigh equally by default."""
     test, split, target = data.test, data.source.test, data.target
     assert test and split
     shares = np.array(weights or [1 / len(tasks)] * len(tasks))
-    each = np.stack([target.head.scores(store.logits(task.job, test)) for task in tasks], axis=1)
-    growing = np.cumsum(each * shares[:, None], axis=1) / np.cumsum(shares)[:, None]
-    members, by_size = (
-        [target.score(scores, test.labels) for scores in x.swapaxes(0, 1)] for x in (each, growing)
+    logits = (store.logits(task.job, task.held_out[-1]) for task in tasks)
+    scores = np.stack(list(map(target.head.scores, logits)), axis=1)
+    running_means = np.cumsum(scores * shares[:, None], axis=1) / np.cumsum(shares)[:, None]
+    member_metrics, metrics_by_size = (
+        [target.score(x[:, member], test.labels) for member in range(len(tasks))]
+        for x in (scores, running_means)
     )
-    member_outputs = MemberOutputs(
-        each, np.tile(shares, (len(test), 1)), data.encoder.statistics(test.inputs)
-    )
-    return HeldOutPredictions(
-        split, np.arange(len(test)), member_outputs, members, by_size, split.groups
-    )
+    embedding = data.preprocessor.embedding(test.features)
+    outputs = MemberOutputs(scores, np.tile(shares, (len(test), 1)), embedding)
+    rows = np.arange(len(test))
+    return HeldOutPredictions(split, rows, outputs, member_metrics, metrics_by_size, split.groups)
 
 
 def cross_validate(
     data: TrainingData, tasks: Sequence[Task], store: MemberStore
 ) -> CrossValidation:
-    """A fold that some kind has no answer for is left out."""
-    target, fold_of = data.target, data.folds.fold_of
-    answers: dict[str, dict[int, list[np.ndarray]]] = {}  # By kind and fold, for each member.
-    members: list[float] = []
-    for task in (task for task in tasks if task.fold is not None):
-        scores = target.head.scores(store.logits(task.job, task.unseen[0]))
-        answers.setdefault(task.kind, {}).setdefault(task.fold or 0, []).append(scores)
-        members += [target.score(scores, task.unseen[0].labels)] * (task.kind == NETWORKS)
-    folds = sorted(set.intersection(*map(set, answers.values())))
-    rows = np.flatnonzero(np.isin(fold_of, folds))
-    labels, back = data.train.labels[rows], np.argsort(np.argsort(fold_of[rows], kind="stable"))
+    """Combines the stored out-of-fold logits. A fold that some kind has none for is left out."""
+    target = data.target
+    scores = _OutOfFoldScores(data, tasks, store)
+    rows, kinds = scores.rows, list(scores.by_kind)
+    labels, groups = data.train.labels[rows], data.folds.groups[rows]
 
-    def mean_scores(kind: str, voters: slice = slice(None)) -> np.ndarray:
-        return np.vstack([np.mean(answers[kind][fold][voters], axis=0) for fold in folds])[back]
-
-    each = np.stack([mean_scores(kind) for kind in answers], axis=1)
-    figures = {kind: target.score(each[:, at], labels) for at, kind in enumerate(answers)}
-    weights = dict(zip(answers, target.member_weights(each, labels).tolist(), strict=True))
-    member_outputs = MemberOutputs(
-        each,
-        _cross_weights(target, each, labels, fold_of[rows]),
-        data.encoder.statistics(data.train.inputs[rows]),
+    by_kind = np.stack([scores.mean(kind) for kind in kinds], axis=1)
+    kind_metrics = {kind: target.score(by_kind[:, at], labels) for at, kind in enumerate(kinds)}
+    weights = dict(zip(kinds, target.member_weights(by_kind, labels).tolist(), strict=True))
+    outputs = MemberOutputs(
+        by_kind,
+        _out_of_fold_weights(target, by_kind, labels, data.folds.fold_of[rows]),
+        data.preprocessor.embedding(take_rows(data.train.features, rows)),
     )
-    counts = np.array([len(answers.get(NETWORKS, {}).get(fold, ())) for fold in folds])
-    sizes = range(1, counts.min() + 1)
-    by_size = [target.score(mean_scores(NETWORKS, slice(size)), labels) for size in sizes]
+
+    sizes = range(1, scores.network_counts.min() + 1)
+    metrics_by_size = [target.score(scores.mean(NETWORKS, slice(n)), labels) for n in sizes]
     growth, extrapolated = None, None
     if len(sizes) > 1:
-        alone = np.vstack([mean_scores(NETWORKS, slice(size - 1, size)) for size in sizes])
-        noise, repeated = float(np.mean(1 / counts)), np.concatenate([labels] * len(sizes))
-        reach, share = (noise - 1 / counts.sum()) / (1 - noise), weights[NETWORKS]
-        growth = EnsembleGrowth(alone, repeated, mean_scores(NETWORKS), labels, reach, share)
-        gain = max(target.sign * (figures[NETWORKS] - target.score(alone, repeated)), 0)
-        extrapolated = (
-            target.score(member_outputs.scores, labels) + target.sign * share * reach * gain
+        single = np.vstack([scores.mean(NETWORKS, slice(n - 1, n)) for n in sizes])
+        single_labels = np.concatenate([labels] * len(sizes))
+        # These are the variances of an average of networks, relative to a single network's.
+        fold_variance = float(np.mean(1 / scores.network_counts))
+        ensemble_variance = 1 / scores.network_counts.sum()
+        factor = (fold_variance - ensemble_variance) / (1 - fold_variance)
+        growth = EnsembleGrowth(
+            single, single_labels, scores.mean(NETWORKS), labels, factor, weights[NETWORKS]
         )
+        gain = max(target.sign * (kind_metrics[NETWORKS] - target.score(single, single_labels)), 0)
+        further_gain = target.sign * weights[NETWORKS] * factor * gain
+        extrapolated = target.score(outputs.scores, labels) + further_gain
         extrapolated = min(extrapolated, 1.0) if target.sign > 0 else extrapolated
-    members += [figure for kind, figure in figures.items() if kind != NETWORKS]
+
+    probe_metrics = [metric for kind, metric in kind_metrics.items() if kind != NETWORKS]
+    member_metrics = scores.network_metrics + probe_metrics
     held_out = HeldOutPredictions(
-        data.source.train[rows], rows, member_outputs, members, by_size, data.folds.groups[rows]
+        data.source.train[rows], rows, outputs, member_metrics, metrics_by_size, groups
     )
-    calibrated = target.calibrated(member_outputs, labels, held_out.groups, growth)
-    return CrossValidation(held_out, calibrated, extrapolated, weights, figures)
+    calibrated = target.calibrated(outputs, labels, groups, growth)
+    return CrossValidation(held_out, calibrated, extrapolated, weights, kind_metrics)
 
 
-def _cross_weights(
-    target: Target, each: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
+class _OutOfFoldScores:
+    """Every member's scores on the fold that it held out.
+
+    Attributes:
+        by_kind: For each kind and each fold, the scores of each such member.
+        network_metrics: The main metric of each network on its own fold.
+        rows: The training rows in the folds that every kind has predicted.
+        network_counts: The number of networks that held out each of those folds.
+    """
+
+    def __init__(self, data: TrainingData, tasks: Sequence[Task], store: MemberStore) -> None:
+        self.by_kind: dict[str, dict[int, list[np.ndarray]]] = {}
+        self.network_metrics: list[float] = []
+        for task in tasks:
+            if task.fold is not None:
+                scores = data.target.head.scores(store.logits(task.job, task.held_out[0]))
+                self.by_kind.setdefault(task.kind, {}).setdefault(task.fold, []).append(scores)
+                if task.kind == NETWORKS:
+                    self.network_metrics.append(data.target.score(scores, task.held_out[0].labels))
+        self._folds = sorted(set.intersection(*map(set, self.by_kind.values())))
+        self.rows = np.flatnonzero(np.isin(data.folds.fold_of, self._folds))
+        self._row_order = np.argsort(np.argsort(data.folds.fold_of[self.rows], kind="stable"))
+        networks = self.by_kind.get(NETWORKS, {})
+        self.network_counts = np.array([len(networks.get(fold, ())) for fold in self._folds])
+
+    def mean(self, kind: str, members: slice = slice(None)) -> np.ndarray:
+        """Returns the mean scores of some members of each fold, in the order of `rows`."""
+        by_fold = [np.mean(self.by_kind[kind][fold][members], axis=0) for fold in self._folds]
+        return np.asarray(np.vstack(by_fold)[self._row_order])
+
+
+def _out_of_fold_weights(
+    target: Target, scores: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
 ) -> np.ndarray:
-    """Each fold's weights are those that the other folds chose."""
-    weights = np.empty(each.shape[:2])
-    for fold in np.unique(fold_of):
-        others = fold_of != fold if len(set(fold_of)) > 1 else fold_of == fold
-        weights[fold_of == fold] = target.member_weights(each[others], labels[others])
+    """Returns weights `[example, member]`, which for each fold are fitted on the other folds."""
+    weights, folds = np.empty(scores.shape[:2]), np.unique(fold_of)
+    for fold in folds:
+        train = fold_of != fold if len(folds) > 1 else fold_of == fold
+        weights[fold_of == fold] = target.member_weights(scores[train], labels[train])
     return weights

@@ -1,33 +1,35 @@
-"""The baseline's work. Its process needs no TensorFlow, so this imports none."""
+"""The random forest baseline. It runs in its own process, which need not import TensorFlow."""
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-_MOST_ROWS_PER_TREE, _MOST_TRIED_COLUMNS = 20_000, 50
+_MAX_ROWS_PER_TREE = 20_000
+_MAX_FEATURES_PER_SPLIT = 50
 
 
 class ForestRequest(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray
-    masks: list[np.ndarray]
+    test_masks: list[np.ndarray]
     trees: int
     seed: int
 
     def replies(self) -> Iterator[np.ndarray]:
-        """For each mask, the scores of its rows by a forest on the other rows."""
-        for mask in self.masks:
-            drawn = _MOST_ROWS_PER_TREE if sum(~mask) > _MOST_ROWS_PER_TREE else None
-            tried = min(self.rows.shape[1], _MOST_TRIED_COLUMNS)
-            regressor = functools.partial(RandomForestRegressor, max_features=tried)
-            kind = regressor if self.labels.ndim > 1 else RandomForestClassifier
-            forest = kind(self.trees, random_state=self.seed, max_samples=drawn)
-            forest.fit(self.rows[~mask], self.labels[~mask].squeeze())
+        """For each mask, yields its rows' scores from a forest trained on the other rows."""
+        for test in self.test_masks:
+            max_samples = _MAX_ROWS_PER_TREE if sum(~test) > _MAX_ROWS_PER_TREE else None
+            options = {"random_state": self.seed, "max_samples": max_samples}
+            train_rows, train_labels = self.rows[~test], self.labels[~test].squeeze()
             if self.labels.ndim > 1:
-                yield forest.predict(self.rows[mask]).reshape(self.labels[mask].shape)
+                max_features = min(self.rows.shape[1], _MAX_FEATURES_PER_SPLIT)
+                forest = RandomForestRegressor(self.trees, max_features=max_features, **options)
+                forest.fit(train_rows, train_labels)
+                yield forest.predict(self.rows[test]).reshape(self.labels[test].shape)
             else:
-                known = np.eye(self.labels.max() + 1)[forest.classes_]
-                yield forest.predict_proba(self.rows[mask]) @ known
+                forest = RandomForestClassifier(self.trees, **options).fit(train_rows, train_labels)
+                # A class that the training rows lack gets a probability of zero.
+                to_all_classes = np.eye(self.labels.max() + 1)[forest.classes_]
+                yield forest.predict_proba(self.rows[test]) @ to_all_classes

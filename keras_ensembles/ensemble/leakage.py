@@ -1,86 +1,111 @@
-"""Whether the label follows from what should not matter: a file's form, or one column alone."""
+"""Looks for label leakage: a file's format, or a single column, that gives the label away."""
 
 import warnings
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeRegressor
 
-from keras_ensembles.data.examples import Dataset
-from keras_ensembles.data.schema import TEXT
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
+from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.targets.target import Target
 
-_LEAST_EXAMPLES, _MOST_EXAMPLES, _MOST_COLUMNS = 16, 1000, 300
-_FOLDS = 4
-_BY_FILES_FROM = 0.4  # The share of one label's variance. A file's form should explain none.
-_FORMS = {"size": ["width", "height"], "format": ["format"], "colour mode": ["mode"]}
+_MIN_EXAMPLES = 16
+_MAX_EXAMPLES = 1000
+_MAX_COLUMNS = 300
+_MAX_FINDINGS = 5
+_MIN_EXAMPLES_OF_LABEL = 5  # A rarer label could follow from anything by chance.
+_SPLITTER = Splitter(count=4)
+# A file property should explain none of a label's variance, so this share is reported.
+_FILE_LEAKAGE_THRESHOLD = 0.4
+_FILE_PROPERTIES = {"size": ["width", "height"], "format": ["format"], "colour mode": ["mode"]}
 
 
-def find_leakage(dataset: Dataset, raw: Any, target: Target, groups: np.ndarray) -> list[str]:
-    rows = np.random.RandomState(0).permutation(np.unique(groups, return_index=True)[1])[
-        :_MOST_EXAMPLES
-    ]
-    labels, given = dataset.train.labels[rows], dataset.train.given
-    if len(rows) < _LEAST_EXAMPLES:
+def find_leakage(
+    dataset: Dataset, rows: pd.DataFrame, target: Target, groups: np.ndarray
+) -> list[str]:
+    """Returns a warning for each likely leak in the training split, whose inputs are `rows`."""
+    one_per_group = np.unique(groups, return_index=True)[1]
+    sample = np.random.RandomState(0).permutation(one_per_group)[:_MAX_EXAMPLES]
+    if len(sample) < _MIN_EXAMPLES:
         return []
-    wanted = target.head.regression_targets(labels, target.output_size)[:, : len(target.names)]
-    # A label of a few examples could follow from anything by chance.
-    common = (np.abs(wanted - np.median(wanted, axis=0)) > 1e-9).sum(axis=0) >= 5
-    found = []
-    if dataset.side and given is not None:
-        for form, columns in _FORMS.items():
-            errors, variances = _unexplained(given.iloc[rows][columns], wanted, None)
-            shares = np.where(common, 1 - errors / variances, 0)
-            if shares.max() >= _BY_FILES_FROM:
-                found.append(
-                    f"Shortcut: the images' {form} alone nearly gives "
-                    f"{target.names[shares.argmax()]!r} away. They may come from different "
+    labels = dataset.train.labels[sample]
+    targets = target.head.regression_targets(labels, target.output_size)[:, : len(target.names)]
+    differs = np.abs(targets - np.median(targets, axis=0)) > 1e-9
+    is_common = differs.sum(axis=0) >= _MIN_EXAMPLES_OF_LABEL
+    findings = []
+
+    if (file_info := dataset.train.file_info) is not None:
+        for description, columns in _FILE_PROPERTIES.items():
+            errors, variances = _tree_errors(file_info.iloc[sample][columns], targets, None)
+            explained = np.where(is_common, 1 - errors / variances, 0)
+            if explained.max() >= _FILE_LEAKAGE_THRESHOLD:
+                findings.append(
+                    f"Shortcut: the images' {description} alone nearly gives "
+                    f"{target.names[explained.argmax()]!r} away. They may come from different "
                     "sources, so expect less on new ones. Take every label's images from the same "
                     "sources."
                 )
-    elif not dataset.side and raw.shape[1] > 1 and common.any():
-        for name in _suspects(
-            raw.iloc[rows].drop(columns=list(dataset.schema.names(TEXT))), target.strata(labels)
-        ):
-            leaves = (
-                2 * len(set(target.strata(labels))) + 8 * (labels.ndim > 1)
-                if raw[name].dtype.kind in "fM"
-                else None
+
+    if len(dataset.schema.columns) > 1 and is_common.any():
+        columns_sample = rows.iloc[sample][inputs_for_encoder(dataset.schema, "tabular")]
+        strata = target.strata(labels)
+        for name in _most_predictive(columns_sample, strata):
+            is_ordered = columns_sample[name].dtype.kind in "fM"
+            max_leaves = 2 * len(set(strata)) + 8 * (labels.ndim > 1) if is_ordered else None
+            errors, variances = _tree_errors(
+                columns_sample[[name]], targets[:, is_common], max_leaves
             )
-            errors, variances = _unexplained(raw.iloc[rows][[name]], wanted[:, common], leaves)
-            # Classes are one answer, and each tag is its own.
-            share = 1 - (
+            # The classes of one target count together, but each of several labels counts alone.
+            unexplained = (
                 errors.sum() / variances.sum() if labels.ndim == 1 else min(errors / variances)
             )
-            if share >= target.leakage_threshold:
-                found.append(
+            if 1 - unexplained >= target.leakage_threshold:
+                findings.append(
                     f"Shortcut: column {name!r} alone nearly gives the label away. If it is not "
-                    f"known before the label is, the figures flatter: pass --ignore_columns={name}."
+                    "known before the label is, the metrics are too optimistic: pass "
+                    f"--ignore_columns={name}."
                 )
-    return found[:5]
+    return findings[:_MAX_FINDINGS]
 
 
-def _codes(cells: pd.DataFrame) -> np.ndarray:
-    """Ranks, with a blank before all values."""
+def recoded_labels(names: Iterable[str], rows: pd.DataFrame, dataset: Dataset) -> list[str]:
+    """Returns those of the named columns that are the label under other names, such as its ID."""
+    labels = np.unique(dataset.train.labels, axis=0, return_inverse=True)[1].ravel()
+    tabular = set(inputs_for_encoder(dataset.schema, "tabular"))
+
+    def is_recoding(codes: np.ndarray) -> bool:
+        pairs = len(set(zip(codes, labels, strict=True)))
+        # Where most labels are unique, any column of measurements would match them one to one.
+        return len(set(codes)) == len(set(labels)) == pairs <= len(labels) / 2
+
+    return [x for x in names if x in tabular and is_recoding(rows[x].factorize()[0])]
+
+
+def _rank_codes(cells: pd.DataFrame) -> np.ndarray:
+    """Returns each value's rank in its column. A missing value comes before all others."""
     return np.column_stack([cells[name].factorize(sort=True)[0] for name in cells])
 
 
-def _suspects(cells: pd.DataFrame, strata: np.ndarray) -> pd.Index:
-    if cells.shape[1] <= _MOST_COLUMNS:
+def _most_predictive(cells: pd.DataFrame, strata: np.ndarray) -> pd.Index:
+    """Returns all columns or, of very many, those with the highest F-statistics."""
+    if cells.shape[1] <= _MAX_COLUMNS:
         return cells.columns
-    with warnings.catch_warnings(action="ignore"):  # Of constant columns.
-        return cells.columns[np.argsort(-f_classif(_codes(cells), strata)[0])[:_MOST_COLUMNS]]
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn warns about constant columns.
+        statistics, _ = f_classif(_rank_codes(cells), strata)
+    return cells.columns[np.argsort(-statistics)[:_MAX_COLUMNS]]
 
 
-def _unexplained(cells: pd.DataFrame, wanted: np.ndarray, leaves: int | None) -> tuple[Any, Any]:
-    """For each output, a small tree's held-out squared error, and the variance."""
-    codes, errors, fold_of = _codes(cells), np.empty(wanted.shape), np.arange(len(wanted)) % _FOLDS
-    for own in (fold_of == fold for fold in range(_FOLDS)):
-        tree = DecisionTreeRegressor(min_samples_leaf=3, max_leaf_nodes=leaves, random_state=0)
-        errors[own] = (
-            tree.fit(codes[~own], wanted[~own]).predict(codes[own]).reshape(own.sum(), -1)
-            - wanted[own]
-        )
-    return (errors**2).mean(axis=0), wanted.var(axis=0) + 1e-12
+def _tree_errors(
+    cells: pd.DataFrame, targets: np.ndarray, max_leaves: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a small tree's cross-validated squared error on each target, and their variances."""
+    codes, predictions = _rank_codes(cells), np.empty(targets.shape)
+    for train, test in _SPLITTER.split(groups=np.arange(len(targets))):
+        tree = DecisionTreeRegressor(min_samples_leaf=3, max_leaf_nodes=max_leaves, random_state=0)
+        tree.fit(codes[train], targets[train])
+        predictions[test] = tree.predict(codes[test]).reshape(test.sum(), -1)
+    return np.square(predictions - targets).mean(axis=0), targets.var(axis=0) + 1e-12

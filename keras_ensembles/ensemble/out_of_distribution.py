@@ -1,119 +1,161 @@
-"""How unlike the training data an input is.
+"""Scores how unlike the training data an input is. `predict` calls the score `unfamiliarity`.
 
-A network trained on a few hundred images is often sure of itself on anything at all. So the score
-asks how far the encoder's statistics of an input lie from the nearest group of training examples.
-Only the means of five or more are kept, since exports hold them.
+A network trained on a few hundred images is often confident about anything at all. So the score
+is a Mahalanobis distance, from an input's embedding to the nearest centroid of training examples.
+Each centroid is the mean of five or more examples, because exports hold the centroids.
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 from sklearn.metrics.pairwise import euclidean_distances
 
-from keras_ensembles.encoders.encoder import Focus
+from keras_ensembles.data.splitting import Splitter
+from keras_ensembles.encoders.encoder import Subspace
+from keras_ensembles.tensors import Tensor
 
-_FLAGGED_SHARE = 0.01  # Of inputs that are like the training data.
-_STRAY_SHARE = 0.03  # The most of the training examples that may be passed over as odd.
-_SHRINKAGE = 1.0  # Added to every variance of the standardised statistics.
-_GROUP = 5
-_DIRECTIONS = 128
-_FOLDS = 5
+_FALSE_ALARM_RATE = 0.01
+_MAX_OUTLIER_SHARE = 0.03  # At most this share of the training examples is ignored as outliers.
+_SHRINKAGE = 1.0  # This is added to each variance of the standardised embedding.
+_MIN_CLUSTER_SIZE = 5
+_MAX_COMPONENTS = 128
+_SPLITTER = Splitter(count=5)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OutOfDistributionDetector:
-    centre: np.ndarray
+    """Measures distances in one subspace of the embedding.
+
+    Attributes:
+        mean: The mean of the subspace's features.
+        scale: Their standard deviations.
+        components: The principal components of the standardised features.
+        variances: The variance along each component.
+        centroids: The centroids, in the coordinates of the components.
+        threshold: The distance that gives a score of 1.
+        neighbours: The number of nearest centroids whose distances are averaged.
+        spans: The start and stop in the embedding of each block of the subspace. With none, the
+            subspace is the whole embedding.
+        cosine: Whether each block is scaled to unit length first.
+    """
+
+    mean: np.ndarray
     scale: np.ndarray
-    directions: np.ndarray
+    components: np.ndarray
     variances: np.ndarray
-    reference: np.ndarray  # The groups' means, along the directions.
-    limit: float = 1.0
-    neighbours: int = 1  # Of the reference, whose distances are averaged.
-    stretches: Any = ()
-    by_angle: bool = False
+    centroids: np.ndarray
+    threshold: float = 1.0
+    neighbours: int = 1
+    spans: np.ndarray | Sequence[tuple[int, int]] = ()
+    cosine: bool = False
 
     @classmethod
     def fit(
-        cls, statistics: np.ndarray, groups: np.ndarray, focus: Focus
-    ) -> "OutOfDistributionDetector":
-        """The limit comes from examples left out with their groups, as new ones will be."""
-        seen = np.asarray(focused(statistics, focus.stretches, focus.by_angle), np.float64)
-        usual = ~_strays(seen if focus.by_angle else seen / _spread(seen))
-        seen, fold_of = seen[usual], pd.factorize(groups[usual])[0]
-        fold_of = (fold_of if fold_of.any() else np.arange(len(seen))) % _FOLDS
-        held_out = [
-            cls._around(seen[fold_of != fold], focus.by_angle).graph(
-                seen[fold_of == fold].astype("f")
-            )
-            for fold in np.unique(fold_of)
+        cls, points: np.ndarray, groups: np.ndarray, cosine: bool = False, margin: float = 1.0
+    ) -> Self:
+        """Fits a detector to the points of a subspace.
+
+        The threshold comes from examples that are held out with their groups, as new ones are.
+        """
+        points = np.asarray(points, np.float64)
+        is_inlier = ~_outliers(points if cosine else points / _robust_std(points))
+        points, groups = points[is_inlier], groups[is_inlier]
+        held_out_distances = [
+            cls._without_threshold(points[train], cosine).score(points[test].astype(np.float32))
+            for train, test in _SPLITTER.split(groups=groups)
         ]
-        limit = np.quantile(np.concatenate(held_out), 1 - _FLAGGED_SHARE, method="higher")
-        return dataclasses.replace(
-            cls._around(seen, focus.by_angle),
-            limit=max(focus.slack * float(limit), 1e-6),
-            stretches=np.array(focus.stretches, int),
-            by_angle=focus.by_angle,
-        )
+        distances = np.concatenate(held_out_distances)
+        threshold = float(np.quantile(distances, 1 - _FALSE_ALARM_RATE, method="higher"))
+        detector = cls._without_threshold(points, cosine)
+        return dataclasses.replace(detector, threshold=max(margin * threshold, 1e-6))
 
     @classmethod
-    def _around(cls, seen: np.ndarray, by_angle: bool) -> "OutOfDistributionDetector":
-        centre, scale = seen.mean(axis=0), np.ones(seen.shape[1]) if by_angle else _spread(seen)
-        standard = (seen - centre) / scale
-        # More directions than groups would single out examples.
-        spanned = group_means(standard) if by_angle else standard
-        count = min(_DIRECTIONS, max(len(seen) // _GROUP, 1))
-        directions = np.linalg.svd(spanned, full_matrices=False)[2][:count]
-        along = standard @ directions.T
-        spread = np.sqrt(along.var(axis=0) + _SHRINKAGE)
-        means = spanned @ directions.T if by_angle else group_means(along / spread) * spread
-        return cls(centre, scale, directions, along.var(axis=0), means.astype(np.float32))
+    def _without_threshold(cls, points: np.ndarray, cosine: bool) -> Self:
+        mean = points.mean(axis=0)
+        scale = np.ones(points.shape[1]) if cosine else _robust_std(points)
+        standardised = (points - mean) / scale
+        # With more components than centroids, an export could single out training examples.
+        count = min(_MAX_COMPONENTS, max(len(points) // _MIN_CLUSTER_SIZE, 1))
+        spanning = cluster_means(standardised) if cosine else standardised
+        components = np.linalg.svd(spanning, full_matrices=False)[2][:count]
+        projected = standardised @ components.T
+        variances = projected.var(axis=0)
+        std = np.sqrt(variances + _SHRINKAGE)
+        centroids = spanning @ components.T if cosine else cluster_means(projected / std) * std
+        return cls(mean, scale, components, variances, centroids.astype(np.float32))
 
-    def graph(self, statistics: Any) -> tf.Tensor:
-        """Above 1, an input is further out than 99% of those like the training data."""
-        spread = np.sqrt(self.variances + _SHRINKAGE).astype(np.float32)
-        reference, directions = self.reference / spread, self.directions.astype(np.float32)
-        seen = focused(statistics, self.stretches, self.by_angle)
-        standard = (seen - np.float32(self.centre)) * np.float32(1 / self.scale)
-        along = tf.matmul(standard, directions.T)
-        across = tf.reduce_sum(tf.square(standard - tf.matmul(along, directions)), 1, keepdims=True)
-        along /= spread
-        squares = tf.reduce_sum(tf.square(along), 1, keepdims=True) + (reference**2).sum(axis=1)
-        closeness = 2 * tf.matmul(along, reference.T) - squares
-        count = min(int(self.neighbours), len(reference))
-        nearest = tf.nn.relu(-tf.math.top_k(closeness, count).values)
-        return tf.reduce_mean(tf.sqrt(nearest + across / spread[-1] ** 2), 1) / float(self.limit)
+    def score(self, embedding: Tensor) -> tf.Tensor:
+        """Above 1, an input is further out than 99% of those that are like the training data."""
+        std = np.sqrt(self.variances + _SHRINKAGE).astype(np.float32)
+        centroids, components = self.centroids / std, self.components.astype(np.float32)
+        blocks = [embedding[:, start:stop] for start, stop in np.asarray(self.spans).tolist()]
+        points = subspace_points(blocks, self.cosine) if blocks else embedding
+        standardised = (points - np.float32(self.mean)) * np.float32(1 / self.scale)
+        projected = tf.matmul(standardised, components.T)
+        residuals = standardised - tf.matmul(projected, components)
+        squared_residuals = tf.reduce_sum(tf.square(residuals), 1, keepdims=True)
+        projected /= std
+        norms = tf.reduce_sum(tf.square(projected), 1, keepdims=True) + (centroids**2).sum(axis=1)
+        negative_squares = 2 * tf.matmul(projected, centroids.T) - norms
+        count = min(int(self.neighbours), len(centroids))
+        nearest = tf.nn.relu(-tf.math.top_k(negative_squares, count).values)
+        distances = tf.sqrt(nearest + squared_residuals / std[-1] ** 2)
+        return tf.reduce_mean(distances, 1) / float(self.threshold)
 
 
-def group_means(points: np.ndarray) -> np.ndarray:
-    """Of five or more near, distinct points each. The loneliest choose their company first."""
+def fit_detectors(
+    embedding: Mapping[str, np.ndarray], subspaces: Sequence[Subspace], groups: np.ndarray
+) -> list[OutOfDistributionDetector]:
+    """Returns a detector for each subspace, from the blocks of some training embeddings."""
+    edges = np.cumsum([0, *(block.shape[1] for block in embedding.values())])
+    span_of = {name: edges[index : index + 2] for index, name in enumerate(embedding)}
+    detectors = []
+    for names, cosine, margin, _ in subspaces:
+        points = np.asarray(subspace_points([embedding[name] for name in names], cosine))
+        detector = OutOfDistributionDetector.fit(points, groups, cosine, margin)
+        spans = np.array([span_of[name] for name in names])
+        detectors.append(dataclasses.replace(detector, spans=spans, cosine=cosine))
+    return detectors
+
+
+def subspace_points(blocks: Sequence[Tensor], cosine: bool) -> tf.Tensor:
+    """Returns the blocks side by side. With `cosine`, each is scaled to unit length first."""
+    return tf.concat([tf.math.l2_normalize(x, axis=1) if cosine else x for x in blocks], axis=1)
+
+
+def cluster_means(points: np.ndarray) -> np.ndarray:
+    """Returns the means of clusters of five or more distinct points.
+
+    The most isolated points choose their neighbours first.
+    """
     points = points[np.unique(points.round(4), axis=0, return_index=True)[1]]
-    distances, free, means = euclidean_distances(points), np.ones(len(points), bool), []
-    for row in np.argsort(-np.sort(distances, axis=1)[:, :_GROUP][:, -1], kind="stable"):
-        if free[row]:
-            near = np.flatnonzero(free)[np.argsort(distances[row, free], kind="stable")]
-            near = near if len(near) < 2 * _GROUP else near[:_GROUP]
-            free[near] = False
-            means.append(points[near].mean(axis=0))
+    distances, is_free, means = euclidean_distances(points), np.ones(len(points), bool), []
+    isolation = np.sort(distances, axis=1)[:, :_MIN_CLUSTER_SIZE][:, -1]
+    for row in np.argsort(-isolation, kind="stable"):
+        if is_free[row]:
+            nearest = np.flatnonzero(is_free)[np.argsort(distances[row, is_free], kind="stable")]
+            cluster = (
+                nearest if len(nearest) < 2 * _MIN_CLUSTER_SIZE else nearest[:_MIN_CLUSTER_SIZE]
+            )
+            is_free[cluster] = False
+            means.append(points[cluster].mean(axis=0))
     return np.array(means)
 
 
-def focused(statistics: Any, stretches: Any, by_angle: bool) -> Any:
-    parts = [statistics[:, start:stop] for start, stop in np.asarray(stretches).tolist()]
-    if by_angle:
-        parts = [tf.math.l2_normalize(part, axis=1) for part in parts]
-    return tf.concat(parts, axis=1) if parts else statistics
+def _robust_std(points: np.ndarray) -> np.ndarray:
+    return np.asarray(np.maximum(points.std(axis=0), 0.05))
 
 
-def _spread(seen: np.ndarray) -> np.ndarray:
-    return np.asarray(np.maximum(seen.std(axis=0), 0.05))
+def _outliers(points: np.ndarray) -> np.ndarray:
+    """Marks the few points that are far from all but each other.
 
-
-def _strays(points: np.ndarray) -> np.ndarray:
-    """The few examples far from all but each other. They would make their like seem familiar."""
-    company = min(max(int(_STRAY_SHARE * len(points)), 2), len(points) - 1)
-    far = np.partition(euclidean_distances(points), company, axis=1)[:, company]
-    middle, high, highest = np.quantile(far, [0.5, 0.9, 1 - _STRAY_SHARE], method="higher")
-    return np.asarray(far > max(high + 0.7 * (high - middle), highest))
+    If they stayed, other inputs like them would count as in distribution.
+    """
+    rank = min(max(int(_MAX_OUTLIER_SHARE * len(points)), 2), len(points) - 1)
+    distances = np.partition(euclidean_distances(points), rank, axis=1)[:, rank]
+    quantiles = [0.5, 0.9, 1 - _MAX_OUTLIER_SHARE]
+    median, high, highest = np.quantile(distances, quantiles, method="higher")
+    return np.asarray(distances > max(high + 0.7 * (high - median), highest))

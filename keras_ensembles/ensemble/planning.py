@@ -1,76 +1,71 @@
-"""Turns settings and prepared data into one task per member."""
+"""Turns settings and prepared data into a task for each member."""
 
 import dataclasses
 from collections.abc import Iterable
 
 from keras_ensembles.config.recipe import Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.data.examples import Examples
 from keras_ensembles.ensemble.recipes import resolve
+from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.members.member import Member, MemberJob
 from keras_ensembles.members.networks.architectures import describe
 from keras_ensembles.members.networks.memory import step_bytes
-from keras_ensembles.members.networks.neural import NetworkMember
+from keras_ensembles.members.networks.network_member import NetworkMember
 
 
 def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
-    """The networks, then the members in closed form.
+    """Returns the tasks of the networks, followed by those of the probes.
 
-    Network i is the same whatever their number, and skips fold i. A kind in closed form is cheap
-    enough to be solved without each fold, to answer it, and once more on everything, to be shipped.
+    Network i is the same however many there are, and holds out fold i. A probe is cheap enough to
+    be fitted once for each held-out fold, and once more on all examples for the saved ensemble.
     """
     summary, folds = data.summary, range(data.folds.count)
     settings = resolve.resolve_ensemble(settings, summary)
     precision = resolve.resolve_precision(settings, summary)
     test = (data.test,) if data.test else ()
-    parts = {
-        fold: (
-            data.train[~data.folds.held_out(fold)],
-            (data.train[data.folds.held_out(fold)], *test),
-        )
-        for fold in folds
-    } | {None: (data.train, test)}
+    # For each held-out fold, this has the training examples and those to predict.
+    splits: dict[int | None, tuple[Examples, tuple[Examples, ...]]] = {None: (data.train, test)}
+    for number in folds:
+        held_out = data.folds.held_out(number)
+        splits[number] = data.train[~held_out], (data.train[held_out], *test)
 
     def task(kind: str, member: Member, recipe: Recipe, index: int, fold: int | None) -> Task:
-        examples, unseen = parts[fold]
-        shipped = kind == NETWORKS or fold is None
+        train, unseen = splits[fold]
+        is_saved = kind == NETWORKS or fold is None
+        class_weighting = recipe.class_weighting and train.labels.ndim == 1
         job = MemberJob(
             member,
             summary.classes,
-            examples,
-            data.encoder.mean,
-            dataclasses.replace(
-                recipe,
-                loss=data.target.loss,
-                class_weighting=recipe.class_weighting and examples.labels.ndim == 1,
-            ),
+            train.select(member.blocks),
+            dataclasses.replace(recipe, loss=data.target.loss, class_weighting=class_weighting),
             precision,
             settings.seed,
             index,
         )
-        return Task(job, unseen if shipped else unseen[:1], kind, fold, shipped)
+        to_predict = tuple(x.select(member.blocks) for x in (unseen if is_saved else unseen[:1]))
+        return Task(job, to_predict, kind, fold, is_saved)
 
     networks = []
     for model in settings.models:
         recipe = resolve.resolve_recipe(settings, model, summary)
         shape = recipe.input_shape(summary.shape)
-        text = model if isinstance(model, str) else describe(model, shape, summary.classes)
-        networks.append((NetworkMember(text), recipe))
-    tasks = [
-        task(
-            NETWORKS, *networks[index % len(networks)], index, index % len(folds) if folds else None
-        )
-        for index in range(settings.members or 0)
-    ]
-    for kind, (solver, recipe) in resolve.resolve_solved(settings, summary).items():
+        architecture = model if isinstance(model, str) else describe(model, shape, summary.classes)
+        networks.append((NetworkMember(data.network_blocks, architecture), recipe))
+
+    tasks = []
+    for index in range(settings.members or 0):
+        fold = index % len(folds) if folds else None
+        tasks.append(task(NETWORKS, *networks[index % len(networks)], index, fold))
+    for kind, (probe, recipe) in resolve.resolve_probes(settings, summary).items():
         for index, fold in enumerate([*folds, None]):
-            tasks.append(task(kind, solver, recipe, index, fold))
+            tasks.append(task(kind, probe, recipe, index, fold))
     return tasks
 
 
 def largest_step(tasks: Iterable[Task]) -> int:
-    """In bytes of memory."""
+    """Returns the memory in bytes that the largest network's training step needs."""
     jobs = (task.job for task in tasks if task.kind == NETWORKS)
     sizes = (step_bytes(x.network, x.recipe.schedule(len(x.examples)).batch_size) for x in jobs)
     return max(sizes, default=0)

@@ -1,154 +1,139 @@
-"""From a source to what a run needs: its target, the encoded examples and their folds."""
+"""Takes a data set from its source to encoded examples in folds."""
 
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import Dataset, Examples, Split
-from keras_ensembles.data.folds import Folds, balanced_rows, deal, find_groups
-from keras_ensembles.data.images.symmetries import find_symmetries
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.examples import Examples, Features
+from keras_ensembles.data.formatting import listed
+from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.overview import overview
-from keras_ensembles.data.schema import TEXT
-from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.ensemble.leakage import find_leakage
-from keras_ensembles.ensemble.recipes.resolve import (
-    ensemble_recipe,
-    network_flags,
-    resolve_folds,
-    resolve_name,
-)
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.splitting import Splitter, balanced_rows, make_folds
+from keras_ensembles.data.tables.duplicate_rows import content_order
+from keras_ensembles.data.tables.schema_inference import declared_kinds
+from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.ensemble.input_selection import useless_inputs
+from keras_ensembles.ensemble.leakage import find_leakage, recoded_labels
+from keras_ensembles.ensemble.recipes import resolve
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.kinds import fit_target
 from keras_ensembles.targets.target import Target
 
 _log = logging.getLogger(__name__)
 
-_DIGITS_PER_CLASS = 10
+_DEFAULT_DIGITS_PER_CLASS = 10
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class TrainingData:
-    source: Dataset  # With only the examples that are used, and the target's labels.
-    target: Target
-    encoder: Encoder
-    train: Examples
-    test: Examples | None
-    folds: Folds
-    overview: dict[str, str]
-    shortcuts: Sequence[str] = ()
-
-    def get_config(self) -> dict[str, Any]:
-        """The part of a run's config that says how to read inputs and give answers."""
-        return {
-            "head": self.target.head.name,
-            "schema": self.source.schema.get_config(),
-            "target": self.target.get_config(),
-            "encoder": self.encoder.kind,
-            "preprocessing": self.encoder.get_config(),
-            "understood": self.overview,
-        }
-
-    @functools.cached_property
-    def summary(self) -> DataSummary:
-        strata = self.target.strata(self.train.labels)
-        return DataSummary(
-            self.source.name,
-            self.target.output_size,
-            len(self.train),
-            self.train.shape,
-            self.folds.count,
-            self.encoder.parts,
-            find_symmetries(dataclasses.replace(self.train, labels=strata)),
-            self.target.kind,
-            self.encoder.class_names,
-        )
-
-
-def open_for(source: Source, settings: Settings) -> Dataset:
-    """Opens `source`, with image files at the size that their recipe takes."""
-
-    def side_for(own: int) -> int | None:
-        return ensemble_recipe(resolve_name(settings, own), False).image_side(settings)
-
+def open_for_training(source: Source, settings: Settings) -> Dataset:
+    """Opens `source`, with any image files at the size that the run's recipe takes."""
+    choose_image_size = functools.partial(resolve.resolve_image_size, settings)
     if settings.backbone or settings.recipe == "pretrained":
-        side_for(1)  # Mistakes in flags and weights show before any image is read.
-    return open_dataset(source, settings, side_for=side_for)
+        choose_image_size(1)  # This shows mistakes in flags and weights before any image is read.
+    return open_dataset(source, settings, choose_image_size=choose_image_size)
 
 
 def open_prepared(
     source: Source, settings: Settings, progress: ProgressCallback | None = None
 ) -> tuple[TrainingData, Settings]:
-    """Also returns the settings, with the recipe decided."""
+    """Returns the prepared data, and the settings with the recipe decided."""
     machine.share_gpus()
-    dataset = open_for(source, settings)
-    settings = resolve_name(settings, dataset.side)
-    if dataset.schema.names(TEXT) and not network_flags(settings):
-        settings = dataclasses.replace(settings, networks=False)  # Thousands of inputs slow them.
+    dataset = open_for_training(source, settings)
+    settings = resolve.resolve_settings(settings, dataset)
     return prepare(dataset, settings, progress), settings
 
 
 def prepare(
     dataset: Dataset, settings: Settings, progress: ProgressCallback | None = None
 ) -> TrainingData:
-    """With `progress` there is a user to tell, who first gets what was read."""
-    named, target = ensemble_recipe(settings, not dataset.side), fit_target(dataset, settings)
-    dataset = with_subset(with_labels(dataset, target), target, settings)
-    if len(dataset.train.labels) > named.most_examples:
+    """Fits the target and the encoders, assigns the folds, and chooses the inputs.
+
+    With `progress` there is a user watching, who is told what was read before the slow encoding.
+    """
+    recipe = resolve.ensemble_recipe(settings, dataset.schema)
+    target = fit_target(dataset, settings)
+    dataset = with_subset(with_target_labels(dataset, target), target, settings)
+    if (size := len(dataset.train.labels)) > recipe.max_examples:
         raise InputError(
-            f"--recipe={settings.recipe} takes up to {named.most_examples:,} examples, and "
-            f"{dataset.name} has {len(dataset.train.labels):,}. Draw fewer with "
-            "--samples_per_class, or pass --recipe=tuned."
+            f"--recipe={settings.recipe} takes up to {recipe.max_examples:,} examples, and "
+            f"{dataset.name} has {size:,}. Draw fewer with --samples_per_class, or pass "
+            "--recipe=tuned."
         )
-    raws = [split.read_all() for split in dataset.splits]
-    encoder = named.encoder(raws[0], dataset, settings)
-    pictures: list[Any] = [encoder.pictures(raw) for raw in raws]
+    dataset = dataset.without_inputs(recipe.unsupported_inputs(dataset.schema, settings))
+    frames = [split.read_all() for split in dataset.splits]
+    copies = recoded_labels(_optional_inputs(recipe, dataset, settings), frames[0], dataset)
+    dataset = dataset.without_inputs(dict.fromkeys(copies, "it is the label under another name"))
+    frames = [frame.drop(columns=copies) for frame in frames]
+
+    preprocessor = recipe.fit_preprocessor(frames[0], dataset, settings)
     strata = [target.strata(split.labels) for split in dataset.splits]
-    groups, fresh, findings = find_groups(dataset, raws, pictures, np.hstack(strata))
-    used = dataclasses.replace(
+    canonical_frames = list(map(preprocessor.canonical_inputs, frames))
+    groups, test_rows, duplicates = find_groups(dataset, canonical_frames, np.hstack(strata))
+    dataset = dataclasses.replace(
         dataset,
-        test=dataset.test[fresh] if dataset.test and len(fresh) else None,
-        schema=dataclasses.replace(dataset.schema.without_flags(), shape=encoder.shape),
+        test=dataset.test[test_rows] if dataset.test and len(test_rows) else None,
+        schema=_fitted_schema(dataset.schema, preprocessor),
     )
-    rows = raws[0] if named.solving and not dataset.side else None
-    folds = deal(strata[0], groups, resolve_folds(settings, bool(used.test)), settings.seed, rows)
-    lines = target.overview(dataset.train.labels) | overview(used, findings)
-    shortcuts = [] if dataset.published else find_leakage(used, raws[0], target, groups)
-    for shortcut in shortcuts:
-        _log.warning(shortcut)
+    splitter = Splitter(resolve.resolve_folds(settings, bool(dataset.test)), settings.seed)
+    order = content_order(frames[0], strata[0]) if recipe.folds_ignore_row_order else None
+    folds = make_folds(splitter, strata[0], groups, order)
+
+    def describe(dataset: Dataset) -> dict[str, str]:
+        return target.overview(dataset.train.labels) | overview(dataset, duplicates)
+
+    leakage = [] if dataset.published else find_leakage(dataset, frames[0], target, groups)
+    for finding in leakage:
+        _log.warning(finding)
     if progress:
-        _log.info("\n".join(f"{heading + ':':<14}{text}" for heading, text in lines.items()))
+        _log.info("\n".join(f"{key + ':':<14}{text}" for key, text in describe(dataset).items()))
 
-    def examples(part: int, split: Split) -> Examples:
-        inputs = encoder.encode(raws[part], progress or no_progress)
-        content_hashes = None if encoder.is_exact else encoder.digests(raws[part], inputs)
-        return Examples(inputs, split.labels, content_hashes, weights=split.weights)
+    features = preprocessor.encode(frames[0], progress or no_progress)
+    candidates = Examples(features, dataset.train.labels, None, groups, dataset.train.weights)
+    selected = recipe.prune(preprocessor, candidates, settings)
+    if optional := _optional_inputs(recipe, dataset, settings):
+        useless = useless_inputs(optional, selected, frames[0], candidates, target, settings.seed)
+        dataset = dataset.without_inputs(dict.fromkeys(useless, "no gain in cross-validation"))
+        selected = selected.select(dataset.schema.names())
+        dropped = f" Cross-validation shows no gain from: {listed(useless)}." if useless else ""
+        _log.info("Inputs used: %s.%s", listed(dataset.schema.names()), dropped)
 
-    train = dataclasses.replace(examples(0, dataset.train), groups=groups)
-    encoder, train = named.trimmed(encoder, train, settings)
-    test = examples(1, dataset.test)[fresh] if dataset.test and used.test else None
-    return TrainingData(used, target, encoder, train, test, folds, lines, shortcuts)
+    def examples(split: Split, rows: pd.DataFrame, features: Features) -> Examples:
+        hashes = None if selected.is_exact else selected.content_hashes(rows, features, schema)
+        return Examples(features, split.labels, hashes, weights=split.weights)
 
-
-def with_labels(dataset: Dataset, target: Target) -> Dataset:
-    """Its splits then hold the labels that members take."""
-    train, *test = (dataclasses.replace(x, labels=target.read(dataset, x)) for x in dataset.splits)
-    return dataclasses.replace(
-        dataset, label_texts=target.names, train=train, test=test[0] if test else None
+    schema, test = dataset.schema, None
+    features = selected.encode_reusing(frames[0], preprocessor, features)
+    train = dataclasses.replace(examples(dataset.train, frames[0], features), groups=groups)
+    if dataset.test:
+        rows = frames[1].iloc[test_rows]
+        test = examples(dataset.test, rows, selected.encode(rows, progress or no_progress))
+    return TrainingData(
+        dataset, recipe, target, selected, train, test, folds, describe(dataset), leakage
     )
+
+
+def with_target_labels(dataset: Dataset, target: Target) -> Dataset:
+    """Returns the data set with the labels in the form that members train on."""
+    converted = dataset.map_splits(lambda x: dataclasses.replace(x, labels=target.read(dataset, x)))
+    return dataclasses.replace(converted, label_texts=target.names)
 
 
 def with_subset(dataset: Dataset, target: Target, settings: Settings) -> Dataset:
+    """Applies `--samples_per_class` to the training split."""
     per_class = settings.samples_per_class
     if per_class is None and dataset.published and dataset.name == "digits":
-        per_class = _DIGITS_PER_CLASS
+        per_class = _DEFAULT_DIGITS_PER_CLASS
     if per_class is None:
         return dataset
     rows = balanced_rows(dataset.train.labels, target.names, per_class, settings.seed)
@@ -156,13 +141,25 @@ def with_subset(dataset: Dataset, target: Target, settings: Settings) -> Dataset
 
 
 def no_progress(share: float, text: str) -> None:
-    pass
+    """A progress callback that shows nothing. Passing it still turns the feature cache on."""
 
 
 def summarize(source: str, settings: Settings) -> DataSummary:
-    """Sizes only. The papers' image sets are answered without reading or downloading them."""
+    """Returns a data set's sizes. The papers' image sets are neither read nor downloaded."""
     if source not in KNOWN_DATASETS:
         return prepare(open_dataset(source, settings), settings).summary
     (height, width, channels), classes = KNOWN_DATASETS[source]
     shape = (settings.image_size or height, settings.image_size or width, channels)
     return DataSummary(source, classes, classes * (settings.samples_per_class or 1), shape)
+
+
+def _optional_inputs(recipe: EnsembleRecipe, dataset: Dataset, settings: Settings) -> list[str]:
+    """A column that the user named in a flag such as `--number_columns` always stays."""
+    declared = set(map(column_key, declared_kinds(settings)))
+    return [x for x in recipe.optional_inputs(dataset.schema) if column_key(x) not in declared]
+
+
+def _fitted_schema(schema: Schema, preprocessor: Preprocessor) -> Schema:
+    """Returns the schema to store, by which later images are read at the encoders' size."""
+    shape = next(filter(None, (encoder.image_shape for encoder in preprocessor.encoders)), None)
+    return dataclasses.replace(schema.without_file_settings(), shape=shape)

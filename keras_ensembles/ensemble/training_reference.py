@@ -1,108 +1,105 @@
-"""What the run folder keeps of the training examples, and no export does."""
+"""What the run folder keeps of the training examples, to compare new inputs with."""
 
 import dataclasses
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.extmath import randomized_svd
 
-from keras_ensembles.data.examples import content_hashes
-from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column, Schema
-from keras_ensembles.data.tables.date_parsing import as_days
-from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.data.examples import Features, content_hashes
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.ensemble.training_data import TrainingData
 
-_MOST_ROWS, _MOST_COMPARED = 2000, 600
-_DIRECTIONS = 128
+_MAX_PROJECTED_ROWS = 2000
+_MAX_DRIFT_ROWS = 600
+_COMPONENTS = 128
+
+
+def _empty() -> np.ndarray:
+    return dataclasses.field(default_factory=lambda: np.empty(0))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainingReference:
-    centre: np.ndarray
+    """Hashes and embeddings of training examples. No export holds these.
+
+    Attributes:
+        mean: The mean of the embeddings.
+        scale: Their standard deviations.
+        components: The principal components of the standardised embeddings.
+        projections: Up to 2,000 examples in the coordinates of the components.
+        hashes: The content hash of every example. Without any, the projections identify them.
+        are_distinct: Whether equal inputs are the same example. Rows of a few categories repeat
+            by chance.
+        drift_embeddings: The standardised embeddings of up to 600 examples.
+        drift_strata: The strata of those examples.
+        drift_statistics: The statistics of their inputs.
+    """
+
+    mean: np.ndarray
     scale: np.ndarray
-    directions: np.ndarray
-    places: np.ndarray  # Of up to 2,000, along the directions.
-    digests: Any = ()  # Of all. Without them, examples are known by their places.
-    # Whether equal inputs are one example. Rows of a few categories repeat by chance.
+    components: np.ndarray
+    projections: np.ndarray
+    hashes: np.ndarray = _empty()
     are_distinct: bool = True
-    # Of up to 600, to tell whether a batch differs from them: statistics, strata and traits.
-    statistics: Any = ()
-    strata: Any = ()
-    traits: Any = ()
+    drift_embeddings: np.ndarray = _empty()
+    drift_strata: np.ndarray = _empty()
+    drift_statistics: np.ndarray = _empty()
 
     @classmethod
-    def fit(
-        cls, data: TrainingData, rows: np.ndarray, statistics: np.ndarray
-    ) -> "TrainingReference":
-        """`statistics` are those of the sampled `rows`."""
-        centre, scale = statistics.mean(axis=0), np.maximum(statistics.std(axis=0), 0.05)
-        standard, train = (statistics - centre) / scale, data.train
-        directions = randomized_svd(standard, _DIRECTIONS, random_state=0)[2]
-        digests = np.unique(
+    def fit(cls, data: TrainingData, rows: np.ndarray, embedding: np.ndarray) -> Self:
+        """`embedding` is that of the sampled `rows`."""
+        mean, scale = embedding.mean(axis=0), np.maximum(embedding.std(axis=0), 0.05)
+        standardised, train = (embedding - mean) / scale, data.train
+        components = randomized_svd(standardised, _COMPONENTS, random_state=0)[2]
+        hashes = (
             content_hashes(train.inputs) if train.content_hashes is None else train.content_hashes
         )
-        # One of each group, since copies would pass for evidence.
-        firsts = np.sort(np.unique(data.folds.groups[rows], return_index=True)[1])[:_MOST_COMPARED]
-        firsts = firsts[np.argsort(rows[firsts])]
+        hashes = np.unique(hashes)
+        # Drift is tested on one example per group, since duplicates would pass for evidence.
+        sample = np.sort(np.unique(data.folds.groups[rows], return_index=True)[1])[:_MAX_DRIFT_ROWS]
+        sample = sample[np.argsort(rows[sample])]
+        inputs = data.source.train.read(rows[sample])
         return cls(
-            centre,
+            mean,
             scale,
-            directions,
-            standard @ directions.T,
-            digests,
-            len(digests) >= 0.9 * len(np.unique(data.folds.groups)),
-            standard[firsts].astype(np.float16),
-            data.target.strata(train.labels)[rows[firsts]],
-            traits(data.source.train.read(rows[firsts]), data.source.schema, data.encoder),
+            components,
+            projections=standardised @ components.T,
+            hashes=hashes,
+            are_distinct=len(hashes) >= 0.9 * len(np.unique(data.folds.groups)),
+            drift_embeddings=standardised[sample].astype(np.float16),
+            drift_strata=data.target.strata(train.labels)[rows[sample]],
+            drift_statistics=drift_statistics(inputs, data.source.schema, data.preprocessor),
         )
 
-    def standardised(self, statistics: np.ndarray) -> np.ndarray:
-        return np.asarray((statistics - self.centre) / self.scale, np.float32)
+    def standardise(self, embedding: np.ndarray) -> np.ndarray:
+        return np.asarray((embedding - self.mean) / self.scale, np.float32)
 
-    def place(self, statistics: np.ndarray) -> np.ndarray:
-        return np.asarray(self.standardised(statistics) @ self.directions.T, np.float32)
+    def project(self, embedding: np.ndarray) -> np.ndarray:
+        return np.asarray(self.standardise(embedding) @ self.components.T, np.float32)
 
-    def includes(self, raw: Any, encoded: np.ndarray, encoder: Encoder) -> np.ndarray:
-        if len(self.digests):
-            return np.isin(encoder.digests(raw, encoded), self.digests)
-        places = self.place(encoder.statistics(encoded)).astype(np.float64)
-        return np.asarray(pairwise_distances_argmin_min(places, self.places)[1] < 1e-3)
+    def contains(
+        self, rows: pd.DataFrame, features: Features, preprocessor: Preprocessor, schema: Schema
+    ) -> np.ndarray:
+        """Returns whether each of these examples was in the training data."""
+        if len(self.hashes):
+            return np.isin(preprocessor.content_hashes(rows, features, schema), self.hashes)
+        projections = self.project(preprocessor.embedding(features)).astype(np.float64)
+        return np.asarray(pairwise_distances_argmin_min(projections, self.projections)[1] < 1e-3)
 
 
 def sampled_rows(count: int) -> np.ndarray:
-    return np.random.RandomState(0).permutation(count)[:_MOST_ROWS]
+    """Returns the training rows that the reference and the detectors are fitted on."""
+    return np.random.RandomState(0).permutation(count)[:_MAX_PROJECTED_ROWS]
 
 
-# What can be said of an image in a word: the words for less of it, and for more.
-LOOKS = [
-    ("darker", "brighter"),
-    ("lower in contrast", "higher in contrast"),
-    ("blurrier", "sharper or noisier"),
-    ("less colourful", "more colourful"),
-    ("bluer", "redder"),
-]
-
-
-def traits(raw: Any, schema: Schema, encoder: Encoder) -> np.ndarray:
-    """A number for each of a table's columns, or for each of an image's looks."""
-    if (pictures := encoder.pictures(raw)) is None:
-        return np.column_stack([_as_numbers(raw[column.name], column) for column in schema.columns])
-    return np.array([_looks(picture.astype(np.float32)) for picture in pictures])
-
-
-def _as_numbers(values: pd.Series, column: Column) -> np.ndarray:
-    if column.kind == TEXT:
-        return np.array(list(map(len, values)), float)
-    if column.kind == CATEGORY:
-        return np.asarray(pd.Index(column.values).get_indexer(values), float)
-    return np.asarray(values if column.kind == NUMBER else as_days(values), float)
-
-
-def _looks(pixels: np.ndarray) -> list[float]:
-    grey = pixels.mean(axis=-1)
-    detail = np.abs(ndimage.laplace(grey)).mean() / (np.abs(ndimage.sobel(grey)).mean() + 1)
-    colour, warmth = np.ptp(pixels, axis=-1).mean(), np.mean(pixels[..., 0] - pixels[..., -1])
-    return [grey.mean(), grey.std(), detail, colour / (grey.mean() + 1), warmth / (grey.mean() + 1)]
+def drift_statistics(rows: pd.DataFrame, schema: Schema, preprocessor: Preprocessor) -> np.ndarray:
+    """Returns an array `[example, statistic]`, with the statistics of each input in turn."""
+    rows = preprocessor.canonical_inputs(rows)
+    return np.hstack(
+        [INPUT_KINDS[c.kind].drift_statistics(rows[c.name], c) for c in schema.columns]
+    )

@@ -44,23 +44,23 @@ class Task:
 
     Attributes:
         job: The member's training job.
-        unseen: The sets of examples that it does not train on.
+        held_out: The sets of examples that it does not train on.
         kind: The group of members with which it shares one weight in the ensemble.
         fold: The fold that it holds out, if any. That fold is the first of `unseen`.
-        shipped: Whether it is part of the final ensemble. If not, it is only trained for its
+        is_saved: Whether it is part of the final ensemble. If not, it is only trained for its
             out-of-fold predictions.
     """
 
     job: MemberJob
-    unseen: tuple[Examples, ...]
+    held_out: tuple[Examples, ...]
     kind: str = NETWORKS
     fold: int | None = None
-    shipped: bool = True
+    is_saved: bool = True
 
     def is_done(self, store: MemberStore) -> bool:
         """Returns whether the store has the member and all of its logits."""
         return store.has_member(self.job) and all(
-            store.has_logits(self.job, examples) for examples in self.unseen
+            store.has_logits(self.job, examples) for examples in self.held_out
         )
 
 
@@ -152,7 +152,7 @@ def _run_task(task: Task, store: MemberStore, worker: Worker) -> Iterator[Update
             else:
                 yield Update(task, int(reply) / job.recipe.epochs)
     member = store.member(job)
-    for examples in task.unseen:
+    for examples in task.held_out:
         if not store.has_logits(job, examples):
             store.save_logits(job, examples, _logits(job, member, examples.inputs, worker))
 

@@ -29,13 +29,13 @@ class Timing(NamedTuple):
     Attributes:
         epoch: One epoch of one member.
         member: The overhead of a member, which is building, scoring and storing it.
-        closing: The overhead of a run, which is assembling, saving and reporting it, plus the
+        run_overhead: The overhead of a run, which is assembling, saving and reporting it, plus the
             start-up before the clock began.
     """
 
     epoch: float
     member: float
-    closing: float
+    run_overhead: float
 
 
 def one_per_network(tasks: Iterable[Task]) -> list[Task]:
@@ -55,7 +55,7 @@ def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> T
     member_indices = itertools.count()
     epochs = _TRIAL_EPOCHS
     recipe = task.job.recipe
-    sample = task.unseen[-1][:_TRIAL_PREDICTIONS]
+    sample = task.held_out[-1][:_TRIAL_PREDICTIONS]
     rows = np.random.RandomState(0).permutation(len(task.job.examples))
     short_job = dataclasses.replace(
         task.job, examples=task.job.examples[rows[: _TRIAL_BATCHES * recipe.batch_size]]
@@ -87,7 +87,7 @@ def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> T
     seconds_per_prediction = timed(jobs, sample) / len(sample)
     steps = recipe.schedule(len(short_job.examples)).steps
     all_steps = recipe.schedule(len(task.job.examples)).steps
-    member = max(wall_seconds - seconds, 0) + seconds_per_prediction * sum(map(len, task.unseen))
+    member = max(wall_seconds - seconds, 0) + seconds_per_prediction * sum(map(len, task.held_out))
     return Timing(seconds / epochs * all_steps / steps, member, closing)
 
 

@@ -1,1 +1,1 @@
-"""What a run can tell of itself: figures, the report, explanations and suggestions."""
+"""What a run can tell about itself: metrics, the report, explanations and drift."""

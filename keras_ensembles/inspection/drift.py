@@ -1,169 +1,149 @@
-"""Whether a batch as a whole differs from the training data, beyond its labels' shares.
+"""Detects whether a batch as a whole differs from the training data, other than by label shift.
 
 It judges the size of a difference as well as its significance, since a large batch shows harmless
-ones too.
+differences too.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from keras_ensembles.data.overview import format_number
-from keras_ensembles.data.schema import CATEGORY, NUMBER, TEXT, Column
+from keras_ensembles.data.examples import Features, take_rows
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_by_kind
+from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.training_reference import LOOKS, TrainingReference, traits
-from keras_ensembles.targets.target import Outputs
+from keras_ensembles.ensemble.training_reference import TrainingReference, drift_statistics
+from keras_ensembles.targets.outputs import Outputs
 
-_LEAST_INPUTS, _MOST_INPUTS = 20, 400
-_RISK = 0.005
-_COLUMN_FROM = 0.25  # The share of a column's values that would have to move.
-_LOOK_FROM = 0.3
-_AREA_FROM = 0.75  # Under the curve of a classifier that tells the batch from the training data.
-_BINS, _FOLDS = 6, 5
+_MIN_INPUTS = 20
+_MAX_INPUTS = 400
+_SIGNIFICANCE = 0.005  # This is shared among all the statistics that are tested.
+_MAX_FINDINGS = 3
+# A classifier that tells the batch from the training data must reach this ROC AUC.
+_MIN_AUC = 0.75
+_BINS = 6
+_SPLITTER = Splitter(count=5)
 
 
 class DriftDetector:
-    """Keeps a random sample of what passes, so that memory stays flat."""
+    """Keeps a random sample of the examples that it is given, so that memory use stays flat."""
 
     def __init__(self, predictor: Predictor) -> None:
-        self._predictor, self._random = predictor, np.random.RandomState(0)
-        self._kept: list[np.ndarray] = []
+        self._predictor = predictor
+        self._random = np.random.RandomState(0)
+        self._sample: dict[str, np.ndarray] = {}
 
-    def add(self, raw: Any, encoded: np.ndarray, outputs: Outputs) -> None:
-        predictor = self._predictor
-        keys = self._random.random(len(encoded))
-        rows = np.sort(np.argsort(keys)[:_MOST_INPUTS])
-        raw = raw.iloc[rows] if isinstance(raw, pd.DataFrame) else raw[rows]
-        parts = [
-            keys[rows],
-            predictor.known.standardised(predictor.encoder.statistics(encoded[rows])),
-            traits(raw, predictor.schema, predictor.encoder),
-            predictor.target.stratum_probabilities(outputs)[rows],
-        ]
-        parts = (
-            list(map(np.concatenate, zip(parts, self._kept, strict=True))) if self._kept else parts
-        )
-        self._kept = [part[np.argsort(parts[0])[:_MOST_INPUTS]] for part in parts]
+    def add(self, rows: pd.DataFrame, features: Features, outputs: Outputs) -> None:
+        """Adds a chunk. The sample is the examples with the smallest random keys so far."""
+        predictor, keys = self._predictor, self._random.random(len(rows))
+        chosen = np.sort(np.argsort(keys)[:_MAX_INPUTS])
+        embedding = predictor.preprocessor.embedding(take_rows(features, chosen))
+        sample = {
+            "keys": keys[chosen],
+            "embeddings": predictor.reference.standardise(embedding),
+            "statistics": drift_statistics(
+                rows.iloc[chosen], predictor.schema, predictor.preprocessor
+            ),
+            "strata": predictor.target.inspector.stratum_probabilities(outputs)[chosen],
+        }
+        if self._sample:
+            sample = {name: np.concatenate([x, self._sample[name]]) for name, x in sample.items()}
+        self._sample = take_rows(sample, np.argsort(sample["keys"])[:_MAX_INPUTS])
 
     def differences(self) -> list[str] | None:
-        """What differs, in words. None where the inputs are too few or the run too old."""
-        known, columns = self._predictor.known, self._predictor.schema.columns
-        if not self._kept or min(len(self._kept[0]), len(known.strata)) < _LEAST_INPUTS:
+        """Returns what differs, in words, or None if there are too few examples to tell."""
+        reference, schema = self._predictor.reference, self._predictor.schema
+        if min(len(self._sample.get("keys", ())), len(reference.drift_strata)) < _MIN_INPUTS:
             return None
-        _, statistics, new, shares = self._kept
-        if columns:
-            found = _differing_columns(known, new, columns)
-            if not found and any(column.kind == TEXT for column in columns):
-                area, least = _told_apart(known, statistics, shares)
-                found = ["their texts have other subjects or another style"] * bool(area >= least)
-            return found
-        area, least = _told_apart(known, statistics, shares)
-        looks = []
-        for (less, more), old, own in zip(LOOKS, known.traits.T, new.T, strict=True):
-            moved, chance = _moved(old, own, known.strata, ordered=True)
-            if moved > _LOOK_FROM and chance < _RISK / len(LOOKS):
-                looks.append(
-                    (moved, f"they are {less if np.median(own) < np.median(old) else more}")
+        checks = [x for c in schema.columns for x in INPUT_KINDS[c.kind].drift_checks(c)]
+        statistics = reference.drift_statistics.T, self._sample["statistics"].T
+        shifts, is_conclusive = [], False
+        for check, old, new in zip(checks, *statistics, strict=True):
+            if check is not None:
+                shift, p_value = _unexplained_shift(
+                    old, new, reference.drift_strata, check.is_ordered
                 )
-        if area < least and max(looks, default=(0, ""))[0] < 2 * _LOOK_FROM:
-            return []
-        return [text for _, text in sorted(looks, reverse=True)[:2]] or [
-            "they look otherwise in detail or in content"
-        ]
+                if shift > check.min_shift and p_value < _SIGNIFICANCE / len(checks):
+                    shifts.append((shift, check.describe(old, new)))
+                    is_conclusive |= shift >= check.conclusive_shift
+        findings = [text for _, text in sorted(shifts, reverse=True)[:_MAX_FINDINGS]]
+        if is_conclusive:
+            return findings
+
+        fallbacks = [x.embedding_drift for x in inputs_by_kind(schema) if x.embedding_drift]
+        if fallbacks and _is_separable(
+            reference, self._sample["embeddings"], self._sample["strata"]
+        ):
+            return findings or [", or ".join(fallbacks)]
+        return []
 
 
-def warning(differences: Sequence[str]) -> str:
+def drift_warning(differences: Sequence[str]) -> str:
     return (
-        f"These inputs differ from the training data, so the run's figures do not hold for them: "
+        f"These inputs differ from the training data, so the run's metrics do not hold for them: "
         f"{'; '.join(differences)}. Label a few dozen of them and run `evaluate` on those, or add "
         "them to the training data."
     )
 
 
-def _differing_columns(
-    known: TrainingReference, new: np.ndarray, columns: Sequence[Column]
-) -> list[str]:
-    """Dates move on by themselves, and so do codes that seldom repeat."""
-    found = []
-    for column, old, own in zip(columns, known.traits.T, new.T, strict=True):
-        if column.kind == NUMBER or (column.kind == CATEGORY and column.unseen_rate < 0.3):
-            moved, chance = _moved(old, own, known.strata, ordered=column.kind == NUMBER)
-            if moved > _COLUMN_FROM and chance < _RISK / len(columns):
-                found.append((moved, f"column {column.name!r} {_change(column, old, own)}"))
-    return [text for _, text in sorted(found, reverse=True)[:3]]
-
-
-def _change(column: Column, old: np.ndarray, new: np.ndarray) -> str:
-    if column.kind == CATEGORY:
-        return "has other values, or other shares of them"
-    blanks = np.isnan(new).mean(), np.isnan(old).mean()
-    if np.ptp(blanks) > _COLUMN_FROM or max(blanks) == 1:
-        return "is blank in {:.0%} of the rows, and was in {:.0%}".format(*blanks)
-    ends = (
-        " to ".join(format_number(x) for x in np.nanquantile(values, [0.1, 0.9]))
-        for values in (new, old)
-    )
-    return "is mostly {}, and was {}".format(*ends)
-
-
-def _moved(
-    old: np.ndarray, new: np.ndarray, strata: np.ndarray, ordered: bool
+def _unexplained_shift(
+    old: np.ndarray, new: np.ndarray, strata: np.ndarray, is_ordered: bool
 ) -> tuple[float, float]:
-    """The share of new values that no mixture of the strata accounts for, and its p-value."""
-    if ordered and len(distinct := np.unique(old[~np.isnan(old)])) > _BINS:
-        inner = np.nanquantile(old, np.linspace(0, 1, _BINS + 1)[1:-1])
-        edges = np.unique([distinct[0], *inner, np.nextafter(distinct[-1], np.inf)])
+    """Compares the histogram of `new` with the closest mixture of the old strata's histograms.
+
+    Returns:
+        The total variation distance between the two, and its p-value.
+    """
+    distinct = np.unique(old[~np.isnan(old)])
+    if is_ordered and len(distinct) > _BINS:
+        quantiles = np.nanquantile(old, np.linspace(0, 1, _BINS + 1)[1:-1])
+        edges = np.unique([distinct[0], *quantiles, np.nextafter(distinct[-1], np.inf)])
         bins = [np.where(np.isnan(x), -1, np.digitize(x, edges)) for x in (old, new)]
     else:
-        common = pd.Series(old).value_counts(dropna=False).index[: 2 * _BINS]
-        bins = [common.get_indexer(x) for x in (old, new)]
+        commonest = pd.Series(old).value_counts(dropna=False).index[: 2 * _BINS]
+        bins = [commonest.get_indexer(x) for x in (old, new)]
+    # The first column counts the new values, and each of the others one old stratum.
     counts = pd.crosstab(np.concatenate(bins), np.append(strata, np.full(len(new), -1))).to_numpy()
-    seen, sizes = counts[:, 0] / len(new), counts[:, 1:].sum(axis=0)
-    profiles = (counts[:, 1:] + 0.5 / len(counts)) / (sizes + 0.5)
-    mixture = np.full(len(sizes), 1 / len(sizes))
-    for _ in range(100):  # The likeliest shares, by EM.
-        mixture *= profiles.T @ (seen / (profiles @ mixture))
-    expected = profiles @ mixture
-    # Hellinger's distance is steady where a bin is nearly empty. Both samples add their noise.
-    statistic = (
-        4
-        * np.sum((np.sqrt(seen) - np.sqrt(expected)) ** 2)
-        / (1 / len(new) + np.sum(mixture**2 / sizes))
-    )
-    return float(np.abs(seen - expected).sum() / 2), float(
-        stats.chi2.sf(statistic, max(len(counts) - 1, 1))
-    )
+    observed, stratum_sizes = counts[:, 0] / len(new), counts[:, 1:].sum(axis=0)
+    histograms = (counts[:, 1:] + 0.5 / len(counts)) / (stratum_sizes + 0.5)
+    mixture = np.full(len(stratum_sizes), 1 / len(stratum_sizes))
+    for _ in range(100):  # Expectation maximisation finds the most likely mixture.
+        mixture *= histograms.T @ (observed / (histograms @ mixture))
+    expected = histograms @ mixture
+    # The Hellinger distance is stable where a bin is nearly empty. Both samples add their noise.
+    noise = 1 / len(new) + np.sum(mixture**2 / stratum_sizes)
+    chi_squared = 4 * np.sum((np.sqrt(observed) - np.sqrt(expected)) ** 2) / noise
+    p_value = stats.chi2.sf(chi_squared, max(len(counts) - 1, 1))
+    return float(np.abs(observed - expected).sum() / 2), float(p_value)
 
 
-def _told_apart(
-    known: TrainingReference, new: np.ndarray, shares: np.ndarray
-) -> tuple[float, float]:
-    """A cross-validated ridge classifier's area under the curve, and the least that counts.
+def _is_separable(
+    reference: TrainingReference, new: np.ndarray, stratum_probabilities: np.ndarray
+) -> bool:
+    """A classifier two-sample test: can a cross-validated ridge classifier tell new from old?
 
     The training examples are weighted so that their strata have the batch's shares.
     """
-    sizes = np.bincount(known.strata, minlength=shares.shape[1])
-    likeliest = np.bincount(shares.argmax(axis=1), minlength=len(sizes))
-    old_weights = (likeliest / np.maximum(sizes, 1))[known.strata]
-    old, old_weights = (
-        known.statistics[old_weights > 0].astype(np.float32),
-        old_weights[old_weights > 0],
-    )
-    if len(old) < _FOLDS:
-        return 0.5, 1.0
-    inputs, is_new = np.vstack([old, new.clip(-6, 6)]), np.arange(len(old) + len(new)) >= len(old)
+    old_counts = np.bincount(reference.drift_strata, minlength=stratum_probabilities.shape[1])
+    new_counts = np.bincount(stratum_probabilities.argmax(axis=1), minlength=len(old_counts))
+    old_weights = (new_counts / np.maximum(old_counts, 1))[reference.drift_strata]
+    old = reference.drift_embeddings[old_weights > 0].astype(np.float32)
+    old_weights = old_weights[old_weights > 0]
+    if len(old) < _SPLITTER.count:
+        return False
+
+    inputs = np.vstack([old, new.clip(-6, 6)])
+    is_new = np.arange(len(inputs)) >= len(old)
     weights = np.append(old_weights * len(new) / old_weights.sum(), np.ones(len(new)))
     inputs -= np.average(inputs, axis=0, weights=weights)
-    kernel, scores = inputs @ inputs.T / inputs.shape[1], np.empty(len(inputs))
-    for own in (np.arange(len(inputs)) % _FOLDS == fold for fold in range(_FOLDS)):
-        system = kernel[~own][:, ~own] + np.diag(0.3 / weights[~own])
-        scores[own] = kernel[own][:, ~own] @ np.linalg.solve(system, is_new[~own] - 0.5)
-    worth = old_weights.sum() ** 2 / np.sum(old_weights**2)
-    error = np.sqrt((1 / worth + 1 / len(new)) / 12)
-    return float(roc_auc_score(is_new, scores, sample_weight=weights)), max(
-        _AREA_FROM, 0.5 + 4.5 * error
-    )
+    gram, scores = inputs @ inputs.T / inputs.shape[1], np.empty(len(inputs))
+    for train, test in _SPLITTER.split(is_new.astype(int)):
+        system = gram[train][:, train] + np.diag(0.3 / weights[train])
+        scores[test] = gram[test][:, train] @ np.linalg.solve(system, is_new[train] - 0.5)
+    effective_size = old_weights.sum() ** 2 / np.sum(old_weights**2)
+    standard_error = np.sqrt((1 / effective_size + 1 / len(new)) / 12)
+    auc = roc_auc_score(is_new, scores, sample_weight=weights)
+    return bool(auc >= max(_MIN_AUC, 0.5 + 4.5 * standard_error))

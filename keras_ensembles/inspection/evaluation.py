@@ -8,71 +8,100 @@ from typing import Any
 import numpy as np
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.folds import find_groups
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.examples import take_rows
+from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.preparing import with_labels, with_subset
+from keras_ensembles.ensemble.preparing import with_subset, with_target_labels
 from keras_ensembles.inspection.drift import DriftDetector
 from keras_ensembles.inspection.report_data import worst_mistakes
 
 _log = logging.getLogger(__name__)
 
+_MAX_LISTED = 5
+
 
 def evaluate(
-    predictor: Predictor, own: dict[str, Any], source: Source, settings: Settings, own_data: bool
+    predictor: Predictor,
+    run_metrics: dict[str, Any],
+    source: Source,
+    settings: Settings,
+    is_own_data: bool,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The metrics and the page's evidence. `own` are the run's metrics."""
+    """Scores the source's test split or, without one, all of it, less any training examples.
+
+    Args:
+        predictor: The run's predictor.
+        run_metrics: The metrics that the run stored.
+        source: The labelled data.
+        settings: The settings to read it by.
+        is_own_data: Whether it is the data set that the run was trained on.
+
+    Returns:
+        The metrics, and the data for the evaluation page.
+    """
     dataset, target = open_dataset(source, settings, predictor.schema), predictor.target
     split = dataclasses.replace(dataset.splits[-1], labels=target.read(dataset, dataset.splits[-1]))
-    if own_data and dataset.test and not dataset.published:
-        split = _without_leaks(
-            with_subset(with_labels(dataset, target), target, settings), predictor
-        )
-    encoded = predictor.encoder.encode(raw := split.read_all())
-    seen = predictor.known.includes(raw, encoded, predictor.encoder)
-    if dataset.published or not (predictor.known.are_distinct or (own_data and not dataset.test)):
-        seen &= False
-    names = [split.name(row) for row in np.flatnonzero(seen).tolist()]
-    found: dict[str, Any] = {"examples_in_training": len(names), "trained_on": names}
-    if names:
-        places = ", ".join(split.place(row) for row in np.flatnonzero(seen)[:5].tolist())
-        message = "%d of these %d examples were in the training data, and are left out: %s."
-        _log.warning(message, len(names), len(seen), places + ", …" * (len(names) > 5))
+    if is_own_data and dataset.test and not dataset.published:
+        training_set = with_subset(with_target_labels(dataset, target), target, settings)
+        split = _test_split_without_leaks(training_set, predictor)
+    rows = split.read_all()
+    features = predictor.preprocessor.encode(rows)
+
+    seen = np.zeros(len(rows), bool)
+    is_training_split = is_own_data and not dataset.test
+    if not dataset.published and (predictor.reference.are_distinct or is_training_split):
+        seen = predictor.was_trained_on(rows, features)
+    metrics = _report_training_examples(split, np.flatnonzero(seen).tolist())
     if seen.all():
-        _log.warning("So the figures are the run's own.")
-        return own | found | {"accuracy_on_new": None, "shifted": None}, {}
-    split, encoded = split[np.flatnonzero(~seen)], encoded[~seen]
-    outputs, batch = (
-        predictor.predict_inputs(raw := raw[~seen], encoded=encoded),
-        DriftDetector(predictor),
-    )
-    batch.add(raw, encoded, outputs)
-    differences, members = batch.differences(), outputs["member_scores"].swapaxes(0, 1)
-    found |= target.metrics(outputs, split.labels, split.groups) | {
+        _log.warning("So the metrics are the run's own.")
+        return run_metrics | metrics | {"accuracy_on_new": None, "shifted": None}, {}
+
+    split, rows, features = split[np.flatnonzero(~seen)], rows[~seen], take_rows(features, ~seen)
+    outputs = predictor.predict_inputs(rows, features=features)
+    drift = DriftDetector(predictor)
+    drift.add(rows, features, outputs)
+    differences = drift.differences()
+    member_scores = outputs["member_scores"].swapaxes(0, 1)
+    metrics |= target.metrics(outputs, split.labels, split.groups) | {
         "target": target.kind,
         "method": "test_split" if dataset.test else "other_data",
-        f"member_{target.metric_plural}": [
-            target.score(scores, split.labels) for scores in members
-        ],
+        f"member_{target.metric_plural}": [target.score(x, split.labels) for x in member_scores],
         "shifted": None if differences is None else bool(differences),
         "differences": differences or [],
-        "run_estimate": own[target.metric],
+        "run_estimate": run_metrics[target.metric],
     }
-    (low, high), (own_low, own_high) = (x[f"{target.metric}_interval"] for x in (found, own))
-    # Two estimates differ by chance by the root of their squared margins.
-    margin = math.hypot(high - low, own_high - own_low) / 2
-    found["contradicts_estimate"] = abs(found[target.metric] - own[target.metric]) > margin
-    found["accuracy_on_new"] = found.get("accuracy")
-    return found, target.report_data(outputs, split.labels) | worst_mistakes(
+    # Two independent estimates differ by chance by the root of the sum of their squared margins.
+    margin = math.hypot(
+        *(np.ptp(x[f"{target.metric}_interval"]) / 2 for x in (metrics, run_metrics))
+    )
+    shortfall = target.sign * (run_metrics[target.metric] - metrics[target.metric])
+    metrics["contradicts_estimate"] = bool(shortfall > margin)
+    metrics["accuracy_on_new"] = metrics.get("accuracy")
+    page_data = target.inspector.report_data(outputs, split.labels) | worst_mistakes(
         split, outputs, predictor
     )
+    return metrics, page_data
 
 
-def _without_leaks(dataset: Dataset, predictor: Predictor) -> Split:
-    """The run's own test split, which loses its copies of training examples again."""
+def _report_training_examples(split: Split, rows: list[int]) -> dict[str, Any]:
+    """Warns that these rows were trained on, and returns their entries in the metrics."""
+    if rows:
+        listed = ", ".join(map(split.location, rows[:_MAX_LISTED]))
+        _log.warning(
+            "%d of these %d examples were in the training data, and are left out: %s.",
+            len(rows),
+            len(split.labels),
+            f"{listed}, …" if len(rows) > _MAX_LISTED else listed,
+        )
+    return {"examples_in_training": len(rows), "trained_on": list(map(split.name, rows))}
+
+
+def _test_split_without_leaks(dataset: Dataset, predictor: Predictor) -> Split:
+    """Returns the run's own test split without the near-duplicates of training examples."""
     assert dataset.test
-    raws = [dataset.train.read_all(), dataset.test.read_all()]
+    frames = [predictor.preprocessor.canonical_inputs(x.read_all()) for x in dataset.splits]
     strata = np.hstack([predictor.target.strata(split.labels) for split in dataset.splits])
-    fresh = find_groups(dataset, raws, list(map(predictor.encoder.pictures, raws)), strata).fresh
-    return dataset.test[fresh] if len(fresh) else dataset.test
+    rows = find_groups(dataset, frames, strata).unseen_test_rows
+    return dataset.test[rows] if len(rows) else dataset.test

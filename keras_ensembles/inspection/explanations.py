@@ -1,4 +1,4 @@
-"""Writes the folder of `explain`: heat maps for images, or what a table's columns do."""
+"""Writes the folder of `explain`: heat maps of images, and the effects of the other inputs."""
 
 import contextlib
 import logging
@@ -13,137 +13,163 @@ from PIL import Image
 
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.label_columns import MissingLabelsError
-from keras_ensembles.data.unlabelled import Chunk, read_chunks
+from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.attributions import row_attributions
-from keras_ensembles.inspection.fold_studies import MAX_IMPORTANCE_COLUMNS
-from keras_ensembles.inspection.heat_maps import heat_map, overlaid
-from keras_ensembles.inspection.importance import column_importance
+from keras_ensembles.inspection.heat_maps import heat_map, overlay
+from keras_ensembles.inspection.importance import (
+    MAX_IMPORTANCE_COLUMNS,
+    HeldOutRows,
+    has_importances,
+    permutation_importance,
+)
 from keras_ensembles.spreadsheets import write_table
-from keras_ensembles.targets.target import Outputs
+from keras_ensembles.targets.outputs import Outputs
 
 _log = logging.getLogger(__name__)
 
 _IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
-_OURS = re.compile(rf"{_IMPORTANCE}|{_REASONS}|{_HEAT_MAPS}|\d{{4,}}-.*\.heat\.png")
-_LEAST_ROWS, _MOST_ROWS, _MOST_EXPLAINED = 20, 1000, 200
+_OWN_FILE = re.compile(rf"{_IMPORTANCE}|{_REASONS}|{_HEAT_MAPS}|\d{{4,}}-.*\.heat\.png")
+_MIN_IMPORTANCE_ROWS = 20
+_MAX_IMPORTANCE_ROWS = 1000
+_MAX_EXPLAINED_ROWS = 200
 
 
 def explain(
     predictor: Predictor,
-    evidence: Mapping[str, np.ndarray],
-    inputs: Any,
+    report_data: Mapping[str, np.ndarray],
+    inputs: Inputs | None,
     output: Path,
     settings: Settings,
     progress: ProgressCallback,
 ) -> pd.DataFrame:
+    """Writes every table that applies to the run's inputs, and returns the most general one.
+
+    Without `inputs`, it explains what the run stored for its report.
+    """
     files.restore(output)
-    if output.exists() and not (
-        output.is_dir() and all(_OURS.fullmatch(x.name) for x in output.iterdir())
-    ):
+    is_own_folder = output.is_dir() and all(_OWN_FILE.fullmatch(x.name) for x in output.iterdir())
+    if output.exists() and not is_own_folder:
         raise InputError(f"{output} holds other things than explanations. Choose another --output.")
-    schema = predictor.schema.overruled(settings)
+    schema, tables = predictor.schema.with_settings(settings), {}
     with files.staged(output) as folder:
         folder.mkdir()
-        if schema.columns and inputs is None:
-            name, table = _IMPORTANCE, _stored_importance(evidence)
-        elif schema.columns:
-            write_table(table := _reasons(predictor, inputs, schema, progress), folder / _REASONS)
-            importance = _importance(predictor, inputs, settings)
-            name, table = (_REASONS, table) if importance is None else (_IMPORTANCE, importance)
+        if inputs is None and has_importances(schema):
+            tables[_IMPORTANCE] = _stored_importance(report_data)
+        elif inputs is None:
+            chunks = _stored_images(report_data, schema)
+            tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
         else:
-            chunks = (
-                _stored_images(evidence, schema.shape or ())
-                if inputs is None
-                else read_chunks(inputs, schema)
-            )
-            name, table = _HEAT_MAPS, pd.DataFrame(_heat_maps(predictor, chunks, folder, progress))
-            if table.empty:
-                raise InputError("There is no image to explain. Check --inputs.")
-        write_table(table, folder / name)
-    return table
+            if schema.names(IMAGE):
+                chunks = read_chunks(inputs, schema)
+                tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
+            if has_importances(schema):
+                tables[_REASONS] = _attributions(predictor, inputs, schema, progress)
+                if (importance := _importance(predictor, inputs, settings)) is not None:
+                    tables[_IMPORTANCE] = importance
+        for name, table in tables.items():
+            write_table(table, folder / name)
+    return list(tables.values())[-1]
 
 
-def _stored_importance(evidence: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def _stored_importance(report_data: Mapping[str, np.ndarray]) -> pd.DataFrame:
     prefix = "importance_"
-    found = {key.removeprefix(prefix): evidence[key] for key in evidence if key.startswith(prefix)}
-    if not found:
+    columns = {
+        key.removeprefix(prefix): x for key, x in report_data.items() if key.startswith(prefix)
+    }
+    if not columns:
         raise InputError(
-            f"This run holds no importances, which `train` measures for up to {MAX_IMPORTANCE_COLUMNS} "
-            "columns. Pass labelled rows that it was not trained on as --inputs."
+            f"This run holds no importances, which `train` measures for up to "
+            f"{MAX_IMPORTANCE_COLUMNS} columns. Pass labelled rows that it was not trained on as "
+            "--inputs."
         )
-    return pd.DataFrame(found)
+    return pd.DataFrame(columns)
 
 
-def _reasons(
-    predictor: Predictor, inputs: Any, schema: Schema, progress: ProgressCallback
+def _attributions(
+    predictor: Predictor, inputs: Inputs, schema: Schema, progress: ProgressCallback
 ) -> pd.DataFrame:
-    chunk, tables = next(read_chunks(inputs, schema, schema.names())), []
+    chunk = next(read_chunks(inputs, schema, keep=schema.names()))
     assert chunk.kept is not None
-    read = [at for at, error in enumerate(chunk.errors) if not error] or chunk.whole()
-    for row, at in enumerate(read[:_MOST_EXPLAINED]):
-        progress(row / len(read[:_MOST_EXPLAINED]), f"{row} rows")
-        tables.append(
-            row_attributions(
-                predictor, chunk.names[at], chunk.raw[row : row + 1], chunk.kept.iloc[at]
-            )
-        )
+    readable = [index for index, error in enumerate(chunk.errors) if not error]
+    if not readable:
+        chunk.all_rows()  # This raises the first row's error.
+    explained, tables = readable[:_MAX_EXPLAINED_ROWS], []
+    for number, index in enumerate(explained):
+        progress(number / len(explained), f"{number} rows")
+        row, cells = chunk.rows.iloc[[number]], chunk.kept.iloc[index]
+        tables.append(row_attributions(predictor, chunk.names[index], row, cells))
     if len(tables) < len(chunk.names):
         _log.warning("%s has the first %d rows that can be read.", _REASONS, len(tables))
     return pd.concat(tables, ignore_index=True)
 
 
 def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.DataFrame | None:
-    """None for too few new rows. Without labels, the model's own answers stand in for them."""
-    schema, target = predictor.schema.overruled(settings), predictor.target
-    rows = pd.concat(chunk.raw for chunk in read_chunks(inputs, schema))
-    if len(rows) < _LEAST_ROWS:
+    """Returns None for too few new rows. Without labels, the predictions stand in for them."""
+    schema, target = predictor.schema.with_settings(settings), predictor.target
+    rows, labels = pd.concat(chunk.rows for chunk in read_chunks(inputs, schema)), None
+    if len(rows) < _MIN_IMPORTANCE_ROWS:
         return None
-    labels = target.predicted_labels(predictor.predict_inputs(rows))
     with contextlib.suppress(MissingLabelsError):
         if not isinstance(inputs, np.ndarray):
             dataset = open_dataset(inputs, settings, schema)
             rows, labels = dataset.train.read_all(), target.read(dataset, dataset.train)
-    seen = predictor.known.includes(rows, predictor.encoder.encode(rows), predictor.encoder)
-    used = np.random.RandomState(0).permutation(
-        np.flatnonzero(~(seen & predictor.known.are_distinct))
-    )[:_MOST_ROWS]
-    if len(used) < _LEAST_ROWS:
+    features = predictor.preprocessor.encode(rows)
+    if labels is None:
+        labels = target.predicted_labels(predictor.predict(features))
+    is_new = ~(predictor.was_trained_on(rows, features) & predictor.reference.are_distinct)
+    sample = np.random.RandomState(0).permutation(np.flatnonzero(is_new))[:_MAX_IMPORTANCE_ROWS]
+    if len(sample) < _MIN_IMPORTANCE_ROWS:
         return None
 
-    def answer(varied: pd.DataFrame) -> Outputs:
-        return predictor.predict(predictor.encoder.encode(varied))
+    def predict(variants: pd.DataFrame) -> Outputs:
+        return predictor.predict(predictor.preprocessor.encode(variants))
 
-    return column_importance([(rows.iloc[used], labels[used], answer)], schema.names(), target)
-
-
-def _stored_images(evidence: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> Iterator[Chunk]:
-    """The pictures that the report shows: examples, and doubted labels."""
-    for kind in ("heat", "mistake"):
-        if names := evidence.get(f"{kind}_names", np.array([])).tolist():
-            yield Chunk(names, [""] * len(names), resize_images(evidence[f"{kind}_images"], shape))
+    part = HeldOutRows(rows.iloc[sample], labels[sample], predict)
+    return permutation_importance([part], schema.names(), target)
 
 
-def _heat_maps(
+def _stored_images(report_data: Mapping[str, np.ndarray], schema: Schema) -> Iterator[Chunk]:
+    """Yields the images that the report shows: an example of each class, and the mistakes."""
+    if len(schema.columns) > 1:
+        raise InputError("This run stores only the first image of an example. Pass --inputs.")
+    for prefix in ("heat", "mistake"):
+        if names := report_data.get(f"{prefix}_names", np.array([])).tolist():
+            images = resize_images(report_data[f"{prefix}_images"], schema.shape or ())
+            yield Chunk(names, [""] * len(names), image_frame(images, schema.names()[0]))
+
+
+def _write_heat_maps(
     predictor: Predictor, chunks: Iterable[Chunk], folder: Path, progress: ProgressCallback
-) -> Iterator[dict[str, Any]]:
-    number = 0
+) -> pd.DataFrame:
+    """Writes a PNG file for each image input of each example, and returns a table of them."""
+    image_inputs, records = predictor.schema.names(IMAGE), list[dict[str, Any]]()
     for chunk in chunks:
-        images = iter(chunk.raw)
-        for at, (name, error) in enumerate(zip(chunk.names, chunk.errors, strict=True)):
-            progress(at / len(chunk.names), f"{number} images")
+        rows = (chunk.rows.iloc[[index]] for index in range(len(chunk.rows)))
+        for index, (name, error) in enumerate(zip(chunk.names, chunk.errors, strict=True)):
+            progress(index / len(chunk.names), f"{len(records)} images")
             if error:
                 _log.warning("%s cannot be read (%s).", name, error)
                 continue
-            image, stem = next(images), re.sub(r"[^\w-]", "_", Path(name).stem)[:50]
-            file, number = f"{number:04}-{stem}.heat.png", number + 1
-            Image.fromarray(overlaid(image, heat_map(predictor, image))).save(folder / file)
-            columns = list(predictor.target.columns(predictor.predict_inputs(image[None])).items())[
-                :2
-            ]
-            yield {"input": name, **{key: values[0] for key, values in columns}, "heat_map": file}
+            row = next(rows)
+            columns = list(predictor.target.columns(predictor.predict_inputs(row)).items())[:2]
+            record = {"input": name} | {key: values[0] for key, values in columns}
+            for image_input in image_inputs:
+                stem = Path(name).stem if len(image_inputs) == 1 else image_input
+                file_name = f"{len(records):04}-{_safe_file_name(stem)}.heat.png"
+                heat = heat_map(predictor, row, image_input)
+                Image.fromarray(overlay(row[image_input].iloc[0], heat)).save(folder / file_name)
+                records.append(record | {"heat_map": file_name})
+    if not records:
+        raise InputError("There is no image to explain. Check --inputs.")
+    return pd.DataFrame(records)
+
+
+def _safe_file_name(text: str) -> str:
+    return re.sub(r"[^\w-]", "_", text)[:50]

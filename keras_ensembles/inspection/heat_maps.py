@@ -1,44 +1,51 @@
-"""Where an image's answer comes from: how much it weakens when each part is covered."""
+"""Occlusion heat maps: how much a prediction weakens when each part of an image is covered."""
 
 import itertools
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from PIL import Image
 
+from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.ensemble.predictor import Predictor
 
-_SHOWN_SIDE = 192
+_OVERLAY_WIDTH = 192
 
 
-def heat_map(predictor: Predictor, image: np.ndarray, cells: int = 8) -> np.ndarray:
-    """0 to 1 for each of `cells` × `cells` parts, from covering two by two of them at a time.
+def heat_map(predictor: Predictor, row: pd.DataFrame, name: str, grid_size: int = 8) -> np.ndarray:
+    """Returns a value from 0 to 1 for each cell of a square grid over one row's image `name`.
 
-    It asks only for answers, so it is the same for every kind of member.
+    It covers two by two cells at a time. Since it needs only predictions, it works for every kind
+    of member.
     """
-    cells = min(cells, *image.shape[:2])
-    ys, xs = (np.linspace(0, side, cells + 1).round().astype(int) for side in image.shape[:2])
-    windows = list(itertools.product(range(cells - 1), repeat=2))
-    views = np.repeat(image[None], 1 + len(windows), axis=0)
-    for view, (y, x) in zip(views[1:], windows, strict=True):
-        view[ys[y] : ys[y + 2], xs[x] : xs[x + 2]] = np.median(image, axis=(0, 1))
-    leads = predictor.target.explained_score(predictor.predict_inputs(views))
-    total, covered = np.zeros((2, cells, cells))
-    for drop, (y, x) in zip(leads[0] - leads[1:], windows, strict=True):
-        total[y : y + 2, x : x + 2] += drop
-        covered[y : y + 2, x : x + 2] += 1
-    heat = np.maximum(total / covered, 0)
+    image = row[name].iloc[0]
+    grid_size = min(grid_size, *image.shape[:2])
+    ys, xs = (np.linspace(0, size, grid_size + 1).round().astype(int) for size in image.shape[:2])
+    windows = list(itertools.product(range(grid_size - 1), repeat=2))
+    images = np.repeat(image[None], 1 + len(windows), axis=0)  # The first stays uncovered.
+    for occluded, (y, x) in zip(images[1:], windows, strict=True):
+        occluded[ys[y] : ys[y + 2], xs[x] : xs[x + 2]] = np.median(image, axis=(0, 1))
+    variants = row.iloc[[0] * len(images)].assign(**{name: image_cells(images)})
+    scores = predictor.target.inspector.explained_score(predictor.predict_inputs(variants))
+
+    total_drop, times_covered = np.zeros((2, grid_size, grid_size))
+    for drop, (y, x) in zip(scores[0] - scores[1:], windows, strict=True):
+        total_drop[y : y + 2, x : x + 2] += drop
+        times_covered[y : y + 2, x : x + 2] += 1
+    heat = np.maximum(total_drop / times_covered, 0)
     return np.asarray(heat / max(heat.max(), 1e-9))
 
 
-def overlaid(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """The picture in grey, turning red and then yellow with the heat."""
-    size = _SHOWN_SIDE, max(round(_SHOWN_SIDE * image.shape[0] / image.shape[1]), 1)
-    grey, warmth = (
-        np.asarray(
-            Image.fromarray(plane.astype(np.float32)).resize(size, Image.Resampling.BILINEAR)
-        )
-        for plane in (image.mean(axis=-1) / 255, heat)
-    )
-    colour, share = matplotlib.colormaps["autumn"](warmth**3)[..., :3], 0.7 * warmth[..., None]
-    return np.rint(255 * (share * colour + (1 - share) * grey[..., None])).astype(np.uint8)
+def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """Returns the image in grey, turning red and then yellow where the heat is high."""
+    size = _OVERLAY_WIDTH, max(round(_OVERLAY_WIDTH * image.shape[0] / image.shape[1]), 1)
+
+    def resized(plane: np.ndarray) -> np.ndarray:
+        picture = Image.fromarray(plane.astype(np.float32))
+        return np.asarray(picture.resize(size, Image.Resampling.BILINEAR))
+
+    grey, heat = resized(image.mean(axis=-1) / 255), resized(heat)
+    colour = matplotlib.colormaps["autumn"](heat**3)[..., :3]
+    opacity = 0.7 * heat[..., None]
+    return np.rint(255 * (opacity * colour + (1 - opacity) * grey[..., None])).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""What the report shows, kept with the run so that the report needs no data set."""
+"""Collects what the report shows. It is stored with the run, so the report needs no data set."""
 
 import dataclasses
 import itertools
@@ -7,123 +7,133 @@ from typing import Any
 
 import numpy as np
 
-from keras_ensembles.data.examples import Split
+from keras_ensembles.data.dataset import Split
+from keras_ensembles.data.formatting import format_number
+from keras_ensembles.data.images.image_columns import image_cells, stack_images
 from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.overview import format_number
-from keras_ensembles.data.tables.rows import select_columns
+from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.execution.scheduler import NETWORKS
-from keras_ensembles.inspection.fold_studies import learning_curve, out_of_fold_importance
 from keras_ensembles.inspection.heat_maps import heat_map
+from keras_ensembles.inspection.importance import out_of_fold_importance
+from keras_ensembles.inspection.learning_curve import learning_curve
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
-from keras_ensembles.targets.target import Outputs
+from keras_ensembles.targets.outputs import Outputs
 
-_MISTAKES = 24
-_AUGMENTED = 24
-_MOST_HEAT_MAPS = 120
-_SHOWN_COLUMNS = 6
-_CURVE_POINTS = 200
-_THUMBNAIL_SIDE = 168
+_MAX_MISTAKES = 24
+_AUGMENTED_IMAGES = 24
+_MAX_HEAT_MAPS = 120
+_MAX_SHOWN_COLUMNS = 6
+_HISTORY_POINTS = 200
+_THUMBNAIL_SIZE = 168
 
 
 def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[str, Any]:
-    (held_out, outputs), folds = fitted.scored, fitted.folds
+    """Returns the content of `evidence.npz`."""
+    held_out, outputs = fitted.scored
     jobs = [task.job for task in fitted.healthy if task.kind == NETWORKS]
-    evidence = predictor.target.report_data(outputs, held_out.examples.labels) | {
-        "accuracy_by_size": np.array(held_out.figures_by_size),
-        "curves": np.array([_thinned(fitted.store.member(job).history) for job in jobs]),
+    data = predictor.target.inspector.report_data(outputs, held_out.examples.labels) | {
+        "accuracy_by_size": np.array(held_out.metrics_by_size),
+        "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
     }
-    if jobs and jobs[0].mean:  # Only pixels have one.
-        evidence["augmented_images"] = _thumbnails(_augmented(jobs[0]))
-    evidence |= example_heat_maps(held_out.examples, predictor)
-    if folds is None:
-        return evidence | worst_mistakes(held_out.examples, outputs, predictor)
-    evidence |= {  # For `distill`.
-        "held_out_lessons": predictor.target.soft_labels(folds.outputs).astype(np.float32),
-        "held_out_labels": folds.held_out.examples.labels,
-    }
-    if (importance := out_of_fold_importance(fitted, folds)) is not None:
-        evidence |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
-    columns = evidence.get("importance_column", ())
-    evidence |= worst_mistakes(folds.held_out.examples, folds.outputs, predictor, list(columns))
-    return evidence | learning_curve(fitted, folds)
+    if jobs and jobs[0].mean:  # Only a block of pixels has a mean.
+        data["augmented_images"] = _thumbnails(_augmented_images(jobs[0]))
+    for name in predictor.schema.names(IMAGE)[:1]:
+        data |= _example_heat_maps(held_out.examples, predictor, name)
+    if (validation := fitted.cross_validation) is None:
+        return data | worst_mistakes(held_out.examples, outputs, predictor)
+
+    examples, outputs = validation.held_out.examples, validation.outputs
+    # `distill` needs these two.
+    data["held_out_soft_labels"] = predictor.target.inspector.soft_labels(outputs).astype(
+        np.float32
+    )
+    data["held_out_labels"] = examples.labels
+    if (importance := out_of_fold_importance(fitted, validation)) is not None:
+        data |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
+    data |= worst_mistakes(examples, outputs, predictor, list(data.get("importance_column", ())))
+    return data | learning_curve(fitted, validation)
 
 
 def worst_mistakes(
-    examples: Split, outputs: Outputs, predictor: Predictor, columns: Sequence[str] = ()
+    examples: Split, outputs: Outputs, predictor: Predictor, column_order: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """The worst mistakes, as pictures or as rows with these `columns` first."""
-    target, labels = predictor.target, examples.labels
-    wrong = np.flatnonzero(
-        (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
-    )
-    rows = wrong[np.argsort(-target.per_example_loss(outputs, labels)[wrong], kind="stable")][
-        :_MISTAKES
-    ]
-    read = np.union1d(rows, [0])  # Ascending, and never none.
-    raw, order = examples.read(read), np.searchsorted(read, rows)
-    review = target.out_of_fold_table(outputs, labels).iloc[rows]
-    evidence = {
+    """Returns the mistakes with the highest loss, each with its first image and a few cells."""
+    target, labels, schema = predictor.target, examples.labels, predictor.schema
+    is_wrong = (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
+    by_loss = np.argsort(-target.per_example_loss(outputs, labels), kind="stable")
+    rows = by_loss[is_wrong[by_loss]][:_MAX_MISTAKES]
+    table = target.inspector.out_of_fold_table(outputs, labels).iloc[rows]
+    data = {
         "mistake_names": np.array([examples.name(row) for row in rows], str),
-        "mistake_labels": _texts(review["label"]),
-        "mistake_predicted": _texts(review["predicted"]),
+        "mistake_labels": _as_texts(table["label"]),
+        "mistake_predicted": _as_texts(table["predicted"]),
     }
-    if "confidence" in review:
-        evidence["mistake_confidence"] = review["confidence"].to_numpy()
-    if predictor.schema.shape:
-        return evidence | {"mistake_images": _thumbnails(raw[order])}
-    typed = raw.iloc[order] if examples.given is None else examples.given.iloc[rows]
-    typed = select_columns(typed, (columns or predictor.schema.names())[:_SHOWN_COLUMNS]).to_dict(
-        "records"
+    if "confidence" in table:
+        data["mistake_confidence"] = table["confidence"].to_numpy()
+
+    ascending = np.union1d(rows, [0])  # A split is read in ascending order, and never empty.
+    inputs, order = examples.read(ascending), np.searchsorted(ascending, rows)
+    images = schema.names(IMAGE)
+    for name in images[:1]:
+        data["mistake_images"] = _thumbnails(stack_images(inputs[name])[order])
+    if shown := [name for name in column_order or schema.names() if name not in images]:
+        cells = inputs.iloc[order] if examples.cells is None else examples.cells.iloc[rows]
+        records = select_columns(cells, shown[:_MAX_SHOWN_COLUMNS]).to_dict("records")
+        texts = ("; ".join(f"{k} = {str(cell)[:40]}" for k, cell in x.items()) for x in records)
+        lines = (f"{examples.location(row)}: {x}" for row, x in zip(rows, texts, strict=True))
+        data["mistake_rows"] = np.array(list(lines), str)
+    return data
+
+
+def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict[str, Any]:
+    """Returns heat maps of the image input `name`, for one example of each class."""
+    first_rows = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
+    shown = examples[np.sort(first_rows[:_MAX_HEAT_MAPS])]
+    # Every cell costs a prediction, so many classes get coarser maps.
+    grid_size = 5 if len(first_rows) <= 6 else 4 if len(first_rows) <= 20 else 3
+    rows = shown.read_all()
+    images = stack_images(rows[name], predictor.schema.shape)
+    rows = rows.assign(**{name: image_cells(images)})
+    table = predictor.target.inspector.out_of_fold_table(
+        predictor.predict_inputs(rows), shown.labels
     )
-    cells = ("; ".join(f"{name} = {str(cell)[:40]}" for name, cell in row.items()) for row in typed)
-    places = map(examples.place, rows.tolist())
-    return evidence | {"mistake_rows": np.array(list(map("{}: {}".format, places, cells)), str)}
-
-
-def _texts(values: Iterable[Any]) -> np.ndarray:
-    return np.array([format_number(x, 6) if isinstance(x, float) else x for x in values], str)
-
-
-def example_heat_maps(examples: Split, predictor: Predictor) -> dict[str, Any]:
-    """For one example of each class. A table has none."""
-    if (shape := predictor.schema.shape) is None:
-        return {}
-    firsts = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
-    shown = examples[np.sort(firsts[:_MOST_HEAT_MAPS])]
-    cells = 5 if len(firsts) <= 6 else 4 if len(firsts) <= 20 else 3  # Each costs predictions.
-    images = resize_images(shown.read_all(), shape)
-    review = predictor.target.out_of_fold_table(predictor.predict_inputs(images), shown.labels)
+    maps = [heat_map(predictor, rows.iloc[[row]], name, grid_size) for row in range(len(rows))]
     return {
         "heat_images": images,
         "heat_names": np.array(shown.names, str),
-        "heat_predicted": _texts(review["predicted"]),
-        "heat_labels": _texts(review["label"]),
-        "heat_maps": np.stack([heat_map(predictor, image, cells) for image in images]),
+        "heat_predicted": _as_texts(table["predicted"]),
+        "heat_labels": _as_texts(table["label"]),
+        "heat_maps": np.stack(maps),
     }
 
 
-def _thinned(history: np.ndarray) -> np.ndarray:
-    """Epoch, loss and accuracy at a fixed number of points, averaged over the epochs between."""
+def _as_texts(values: Iterable[Any]) -> np.ndarray:
+    return np.array([format_number(x, 6) if isinstance(x, float) else x for x in values], str)
+
+
+def _resampled(history: np.ndarray) -> np.ndarray:
+    """Returns epoch, loss and accuracy at a fixed number of points, each a mean of some epochs."""
     rows = np.column_stack([np.arange(1, len(history) + 1), history])
-    edges = np.linspace(0, len(rows), _CURVE_POINTS + 1).astype(int)
-    spans = (rows[start : max(stop, start + 1)] for start, stop in itertools.pairwise(edges))
-    return np.array([span.mean(axis=0) for span in spans], np.float32)
+    edges = np.linspace(0, len(rows), _HISTORY_POINTS + 1).astype(int)
+    bins = (rows[start : max(stop, start + 1)] for start, stop in itertools.pairwise(edges))
+    return np.array([epochs.mean(axis=0) for epochs in bins], np.float32)
 
 
-def _augmented(job: MemberJob) -> np.ndarray:
-    sample = job.examples[:: max(len(job.examples) // _AUGMENTED, 1)]
+def _augmented_images(job: MemberJob) -> np.ndarray:
+    sample = job.examples[:: max(len(job.examples) // _AUGMENTED_IMAGES, 1)]
     # Mixup blends the labels too, so it cannot make one wrong, and would only hide what can.
-    unmixed = dataclasses.replace(job.recipe.augmentation, mixup=0.0)
-    recipe = dataclasses.replace(job.recipe, augmentation=unmixed)
+    augmentation = dataclasses.replace(job.recipe.augmentation, mixup=0.0)
+    recipe = dataclasses.replace(job.recipe, augmentation=augmentation)
     inputs, *_ = next(iter(batch_stream(sample, job.mean, recipe, job.seed)))
-    pixels = (inputs.numpy()[:_AUGMENTED] + job.mean) * 255
+    pixels = (inputs.numpy()[:_AUGMENTED_IMAGES] + job.mean) * 255
     return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
 
 
 def _thumbnails(images: np.ndarray) -> np.ndarray:
-    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIDE:
+    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIZE:
         return images
-    return resize_images(images, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE, images.shape[-1]))
+    return resize_images(images, (_THUMBNAIL_SIZE, _THUMBNAIL_SIZE, images.shape[-1]))

@@ -1,1 +1,1 @@
-"""What an ensemble is made of: networks, and solvers in closed form."""
+"""What an ensemble is made of: networks, and probes that are fitted by least squares."""

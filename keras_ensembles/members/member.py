@@ -1,4 +1,4 @@
-"""What a member is, what a worker is asked to do with one, and what it sends back."""
+"""The base class of members, and the requests that ask a worker to train or run one."""
 
 import abc
 import dataclasses
@@ -11,37 +11,60 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import Network, Recipe, Views
 from keras_ensembles.data.examples import Examples
 
 
+@dataclasses.dataclass(frozen=True)
 class Member(abc.ABC):
-    """A frozen value. Its text is a part of its store key."""
+    """An untrained member of an ensemble. Its `str` is a part of its store key.
+
+    Attributes:
+        blocks: The feature blocks that it takes, side by side in this order.
+    """
+
+    blocks: tuple[FeatureBlock, ...]
 
     @abc.abstractmethod
     def fit(self, request: "TrainRequest") -> Iterator["int | MemberState"]:
-        """May yield counts of finished epochs and checkpoints. Last comes the finished state."""
+        """Yields any counts of finished epochs and checkpoints, and then the final state."""
 
     @abc.abstractmethod
-    def logits(self, request: "LogitsRequest") -> np.ndarray: ...
+    def logits(self, request: "LogitsRequest") -> np.ndarray:
+        """Returns the trained member's logits for the request's inputs."""
 
     @abc.abstractmethod
     def model(self, network: Network, arrays: list[np.ndarray]) -> keras.Model:
-        """The finished member, as a functional model of logits."""
+        """Returns the trained member as a functional model of logits."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MemberJob:
-    """Everything that decides one member's weights."""
+    """Everything that decides one member's weights.
+
+    Attributes:
+        member: The member to train.
+        classes: The number of its outputs.
+        examples: Its training examples, with only the blocks that it takes.
+        recipe: Its hyperparameters.
+        precision: The precision of its convolutions in training.
+        seed: The run's seed, which decides the batches.
+        index: Its number in the ensemble, which with the seed decides its initial weights.
+    """
 
     member: Member
     classes: int
     examples: Examples
-    mean: tuple[float, ...]
     recipe: Recipe
     precision: str
     seed: int
     index: int
+
+    @property
+    def mean(self) -> tuple[float, ...]:
+        """The channel means that a member subtracts from pixels. Other blocks have none."""
+        return self.member.blocks[0].mean
 
     @property
     def network(self) -> Network:
@@ -53,18 +76,29 @@ class MemberJob:
 
     @functools.cached_property
     def key(self) -> str:
-        identity = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        identity.update(examples=self.examples.fingerprint, recipe=_non_default(self.recipe))
-        identity["architecture"] = str(identity.pop("member"))
+        """The name under which the member store keeps the result."""
+        identity = {
+            "architecture": str(self.member),
+            "classes": self.classes,
+            "examples": self.examples.fingerprint,
+            "mean": self.mean,
+            "recipe": _non_default_fields(self.recipe),
+            "precision": self.precision,
+            "seed": self.seed,
+            "index": self.index,
+        }
+        # A fingerprint of the raw inputs does not say how they were encoded.
+        if self.examples.content_hashes is not None:
+            identity["blocks"] = [(block.inputs, block.identity) for block in self.member.blocks]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _non_default(value: Any) -> Any:
-    """Leaves defaults out, so that a field added later keeps every stored key valid."""
+def _non_default_fields(value: Any) -> Any:
+    """Leaves defaults out, so that a field that is added later keeps every stored key valid."""
     if not dataclasses.is_dataclass(value):
         return float(value) if isinstance(value, int | float) else value
     return {
-        field.name: _non_default(getattr(value, field.name))
+        field.name: _non_default_fields(getattr(value, field.name))
         for field in dataclasses.fields(value)
         if getattr(value, field.name) != field.default
     }
@@ -72,11 +106,17 @@ def _non_default(value: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MemberState:
-    """A member after some whole number of epochs."""
+    """A member after a whole number of epochs.
 
-    # A finished member's weights. A checkpoint adds random states and the optimiser's.
+    Attributes:
+        arrays: Its weights. A checkpoint also holds the random states and the optimizer's.
+        history: A row of training loss and accuracy for each epoch.
+        seconds: The training time so far.
+        finished: Whether this is the trained member, rather than a checkpoint.
+    """
+
     arrays: list[np.ndarray]
-    history: np.ndarray  # Training loss and accuracy, a row per epoch.
+    history: np.ndarray
     seconds: float
     finished: bool
 
@@ -87,9 +127,19 @@ class MemberState:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainRequest:
+    """Asks a worker to train a member.
+
+    Attributes:
+        job: What to train.
+        checkpoint: The state to resume from, if there is one.
+        checkpoint_seconds: The time between two checkpoints.
+        pause_at_epoch: If this is set, a network stops there and ends with a checkpoint.
+    """
+
     job: MemberJob
     checkpoint: MemberState | None = None
     checkpoint_seconds: float = 30.0
+    pause_at_epoch: int | None = None
 
     @property
     def network(self) -> Network:
@@ -101,7 +151,7 @@ class TrainRequest:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LogitsRequest:
-    """Answered with the member's float32 logits for `inputs`, which are as in `Examples`."""
+    """Asks a worker for a trained member's float32 logits. `inputs` is as in `Examples`."""
 
     member: Member
     network: Network

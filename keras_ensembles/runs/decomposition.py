@@ -21,16 +21,18 @@ from keras_ensembles.inspection.subnetworks import apply, decompose, error_stati
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import MemberJob
 from keras_ensembles.runs.fitting import train_members
-from keras_ensembles.storage import folder
+from keras_ensembles.storage.resuming import with_stored_settings
 
 
 def decompose_member(job: MemberJob, store: MemberStore, count: int) -> list[keras.Model]:
+    """Splits a stored network into `count` sub-networks that each fit its training data."""
     member = job.model(store.member(job))
     inputs = as_member_inputs(job, job.examples.inputs)
     return decompose(member, inputs, job.examples.labels, count, job.seed)
 
 
 def as_member_inputs(job: MemberJob, encoded: np.ndarray) -> np.ndarray:
+    """Returns encoded examples as the member's network takes them: centred, and cropped."""
     inputs = keras.Input(encoded.shape[1:])
     (view,) = member_views(inputs, job.network.input_shape, job.mean, Views())
     return apply(keras.Model(inputs, keras.layers.Identity()(view)), encoded)
@@ -43,14 +45,14 @@ def decompose_run(
     files.check_writable(run_dir)
     if not has_networks(settings):
         raise InputError("This run has no network to split. Use another --run_dir.")
-    data, settings = open_prepared(source, folder.with_stored(settings, run_dir), progress)
+    data, settings = open_prepared(source, with_stored_settings(settings, run_dir), progress)
     if data.train.labels.ndim > 1:
         raise InputError(f"`decompose` is for classes, and the target is {data.target.kind}.")
     with files.locked(run_dir):
         tasks, _ = train_members(source, data, settings, run_dir, progress)
         store = MemberStore(run_dir)
         task = healthy_members(tasks, store)[0]
-        job, held_out = task.job, task.unseen[-1]
+        job, held_out = task.job, task.held_out[-1]
         subnetworks = decompose_member(job, store, count)
         logits = logits_of(subnetworks, as_member_inputs(job, held_out.inputs))
         result = {"examples": len(held_out), **error_statistics(logits, held_out.labels)}
@@ -58,18 +60,21 @@ def decompose_run(
         output = run_dir / "decomposition"
         for stale in output.glob("subnetwork_*.keras"):
             stale.unlink()
+        used_inputs = [name for block in job.member.blocks for name in block.inputs]
         for number, subnetwork in enumerate(subnetworks):
-            inputs, encoded = data.encoder.layers()
-            (view,) = member_views(encoded, job.network.input_shape, job.mean, Views())
+            inputs, blocks = data.preprocessor.select(used_inputs).layers()
+            parts = [blocks[block.name] for block in job.member.blocks]
+            joined = parts[0] if len(parts) == 1 else keras.layers.Concatenate()(parts)
+            (view,) = member_views(joined, job.network.input_shape, job.mean, Views())
             with files.staged(output / f"subnetwork_{number}.keras") as temporary:
                 keras.Model(inputs, subnetwork(view)).save(temporary)
         with files.staged(output / "decomposition.png") as temporary:
-            _draw(result).savefig(temporary, dpi=150)
+            _plot(result).savefig(temporary, dpi=150)
         files.write_json(output / "decomposition.json", result)
     return result
 
 
-def _draw(result: dict[str, Any]) -> Figure:
+def _plot(result: dict[str, Any]) -> Figure:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
     numbers = range(len(result["subnetwork_accuracies"]))

@@ -20,17 +20,20 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
-from keras_ensembles.data.tables.tables import by_position
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.tables.tables import name_by_position
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
-from keras_ensembles.ensemble.preparing import open_for
-from keras_ensembles.ensemble.recipes.resolve import estimator_networks
+from keras_ensembles.ensemble.preparing import open_for_training
+from keras_ensembles.ensemble.recipes.resolve import estimator_trains_networks
 from keras_ensembles.errors import InputError
 from keras_ensembles.runs.prediction_tables import checked_coverage
 from keras_ensembles.runs.training import trained_in_memory
-from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, concatenate_outputs
+from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs, concatenate_outputs
+
+_MAX_REPEATED_ROWS = 10_000
 
 
 class _Estimator(BaseEstimator):
@@ -90,36 +93,36 @@ class _Estimator(BaseEstimator):
     def _fit(
         self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str, names: Any = None
     ) -> np.ndarray:
-        """Returns the labels that count. Classes are places among `names`."""
+        """Trains, and returns the distinct labels with any weight. Classes index `names`."""
         check_consistent_length(inputs, labels)
-        rows, weights = as_counted(inputs, labels, _checked_weights(sample_weight, len(labels)))
+        rows, weights = _rows_and_weights(
+            inputs, labels, _checked_weights(sample_weight, len(labels))
+        )
         if len(np.unique(labels[rows])) < 2:
             raise InputError(
                 f"y has only one class or value, in {len(rows)} samples. Training needs more."
             )
         settings = dataclasses.replace(self._settings(inputs), target=target)
-        dataset = open_for((take(inputs, rows), labels[rows]), settings)
-        if dataset.side and names is not None:  # A recipe for images may read them.
-            texts = tuple(str(names[int(place)]) for place in dataset.label_texts)
+        dataset = open_for_training((_take_rows(inputs, rows), labels[rows]), settings)
+        if names is not None and dataset.schema.names(IMAGE):  # Zero-shot members embed them.
+            texts = tuple(str(names[int(index)]) for index in dataset.label_texts)
             dataset = dataclasses.replace(dataset, label_texts=texts)
-        with trained_in_memory(with_weights(dataset, weights), settings) as fitted:
+        with trained_in_memory(_with_weights(dataset, weights), settings) as fitted:
             self._predictor = fitted.predictor()
         return np.unique(labels[rows])
 
-    def _answer(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
+    def _predict_outputs(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         check_is_fitted(self)
         inputs, predictor = self._validated(X, reset=False), self._predictor
-        encoded = (
-            predictor.encoder.encode(c.whole()) for c in read_chunks(inputs, predictor.schema)
-        )
-        return concatenate_outputs(
-            [predictor.predict(each, coverage, steady=True) for each in encoded]
-        )
+        chunks = read_chunks(inputs, predictor.schema)
+        features = (predictor.preprocessor.encode(chunk.all_rows()) for chunk in chunks)
+        outputs = [predictor.predict(x, coverage, fixed_batch_size=True) for x in features]
+        return concatenate_outputs(outputs)
 
     def export(
         self, output: str | os.PathLike[str], format: str = "saved_model", **options: Any
     ) -> float:
-        """As `Ensemble.export`. The inputs are named as the columns that `fit` was given."""
+        """Does what `Ensemble.export` does. The inputs are named after the columns of `X`."""
         check_is_fitted(self)
         return export(self._predictor, Path(output), format, Options(**options))
 
@@ -131,23 +134,27 @@ class _Estimator(BaseEstimator):
 
     def _validated(self, X: Any, reset: bool, **labels: Any) -> Any:
         # A data frame may mix text, dates and numbers, which no one array holds.
-        framed = isinstance(X, pd.DataFrame)
-        checks = {"allow_nd": True, "ensure_all_finite": "allow-nan", "skip_check_array": framed}
+        is_frame = isinstance(X, pd.DataFrame)
+        checks = {"allow_nd": True, "ensure_all_finite": "allow-nan", "skip_check_array": is_frame}
         if labels and labels["y"] is None:
-            validate_data(self, X, None)  # For scikit-learn's own message.
+            validate_data(self, X, None)  # This raises scikit-learn's own error.
         checked = validate_data(self, X, reset=reset, **checks)
-        return by_position(checked, getattr(self, "feature_names_in_", None))
+        return name_by_position(checked, getattr(self, "feature_names_in_", None))
 
     def _settings(self, inputs: Any) -> Settings:
-        given = self.get_params(deep=False)
-        networks, state = given.pop("networks"), given.pop("random_state")
+        parameters = self.get_params(deep=False)
+        networks, state = parameters.pop("networks"), parameters.pop("random_state")
         if state is not None:
-            whole = isinstance(state, numbers.Integral)
-            given["seed"] = state % 2**31 if whole else check_random_state(state).randint(2**31 - 1)
-        settings = Settings(**given)
+            is_integer = isinstance(state, numbers.Integral)
+            parameters["seed"] = (
+                state % 2**31 if is_integer else check_random_state(state).randint(2**31 - 1)
+            )
+        settings = Settings(**parameters)
         return dataclasses.replace(
             settings,
-            networks=estimator_networks(settings, inputs.shape) if networks is None else networks,
+            networks=estimator_trains_networks(settings, inputs.shape)
+            if networks is None
+            else networks,
         )
 
 
@@ -156,8 +163,8 @@ class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
 
     `X` is a 2-D array, a data frame that may hold text and missing values, or images of the
     shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
-    flags of `train`, and None leaves one to the recipe. `random_state`, if given, replaces `seed`.
-    Unless `networks` is true, a table of under 1,000 rows gets kernel members only, which is quick.
+    flags of `train`, and None leaves one to the recipe. A `random_state` replaces `seed`.
+    Unless `networks` is true, a table of under 1,000 rows gets only kernel probes, for speed.
 
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
@@ -166,21 +173,21 @@ class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
+        """Trains the ensemble. An integer weight repeats a row, and any other scales its loss."""
         inputs = self._validated(X, reset=True, y=y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
-        self._present = self._fit(inputs, labels, sample_weight, "class", classes)
-        names = tuple(map(str, classes[self._present]))
+        self._trained_classes = self._fit(inputs, labels, sample_weight, "class", classes)
+        names = tuple(map(str, classes[self._trained_classes]))
         self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
         self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        found = self._answer(X)["scores"].astype(float)
-        probabilities = np.zeros((len(found), len(self.classes_)))
-        probabilities[:, self._present] = found / found.sum(axis=1, keepdims=True)
+        outputs = self._predict_outputs(X)["scores"].astype(float)
+        probabilities = np.zeros((len(outputs), len(self.classes_)))
+        probabilities[:, self._trained_classes] = outputs / outputs.sum(axis=1, keepdims=True)
         return probabilities
 
     def predict(self, X: Any) -> np.ndarray:
@@ -189,7 +196,7 @@ class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
 
 
 class DeepEnsembleRegressor(RegressorMixin, _Estimator):
-    """As `DeepEnsembleClassifier`, for a number.
+    """A deep ensemble for regression, with the arguments of `DeepEnsembleClassifier`.
 
     >>> X = np.linspace(0, 1, 60)[:, None]
     >>> DeepEnsembleRegressor().fit(X, 4 * X[:, 0] ** 2).predict([[0.5]]).round(1).tolist()
@@ -197,20 +204,20 @@ class DeepEnsembleRegressor(RegressorMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A whole `sample_weight` counts as that many copies, and any other weighs the loss."""
+        """Trains the ensemble. An integer weight repeats a row, and any other scales its loss."""
         inputs = self._validated(X, reset=True, y=y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
         self._fit(inputs, y, sample_weight, "number")
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return np.asarray(self._answer(X)["prediction"], float)
+        return np.asarray(self._predict_outputs(X)["prediction"], float)
 
     def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> np.ndarray:
-        """For each row, the lower and the upper end of a range that holds the truth that often."""
+        """Returns the bounds of a conformal interval with this coverage, as `[row, 2]`."""
         check_is_fitted(self)
-        found = self._answer(X, checked_coverage(self._predictor, coverage))
-        return np.column_stack([found["lower"], found["upper"]]).astype(float)
+        outputs = self._predict_outputs(X, checked_coverage(self._predictor, coverage))
+        return np.column_stack([outputs["lower"], outputs["upper"]]).astype(float)
 
 
 def _checked_weights(sample_weight: Any, count: int) -> np.ndarray:
@@ -225,15 +232,12 @@ def _checked_weights(sample_weight: Any, count: int) -> np.ndarray:
     return weights
 
 
-_MOST_REPEATS = 10_000
-
-
-def as_counted(
+def _rows_and_weights(
     inputs: pd.DataFrame | np.ndarray, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The rows to train on, and their weights if any are left.
+    """Returns the rows to train on, and their weights unless repeating the rows stands for them.
 
-    A whole weight counts as that many copies, as scikit-learn expects, while those are few. A
+    An integer weight repeats its row, as scikit-learn expects, while the repeats are few. A
     table's rows are sorted by their values, so that equal tables give equal members.
     """
     rows = np.flatnonzero(weights)
@@ -244,14 +248,14 @@ def as_counted(
         )
         keys = [labels, *(pd.factorize(column, sort=True)[0] for column in columns)]
         rows = rows[np.lexsort([key[rows] for key in keys])]
-    if not (weights % 1).any() and weights.sum() <= max(_MOST_REPEATS, len(rows)):
+    if not (weights % 1).any() and weights.sum() <= max(_MAX_REPEATED_ROWS, len(rows)):
         return np.repeat(rows, weights[rows].astype(int)), None
     return rows, weights[rows]
 
 
-def with_weights(dataset: Dataset, weights: np.ndarray | None) -> Dataset:
+def _with_weights(dataset: Dataset, weights: np.ndarray | None) -> Dataset:
     return dataclasses.replace(dataset, train=dataclasses.replace(dataset.train, weights=weights))
 
 
-def take(inputs: pd.DataFrame | np.ndarray, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
+def _take_rows(inputs: pd.DataFrame | np.ndarray, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
     return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]

@@ -1,4 +1,4 @@
-"""Unlabelled inputs as points whose distances mean something. It needs no run."""
+"""A pool of unlabelled examples with their embeddings, for active learning. It needs no run."""
 
 import os
 from collections.abc import Sequence
@@ -9,92 +9,115 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.examples import Features
+from keras_ensembles.data.images.image_columns import image_frame, with_image_input
 from keras_ensembles.data.images.image_files import display_name, find_images
-from keras_ensembles.data.images.path_tables import named_images
-from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables.table_files import read_cells
+from keras_ensembles.data.images.path_columns import find_image_column, resolve_paths
+from keras_ensembles.data.inputs.kinds import inputs_by_kind
+from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
-from keras_ensembles.data.tables.tables import table_dataset
-from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.encoders.backbones.encoder import Backbones
-from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.ensemble.out_of_distribution import focused
+from keras_ensembles.data.tables.tables import with_run_column_names
+from keras_ensembles.data.unlabelled import read_chunks, read_table
+from keras_ensembles.ensemble.out_of_distribution import subspace_points
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import no_progress
-from keras_ensembles.ensemble.recipes.tuned_tables import TunedTables
+from keras_ensembles.ensemble.recipes.unlabelled import fit_without_labels
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.active_learning import MAX_COVERAGE_CANDIDATES, select_for_coverage
 
-_MOST_INPUTS, _AT_ONCE = 30_000, 16
+_MAX_EXAMPLES = 30_000
+# A batch is this many times smaller than a chunk of `predict`, so that the page fills quickly.
+_BATCHES_PER_CHUNK = 16
 
 
 class Pool:
-    """Image files, or a table's rows. With a `predictor`, they are read and encoded as by it."""
+    """Unlabelled examples, which are embedded a batch at a time.
 
-    encoder: Encoder
+    With a `predictor`, they are read and encoded as that run does. Otherwise they get the encoders
+    that `train` would choose, and of a table that names images only the images are used.
+
+    Attributes:
+        cells: A row for each example, in which an image is its file's path.
+        schema: The inputs.
+        preprocessor: The encoders.
+        embeddings: The embedding of each example that has been read so far, by row.
+        hashes: The content hash of each of those.
+        errors: The reason why a row cannot be read.
+    """
 
     def __init__(
         self, inputs: Path, settings: Settings, predictor: Predictor | None = None
     ) -> None:
         if not inputs.exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
-        self.schema = (predictor.schema if predictor else Schema()).overruled(settings)
-        self.paths: list[Path] = []
-        self.cells = pd.DataFrame()
-        if inputs.is_dir() or inputs.suffix.lower() not in TABLE_SUFFIXES:
-            self.paths = list(find_images(inputs)) if inputs.is_dir() else [inputs]
-        else:
-            cells = read_cells(inputs, self.schema.names(), self.schema)
-            cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]
-            if not self.schema.columns and (named := named_images(inputs, cells, alone=False)):
-                self.paths = named
-            else:
-                self.cells = cells
-        if not 0 < len(self) <= _MOST_INPUTS:
-            raise InputError(f"{inputs} has {len(self):,} inputs, and needs 1 to {_MOST_INPUTS:,}.")
+        schema = (predictor.schema if predictor else Schema()).with_settings(settings)
+        self.cells, schema = _read_pool(inputs, schema)
+        if not 0 < len(self) <= _MAX_EXAMPLES:
+            raise InputError(
+                f"{inputs} has {len(self):,} inputs, and needs 1 to {_MAX_EXAMPLES:,}."
+            )
         if predictor:
-            if bool(self.paths) != bool(self.schema.shape):
-                raise InputError(f"The run is for other inputs than {inputs}. Leave out --run_dir.")
-            self.encoder = predictor.encoder
-        elif self.paths:
-            self.encoder = Backbones.pretrained(settings)
-            self.schema = Schema(self.encoder.shape).overruled(settings)
+            self.schema, self.preprocessor = schema, predictor.preprocessor
         else:
-            stand_ins = pd.Series(np.arange(len(self)) % 2).astype(str)
-            dataset = table_dataset(inputs.name, self.cells, stand_ins, settings, self.schema)
-            self.encoder = TunedTables().encoder(dataset.train.read_all(), dataset, settings)
-            self.schema = dataset.schema
-        self.points: dict[int, np.ndarray] = {}  # Of the inputs that have been read so far.
+            self.schema, self.preprocessor = fit_without_labels(self.cells, schema, settings)
+        self.embeddings: dict[int, np.ndarray] = {}
+        self.hashes: dict[int, int] = {}
         self.errors: dict[int, str] = {}
 
     def __len__(self) -> int:
-        return len(self.paths) or len(self.cells)
+        return len(self.cells)
+
+    def image_path(self, row: int) -> Path | None:
+        """Returns the file of the example's first image, if it has one."""
+        return next((self.cells[name].iloc[row] for name in self.schema.names(IMAGE)), None) or None
 
     def name(self, row: int) -> str:
-        return display_name(self.paths[row]) if self.paths else f"line {self.cells.index[row]}"
+        path = self.image_path(row)
+        return display_name(path) if path else f"line {self.cells.index[row]}"
 
     def batches(self, first: Sequence[int] = ()) -> list[list[int]]:
-        """The rest come in a random order, so that a part of them stands for all."""
-        rows = list(
-            dict.fromkeys([*first, *np.random.RandomState(0).permutation(len(self)).tolist()])
-        )
-        size = _AT_ONCE * (1 if self.paths else 16)
-        return [rows[at : at + size] for at in range(0, len(rows), size)]
+        """Returns the rows in batches. Those after `first` come in a random order."""
+        shuffled = np.random.RandomState(0).permutation(len(self)).tolist()
+        rows = list(dict.fromkeys([*first, *shuffled]))
+        size = min(kind.chunk_size for kind in inputs_by_kind(self.schema)) // _BATCHES_PER_CHUNK
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def read(self, rows: list[int]) -> None:
-        given = [self.paths[row] for row in rows] if self.paths else self.cells.iloc[rows]
-        (chunk,) = read_chunks(given, self.schema)
+        """Reads and embeds one batch."""
+        (chunk,) = read_chunks(self.cells.iloc[rows], self.schema)
         self.errors |= {row: error for row, error in zip(rows, chunk.errors, strict=True) if error}
-        if len(chunk.raw):
-            statistics = np.asarray(
-                self.encoder.statistics(self.encoder.encode(chunk.raw, no_progress))
-            )
-            # An image's first layers tell only whether it is a picture at all.
-            views = self.encoder.lenses[: 1 if self.paths else None]
-            points = np.hstack([focused(statistics, x.stretches, x.by_angle) for x in views])
-            self.points.update(
-                zip((row for row in rows if row not in self.errors), points, strict=True)
-            )
+        if readable := [row for row in rows if row not in self.errors]:
+            features = self.preprocessor.encode(chunk.rows, no_progress)
+            hashes = self.preprocessor.content_hashes(chunk.rows, features, self.schema)
+            self.hashes.update(zip(readable, hashes.tolist(), strict=True))
+            self.embeddings.update(zip(readable, self._semantic_embedding(features), strict=True))
+
+    def _semantic_embedding(self, features: Features) -> np.ndarray:
+        blocks = self.preprocessor.embedding_blocks(features)
+        return np.hstack([
+            subspace_points([blocks[name] for name in subspace.blocks], subspace.cosine)
+            for subspace in self.preprocessor.subspaces
+            if subspace.is_semantic
+        ])  # fmt: skip
+
+
+def _read_pool(inputs: Path, schema: Schema) -> tuple[pd.DataFrame, Schema]:
+    """Returns the cells, and the schema with an image input if the examples are plain images."""
+    if inputs.is_dir() or inputs.suffix.lower() not in TABLE_SUFFIXES:
+        schema = with_image_input(schema)
+        paths = find_images(inputs) if inputs.is_dir() else [inputs]
+        return image_frame(paths, schema.names()[0]), schema
+    cells = read_table(inputs, schema)
+    cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]
+    if not schema.columns and find_image_column(cells):
+        schema = with_image_input(schema)
+    if images := schema.names(IMAGE):
+        cells = select_columns(with_run_column_names(cells, schema), schema.names())
+        cells = cells.assign(
+            **{x: [path or "" for path in resolve_paths(cells[x])] for x in images}
+        )
+    return cells, schema
 
 
 def suggest(
@@ -104,16 +127,37 @@ def suggest(
     progress: ProgressCallback | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """The `count` inputs that best cover a folder or a table. Label these first."""
+    """Chooses the examples that best cover a folder or a table, to be labelled first.
+
+    Once there is a trained run, `Ensemble.suggest` chooses better.
+
+    Args:
+        inputs: A folder of images, or a table.
+        count: How many to choose.
+        progress: Called with the share of the work done and a short text.
+        **settings: `train`'s settings for reading and encoding the inputs.
+
+    Returns:
+        The chosen rows of the table or, for images, their paths in a column `input`.
+
+    Raises:
+        InputError: If no input can be read.
+
+    Example:
+
+    >>> suggest("new/", count=30)["input"]  # doctest: +SKIP
+    """
     if count < 1:
         raise InputError(f"--count is 1 or more. Received: {count}.")
     pool = Pool(Path(inputs).expanduser(), Settings.from_keywords(settings))
-    wanted = min(len(pool), MAX_COVERAGE_CANDIDATES)
-    for rows in (rows for rows in pool.batches() if len(pool.points) < wanted):
-        (progress or no_progress)(len(pool.points) / wanted, f"{len(pool.points)}/{wanted} inputs")
-        pool.read(rows)
-    if not (rows := list(pool.points)):
+    wanted, progress = min(len(pool), MAX_COVERAGE_CANDIDATES), progress or no_progress
+    for batch in (batch for batch in pool.batches() if len(pool.embeddings) < wanted):
+        progress(len(pool.embeddings) / wanted, f"{len(pool.embeddings)}/{wanted} inputs")
+        pool.read(batch)
+    if not pool.embeddings:
         raise InputError(f"No input can be read: {next(iter(pool.errors.values()))}.")
-    picks = np.array(rows)[select_for_coverage(np.array(list(pool.points.values())), [], count)]
-    names = pd.DataFrame({"input": list(map(pool.name, picks))})
-    return names if pool.paths else pool.cells.iloc[picks].reset_index(drop=True)
+    chosen = select_for_coverage(np.array(list(pool.embeddings.values())), [], count)
+    rows = np.array(list(pool.embeddings))[chosen]
+    if pool.image_path(rows[0]):
+        return pd.DataFrame({"input": list(map(pool.name, rows))})
+    return pool.cells.iloc[rows].reset_index(drop=True)

@@ -1,4 +1,4 @@
-"""The table that `predict` gives, and the part of it that `suggest` picks."""
+"""Builds the table that `predict` returns, and picks the rows of it that `suggest` returns."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -8,19 +8,25 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback
-from keras_ensembles.data.tables.notes import row_notes
+from keras_ensembles.data.examples import Features
+from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.tables.rows import row_notes
 from keras_ensembles.data.unlabelled import Chunk
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.active_learning import select_by_margin
-from keras_ensembles.inspection.drift import DriftDetector, warning
-from keras_ensembles.targets.target import DEFAULT_COVERAGE, Outputs, coverage_warning
+from keras_ensembles.inspection.drift import DriftDetector, drift_warning
+from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs
+from keras_ensembles.targets.target import coverage_warning
 
 _log = logging.getLogger(__name__)
 
+# An input that cannot be read is passed to a person.
+_VALUES_IF_UNREADABLE = {"accept": False, "flagged": True, "note": ""}
+
 
 class PredictionTables:
-    """Checks the options once, and then answers chunk after chunk."""
+    """Checks the options of `predict` once, and then makes a table for each chunk."""
 
     def __init__(
         self,
@@ -30,117 +36,125 @@ class PredictionTables:
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
     ) -> None:
-        self._predictor, self._probabilities, target = predictor, probabilities, predictor.target
+        target = predictor.target
+        self._predictor, self._probabilities = predictor, probabilities
         self._coverage = checked_coverage(predictor, coverage)
-        self._threshold = (
-            None if min_accuracy is None else target.confidence_threshold(min_accuracy)
-        )
-        self._screening = (
-            None if min_recall is None else target.recall_threshold(*_named_share(min_recall))
-        )
+        self._min_confidence = self._recall_rule = None
+        if min_accuracy is not None:
+            self._min_confidence = target.confidence_threshold(min_accuracy)
+        if min_recall is not None:
+            self._recall_rule = target.recall_threshold(*_parse_min_recall(min_recall))
         if probabilities and not target.has_probabilities:
             raise InputError(
                 f"--probabilities is for classes, and this run predicts {target.description}."
             )
 
-    def tables(
-        self, chunks: Iterable[Chunk], batch: DriftDetector | None = None
-    ) -> Iterator[pd.DataFrame]:
-        """With a `batch`, it says in the end whether the inputs differ from the training data."""
-        for chunk in _some(chunks):
-            # Where no input can be read, a made-up one gives the columns.
-            raw = chunk.raw if len(chunk.raw) else next(self._predictor.encoder.probes())[0]
-            encoded = self._predictor.encoder.encode(raw)
-            table, outputs = self._answer(chunk, raw, encoded)
-            if batch and len(chunk.raw):
-                batch.add(raw, encoded, outputs)
+    def tables(self, chunks: Iterable[Chunk], check_drift: bool = False) -> Iterator[pd.DataFrame]:
+        """With `check_drift`, it warns at the end if the inputs differ from the training data."""
+        preprocessor, drift = self._predictor.preprocessor, DriftDetector(self._predictor)
+        for chunk in _at_least_one(chunks):
+            # If no input can be read, synthetic ones give the table its columns.
+            rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]
+            features = preprocessor.encode(rows)
+            table, outputs = self._table(chunk, rows, features)
+            if check_drift and len(chunk.rows):
+                drift.add(rows, features, outputs)
             yield table
-        if batch and (differences := batch.differences()):
-            _log.warning(warning(differences), extra={"in_summary": True})
+        if differences := drift.differences():
+            _log.warning(drift_warning(differences), extra={"in_summary": True})
+
+    def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Predicts parsed rows with low latency, and numbers each as if it were a table alone."""
+        columns, _ = self._columns(rows, self._predictor.preprocessor.encode_online(rows))
+        return pd.DataFrame({"input": "0"} | columns, copy=False)
 
     def suggestions(
         self, chunks: Iterable[Chunk], count: int, progress: ProgressCallback
     ) -> pd.DataFrame:
+        """Returns the rows of the `count` new inputs that are most worth labelling."""
         if count < 1:
             raise InputError(f"--count is 1 or more. Received: {count}.")
-        predictor, tables, found, seen = self._predictor, [], [], 0
-        for chunk in (chunk for chunk in _some(chunks) if len(chunk.raw)):
-            encoded = predictor.encoder.encode(chunk.raw, progress)
-            table, outputs = self._answer(chunk, chunk.raw, encoded)
-            new, seen = (
-                ~predictor.known.includes(chunk.raw, encoded, predictor.encoder),
-                seen + len(encoded),
-            )
-            tables.append(table[table["error"] == ""][new])
-            places = predictor.known.place(predictor.encoder.statistics(encoded))
-            found.append((predictor.target.margin(outputs)[new], places[new]))
+        predictor, readable = self._predictor, 0
+        tables, margins, projections = [], [], []
+        for chunk in (chunk for chunk in _at_least_one(chunks) if len(chunk.rows)):
+            features = predictor.preprocessor.encode(chunk.rows, progress)
+            table, outputs = self._table(chunk, chunk.rows, features)
+            is_new = ~predictor.was_trained_on(chunk.rows, features)
+            readable += len(chunk.rows)
+            tables.append(table[table["error"] == ""][is_new])
+            margins.append(predictor.target.inspector.margin(outputs)[is_new])
+            embedding = predictor.preprocessor.embedding(features)
+            projections.append(predictor.reference.project(embedding)[is_new])
         if not sum(map(len, tables)):
-            raise InputError(f"Of the inputs, {seen:,} can be read and none is new to this run.")
-        margin, places = map(np.concatenate, zip(*found, strict=True))
-        picks = select_by_margin(margin, places, predictor.known.places, count)
+            raise InputError(
+                f"Of the inputs, {readable:,} can be read and none is new to this run."
+            )
+        picks = select_by_margin(
+            np.concatenate(margins), np.vstack(projections), predictor.reference.projections, count
+        )
         if len(picks) < count:
-            _log.warning("Only %d inputs are new, and no near copy of another.", len(picks))
+            _log.warning("Only %d inputs are new, and no near-duplicate of another.", len(picks))
         return pd.concat(tables).iloc[picks].reset_index(drop=True)
 
-    def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """For rows that have been read, each as if it were a table of its own."""
-        columns, _ = self._columns(rows, self._predictor.encoder.encode_few(rows))
-        return pd.DataFrame({"input": "0"} | columns, copy=False)
-
-    def _columns(self, raw: Any, encoded: np.ndarray) -> tuple[dict[str, Any], Outputs]:
+    def _columns(self, rows: pd.DataFrame, features: Features) -> tuple[dict[str, Any], Outputs]:
         predictor, target = self._predictor, self._predictor.target
-        notes, odd = row_notes(raw, predictor.schema) if predictor.schema.columns else (None, None)
-        outputs = predictor.predict(encoded, self._coverage, odd)
-        columns = target.columns(outputs) | {n: outputs[n] for n in ("unfamiliarity", "unfamiliar")}
+        notes, out_of_range = row_notes(rows, predictor.schema)
+        outputs = predictor.predict(features, self._coverage, out_of_range)
+        scores, is_unfamiliar = outputs["scores"], outputs["unfamiliar"]
+        columns = target.columns(outputs)
+        columns |= {"unfamiliarity": outputs["unfamiliarity"], "unfamiliar": is_unfamiliar}
         columns["error"] = ""
-        if self._threshold is not None:
-            # The held-out answers promise nothing for inputs unlike theirs.
-            columns["accept"] = (outputs["confidence"] >= self._threshold) & ~outputs["unfamiliar"]
-        if self._screening:
-            place, threshold = self._screening
-            columns["flagged"] = (outputs["scores"][:, place] >= threshold) | outputs["unfamiliar"]
+        # The out-of-fold predictions promise nothing about out-of-distribution inputs.
+        if self._min_confidence is not None:
+            columns["accept"] = (outputs["confidence"] >= self._min_confidence) & ~is_unfamiliar
+        if self._recall_rule:
+            index, threshold = self._recall_rule
+            columns["flagged"] = (scores[:, index] >= threshold) | is_unfamiliar
         if self._probabilities:
-            columns |= {
-                f"probability_{n}": outputs["scores"][:, k] for k, n in enumerate(target.names)
-            }
-        return columns | ({} if notes is None else {"note": notes}), outputs
+            columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}
+        if not takes_only_an_image(predictor.schema):  # Notes are about cells.
+            columns["note"] = notes
+        return columns, outputs
 
-    def _answer(self, chunk: Chunk, raw: Any, encoded: np.ndarray) -> tuple[pd.DataFrame, Outputs]:
-        columns, outputs = self._columns(raw, encoded)
-        read = np.flatnonzero([not error for error in chunk.errors])
-        table = pd.DataFrame(columns)[: len(read)].set_index(read).reindex(range(len(chunk.names)))
+    def _table(
+        self, chunk: Chunk, rows: pd.DataFrame, features: Features
+    ) -> tuple[pd.DataFrame, Outputs]:
+        """Returns a row for each of the chunk's examples, including those that cannot be read."""
+        columns, outputs = self._columns(rows, features)
+        readable = np.flatnonzero([not error for error in chunk.errors])
+        table = pd.DataFrame(columns)[: len(readable)].set_index(readable)
+        table = table.reindex(range(len(chunk.names)))
         table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
         table.insert(0, "input", chunk.names)
         table["error"] = chunk.errors
-        # An input that cannot be read goes to a person.
-        unread = {"accept": False, "flagged": True, "note": ""}
-        for name in unread.keys() & set(table):
-            table[name] = [unread[name] if pd.isna(value) else value for value in table[name]]
+        for name in _VALUES_IF_UNREADABLE.keys() & set(table):
+            table[name] = [_VALUES_IF_UNREADABLE[name] if pd.isna(x) else x for x in table[name]]
         if chunk.kept is not None:
-            kept = chunk.kept.rename(columns=lambda name: name + "_given" * (name in table))
+            kept = chunk.kept.rename(columns=lambda x: f"{x}_given" if x in table else x)
             table = pd.concat([table, kept.reset_index(drop=True)], axis=1)
         return table, outputs
 
 
 def checked_coverage(predictor: Predictor, coverage: float | None) -> float:
+    """Returns the coverage to use, and warns if the run has too few examples to reach it."""
     calibration = predictor.target.calibration
     if coverage is not None and calibration is None:
         raise InputError("--coverage needs a calibrated run. Train with --folds=5.")
     coverage = DEFAULT_COVERAGE if coverage is None else coverage
-    if calibration and (note := coverage_warning(len(calibration), coverage)):
-        _log.warning("%s So nothing is ruled out.", note)
+    if calibration and (warning := coverage_warning(len(calibration), coverage)):
+        _log.warning("%s So nothing is ruled out.", warning)
     return coverage
 
 
-def _named_share(given: str | tuple[str, float]) -> tuple[str, float]:
-    name, share = given.rpartition(":")[::2] if isinstance(given, str) else given
+def _parse_min_recall(value: str | tuple[str, float]) -> tuple[str, float]:
+    name, recall = value.rpartition(":")[::2] if isinstance(value, str) else value
     try:
-        return name, float(share)
+        return name, float(recall)
     except ValueError:
-        raise InputError(f"--min_recall is written as ill:0.95. Received: {given!r}.") from None
+        raise InputError(f"--min_recall is written as ill:0.95. Received: {value!r}.") from None
 
 
-def _some(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _at_least_one(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     chunk = None
     for chunk in chunks:
         yield chunk

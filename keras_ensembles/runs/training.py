@@ -20,6 +20,7 @@ from keras_ensembles.inspection.report_data import collect_report_data
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.fitting import train_members
 from keras_ensembles.storage import folder
+from keras_ensembles.storage.resuming import with_stored_settings
 
 
 def train(
@@ -30,50 +31,68 @@ def train(
     overwrite: bool = False,
     **settings: Any,
 ) -> Ensemble:
-    """Trains the members that `run_dir` lacks, then scores and saves their ensemble.
+    """Trains the members that `run_dir` lacks, and then scores and saves their ensemble.
 
     Args:
         dataset: A name or a path, as for `--dataset`, a data frame with its labels, or a pair
             `(inputs, labels)`. Inputs are an array of images, a list of images of any sizes, a
-            2-D array or a data frame.
+            2-D array or a data frame. A table may mix image paths, text, numbers, categories and
+            dates.
         run_dir: The run folder. The same call resumes it, and more `members` extend it.
         progress: Called with the share of the work done and a short text.
         overwrite: Replace the run in `run_dir`, which stays whole until the new one is complete.
         **settings: Any other flag of the `train` command. `model` may also be a function
             `(input_shape, classes) -> keras.Model` of logits, or a list of names and functions.
+
+    Returns:
+        The trained ensemble.
+
+    Raises:
+        InputError: If the settings or the data have a mistake, or `run_dir` holds another run.
+        TrainingError: If no member could be trained.
+
+    Example:
+
+    >>> ensemble = train("plants.csv", "runs/plants", label_column="species")  # doctest: +SKIP
+    >>> ensemble.metrics["accuracy"]  # doctest: +SKIP
     """
     started_at, run_dir = time.monotonic(), Path(run_dir)
     given = Settings.from_keywords(settings)
     files.check_writable(run_dir)
     folder.finish_replacing(run_dir)
-    asked = folder.with_stored(given, run_dir, overwrite)
-    data, chosen = open_prepared(dataset, asked, progress or no_progress)
-    with files.locked(run_dir), forest_baseline(data, chosen.seed) as forest_metrics:
+    requested = with_stored_settings(given, run_dir, overwrite)
+    data, resolved = open_prepared(dataset, requested, progress or no_progress)
+
+    with files.locked(run_dir), forest_baseline(data, resolved.seed) as forest_metrics:
         earlier = folder.earlier_config(run_dir)
-        replacing = overwrite and earlier is not None
-        place = run_dir / folder.NEXT if replacing else run_dir
-        place.mkdir(exist_ok=True)
-        tasks, config = train_members(dataset, data, chosen, place, progress, started_at, replacing)
-        fitted = FittedEnsemble(data, tasks, MemberStore(place))
+        is_replacing = overwrite and earlier is not None
+        destination = run_dir / folder.NEXT if is_replacing else run_dir
+        destination.mkdir(exist_ok=True)
+        tasks, config = train_members(
+            dataset, data, resolved, destination, progress, started_at, is_replacing
+        )
+        fitted = FittedEnsemble(data, tasks, MemberStore(destination))
         predictor = fitted.predictor()
-        evidence, held_out = collect_report_data(fitted, predictor), fitted.held_out_table()
-        metrics = fitted.metrics() | forest_metrics(fitted.answered_folds)
-        # What the user chose, for `--overwrite` to keep.
-        kept = earlier["settings"].get("use_names") if earlier else None
-        use_names = kept if given.use_names is None else given.use_names
-        config["settings"] |= {"recipe": asked.recipe, "use_names": use_names}
+        report_data = collect_report_data(fitted, predictor)
+        metrics = fitted.metrics() | forest_metrics(fitted.predicted_folds)
+
+        # The config keeps what the user chose rather than what was resolved, for `--overwrite`.
+        use_names = given.use_names
+        if use_names is None and earlier:
+            use_names = earlier["settings"].get("use_names")
+        config["settings"] |= {"recipe": requested.recipe, "use_names": use_names}
         if earlier and earlier.get("members") != config["members"]:
             set_aside_exports(run_dir)
-        files.write_json(place / folder.CONFIG, config)
-        folder.save_result(place, predictor, metrics, evidence, held_out)
-        if replacing:
+        files.write_json(destination / folder.CONFIG, config)
+        folder.save_result(destination, predictor, metrics, report_data, fitted.held_out_table())
+        if is_replacing:
             folder.replace_with_next(run_dir)
     return Ensemble(predictor, run_dir)
 
 
 @contextlib.contextmanager
 def trained_in_memory(dataset: Source, settings: Settings) -> Iterator[FittedEnsemble]:
-    """As `train`, for a caller that keeps what it needs in memory and wants no files."""
+    """Trains as `train` does, for a caller that keeps what it needs and wants no run folder."""
     started_at = time.monotonic()
     data, settings = open_prepared(dataset, settings)
     with tempfile.TemporaryDirectory() as scratch:

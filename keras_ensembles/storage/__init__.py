@@ -1,1 +1,1 @@
-"""The run folder. Only `migrate` knows its earlier formats."""
+"""The run folder. Only the `migrate` modules know its earlier formats."""

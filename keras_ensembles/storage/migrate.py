@@ -1,50 +1,155 @@
-"""Turns what earlier releases stored into today's form, as it is read. No file is changed."""
+"""Converts what earlier releases stored into today's form, as it is read. No file is changed."""
 
-import dataclasses
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from keras_ensembles import files
-from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
 from keras_ensembles.data.tables.categories import MISSING
-from keras_ensembles.encoders.encoder import Focus
-from keras_ensembles.ensemble.averaging import ENCODED, join, member_weights, members_of
-from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
-from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.members.probes.distances import similarities
-from keras_ensembles.members.probes.kernel import Kernel, random_waves
-from keras_ensembles.members.probes.least_squares import linear_solution
+from keras_ensembles.encoders.preprocessor import COMBINED
 
-# The recipe that was called `tuned` up to format version 2 is gone, and `tuned-2` has its name.
-_IMITATED = 8000
-_RECIPES = {"tuned": "tuned-1", "tuned-2": "tuned"}
+# The recipe that was called `tuned` up to version 2 is gone, and `tuned-2` now has its name.
+_RECIPE_NAMES = {"tuned": "tuned-1", "tuned-2": "tuned"}
+
+# Version 4 renamed these fields.
+_COLUMN_FIELDS = {"unknown": "sentinels", "novelty": "unseen_rate"}
+_TARGET_FIELDS = {"bend": "asinh", "rarest": "stratifying_labels"}
+_TABULAR_FIELDS = {"ramps": "bins", "commonness": "frequencies"}
+_DETECTOR_FIELDS = {
+    "centre": "mean",
+    "directions": "components",
+    "reference": "centroids",
+    "limit": "threshold",
+    "stretches": "spans",
+    "by_angle": "cosine",
+}
+_REFERENCE_FIELDS = {
+    "centre": "mean",
+    "directions": "components",
+    "places": "projections",
+    "digests": "hashes",
+    "statistics": "drift_embeddings",
+    "strata": "drift_strata",
+    "traits": "drift_statistics",
+}
+_CALIBRATION_FIELDS = {
+    "truths": "true_class_probabilities",
+    "truth_classes": "true_classes",
+    "worth": "effective_share",
+    "lift": "bias_correction",
+}
 
 
 def config(stored: dict[str, Any]) -> dict[str, Any]:
+    """Converts the content of `config.json`."""
+    if stored["format_version"] < 3:
+        stored = _config_to_version_3(stored)
+    if stored["format_version"] < 4:
+        stored = _config_to_version_4(stored)
+    return stored
+
+
+def metrics(stored: dict[str, Any]) -> dict[str, Any]:
+    """Converts the content of `metrics.json`."""
     if stored["format_version"] >= 3:
         return stored
+    trees = stored["forest_accuracy"] and 500
+    return {"target": "class", "roc_auc": None, "member_kinds": [], "forest_trees": trees} | stored
+
+
+def uncertainty(stored: dict[str, Any], report_data: Path, metrics: Path) -> dict[str, Any]:
+    """Converts the content of `uncertainty.npz`. Version 1 needs the run's other two files."""
+    if "novelty_limit" in stored:
+        stored = _uncertainty_to_version_3(stored, report_data, metrics)
+    converted = {}
+    for key, value in stored.items():
+        if match := re.fullmatch(r"lens_(\d+)_(.+)", key):
+            key = f"detector_{match[1]}_{_DETECTOR_FIELDS.get(match[2], match[2])}"
+        elif match := re.fullmatch(r"known_(.+)", key):
+            key = f"reference_{_REFERENCE_FIELDS.get(match[1], match[1])}"
+        elif match := re.fullmatch(r"calibration_(.+)", key):
+            key = f"calibration_{_CALIBRATION_FIELDS.get(match[1], match[1])}"
+        converted[key] = value
+    return converted
+
+
+def report_data(stored: dict[str, Any], class_names: Sequence[str]) -> dict[str, Any]:
+    """Converts the content of `evidence.npz`."""
+    if "mistakes" in stored:  # Version 1 stored the mistakes as row numbers.
+        keys = ("labels", "predicted", "confidence")
+        stored |= {f"mistake_{key}": stored[key][stored["mistakes"]] for key in keys}
+    for key in stored.keys() & {"mistake_labels", "mistake_predicted", "heat_predicted"}:
+        if stored[key].dtype.kind in "iu":
+            stored[key] = np.array(class_names)[stored[key]]
+    return _renamed(stored, {"held_out_lessons": "held_out_soft_labels"})
+
+
+def study_records(stored: dict[str, Any]) -> dict[str, Any]:
+    """Returns the records of `results.json`, whose keys and methods name recipes."""
+    if stored["format_version"] >= 3:
+        return dict(stored["records"])
+    text = json.dumps(stored["records"])
+    return dict(json.loads(re.sub(r"\btuned(-2)?(?![\w-])", lambda x: _RECIPE_NAMES[x[0]], text)))
+
+
+def _renamed(fields: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
+    return {new_names.get(name, name): value for name, value in fields.items()}
+
+
+def _config_to_version_4(stored: dict[str, Any]) -> dict[str, Any]:
+    """Up to version 3, a run had either one unnamed image or a table, and a single encoder."""
+    schema, target = dict(stored["schema"]), _renamed(stored["target"], _TARGET_FIELDS)
+    schema["columns"] = [_renamed(column, _COLUMN_FIELDS) for column in schema["columns"]]
+    schema["columns"] = schema["columns"] or [IMAGES._asdict()]
+    if target.get("column"):
+        target["column"] = _renamed(target["column"], _COLUMN_FIELDS)
+    return stored | {
+        "schema": schema,
+        "target": target,
+        "identity": stored["identity"] | {"optional_inputs": None},
+        **_encoder_to_version_4(stored["encoder"], stored["preprocessing"]),
+    }
+
+
+def _encoder_to_version_4(kind: str, fitted: dict[str, Any]) -> dict[str, Any]:
+    if kind == "columns":
+        return {"encoder": kind, "preprocessing": {"bins": []} | _renamed(fitted, _TABULAR_FIELDS)}
+    if kind != "texts":
+        return {"encoder": kind, "preprocessing": fitted | {"columns": [IMAGES.name]}}
+    own_fields = {"idf": fitted["rarities"], "sha256": ""}
+    own_fields |= {key: fitted[key] for key in ("source", "tokenizer")}
+    texts = {"encoder": kind, "preprocessing": own_fields}
+    if not fitted["others"]:
+        return texts
+    encoders = [_encoder_to_version_4("columns", fitted["others"]), texts]
+    return {"encoder": COMBINED, "preprocessing": {"encoders": encoders}}
+
+
+def _config_to_version_3(stored: dict[str, Any]) -> dict[str, Any]:
+    """Up to version 2, a run had no schema, and always predicted classes."""
     settings, fitted = dict(stored["settings"]), stored["preprocessing"]
-    first_reading, recipe = settings.pop("reading_version", 1) == 1, stored["identity"]["recipe"]
-    schema = {name: settings.get(name) for name in ("encoding", "pixel_range")} | {
+    recipe = stored["identity"]["recipe"]
+    schema = {
+        "encoding": settings.get("encoding"),
+        "pixel_range": settings.get("pixel_range"),
         "shape": fitted.get("shape"),
-        "deep_white": 65535 if first_reading else None,
+        "deep_white": 65535 if settings.pop("reading_version", 1) == 1 else None,
         "first_bands": True,
         "windowed": False,
-        "columns": [column._asdict() for column in _columns(fitted, settings)],
+        "columns": [column._asdict() for column in _columns_of_version_2(fitted, settings)],
         "unlabelled": sorted(MISSING - {"", *(name.lower() for name in stored["class_names"])}),
     }
     loss = "cosine" if stored["head"] == "l2" else "cross_entropy"
     return stored | {
-        # Only these two had to be asked for.
+        # Only these two recipes had to be asked for.
         "settings": settings | {"recipe": recipe if recipe in ("paper", "pretrained") else None},
-        "identity": stored["identity"] | {"recipe": _RECIPES.get(recipe, recipe)},
+        "identity": stored["identity"] | {"recipe": _RECIPE_NAMES.get(recipe, recipe)},
         "schema": schema,
         "target": {"kind": "class", "names": stored["class_names"], "loss": loss},
         "encoder": stored.get("encoder") or ("pixels" if "shape" in fitted else "columns"),
@@ -52,17 +157,15 @@ def config(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _columns(fitted: dict[str, Any], settings: dict[str, Any]) -> Iterator[Column]:
-    """Their spans were not kept, so three standard deviations stand in."""
-    for name, (mean, deviation) in fitted.get("numbers", {}).items():
-        kind = DATE if name in fitted.get("dates", ()) else NUMBER
-        span, order = [mean - 3 * deviation, mean + 3 * deviation], settings.get("date_order")
+def _columns_of_version_2(fitted: dict[str, Any], settings: dict[str, Any]) -> Iterator[Column]:
+    """The columns' ranges were not stored, so three standard deviations stand in for them."""
+    for name, (mean, std) in fitted.get("numbers", {}).items():
         yield Column(
             name,
-            kind,
-            span=span,
+            DATE if name in fitted.get("dates", ()) else NUMBER,
+            span=[mean - 3 * std, mean + 3 * std],
             decimal=settings["decimal"] or "point",
-            order=order,
+            order=settings.get("date_order"),
             in_utc=True,
             middle_year=2026,
         )
@@ -70,114 +173,33 @@ def _columns(fitted: dict[str, Any], settings: dict[str, Any]) -> Iterator[Colum
         yield Column(name, CATEGORY, values=values)
 
 
-def metrics(stored: dict[str, Any]) -> dict[str, Any]:
-    if stored["format_version"] >= 3:
-        return stored
-    trees = stored["forest_accuracy"] and 500
-    return {"target": "class", "roc_auc": None, "member_kinds": [], "forest_trees": trees} | stored
-
-
-def uncertainty(stored: dict[str, Any], evidence: Path, metrics: Path) -> dict[str, Any]:
-    if "novelty_limit" not in stored:
-        return stored
-    old = {
-        key.removeprefix("novelty_"): x for key, x in stored.items() if key.startswith("novelty_")
-    }
-    stored |= {f"lens_0_{key}": value for key, value in (old | {"neighbours": 5}).items()}
-    stored |= {f"known_{key}": old[key] for key in ("centre", "scale", "directions")}
-    stored |= {
-        "known_places": old["reference"],
-        "known_digests": stored.get("training_digests", ()),
-    }
+def _uncertainty_to_version_3(
+    stored: dict[str, Any], report_data: Path, metrics: Path
+) -> dict[str, Any]:
+    """Up to version 2, the one detector held the training examples themselves."""
+    prefix = "novelty_"
+    detector = {key.removeprefix(prefix): x for key, x in stored.items() if key.startswith(prefix)}
+    stored |= {f"lens_0_{key}": value for key, value in (detector | {"neighbours": 5}).items()}
+    stored |= {f"known_{key}": detector[key] for key in ("centre", "scale", "directions")}
+    stored["known_places"] = detector["reference"]
+    stored["known_digests"] = stored.get("training_digests", ())
     if "temperature" not in stored:
         return stored
-    found = {
+
+    probabilities = stored["true_class_probabilities"]
+    calibration = {
         "temperature": stored["temperature"],
-        "true_class_probabilities": stored["true_class_probabilities"],
+        "truths": probabilities,
+        "truth_classes": np.full(len(probabilities), -1),
     }
-    found["true_classes"] = np.full(len(found["true_class_probabilities"]), -1)
     if "held_out_correct" in stored:
-        found |= {key: stored[f"held_out_{key}"] for key in ("confidence", "correct")}
-        found["effective_share"] = stored["held_out_worth"]
-    elif evidence.exists() and files.read_json(metrics, ())["method"] == "cross_fitting":
-        drawn = files.read_arrays(evidence)
-        found |= {
-            "confidence": drawn["confidence"],
-            "correct": drawn["predicted"] == drawn["labels"],
+        calibration |= {
+            key: stored[f"held_out_{key}"] for key in ("confidence", "correct", "worth")
         }
-    else:  # Version 1 kept only the test split's answers, which must not set a threshold.
-        found |= {"confidence": np.empty(0), "correct": np.empty(0, bool)}
-    return stored | {f"calibration_{key}": value for key, value in found.items()}
-
-
-def evidence(stored: dict[str, Any], class_names: Sequence[str]) -> dict[str, Any]:
-    if "mistakes" in stored:  # Version 1 has rows of the whole columns.
-        keys = ("labels", "predicted", "confidence")
-        stored |= {f"mistake_{key}": stored[key][stored["mistakes"]] for key in keys}
-    for key in stored.keys() & {"mistake_labels", "mistake_predicted", "heat_predicted"}:
-        if stored[key].dtype.kind in "iu":
-            stored[key] = np.array(class_names)[stored[key]]
-    return stored
-
-
-def study_records(stored: dict[str, Any]) -> dict[str, Any]:
-    """The records of `results.json`, in which recipes are named in keys and as methods."""
-    if stored["format_version"] >= 3:
-        return dict(stored["records"])
-    renamed = re.sub(
-        r"\btuned(-2)?(?![\w-])", lambda x: _RECIPES[x[0]], json.dumps(stored["records"])
-    )
-    return dict(json.loads(renamed))
-
-
-def without_training_rows(predictor: Predictor) -> Predictor:
-    """For an export. Up to format version 2, a run's answers came from its training examples.
-
-    The reference for unfamiliarity becomes groups' means, and each kernel member is replaced by
-    waves that were fitted to its answers. Any later run is returned as it is.
-    """
-    (lens, *_), model = predictor.lenses, predictor.model
-    if lens.neighbours == 1:
-        return predictor
-    examples = (lens.reference @ lens.directions * lens.scale + lens.centre).astype(np.float32)
-    lenses = [OutOfDistributionDetector.fit(examples, np.arange(len(examples)), Focus())]
-    members, encoded = members_of(model), model.get_layer(ENCODED).output
-    if predictor.schema.columns:
-        views = [[encoded]] * len(members)
-        model = join(
-            model.input,
-            views,
-            list(map(_as_waves, members)),
-            predictor.target.head,
-            list(member_weights(model)),
-        )
-    return dataclasses.replace(predictor, model=model, lenses=lenses)
-
-
-def _as_waves(member: keras.Model) -> keras.Model:
-    operations = {type(operation).__name__ for operation in member.operations}
-    if "Exp" not in operations:
-        return member
-    *_, distances, last = (
-        layer for layer in member.layers if isinstance(layer, keras.layers.Dense)
-    )
-    points, (dual, bias) = distances.get_weights()[0].T / -2, last.get_weights()
-    shape, random = "laplace" if "Sqrt" in operations else "gaussian", np.random.RandomState(0)
-    # The rows themselves, and places between and around them.
-    firsts, seconds = points[random.randint(len(points), size=(2, _IMITATED))]
-    others = np.where(random.random(firsts.shape) < random.random((_IMITATED, 1)), firsts, seconds)
-    places = np.vstack([points, others + random.normal(0, 0.2, others.shape) * points.std(axis=0)])
-    weights = np.append(np.full(len(points), 10.0), np.ones(_IMITATED))
-    wanted = Examples(
-        places.astype(np.float32),
-        similarities(shape, places, points) @ dual + bias,
-        weights=weights,
-    )
-    waves = random_waves(shape, points.shape[1], seed=0).astype(np.float32)
-    kernel, bias = linear_solution(
-        wanted, 0.01, lambda x: np.hstack([np.sin(x @ waves), np.cos(x @ waves)]) / 32
-    )
-    arrays: list[np.ndarray] = [waves, np.zeros(waves.shape[1]), kernel / 32, bias]
-    return keras.Model(
-        member.input, Kernel(shape, "plain", len(waves)).layers(arrays, distances.input)
-    )
+    elif report_data.exists() and files.read_json(metrics, ())["method"] == "cross_fitting":
+        arrays = files.read_arrays(report_data)
+        calibration["confidence"] = arrays["confidence"]
+        calibration["correct"] = arrays["predicted"] == arrays["labels"]
+    else:  # Version 1 kept only the test split's predictions, which must not set a threshold.
+        calibration |= {"confidence": np.empty(0), "correct": np.empty(0, bool)}
+    return stored | {f"calibration_{key}": value for key, value in calibration.items()}

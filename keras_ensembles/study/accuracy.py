@@ -13,13 +13,14 @@ import pandas as pd
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary, Network, Schedule
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.ensemble.cross_validation import on_test_split
+from keras_ensembles.ensemble.cross_validation import predict_test_split
 from keras_ensembles.ensemble.fitted_ensemble import healthy_members
 from keras_ensembles.ensemble.planning import plan_members
-from keras_ensembles.ensemble.preparing import TrainingData, prepare, summarize
+from keras_ensembles.ensemble.preparing import prepare, summarize
 from keras_ensembles.ensemble.recipes.resolve import resolve_recipe
+from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.errors import InputError
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
@@ -127,11 +128,11 @@ def ensemble_record(data: TrainingData, tasks: Sequence[Task], store: MemberStor
     `accuracies[m - 1]` is the accuracy of the first m members, without any that diverged.
     """
     healthy = healthy_members(tasks, store)
-    held_out = on_test_split(data, healthy, store)
+    held_out = predict_test_split(data, healthy, store)
     counts = np.cumsum([task in healthy for task in tasks])
     return {
-        "accuracies": [held_out.figures_by_size[count - 1] if count else None for count in counts],
-        "member_accuracies": held_out.member_figures,
+        "accuracies": [held_out.metrics_by_size[count - 1] if count else None for count in counts],
+        "member_accuracies": held_out.member_metrics,
         "diverged_members": [task.job.index for task in tasks if task not in healthy],
         "seconds": [round(store.member(task.job).seconds, 1) for task in tasks],
     }

@@ -10,7 +10,7 @@ import pandas as pd
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.ensemble.preparing import summarize
-from keras_ensembles.ensemble.recipes import paper
+from keras_ensembles.ensemble.recipes.paper import PaperImages
 from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
@@ -45,7 +45,8 @@ def _entries(experiment: Experiment) -> Iterator[tuple[str, str, Row, float]]:
 
 def _measure(dataset: str, name: ModelName, settings: Settings) -> Record:
     data = summarize(dataset, settings)
-    costs = network_cost(name, paper.recipe(name, data).input_shape(data.shape), data.classes)
+    recipe = PaperImages().network_recipe(name, data, epochs=None)
+    costs = network_cost(name, recipe.input_shape(data.shape), data.classes)
     return dict(zip(("flops", "parameters", "paper_mflops"), costs, strict=True))
 
 

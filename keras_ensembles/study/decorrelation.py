@@ -68,7 +68,7 @@ def decomposition_record(
         return {"outcome": "not fitted"}, []
     except NoSolutionError:
         return {"outcome": "no solution"}, []
-    (test,) = task.unseen
+    (test,) = task.held_out
     statistics = error_statistics(logits_of(subnetworks, test.inputs), test.labels)
     del statistics["error_correlations"]
     return {"outcome": DECOMPOSED, **statistics}, subnetworks

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.ensemble.planning import plan_members
-from keras_ensembles.ensemble.preparing import TrainingData
+from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.subnetworks import logits_of
@@ -81,7 +81,7 @@ def _record(data: TrainingData, task: Task, count: int, store: MemberStore) -> R
 
     Both the accuracies and the figure are computed from those.
     """
-    (test,) = task.unseen
+    (test,) = task.held_out
     record, subnetworks = decomposition_record(task, store, count)
     forest = fit_forest(data.train, task.job.seed)
     surfaces = {

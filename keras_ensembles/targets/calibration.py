@@ -11,7 +11,7 @@ from scipy import special, stats
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import Head, fit_temperature
 from keras_ensembles.targets.metrics import effective_sample_size, thin_to_effective_size
-from keras_ensembles.targets.target import EnsembleGrowth
+from keras_ensembles.targets.outputs import EnsembleGrowth
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Calibration:
     Attributes:
         temperature: The divisor of the calibration logits.
         true_class_probabilities: The probability that each example gave its true class, grouped
-            by class and ascending within each.
+            by class and ascending within member_scores.
         true_classes: The class of each of those. The value -1 counts for every class.
         confidence: Each example's highest probability.
         correct: Whether each example's prediction was correct.
@@ -74,10 +74,10 @@ class Calibration:
 
         temperature = best_temperature(scores, labels)
         if growth:
-            averaged = best_temperature(growth.together, growth.together_labels)
-            single = best_temperature(growth.alone, growth.alone_labels)
-            change = growth.reach * math.log(averaged / single)
-            temperature *= math.exp(growth.share * np.clip(change, -_MAX_SHARPENING, 0))
+            averaged = best_temperature(growth.averaged, growth.averaged_labels)
+            single = best_temperature(growth.single, growth.single_labels)
+            change = growth.extrapolation * math.log(averaged / single)
+            temperature *= math.exp(growth.network_weight * np.clip(change, -_MAX_SHARPENING, 0))
         logits = head.calibration_logits(scores.astype(np.float64))
         probabilities = special.softmax(logits / temperature, -1)
         true_probabilities = probabilities[np.arange(len(labels)), labels]

@@ -1,39 +1,30 @@
 """Defines the classification target, where each example has exactly one class."""
 
 import dataclasses
-import functools
 import logging
-from collections.abc import Mapping
 from typing import Any, Self
 
 import keras
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.overview import listed
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.errors import InputError
-from keras_ensembles.targets import plots
 from keras_ensembles.targets.calibration import Calibration
+from keras_ensembles.targets.inspectors.classification import ClassificationInspector
 from keras_ensembles.targets.metrics import (
     classification_metrics,
     rate_metrics,
     roc_auc,
-    weakest_label,
-    worst_first,
 )
+from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.recall_threshold import recall_threshold
+from keras_ensembles.targets.reports.classification import ClassificationReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
-from keras_ensembles.targets.target import (
-    EnsembleGrowth,
-    MemberOutputs,
-    Outputs,
-    Plot,
-    Target,
-    Tensor,
-)
+from keras_ensembles.targets.target import Target
+from keras_ensembles.tensors import Tensor
 
 _log = logging.getLogger(__name__)
 
@@ -51,6 +42,8 @@ class Classification(Target):
     metric = "accuracy"
     metric_plural = "accuracies"
     calibration_type = Calibration
+    report = ClassificationReport()
+    inspector_type = ClassificationInspector
     description = "one of these classes"
 
     @classmethod
@@ -115,8 +108,8 @@ class Classification(Target):
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
         return float(np.mean(scores.argmax(axis=-1) == labels))
 
-    def member_weights(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return maximum_likelihood_weights(each[np.arange(len(labels)), :, labels])
+    def member_weights(self, member_scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return maximum_likelihood_weights(member_scores[np.arange(len(labels)), :, labels])
 
     def calibrated(
         self,
@@ -135,7 +128,7 @@ class Classification(Target):
         labels = range(len(self.names))
         return np.array([self.calibration.threshold(coverage, label) for label in labels])
 
-    def graph(self, member_outputs: MemberOutputs, limits: Tensor) -> Outputs:
+    def graph(self, member_outputs: MemberOutputs, thresholds: Tensor) -> Outputs:
         scores = tf.reduce_sum(
             member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
@@ -152,7 +145,7 @@ class Classification(Target):
             scores = tf.nn.softmax(logits / float(self.calibration.temperature))
             # The top label is always included, so that no prediction set is empty.
             top_score = tf.reduce_max(scores, axis=1, keepdims=True)
-            outputs["prediction_set"] = scores >= tf.minimum(top_score, limits)
+            outputs["prediction_set"] = scores >= tf.minimum(top_score, thresholds)
         return outputs | {"scores": scores, "confidence": tf.reduce_max(scores, axis=1)}
 
     def columns(self, outputs: Outputs) -> dict[str, Any]:
@@ -171,18 +164,6 @@ class Classification(Target):
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["label_index"])
 
-    def explained_score(self, outputs: Outputs) -> np.ndarray:
-        """Returns the log odds of the first example's predicted class against the runner-up."""
-        logits = self.head.calibration_logits(outputs["scores"].astype(float))
-        label = outputs["label_index"][0]
-        return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))
-
-    def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
-        return np.asarray(np.maximum(outputs["scores"], 0))
-
-    def agrees(self, scores: np.ndarray, lessons: np.ndarray) -> np.ndarray:
-        return np.asarray(scores.argmax(axis=1) == lessons.argmax(axis=1))
-
     def confidence_threshold(self, accuracy: float) -> float:
         if self.calibration is None:
             raise InputError("--min_accuracy needs a calibrated run. Train with --folds=5.")
@@ -190,11 +171,6 @@ class Classification(Target):
 
     def recall_threshold(self, name: str, recall: float) -> tuple[int, float]:
         return recall_threshold(self, name, recall)
-
-    def margin(self, outputs: Outputs) -> np.ndarray:
-        """Returns the difference between the two highest scores."""
-        top = np.partition(outputs["scores"], -2, axis=1)
-        return np.asarray(top[:, -1] - top[:, -2])
 
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
@@ -211,72 +187,6 @@ class Classification(Target):
             "set_coverage": None if sets is None else float(sets[range(len(sets)), labels].mean()),
             "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
         }
-
-    def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
-        names = np.array(self.names, object)
-        return pd.DataFrame({
-            "label": names[labels],
-            "label_probability": outputs["scores"][np.arange(len(labels)), labels],
-            "predicted": names[outputs["label_index"]],
-            "confidence": outputs["confidence"],
-        })  # fmt: skip
-
-    def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            "labels": labels,
-            "predicted": outputs["label_index"],
-            "confidence": outputs["confidence"],
-        }
-
-    def plots(self) -> list[Plot]:
-        confusion = functools.partial(plots.confusion, class_names=self.names)
-        return [
-            plots.RELIABILITY,
-            plots.ACCURACY_BY_ACCEPTANCE,
-            ("Confusion matrix", "", confusion),
-        ]
-
-    @classmethod
-    def verdict(cls, metrics: Mapping[str, Any]) -> str:
-        low, high = metrics["accuracy_interval"]
-        per_class = metrics["per_class"]
-        sentences = [
-            f"About {100 * metrics['accuracy']:.0f} in 100 new examples will be labelled correctly "
-            f"(between {100 * low:.0f} and {100 * high:.0f})."
-        ]
-        if (weakest := weakest_label(per_class, "recall")) is not None:
-            sentences.append(f"It is weakest on {weakest}.")
-        baseline = max(row["examples"] for row in per_class.values()) / metrics["examples"]
-        comparison = "clearly better" if low > baseline else "not clearly better"
-        sentences.append(
-            f"Always guessing the most common class gets {100 * baseline:.0f} in 100, so it is "
-            f"{comparison} than that."
-        )
-        if (coverage := metrics["set_coverage"]) is not None:
-            sentences.append(
-                f"Its 90% prediction sets held the true class {coverage:.0%} of the time."
-            )
-        return " ".join(sentences)
-
-    @classmethod
-    def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
-        return worst_first("Class", metrics["per_class"], "recall", "precision", "coverage")
-
-    @classmethod
-    def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
-        low, high = metrics["accuracy_interval"]
-        rows = {
-            "Accuracy": f"{metrics['accuracy']:.2%}  (95% interval {low:.1%} to {high:.1%})",
-            "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
-        }
-        if metrics["roc_auc"] is not None:
-            rows["ROC AUC"] = f"{metrics['roc_auc']:.3f}"
-        if metrics["calibration_error"] is not None:
-            uncalibrated = "  (uncalibrated)" if metrics["set_coverage"] is None else ""
-            rows["Calibration error"] = f"{metrics['calibration_error']:.3f}{uncalibrated}"
-        if (covered := metrics["set_coverage"]) is not None:
-            rows["90% sets"] = f"cover {covered:.1%} with {metrics['mean_set_size']:.2f} labels"
-        return rows
 
 
 def maximum_likelihood_weights(likelihoods: np.ndarray) -> np.ndarray:

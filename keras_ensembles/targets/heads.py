@@ -9,6 +9,8 @@ import tensorflow as tf
 from keras import layers
 from scipy import optimize, special
 
+from keras_ensembles.tensors import Tensor
+
 
 class Softmax:
     """The head for classification with cross-entropy. It is also the base of the other heads."""
@@ -17,7 +19,7 @@ class Softmax:
     gives_probabilities = True
     layer: Any = layers.Softmax
     # A linear probe with this head tries no ridge penalty below this one.
-    least_penalty = 1e-3
+    min_penalty = 1e-3
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """Turns a member's logits into the scores that the ensemble averages."""
@@ -50,9 +52,9 @@ class Softmax:
         """Returns the centred targets that a linear probe fits by least squares."""
         return (labels[:, None] == np.arange(outputs)) - 1 / outputs
 
-    def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
         """Returns the scale and offset that turn a probe's held-out predictions into logits."""
-        return 1 / fit_temperature(answers, regression_targets.argmax(axis=1)), 0.0
+        return 1 / fit_temperature(predictions, regression_targets.argmax(axis=1)), 0.0
 
 
 class L2(Softmax):
@@ -98,8 +100,8 @@ class Sigmoid(Softmax):
     def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         return np.asarray(labels - labels.mean(axis=0), np.float64)
 
-    def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
-        return fit_sigmoids(answers, regression_targets > 0, prior_slope=6.0)
+    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+        return fit_sigmoids(predictions, regression_targets > 0, prior_slope=6.0)
 
 
 class Linear(Softmax):
@@ -108,7 +110,7 @@ class Linear(Softmax):
     name = "linear"
     layer = layers.Identity
     gives_probabilities = False
-    least_penalty = 1e-5
+    min_penalty = 1e-5
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits
@@ -126,7 +128,7 @@ class Linear(Softmax):
     def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         return labels.astype(np.float64)
 
-    def link(self, answers: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
         return 1.0, 0.0
 
 
@@ -196,3 +198,8 @@ def fit_sigmoids(
     result = optimize.minimize(loss_and_gradient, np.zeros(2 * columns), jac=True, bounds=bounds)
     log_slopes, offsets = result.x.reshape(2, -1)
     return prior_slope * np.exp(log_slopes), offsets
+
+
+def log_odds(probabilities: Tensor) -> tf.Tensor:
+    """The inverse of the sigmoid, kept finite at 0 and 1."""
+    return tf.math.log(probabilities + 1e-6) - tf.math.log(1 + 1e-6 - probabilities)

@@ -10,7 +10,7 @@ from scipy import optimize
 from sklearn.linear_model import RidgeCV
 
 from keras_ensembles.targets.metrics import thin_to_effective_size
-from keras_ensembles.targets.target import MemberOutputs
+from keras_ensembles.targets.outputs import MemberOutputs
 
 # The ridge regression that predicts the residuals is fitted on at most this many examples.
 _MAX_RIDGE_ROWS = 3000
@@ -61,7 +61,7 @@ class ConformalIntervals:
         """Fits the difficulty to out-of-fold predictions, `centre`, and their `errors`."""
         residuals = np.abs(errors) / max(np.abs(errors).mean(), 1e-9)
         kernel, predicted_residuals = _fit_residual_model(
-            member_outputs.statistics, np.sqrt(residuals), groups
+            member_outputs.embedding, np.sqrt(residuals), groups
         )
         features = np.column_stack([centre, _log_spread(member_outputs), predicted_residuals])
         means = features.mean(axis=0)
@@ -90,9 +90,9 @@ class ConformalIntervals:
     def difficulty(self, member_outputs: MemberOutputs, centre: tf.Tensor) -> tf.Tensor:
         """Returns the factor by which each example's interval is wider than the quantile."""
         predicted_residuals = tf.zeros_like(centre) + float(self.means[2])
-        if member_outputs.statistics is not None and len(self.kernel):
+        if member_outputs.embedding is not None and len(self.kernel):
             kernel = self.kernel[:, None].astype(np.float32)
-            predicted_residuals = tf.matmul(member_outputs.statistics, kernel)[:, 0]
+            predicted_residuals = tf.matmul(member_outputs.embedding, kernel)[:, 0]
         features = tf.stack([centre, _log_spread(member_outputs), predicted_residuals], axis=1)
         features = tf.clip_by_value(
             (features - np.float32(self.means)) * np.float32(1 / self.deviations), -3, 3

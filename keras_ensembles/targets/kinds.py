@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.multi_label import MultiLabel

@@ -2,40 +2,32 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 from scipy import special
 from sklearn.metrics import average_precision_score
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.overview import listed
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.tables.multi_label_cells import split_tags
 from keras_ensembles.errors import InputError
-from keras_ensembles.targets import plots
 from keras_ensembles.targets.classification import maximum_likelihood_weights, names_by_score
-from keras_ensembles.targets.heads import fit_sigmoids
+from keras_ensembles.targets.heads import fit_sigmoids, log_odds
+from keras_ensembles.targets.inspectors.multi_label import MultiLabelInspector
 from keras_ensembles.targets.metrics import (
     calibration_error,
     effective_sample_size,
     label_metrics,
-    weakest_label,
-    worst_first,
 )
+from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.recall_threshold import recall_threshold
+from keras_ensembles.targets.reports.multi_label import MultiLabelReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
-from keras_ensembles.targets.target import (
-    EnsembleGrowth,
-    MemberOutputs,
-    Outputs,
-    Plot,
-    Target,
-    Tensor,
-)
+from keras_ensembles.targets.target import Target
+from keras_ensembles.tensors import Tensor
 
 _MAX_TAGS = 1000
 # The folds are stratified by the most common tags, with one more stratum for having none of them.
@@ -81,6 +73,8 @@ class MultiLabel(Target):
     metric_plural = "mean_average_precisions"
     description = "any of these tags"
     calibration_type = MultiLabelCalibration
+    report = MultiLabelReport()
+    inspector_type = MultiLabelInspector
 
     @classmethod
     def matches(cls, dataset: Dataset) -> bool:
@@ -122,15 +116,6 @@ class MultiLabel(Target):
         has_tag = labels[:, self.stratifying_labels] > 0.5
         return np.column_stack([has_tag, np.ones(len(labels))]).argmax(axis=1)
 
-    def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
-        probabilities = np.column_stack(
-            [outputs["scores"][:, self.stratifying_labels], np.ones(len(outputs["scores"]))]
-        )
-        none_before = np.cumprod(
-            np.column_stack([np.ones(len(probabilities)), 1 - probabilities[:, :-1]]), axis=1
-        )
-        return np.asarray(probabilities * none_before)
-
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         counts = (
             f"{name} ({n:,.0f})" for name, n in zip(self.names, labels.sum(axis=0), strict=True)
@@ -140,9 +125,11 @@ class MultiLabel(Target):
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
         return float(np.mean(list(_average_precisions(scores, labels).values()) or 0))
 
-    def member_weights(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        likelihoods = np.where(labels[:, None] > 0.5, each, 1 - each)
-        return maximum_likelihood_weights(likelihoods.swapaxes(1, 2).reshape(-1, each.shape[1]))
+    def member_weights(self, member_scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        likelihoods = np.where(labels[:, None] > 0.5, member_scores, 1 - member_scores)
+        return maximum_likelihood_weights(
+            likelihoods.swapaxes(1, 2).reshape(-1, member_scores.shape[1])
+        )
 
     def calibrated(
         self,
@@ -151,7 +138,7 @@ class MultiLabel(Target):
         groups: np.ndarray,
         growth: EnsembleGrowth | None = None,
     ) -> Self:
-        logits = np.asarray(_logits(member_outputs.scores))
+        logits = np.asarray(log_odds(member_outputs.scores))
         positives = labels > 0.5
         slopes, offsets = fit_sigmoids(logits, positives, prior_slope=1.0)
         probabilities = special.expit(logits * slopes + offsets).astype(np.float32)
@@ -172,15 +159,15 @@ class MultiLabel(Target):
     def thresholds(self, coverage: float) -> np.ndarray:
         return self.calibration.thresholds if self.calibration else np.full(len(self.names), 0.5)
 
-    def graph(self, member_outputs: MemberOutputs, limits: Tensor) -> Outputs:
+    def graph(self, member_outputs: MemberOutputs, thresholds: Tensor) -> Outputs:
         scores = tf.reduce_sum(
             member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
         if calibration := self.calibration:
             scores = tf.sigmoid(
-                _logits(scores) * np.float32(calibration.slopes) + np.float32(calibration.offsets)
+                log_odds(scores) * np.float32(calibration.slopes) + np.float32(calibration.offsets)
             )
-        return {"scores": scores, "tags": scores >= limits}
+        return {"scores": scores, "tags": scores >= thresholds}
 
     def columns(self, outputs: Outputs) -> dict[str, Any]:
         scores = outputs["scores"]
@@ -199,20 +186,6 @@ class MultiLabel(Target):
 
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["tags"], np.float32)
-
-    def explained_score(self, outputs: Outputs) -> np.ndarray:
-        """Sums the logits of the first example's predicted tags.
-
-        If it has none, this returns the negated logit of its most likely tag.
-        """
-        logits = np.asarray(_logits(outputs["scores"]))
-        predicted = outputs["tags"][0]
-        if predicted.any():
-            return np.asarray(logits[:, predicted].sum(axis=1))
-        return np.asarray(-logits[:, logits[0].argmax()])
-
-    def margin(self, outputs: Outputs) -> np.ndarray:
-        return np.asarray(np.abs(2 * outputs["scores"] - 1).min(axis=1))
 
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
@@ -252,60 +225,10 @@ class MultiLabel(Target):
             "per_tag": per_tag,
         }
 
-    def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
-        names = np.array(self.names, object)
-        return pd.DataFrame({
-            "label": ["; ".join(names[row > 0.5]) for row in labels],
-            "label_probability": np.exp(-self.per_example_loss(outputs, labels)),
-            "predicted": ["; ".join(names[row]) for row in outputs["tags"]],
-        })  # fmt: skip
-
-    def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
-        return {"labels": labels > 0.5, "scores": outputs["scores"]}
-
-    def plots(self) -> list[Plot]:
-        return [plots.TAG_RELIABILITY]
-
-    @classmethod
-    def verdict(cls, metrics: Mapping[str, Any]) -> str:
-        low, high = metrics["mean_average_precision_interval"]
-        sentences = [
-            f"On new examples, it will score about {100 * metrics[cls.metric]:.0f} out of 100 at "
-            f"finding the examples that have each tag (between {100 * low:.0f} and "
-            f"{100 * high:.0f}). That score is the mean average precision."
-        ]
-        if (weakest := weakest_label(metrics["per_tag"], "average_precision")) is not None:
-            sentences.append(f"It is weakest on {weakest}.")
-        baseline = metrics["mean_tag_share"]
-        comparison = "clearly better" if low > baseline else "not clearly better"
-        sentences.append(
-            f"Guessing at random scores {100 * baseline:.0f}, so it is {comparison} than that."
-        )
-        return " ".join(sentences)
-
-    @classmethod
-    def details(cls, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
-        return worst_first("Tag", metrics["per_tag"], "average_precision", "recall", "precision")
-
-    @classmethod
-    def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
-        low, high = metrics["mean_average_precision_interval"]
-        return {
-            "Average precision": f"{metrics[cls.metric]:.2%}  (mean of the tags; 95% interval "
-            f"{low:.1%} to {high:.1%})",
-            "F1": f"{metrics['micro_f1']:.1%} micro (all tags pooled), {metrics['macro_f1']:.1%} "
-            "macro (mean of the tags)",
-            "Calibration error": f"{metrics['calibration_error']:.3f}",
-        }
-
 
 def _tag_lists(dataset: Dataset) -> list[list[str]]:
     """Splits each distinct label text into its tags."""
     return [split_tags(text, dataset.schema.tag_separator or ";") for text in dataset.label_texts]
-
-
-def _logits(probabilities: Tensor) -> tf.Tensor:
-    return tf.math.log(probabilities + 1e-6) - tf.math.log(1 + 1e-6 - probabilities)
 
 
 def _average_precisions(scores: np.ndarray, labels: np.ndarray) -> dict[int, float]:

@@ -6,7 +6,7 @@ predictions decide how the two are blended.
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,25 +15,21 @@ import tensorflow as tf
 from scipy import optimize, stats
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.overview import format_number
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.formatting import format_number
+from keras_ensembles.data.inputs.number import NumberInput
 from keras_ensembles.data.schema import Column
-from keras_ensembles.data.tables.column_kinds import number_column
-from keras_ensembles.data.tables.number_parsing import LARGEST, parse_number
-from keras_ensembles.data.tables.rows import raise_first_error, read_column, row_noun
+from keras_ensembles.data.tables.cells import raise_first_error, row_noun
+from keras_ensembles.data.tables.number_parsing import MAX_VALUE, parse_number
 from keras_ensembles.errors import InputError
-from keras_ensembles.targets import plots
+from keras_ensembles.targets.inspectors.regression import RegressionInspector
 from keras_ensembles.targets.intervals import ConformalIntervals
 from keras_ensembles.targets.metrics import effective_sample_size
+from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.reports.regression import RegressionReport
 from keras_ensembles.targets.scales import TargetScales
-from keras_ensembles.targets.target import (
-    EnsembleGrowth,
-    MemberOutputs,
-    Outputs,
-    Plot,
-    Target,
-    Tensor,
-)
+from keras_ensembles.targets.target import Target
+from keras_ensembles.tensors import Tensor
 
 # Labels with up to this many distinct values are classes, unless they are rare fractions.
 _FEW_VALUES = 20
@@ -63,6 +59,9 @@ class Regression(Target):
     metric = "rmse"
     metric_plural = "rmses"
     calibration_type = ConformalIntervals
+    stratum_count = len(_STRATUM_EDGES) + 1
+    report = RegressionReport()
+    inspector_type = RegressionInspector
     sign = -1
     description = "this number"
     leakage_threshold = 0.95
@@ -78,7 +77,9 @@ class Regression(Target):
         parsed = list(map(parse_number, dataset.label_texts))
         counts = np.bincount(dataset.train.labels)
         values = np.array([np.fmin(number.point, number.comma) for number in parsed if number])
-        in_folders = dataset.side and not dataset.label_column and dataset.train.given is not None
+        in_folders = (
+            dataset.image_size and not dataset.label_column and dataset.train.cells is not None
+        )
         if dataset.published or in_folders or len(values) < max(0.8 * len(parsed), 5):
             return False
         has_fractions = not all(map(float.is_integer, values))
@@ -96,11 +97,13 @@ class Regression(Target):
         cells = _label_cells(dataset, dataset.train)
         name = dataset.label_column or "target"
         decimal_marks = {column.decimal for column in dataset.schema.columns if column.decimal}
-        column = number_column(cells.rename(name), dataset.schema, decimal_marks or {"point"})
+        column = NumberInput().fit_column(
+            cells.rename(name), dataset.schema, decimal_marks or {"point"}
+        )
         target = cls((name,), "squared", column=column._replace(sentinels=(), typical=())._asdict())
         values = target._parse_labels(dataset, dataset.train)
         if (is_sentinel := np.isin(values, column.sentinels) & (np.abs(values) >= 999)).any():
-            location = dataset.train.place(is_sentinel.argmax())
+            location = dataset.train.location(is_sentinel.argmax())
             raise InputError(
                 f"The label {values[is_sentinel][0]:g} on {location} lies "
                 "far from the others. If it means unknown, pass "
@@ -114,7 +117,7 @@ class Regression(Target):
         return dataclasses.replace(target, scales=scales.moments, asinh=scales.asinh, floor=floor)
 
     @property
-    def _scales(self) -> TargetScales:
+    def transform(self) -> TargetScales:
         return TargetScales(self.scales, self.asinh)
 
     @property
@@ -122,12 +125,12 @@ class Regression(Target):
         return len(self.scales)
 
     def read(self, dataset: Dataset, split: Split) -> np.ndarray:
-        return self._scales.labels(self._parse_labels(dataset, split))
+        return self.transform.labels(self._parse_labels(dataset, split))
 
     def _parse_labels(self, dataset: Dataset, split: Split) -> np.ndarray:
         """Parses the split's labels as numbers, and raises an error for the first that is none."""
         cells = _label_cells(dataset, split)
-        values, errors = read_column(cells, Column(**self.column), dataset.schema)
+        values, errors = NumberInput().read(cells, Column(**self.column), dataset.schema)
         missing = np.isnan(values)
         messages = [f"{cell!r} is no number. Correct or empty it" for cell in cells[missing]]
         errors[missing] = np.where(errors[missing] == "", messages, errors[missing])
@@ -139,19 +142,21 @@ class Regression(Target):
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         low, median, high = (
-            format_number(x, 6) for x in np.quantile(self._scales.values(labels), [0, 0.5, 1])
+            format_number(x, 6) for x in np.quantile(self.transform.values(labels), [0, 0.5, 1])
         )
         skewed = ", and skewed" if self.asinh else ""
         return {"Target": f"a number from {low} to {high}, typically {median}{skewed}"}
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
         return float(
-            np.sqrt(np.mean((self._scales.values(scores) - self._scales.values(labels)) ** 2))
+            np.sqrt(np.mean((self.transform.values(scores) - self.transform.values(labels)) ** 2))
         )
 
-    def member_weights(self, each: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def member_weights(self, member_scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Returns the non-negative weights that sum to 1 and minimise the squared error."""
-        errors = (each - labels[:, None]).swapaxes(1, 2).reshape(-1, each.shape[1])
+        errors = (
+            (member_scores - labels[:, None]).swapaxes(1, 2).reshape(-1, member_scores.shape[1])
+        )
         errors = errors / max(np.linalg.norm(errors, axis=0).min(), 1e-9)
         count = errors.shape[1]
         rows = np.vstack([errors, np.sqrt(_WEIGHT_PENALTY) * np.eye(count), np.ones(count)])
@@ -174,7 +179,7 @@ class Regression(Target):
             bias_correction = float(
                 np.var(labels[:, 1] - asinh_predictions) * self.scales[1][1] / 2
             )
-            transformed_back = self._scales.from_asinh(asinh_predictions + bias_correction)
+            transformed_back = self.transform.from_asinh(asinh_predictions + bias_correction)
             difference = np.asarray(transformed_back) - predictions
             errors = labels[:, 0] - predictions
             # The blend is fitted by least squares, with a prior that shrinks it towards a half.
@@ -183,7 +188,7 @@ class Regression(Target):
             blend = float(np.clip(estimate, 0, 1))
             predictions = predictions + blend * difference
         centre = np.asarray(
-            self._scales.to_asinh(np.maximum(predictions, self._standardised_floor))
+            self.transform.to_asinh(np.maximum(predictions, self._standardised_floor))
         )
         intervals = ConformalIntervals.fit(
             member_outputs, centre, labels[:, -1] - centre, groups, blend, bias_correction
@@ -194,31 +199,31 @@ class Regression(Target):
     def _standardised_floor(self) -> float:
         """The floor on the standardised linear scale."""
         if self.floor is None:
-            return -LARGEST
+            return -MAX_VALUE
         mean, std = self.scales[0]
         return (self.floor - mean) / std
 
     def thresholds(self, coverage: float) -> np.ndarray:
         return np.array([self.calibration.quantile(coverage) if self.calibration else 0.0])
 
-    def graph(self, member_outputs: MemberOutputs, limits: Tensor) -> Outputs:
+    def graph(self, member_outputs: MemberOutputs, thresholds: Tensor) -> Outputs:
         scores = tf.reduce_sum(
             member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
         intervals = self.calibration
         outputs = {"prediction": scores[:, 0]}
         if intervals:
-            transformed_back = self._scales.from_asinh(
+            transformed_back = self.transform.from_asinh(
                 scores[:, -1] + float(intervals.bias_correction)
             )
             outputs["prediction"] += float(intervals.blend) * (transformed_back - scores[:, 0])
-            centre = self._scales.to_asinh(
+            centre = self.transform.to_asinh(
                 tf.maximum(outputs["prediction"], self._standardised_floor)
             )
-            half_width = limits * intervals.difficulty(member_outputs, centre)
+            half_width = thresholds * intervals.difficulty(member_outputs, centre)
             outputs |= {
-                "lower": self._scales.from_asinh(centre - half_width),
-                "upper": self._scales.from_asinh(centre + half_width),
+                "lower": self.transform.from_asinh(centre - half_width),
+                "upper": self.transform.from_asinh(centre + half_width),
             }
         mean, std = self.scales[0]
         floor = -math.inf if self.floor is None else self.floor
@@ -232,30 +237,12 @@ class Regression(Target):
         return np.asarray((self.predicted_labels(outputs) - labels)[:, -1] ** 2)
 
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
-        return self._scales.labels(outputs["prediction"].astype(float))
-
-    def soft_labels(self, outputs: Outputs) -> np.ndarray:
-        return self.predicted_labels(outputs)
-
-    def agrees(self, scores: np.ndarray, lessons: np.ndarray) -> np.ndarray:
-        """Counts predictions as agreeing within a quarter of the labels' standard deviation."""
-        return np.asarray(np.abs(scores - lessons)[:, 0] < 0.25)
-
-    def explained_score(self, outputs: Outputs) -> np.ndarray:
-        return np.asarray(outputs["prediction"], float)
-
-    def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
-        return np.eye(len(_STRATUM_EDGES) + 1)[self.strata(self.predicted_labels(outputs))]
-
-    def margin(self, outputs: Outputs) -> np.ndarray:
-        """Returns a value near 1 for a narrow interval, and near 0 for a wide one."""
-        width = np.ptp(list(self.columns(outputs).values()), axis=0)
-        return np.asarray(1 / (1 + width / self.scales[0][1]))
+        return self.transform.labels(outputs["prediction"].astype(float))
 
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
     ) -> dict[str, Any]:
-        true_values = self._scales.values(labels)
+        true_values = self.transform.values(labels)
         squared_errors = (outputs["prediction"] - true_values) ** 2
         bounds = self.columns(outputs)
         half_width = (
@@ -288,55 +275,9 @@ class Regression(Target):
             "mean_interval_width": float(width),
         }
 
-    def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
-        # Rounding removes the noise that standardising left, and gives the labels as they were
-        # typed.
-        values = (self._scales.values(labels) / self.scales[0][1]).round(12) * self.scales[0][1]
-        table = pd.DataFrame({"label": values} | self.columns(outputs)).astype(float)
-        return table.rename(columns={"prediction": "predicted"})
-
-    def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
-        return {"labels": self._scales.values(labels), "predicted": outputs["prediction"]}
-
-    def plots(self) -> list[Plot]:
-        return [plots.PREDICTED_AGAINST_TRUE, plots.RESIDUALS]
-
-    @classmethod
-    def format_metric(cls, figure: float) -> str:
-        return f"{figure:,.0f}" if 1000 <= abs(figure) < 1e15 else f"{figure:.4g}"
-
-    @classmethod
-    def verdict(cls, metrics: Mapping[str, Any]) -> str:
-        low, high = metrics["rmse_interval"]
-        baseline = metrics["mean_rmse"]
-        comparison = "clearly better" if high < baseline else "not clearly better"
-        text = (
-            f"A prediction for a new example will typically be off by about "
-            f"{cls.format_metric(metrics['rmse'])} (between {cls.format_metric(low)} and "
-            f"{cls.format_metric(high)}). That is the RMSE. Always guessing the mean is off by "
-            f"{cls.format_metric(baseline)}, so it is {comparison} than that."
-        )
-        if (coverage := metrics["interval_coverage"]) is not None:
-            text += f" Its 90% intervals held the true value {coverage:.0%} of the time."
-        return text
-
-    @classmethod
-    def summary(cls, metrics: Mapping[str, Any]) -> dict[str, str]:
-        low, high = map(cls.format_metric, metrics["rmse_interval"])
-        rows = {
-            "RMSE": f"{cls.format_metric(metrics['rmse'])}  (95% interval {low} to {high})",
-            "Absolute error": cls.format_metric(metrics["mae"]),
-        }
-        if metrics["r2"] is not None:
-            rows["R²"] = f"{metrics['r2']:.3f}"
-        if (covered := metrics["interval_coverage"]) is not None:
-            width = cls.format_metric(metrics["mean_interval_width"])
-            rows["90% intervals"] = f"cover {covered:.1%} with a width of {width}"
-        return rows
-
 
 def _label_cells(dataset: Dataset, split: Split) -> pd.Series:
     """Returns the split's labels as text, indexed by their lines in the file."""
     cells = pd.Series(np.array(dataset.label_texts, object)[split.labels], split.lines)
-    cells.attrs = {} if split.given is None else split.given.attrs
+    cells.attrs = {} if split.cells is None else split.cells.attrs
     return cells

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from keras_ensembles.data.examples import index_labels
+from keras_ensembles.data.dataset import index_labels
 from keras_ensembles.data.tables.categories import TO_ASCII, WHOLE_NUMBER
 
 _log = logging.getLogger(__name__)

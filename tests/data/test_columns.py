@@ -39,7 +39,7 @@ def later(dataset, cells, **flags):
     """The values and the errors that `predict` has for these cells of `x`."""
     schema = Schema.restore(json.loads(json.dumps(dataset.schema.without_flags().get_config())))
     frame = pd.DataFrame({"a": 0, "b": 0, "c": 0, "x": pd.Series(cells, dtype=object)})
-    rows, errors = read_rows(frame, schema.overruled(Settings(**flags)))
+    rows, errors = read_rows(frame, schema.with_settings(Settings(**flags)))
     return rows["x"].tolist(), errors.tolist()
 
 

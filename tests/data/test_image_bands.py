@@ -123,7 +123,7 @@ def test_a_dicom_file_is_shown_through_its_window(tmp_path):
 def test_a_given_pixel_range_holds_for_arrays():
     dim = np.full((1, 4, 4), 0.5)
     found = [
-        as_images(dim, Schema().overruled(Settings(pixel_range=x))).max()
+        as_images(dim, Schema().with_settings(Settings(pixel_range=x))).max()
         for x in (None, "0,255", "0,2")
     ]
     assert found == [128, 0, 64]

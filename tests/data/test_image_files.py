@@ -7,7 +7,7 @@ from keras_ensembles.data.images import image_files
 from keras_ensembles.data.images.decoded import UnreadableImageError
 from keras_ensembles.data.images.image_files import read_image as read_as
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.image_bytes import decode
+from keras_ensembles.encoders.images.decoding import decode
 
 
 def read_image(path):

@@ -4,8 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_ensembles import InputError
-from keras_ensembles.data.examples import Dataset, Examples, Split
-from keras_ensembles.data.folds import assign_folds, balanced_rows
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.dataset import Split
+from keras_ensembles.data.folds import assign_folds
+from keras_ensembles.data.splitting import balanced_rows
 
 counts = st.lists(st.integers(4, 30), min_size=2, max_size=6)
 seeds = st.integers(0, 2**31 - 1)

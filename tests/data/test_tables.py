@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
+from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables import workbooks

@@ -87,8 +87,8 @@ def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
     browser.implicitly_wait(30)
     browser.get(str(images[0].base_url))
     browser.execute_script("""const fetched = fetch; let delay = 700; window.replies = 0;
-        fetch = (...given) => new Promise((go) => { setTimeout(go, delay); delay = 0; })
-            .then(() => fetched(...given)).finally(() => window.replies++);""")
+        fetch = (...cells) => new Promise((go) => { setTimeout(go, delay); delay = 0; })
+            .then(() => fetched(...cells)).finally(() => window.replies++);""")
     for names in (["early.png"], ["big.tif", "a.eps", "b.png"]):
         browser.find_element("id", "files").send_keys("\n".join(str(tmp_path / x) for x in names))
     WebDriverWait(browser, 30).until(lambda _: browser.execute_script("return window.replies") == 2)

@@ -8,7 +8,8 @@ import samples
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.config.recipe import ClassNames, Part
+from keras_ensembles.config.blocks import ClassNames
+from keras_ensembles.config.recipe import Part
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint

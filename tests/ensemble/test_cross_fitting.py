@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from scipy import special
 
-from keras_ensembles.data.examples import Dataset, Examples, Split
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.folds import Folds
 from keras_ensembles.ensemble.cross_validation import _cross_weights, cross_validate
 from keras_ensembles.execution.scheduler import Task

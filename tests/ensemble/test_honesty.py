@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import keras_ensembles
 from keras_ensembles.data.tables.duplicate_rows import duplicate_rows
 from keras_ensembles.encoders.encoder import Focus
-from keras_ensembles.encoders.image_statistics import image_statistics
+from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.metrics import classification_metrics
 

@@ -18,7 +18,7 @@ from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import MemberJob, TrainRequest
 from keras_ensembles.members.networks.loop import train_member
-from keras_ensembles.members.networks.neural import NetworkMember
+from keras_ensembles.members.networks.network_member import NetworkMember
 
 PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5)
 BOTH = ("compact-7-2", "edges-7-2")

@@ -157,7 +157,7 @@ def test_the_stream_depends_on_seed_and_step_alone(name, channels):
 
 
 def test_grey_copies_match_pillow():
-    images = augmentation.turn_grey(batch(200), SEED, 0.3).numpy() * 255
+    images = augmentation.random_grayscale(batch(200), SEED, 0.3).numpy() * 255
     grey = np.asarray(Image.fromarray(PICTURE).convert("L"))[..., None]
     is_grey, is_same = (np.abs(images - each).max((1, 2, 3)) < 1 for each in (grey, PICTURE))
     assert (is_grey != is_same).all() and 40 < is_grey.sum() < 80

@@ -14,7 +14,7 @@ from keras_ensembles.members.member import MemberJob, MemberState, TrainRequest
 from keras_ensembles.members.networks import loop
 from keras_ensembles.members.networks.fast_layers import FastConv2D
 from keras_ensembles.members.networks.loop import Trainer, batch_loss, train_member
-from keras_ensembles.members.networks.neural import NetworkMember
+from keras_ensembles.members.networks.network_member import NetworkMember
 from keras_ensembles.members.networks.optimizers import learning_rate
 from keras_ensembles.targets.heads import L2
 

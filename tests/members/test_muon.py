@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_ensembles.members.networks.optimizers import muon_step, orthogonalised
+from keras_ensembles.members.networks.muon import muon_step
+from keras_ensembles.members.networks.muon import orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(72, 8), (8, 8), (4, 12)])

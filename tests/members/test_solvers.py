@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.members.probes.distances import similarities
+from keras_ensembles.members.probes.distances import kernel_matrix
 from keras_ensembles.members.probes.kernel import Kernel, random_waves
 from keras_ensembles.members.probes.least_squares import dual_solution, linear_solution, trials
 from keras_ensembles.members.probes.ridge import Ridge
@@ -37,7 +37,7 @@ def test_the_shortcut_equals_refitting_without_each_group(seed):
     random, base = np.random.default_rng(seed), problem(12, seed)
     weights, groups = random.uniform(0.2, 2, 12), random.integers(6, size=12)
     whole = Examples(base.inputs, base.labels, groups=groups, weights=weights)
-    near = similarities("laplace", base.inputs.astype(float), base.inputs)
+    near = kernel_matrix("laplace", base.inputs.astype(float), base.inputs)
     trial, rest = list(trials(near, whole))[seed % 11], groups != groups[0]
     others = whole[rest]
     dual = dual_solution(near[rest][:, rest], others, trial.penalty)
@@ -74,7 +74,7 @@ def test_the_waves_stand_in_for_their_kernel(shape):
     rows = problem(40).inputs.astype(float) / 3
     phases = rows @ random_waves(shape, 6, seed=0)
     near = np.cos(phases[:, None] - phases).mean(axis=-1) * (0.92 if shape == "laplace" else 1)
-    assert np.abs(near - similarities(shape, rows, rows))[~np.eye(40, dtype=bool)].max() < 0.05
+    assert np.abs(near - kernel_matrix(shape, rows, rows))[~np.eye(40, dtype=bool)].max() < 0.05
 
 
 def test_both_forms_of_ridge_regression_agree():

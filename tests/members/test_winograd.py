@@ -40,6 +40,6 @@ def test_a_twin_uses_it_where_it_pays_and_at_any_batch_size(monkeypatch, name, c
     images = np.random.default_rng(0).normal(size=(3, 32, 32, 3)).astype("float32")
     np.testing.assert_allclose(forward(images), model(images), atol=1e-3, rtol=1e-3)
     assert len(used) == count
-    assert not winograd.pays(tf.zeros([1, 4, 4, 64], tf.bfloat16), tf.zeros([3, 3, 64, 64]))
+    assert not winograd.is_faster(tf.zeros([1, 4, 4, 64], tf.bfloat16), tf.zeros([3, 3, 64, 64]))
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "2")
-    assert not winograd.pays(tf.zeros([1, 4, 4, 64]), tf.zeros([3, 3, 64, 64]))
+    assert not winograd.is_faster(tf.zeros([1, 4, 4, 64]), tf.zeros([3, 3, 64, 64]))

@@ -104,7 +104,9 @@ def test_no_member_scores_what_it_trained_on_and_no_image_is_wasted(photos):
     data = prepare(open_dataset(photos, settings), settings)
     everything, scored = {image.tobytes() for image in data.train.inputs}, set()
     for task in (task for task in plan_members(settings, data) if task.fold is not None):
-        seen, unseen = ({x.tobytes() for x in p.inputs} for p in (task.job.examples, *task.unseen))
+        seen, unseen = (
+            {x.tobytes() for x in p.inputs} for p in (task.job.examples, *task.held_out)
+        )
         assert not seen & unseen and seen | unseen == everything
         scored |= unseen
     assert scored == everything

@@ -10,7 +10,8 @@ import samples
 from PIL import Image
 
 import keras_ensembles
-from keras_ensembles.deploy.exports.formats import FORMATS, opened
+from keras_ensembles.deploy.exports.formats import FORMATS
+from keras_ensembles.cli.prediction_files import opened
 
 # Each figure, and a level that guessing does not reach.
 FIGURES = {

@@ -7,13 +7,14 @@ from scipy import special
 from sklearn import metrics
 
 from keras_ensembles.encoders.encoder import Focus
-from keras_ensembles.encoders.image_statistics import image_statistics
+from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Softmax
 from keras_ensembles.targets.metrics import calibration_error, classification_metrics
-from keras_ensembles.targets.target import MemberOutputs, coverage_warning
+from keras_ensembles.targets.outputs import MemberOutputs
+from keras_ensembles.targets.target import coverage_warning
 
 
 def draw(count, seed):

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from keras_ensembles.data.examples import Dataset, Split
+from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.images.image_files import display_name, visible_entries
 from keras_ensembles.data.images.listings import MAX_IMAGES
 from keras_ensembles.errors import InputError
@@ -18,6 +19,7 @@ MAX_UNPACKED_BYTES = 20 * 2**30
 
 
 def load_zip(path: Path, load_folder: Callable[[Path], Dataset]) -> Dataset:
+    """Unpacks the archive to a temporary folder, and opens that with `load_folder`."""
     folder = tempfile.TemporaryDirectory()
     try:
         with zipfile.ZipFile(path) as archive:
@@ -30,18 +32,18 @@ def load_zip(path: Path, load_folder: Callable[[Path], Dataset]) -> Dataset:
             archive.extractall(root := Path(folder.name, path.name))
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"Cannot unpack {path} ({error}). Pass the unpacked folder.") from error
-    while len(inside := [e for e in visible_entries(root) if e.is_dir()]) == 1:
-        root = inside[0]
+    while len(subfolders := [entry for entry in visible_entries(root) if entry.is_dir()]) == 1:
+        root = subfolders[0]
 
-    def kept(split: Split) -> Split:
+    def inside_archive(split: Split) -> Split:
+        """Names the examples by their paths in the archive."""
         unpacked, shown = display_name(folder.name), display_name(path.parent)
         names = [name.replace(unpacked, shown, 1) for name in split.names or ()]
 
-        def read(rows: np.ndarray, keeps_alive: object = folder) -> np.ndarray:
+        def read(rows: np.ndarray, keeps_alive: object = folder) -> pd.DataFrame:
+            # The default argument keeps the temporary folder from being deleted.
             return split.read(rows)
 
         return dataclasses.replace(split, names=names, read=read)
 
-    found = load_folder(root)
-    test = found.test and kept(found.test)
-    return dataclasses.replace(found, name=path.stem, train=kept(found.train), test=test)
+    return dataclasses.replace(load_folder(root).map_splits(inside_archive), name=path.stem)

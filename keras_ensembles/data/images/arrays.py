@@ -1,66 +1,87 @@
-"""Images held as arrays: from Python, or scikit-learn's digits."""
+"""Images that are held as arrays: those passed from Python, and scikit-learn's digits."""
 
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.datasets import load_digits
 
-from keras_ensembles.data.examples import Dataset, Split, index_labels
+from keras_ensembles.data.dataset import Dataset, Split, index_labels
+from keras_ensembles.data.images.image_columns import image_frame, with_image_input
 from keras_ensembles.data.images.pixel_ranges import extent, fit_range, to_bytes
-from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, resize_images
+from keras_ensembles.data.images.resizing import DEFAULT_IMAGE_SIZE, Sizing, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.errors import InputError
 
-_DIGITS_POOL = 1000  # The other 797 are the test split.
+_DIGITS_TRAIN_SIZE = 1000  # The other 797 digits are the test split.
+_RANGE_SAMPLE_SIZE = 1000  # About this many images are used to fit the pixel range.
 
 
-def digits() -> Dataset:
+def digits(schema: Schema) -> Dataset:
     data = load_digits()
     images = np.rint(data.images[..., None] * (255 / 16)).astype(np.uint8)
+    schema = with_image_input(schema)
+    schema = dataclasses.replace(schema, shape=schema.shape or images.shape[1:])
     train, test = (
-        Split(data.target[part], images[part].__getitem__)
-        for part in (slice(_DIGITS_POOL), slice(_DIGITS_POOL, None))
+        array_split(data.target[part], images[part].__getitem__, schema)
+        for part in (slice(_DIGITS_TRAIN_SIZE), slice(_DIGITS_TRAIN_SIZE, None))
     )
-    return Dataset("digits", tuple("0123456789"), train, test, Schema((8, 8, 1)), 8, published=True)
+    return Dataset("digits", tuple("0123456789"), train, test, schema, image_size=8, published=True)
 
 
-def as_images(array: Any, schema: Schema) -> np.ndarray:
-    """uint8 `[count, height, width, 1 or 3]`."""
-    return to_bytes(_checked(array), schema)
+def array_dataset(inputs: Any, labels: list[str], schema: Schema, sizing: Sizing) -> Dataset:
+    """Returns a data set of an array of images, or of a list of images of any sizes."""
+    shapes = {_validate(np.asarray(image)[None]).shape[1:] for image in inputs}
+    size = statistics.median_low(max(shape[:2]) for shape in shapes)
+    shape = (
+        shapes.pop()
+        if len(shapes) == 1
+        else sizing(size) or (DEFAULT_IMAGE_SIZE, DEFAULT_IMAGE_SIZE, 3)
+    )
+    schema = array_schema(inputs, schema, shape)
+    images = image_list(inputs, schema)
+    label_texts, (indices,) = index_labels(labels)
+    split = array_split(
+        indices, lambda rows: np.stack([resize_images(images[row], shape) for row in rows]), schema
+    )
+    return Dataset("arrays", label_texts, split, None, schema, size)
+
+
+def array_split(
+    labels: np.ndarray, read: Callable[[np.ndarray], np.ndarray], schema: Schema
+) -> Split:
+    """Returns a split whose only input is the array of images that `read` gives."""
+    return Split(labels, lambda rows: image_frame(read(rows), schema.names()[0]))
+
+
+def array_schema(images: Any, schema: Schema, shape: Shape) -> Schema:
+    """Fits one pixel range for all these images, unless the schema is a stored run's."""
+    schema = with_image_input(schema)
+    if schema.shape:
+        return schema
+    sample = images[:: len(images) // _RANGE_SAMPLE_SIZE + 1]
+    validated = (_validate(np.asarray(image)[None]) for image in sample)
+    extents = (extent(image) for image in validated if image.dtype != np.uint8)
+    return dataclasses.replace(schema, shape=shape, pixel_range=fit_range(extents, schema))
+
+
+def as_images(array: ArrayLike, schema: Schema) -> np.ndarray:
+    """Returns a uint8 array of the shape `[count, height, width, 1 or 3]`."""
+    return to_bytes(_validate(array), schema)
 
 
 def image_list(images: Any, schema: Schema) -> Sequence[np.ndarray]:
-    """An array of images, or a list of arrays of any sizes, as uint8 with a channel axis."""
+    """Converts an array of images, or a list of any sizes, to uint8 with a channel axis."""
     if isinstance(images, list | tuple):
         return [as_images(np.asarray(image)[None], schema)[0] for image in images]
     return list(as_images(images, schema))
 
 
-def array_schema(images: Any, schema: Schema, shape: Shape) -> Schema:
-    """With one scale for all these images, unless they are 8-bit. A fitted one stays."""
-    if schema.shape:
-        return schema
-    sample = (_checked(np.asarray(image)[None]) for image in images[:: len(images) // 1000 + 1])
-    extents = (extent(image) for image in sample if image.dtype != np.uint8)
-    return dataclasses.replace(schema, shape=shape, pixel_range=fit_range(extents, schema))
-
-
-def array_dataset(given: Any, labels: list[str], schema: Schema, sizing: Sizing) -> Dataset:
-    shapes = {_checked(np.asarray(image)[None]).shape[1:] for image in given}
-    side = statistics.median_low(max(shape[:2]) for shape in shapes)
-    shape = shapes.pop() if len(shapes) == 1 else sizing(side) or (DEFAULT_SIDE, DEFAULT_SIDE, 3)
-    schema = array_schema(given, schema, shape)
-    images, (texts, (places,)) = image_list(given, schema), index_labels(labels)
-    split = Split(
-        places, lambda rows: np.stack([resize_images(images[row], shape) for row in rows])
-    )
-    return Dataset("arrays", texts, split, None, schema, side)
-
-
-def _checked(array: Any) -> np.ndarray:
+def _validate(array: ArrayLike) -> np.ndarray:
+    """Returns the images with a channel axis, or raises an InputError."""
     images = np.asarray(array)
     images = images[..., None] if images.ndim == 3 else images
     if images.ndim != 4 or images.shape[-1] not in (1, 3) or not images.size:

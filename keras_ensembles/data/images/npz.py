@@ -8,44 +8,51 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_ensembles.data.examples import Dataset, Split, as_label_texts, index_labels
-from keras_ensembles.data.images.arrays import array_schema, as_images
+from keras_ensembles.data.dataset import Dataset, Split, as_label_texts, index_labels
+from keras_ensembles.data.images.arrays import array_schema, array_split, as_images
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.errors import InputError
 
 
 def load_npz(path: Path, schema: Schema) -> Dataset:
-    arrays = _mapped(path, "x_train", "y_train", "x_test", "y_test", "class_names")
+    """Opens a file with `x_train` and `y_train`, and optionally a test split and `class_names`."""
+    arrays = _memory_map(path, "x_train", "y_train", "x_test", "y_test", "class_names")
     keys = [key for key in ("train", "test") if arrays.keys() >= {f"x_{key}", f"y_{key}"}]
     if "train" not in keys:
         raise InputError(f"{path} needs x_train and y_train. It has: {np.load(path).files}.")
     texts = [as_label_texts(arrays[f"y_{key}"], len(arrays[f"x_{key}"])) for key in keys]
     names, labels = index_labels(*texts)
     if "class_names" in arrays and all(name.isdecimal() for name in names):
-        given = tuple(map(str, arrays["class_names"].astype(str)))
-        if int(names[-1]) >= len(given) or len(set(given)) < len(given):
+        class_names = tuple(map(str, arrays["class_names"].astype(str)))
+        if int(names[-1]) >= len(class_names) or len(set(class_names)) < len(class_names):
             raise InputError(f"{path} needs a distinct entry in class_names for each label.")
-        names, labels = given, [text.astype(np.int64) for text in texts]
+        names, labels = class_names, [text.astype(np.int64) for text in texts]
 
     shape = as_images(arrays["x_train"][:1], schema).shape[1:]
     schema = array_schema(arrays["x_train"], schema, shape)
 
     def split(key: str, indices: np.ndarray) -> Split:
-        return Split(indices, lambda rows: as_images(arrays[f"x_{key}"][rows], schema))
+        return array_split(
+            indices, lambda rows: as_images(arrays[f"x_{key}"][rows], schema), schema
+        )
 
     train, *test = map(split, keys, labels)
     return Dataset(path.stem, names, train, test[0] if test else None, schema, max(shape[:2]))
 
 
 def npz_images(path: Path, key: str, schema: Schema) -> Iterator[np.ndarray]:
-    if (images := _mapped(path, key).get(key)) is None:
+    """Yields the images of one of the file's arrays, as uint8."""
+    if (images := _memory_map(path, key).get(key)) is None:
         raise InputError(f"{path} has no array {key}. Save the images under that name.")
     for start in range(0, len(images), 1024):
         yield from as_images(images[start : start + 1024], schema)
 
 
-def _mapped(path: Path, *keys: str) -> dict[str, np.ndarray]:
-    """NumPy maps only plain files, so each array is unpacked to a temporary one."""
+def _memory_map(path: Path, *keys: str) -> dict[str, np.ndarray]:
+    """Returns those of the arrays that the file has.
+
+    NumPy can only map plain files, so each array is first unpacked to a temporary one.
+    """
     try:
         with (
             zipfile.ZipFile(path) as archive,

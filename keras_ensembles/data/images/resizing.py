@@ -11,7 +11,7 @@ from keras_ensembles.data.schema import Shape
 # This maps the images' own size to the shape to read them at. None leaves that to their source.
 Sizing = Callable[[int], Shape | None]
 # Larger images are shrunk to this size, because the cost grows with the pixel count.
-DEFAULT_SIDE = 64
+DEFAULT_IMAGE_SIZE = 64
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -34,7 +34,7 @@ def resize(images: tf.Tensor, shape: Shape) -> tf.Tensor:
 
 
 def resize_by_products(images: tf.Tensor, shape: Shape) -> tf.Tensor:
-    """Computes `resize` as two matrix products, for export formats that lack the operation."""
+    """Computes `resize` as two matrix gram_matrix, for export formats that lack the operation."""
     images = tf.cast(images, tf.float32)
     for axis in (1, 2):
         old_size = tf.cast(tf.shape(images)[axis], tf.float32)

@@ -8,8 +8,10 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from keras_ensembles.data.examples import Dataset, Split
-from keras_ensembles.data.images.resizing import DEFAULT_SIDE, Sizing, resize_images
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.images.arrays import array_split
+from keras_ensembles.data.images.image_columns import with_image_input
+from keras_ensembles.data.images.resizing import DEFAULT_IMAGE_SIZE, Sizing, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.errors import InputError, unknown_name
 
@@ -23,16 +25,16 @@ def load_tfds(name: str, data_dir: str | None, schema: Schema, sizing: Sizing) -
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     builder = _find_builder(name, data_dir)
     image_key, label_key = _image_and_label_keys(name, builder.info)
-    _prepare(name, builder)
+    _download_and_prepare(name, builder)
     features = builder.info.features
     if "train" not in builder.info.splits:
         raise InputError(f"{name} has no train split. Choose a data set that has one.")
     declared = features[image_key].shape
-    side = max(declared[:2]) if all(declared[:2]) else DEFAULT_SIDE
-    shape = _image_shape(declared, wanted[0] if (wanted := sizing(side)) else None)
-    schema = schema if schema.shape else dataclasses.replace(schema, shape=shape)
+    size = max(declared[:2]) if all(declared[:2]) else DEFAULT_IMAGE_SIZE
+    shape = _image_shape(declared, wanted[0] if (wanted := sizing(size)) else None)
+    schema = dataclasses.replace(with_image_input(schema), shape=schema.shape or shape)
     splits = {
-        split: _open_split(builder, split, image_key, label_key, shape)
+        split: _open_split(builder, split, image_key, label_key, shape, schema)
         for split in ("train", "test", "validation")
         if split in builder.info.splits
     }
@@ -44,7 +46,7 @@ def load_tfds(name: str, data_dir: str | None, schema: Schema, sizing: Sizing) -
     )
     class_names = tuple(features[label_key].names)
     return Dataset(
-        name, class_names, splits["train"], next(scorable, None), schema, side, published=True
+        name, class_names, splits["train"], next(scorable, None), schema, size, published=True
     )
 
 
@@ -72,7 +74,7 @@ def _image_and_label_keys(name: str, info: Any) -> tuple[str, str]:
     return image, label
 
 
-def _prepare(name: str, builder: Any) -> None:
+def _download_and_prepare(name: str, builder: Any) -> None:
     if builder.is_prepared():
         return
     _log.warning("Downloading %s to %s.", name, builder.data_dir)
@@ -90,16 +92,18 @@ def _prepare(name: str, builder: Any) -> None:
         ) from error
 
 
-def _image_shape(declared: tuple[int | None, ...], side: int | None) -> Shape:
+def _image_shape(declared: tuple[int | None, ...], size: int | None) -> Shape:
     height, width, channels = declared
     channels = 1 if channels == 1 else 3
-    if side is None and height is not None and width is not None:
+    if size is None and height is not None and width is not None:
         return height, width, channels
-    side = side or DEFAULT_SIDE
-    return side, side, channels
+    size = size or DEFAULT_IMAGE_SIZE
+    return size, size, channels
 
 
-def _open_split(builder: Any, split: str, image_key: str, label_key: str, shape: Shape) -> Split:
+def _open_split(
+    builder: Any, split: str, image_key: str, label_key: str, shape: Shape, schema: Schema
+) -> Split:
     """Streams the records twice: for the labels, then to decode the chosen images alone."""
     records = builder.as_dataset(
         split=split,
@@ -122,4 +126,4 @@ def _open_split(builder: Any, split: str, image_key: str, label_key: str, shape:
             images[position] = resize_images(image[..., : 3 if image.shape[-1] > 2 else 1], shape)
         return images
 
-    return Split(labels, read)
+    return array_split(labels, read, schema)

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import as_label_texts
+from keras_ensembles.data.dataset import as_label_texts
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.categories import MISSING, SIGNS
+from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.data.tables.multi_label_cells import joined_tags, tag_separator
 from keras_ensembles.data.tables.number_parsing import parse_number
-from keras_ensembles.data.tables.rows import select_columns
 from keras_ensembles.data.tables.table_files import (
     MissingColumnError,
     column_key,

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.tables.categories import BOOLEANS, category_text
+from keras_ensembles.data.tables.cells import row_noun
 from keras_ensembles.data.tables.number_parsing import parse_number
-from keras_ensembles.data.tables.rows import row_noun
 from keras_ensembles.errors import InputError
 
 _SEPARATORS = (";", "|", ",")

@@ -14,7 +14,7 @@ from keras_ensembles.data.schema import CellError, Column
 from keras_ensembles.data.tables.categories import BOOLEANS, SIGNS, plain_text, typical_values
 
 # Members compute in float32, so larger values are refused.
-LARGEST = 1e37
+MAX_VALUE = 1e37
 # These texts count as missing values in a numeric column, but not in other columns.
 _MISSING_NUMBERS = {"", "none", "missing", "unknown", *SIGNS}
 _CURRENCIES = "$€£¥₹₽₩"
@@ -116,7 +116,7 @@ def has_one_unit(amounts: Collection[ParsedNumber]) -> bool:
     return len(units - {""} if units & set(_CURRENCIES) else units) <= 1
 
 
-def with_values(column: Column, values: pd.Series) -> Column:
+def with_value_range(column: Column, values: pd.Series) -> Column:
     """Returns the column with its range, typical values and missing-value sentinels.
 
     A sentinel is a value such as -999 that lies far outside the other values.
@@ -175,7 +175,7 @@ def read_number(cell: Any, column: Column, forced: str | None, in_workbook: bool
         raise CellError(
             f"has the unit {number.unit!r}, and training's numbers were {trained}. Convert it"
         )
-    if not abs(value) < LARGEST:
+    if not abs(value) < MAX_VALUE:
         raise CellError("is infinite, or too large to compute with. Correct or empty it")
     return math.nan if value in column.sentinels else value
 

@@ -1,118 +1,89 @@
-"""A user's table as a data set: its groups, and the columns that are of use."""
+"""Turns a labelled table into a data set."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Split, index_labels
-from keras_ensembles.data.schema import Column, Schema
+from keras_ensembles.data.dataset import Dataset, Split, index_labels
+from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.images.path_columns import find_image_column
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.categories import category_text
-from keras_ensembles.data.tables.column_kinds import fit_columns
-from keras_ensembles.data.tables.free_text import is_free_text
-from keras_ensembles.data.tables.identifiers import (
-    check_no_subjects,
-    row_identifier,
-    subject_column,
-)
-from keras_ensembles.data.tables.rows import (
-    check_some_known,
-    checked_rows,
-    is_workbook,
-    read_column,
-)
+from keras_ensembles.data.tables.identifiers import check_no_subjects, subject_column
+from keras_ensembles.data.tables.rows import check_rows, read_rows_strictly
+from keras_ensembles.data.tables.schema_inference import declared_kinds, infer_inputs
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError, unknown_name
-
-
-def set_aside(
-    cells: pd.DataFrame, settings: Settings, strict: bool
-) -> tuple[pd.DataFrame, np.ndarray | None, dict[str, str]]:
-    """The cells less the columns that the settings name, the groups, and what was left out.
-
-    Unless `strict`, those columns may be absent.
-    """
-    reasons = dict.fromkeys(settings.ignore_columns, "--ignore_columns")
-    reasons |= {settings.group_column: "--group_column"} if settings.group_column else {}
-    present = {column_key(name): name for name in cells}
-    left_out, groups = {}, None
-    for name in _named(settings) if strict else ():
-        if column_key(name) not in present:
-            raise unknown_name("column", name, cells.columns)
-    for name, reason in reasons.items():
-        if (found := present.get(column_key(str(name)))) is not None:
-            left_out[found] = reason
-            if name == settings.group_column:
-                groups = as_groups(cells[found])
-        elif strict:
-            raise unknown_name("column", str(name), cells.columns)
-    return cells.drop(columns=list(left_out)), groups, left_out
 
 
 def table_dataset(
     name: str, cells: pd.DataFrame, labels: pd.Series, settings: Settings, schema: Schema
 ) -> Dataset:
-    """Fits the schema's columns, unless it has them, and reads the rows by it."""
-    if settings.group_pattern:
-        raise InputError("--group_pattern is for image files. For a table, use --group_column.")
-    cells, groups, left_out = set_aside(cells, settings, strict=not schema.columns)
-    texts, (places,) = index_labels(labels)
+    """Reads a table by a stored run's schema or, if `schema` has no columns, fits one first."""
+    cells, groups, left_out = _apply_column_settings(cells, settings, strict=not schema.columns)
+    label_texts, (label_indices,) = index_labels(labels)
     if schema.columns:
-        check_some_known(rows := checked_rows(cells, schema), schema)
+        cells = with_run_column_names(cells, schema)
+        rows = read_rows_strictly(cells, schema)
+        check_rows(rows, schema)
+        if groups is None and (
+            subject := subject_column(cells.drop(columns=[*rows], errors="ignore"))
+        ):
+            groups = _as_groups(cells[subject])
     else:
-        asked = set(map(column_key, _named(settings)))
-        settled = [name for name in cells if column_key(name) in asked]
-        named_texts = set(map(column_key, settings.text_columns))
-        free_texts = [name for name in settled if column_key(name) in named_texts]
-        if settings.recipe != "paper":
-            free_texts += [n for n in cells if n not in settled and is_free_text(cells[n])]
-        free = cells.drop(columns=(settled := [*settled, *free_texts]))
-        if groups is None and (subject := subject_column(free)):
-            groups, left_out[subject] = as_groups(cells[subject]), "its rows share a fold"
-        for column in free.columns.difference(list(left_out), sort=False):
-            # A pair from Python has no column of labels, and the estimator sorts its rows.
-            if reason := row_identifier(cells[column], places, in_order=labels.name is not None):
-                left_out[column] = reason
-        cells = cells.drop(columns=list(left_out), errors="ignore")
-        if cells.columns.empty:
+        # A pair of arrays has no label column, and the estimators have sorted its rows.
+        inferred = infer_inputs(
+            cells,
+            label_indices,
+            settings,
+            schema,
+            has_groups=groups is not None,
+            in_user_order=labels.name is not None,
+        )
+        schema, left_out = inferred.schema, left_out | inferred.left_out
+        if not schema.columns:
             raise InputError(
                 f"{name} has no usable column beside the labels. Left out: {left_out}. Add "
                 "features, or keep one with --number_columns, --category_columns or --text_columns."
             )
-        schema = dataclasses.replace(
-            schema, columns=fit_columns(cells, settings, schema, free_texts)
-        )
-        rows = checked_rows(cells, schema)
+        if inferred.subject_column:
+            groups = _as_groups(cells[inferred.subject_column])
+        cells = cells[list(schema.names())]
+        rows = read_rows_strictly(cells, schema)
         if groups is None:
-            check_no_subjects(rows, places, settled)
-    split = Split(places, rows.iloc.__getitem__, list(map(str, labels.index)), groups, given=cells)
-    found = [
-        (column.name, value)
-        for column in schema.columns
-        if column.sentinels and column.name in cells
-        for value in np.intersect1d(column.sentinels, _with_placeholders(cells, column, schema))
-    ]
-    return Dataset(name, texts, split, None, schema, 0, False, labels.name, left_out, found)
+            comparable = rows.drop(columns=inputs_for_encoder(schema, "image"))
+            if len(comparable.columns):
+                check_no_subjects(comparable, label_indices, inferred.exempt)
+
+    names = list(map(str, labels.index))
+    return Dataset(
+        name,
+        label_texts,
+        Split(label_indices, rows.iloc.__getitem__, names, groups, cells=cells),
+        None,
+        schema,
+        label_column=labels.name,
+        left_out=left_out,
+        sentinels=_sentinels_in(cells, schema),
+    )
 
 
-def _named(settings: Settings) -> tuple[str, ...]:
-    return *settings.number_columns, *settings.category_columns, *settings.text_columns
-
-
-def _with_placeholders(cells: pd.DataFrame, column: Column, schema: Schema) -> np.ndarray:
-    blanks = cells[column.name] if column.has_blanks else cells[column.name][:0]
-    return read_column(blanks, column._replace(sentinels=()), schema, is_workbook(cells))[0]
-
-
-def as_groups(cells: pd.Series) -> np.ndarray:
-    return cells.astype(object).map(category_text).to_numpy(str)
+def with_run_column_names(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Lets a run whose only input is an image take it from a column of any name."""
+    if not takes_only_an_image(schema) or column_key(name := schema.names()[0]) in map(
+        column_key, cells
+    ):
+        return cells
+    if (found := find_image_column(cells[(cells != "").any(axis=1)])) is None:
+        raise InputError("This run predicts from images, and no column of the table names any.")
+    return cells.assign(**{name: cells[found]})
 
 
 def as_frame(rows: np.ndarray | pd.DataFrame) -> pd.DataFrame:
-    """Rows from Python, with text for column names and a plain index."""
+    """Returns rows from Python as cells, with strings for column names and a plain index."""
     frame = pd.DataFrame(rows).infer_objects().reset_index(drop=True)
     frame.columns = names = pd.Index(list(map(str, frame.columns)), dtype=object)
     if names.has_duplicates:
@@ -120,11 +91,57 @@ def as_frame(rows: np.ndarray | pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def by_position(inputs: Any, names: Sequence[str] | None) -> Any:
-    """Rows under `names` or else 0, 1, ..., as scikit-learn goes by position. Images stay."""
+def name_by_position(
+    inputs: np.ndarray | pd.DataFrame, names: Sequence[str] | None
+) -> np.ndarray | pd.DataFrame:
+    """Names a table's columns by their position, as scikit-learn does. Images are unchanged."""
     if np.ndim(inputs) != 2:
         return inputs
-    distinct = names is not None and len(set(names)) == inputs.shape[1]
-    return as_frame(
-        pd.DataFrame(inputs).set_axis(names if distinct else range(inputs.shape[1]), axis=1)
-    )
+    are_distinct = names is not None and len(set(names)) == inputs.shape[1]
+    columns = names if are_distinct else range(inputs.shape[1])
+    return as_frame(pd.DataFrame(inputs).set_axis(columns, axis=1))
+
+
+def _apply_column_settings(
+    cells: pd.DataFrame, settings: Settings, strict: bool
+) -> tuple[pd.DataFrame, np.ndarray | None, dict[str, str]]:
+    """Applies `--ignore_columns` and `--group_column`.
+
+    Args:
+        cells: The table.
+        settings: The user's settings.
+        strict: Whether every column that the settings name must be there.
+
+    Returns:
+        The remaining cells, each row's group if there is a group column, and the reason for each
+        column that was removed.
+    """
+    reasons = dict.fromkeys(settings.ignore_columns, "--ignore_columns")
+    if settings.group_column:
+        reasons[settings.group_column] = "--group_column"
+    by_key = {column_key(name): name for name in cells}
+    for name in (*declared_kinds(settings), *map(str, reasons)):
+        if strict and column_key(name) not in by_key:
+            raise unknown_name("column", name, cells.columns)
+    left_out, groups = {}, None
+    for name, reason in reasons.items():
+        if (column := by_key.get(column_key(str(name)))) is not None:
+            left_out[column] = reason
+            if name == settings.group_column:
+                groups = _as_groups(cells[column])
+    return cells.drop(columns=list(left_out)), groups, left_out
+
+
+def _sentinels_in(cells: pd.DataFrame, schema: Schema) -> list[tuple[str, float]]:
+    """Returns each number that was read as a missing value, with its column's name."""
+    sentinels = []
+    for column in schema.columns:
+        if column.sentinels and column.has_blanks and column.name in cells:
+            literal = column._replace(sentinels=())
+            values, _ = INPUT_KINDS[column.kind].read(cells[column.name], literal, schema)
+            sentinels += [(column.name, x) for x in np.intersect1d(column.sentinels, values)]
+    return sentinels
+
+
+def _as_groups(cells: pd.Series) -> np.ndarray:
+    return cells.astype(object).map(category_text).to_numpy(str)

@@ -1,1 +1,1 @@
-"""One small network that learns to answer as a run does."""
+"""Knowledge distillation: one small network that is trained on a run's predictions."""

@@ -1,1 +1,1 @@
-"""A file per format, and one check for all of them."""
+"""The export formats: a file for each, and a line in `formats.FORMATS`."""

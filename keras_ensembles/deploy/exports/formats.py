@@ -1,120 +1,119 @@
-"""Writes an export, and keeps it only if it answers as the ensemble does."""
+"""Writes an export, and keeps it only if it predicts as the ensemble does."""
 
 import dataclasses
-import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from keras_ensembles import files
 from keras_ensembles.deploy.exports import onnx, saved_model, tflite
-from keras_ensembles.deploy.exports.graph import Options
-from keras_ensembles.deploy.exports.parity import differences
+from keras_ensembles.deploy.exports.graph import ExportGraph, Options
+from keras_ensembles.deploy.exports.parity import check_quantized, differences
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError, unknown_name
-from keras_ensembles.storage.migrate import without_training_rows
-from keras_ensembles.targets.target import concatenate_outputs
+from keras_ensembles.storage.migrate_model import without_training_rows
+from keras_ensembles.targets.outputs import Outputs
 
 _log = logging.getLogger(__name__)
 
-# Each has `DEFAULT_NAME`, `QUANTIZES`, `HAS_LABEL`, `IS_PORTABLE`, `is_export`, `write` and `load`.
-FORMATS = {"saved_model": saved_model, "tflite": tflite, "onnx": onnx}
-_EARLIER = "earlier_exports"
-_TOLERANCE = 0.01  # On a score. A resized pixel may round the other way.
-_MOST_CHANGED = 0.2  # Of the labels, by quantizing.
+
+class ExportFormat(Protocol):
+    """What the module of a format defines."""
+
+    DEFAULT_NAME: str  # This is the export's name in the run folder.
+    CAN_QUANTIZE: bool
+    HAS_LABEL: bool  # This says whether the label is included as text by default.
+    IS_PORTABLE: bool  # This says whether it lacks TensorFlow's string and image operations.
+
+    def is_export(self, path: Path) -> bool:
+        """Returns whether the path holds an export of this format, which may be replaced."""
+
+    def write(self, graph: ExportGraph, path: Path) -> None:
+        """Writes the export."""
+
+    def load(self, path: Path) -> dict[str, Callable[..., Outputs]]:
+        """Returns a function for each signature, run by the format's own runtime."""
 
 
-def named_format(name: str) -> Any:
+FORMATS: dict[str, ExportFormat] = {"saved_model": saved_model, "tflite": tflite, "onnx": onnx}
+
+_EARLIER_EXPORTS = "earlier_exports"
+_TOLERANCE = 0.01  # A score may differ by this much, since a resized pixel may round the other way.
+
+
+def named_format(name: str) -> ExportFormat:
     if name not in FORMATS:
         raise unknown_name("format", name, FORMATS)
     return FORMATS[name]
 
 
 def export(
-    predictor: Predictor, output: Path, name: str, options: Options, samples: Iterable[Any] = ()
+    predictor: Predictor,
+    output: Path,
+    format_name: str,
+    options: Options,
+    samples: Iterable[pd.DataFrame] = (),
 ) -> float:
-    """Returns the largest difference between the export's scores and the ensemble's.
+    """Writes a checked export, and returns how far its scores are from the ensemble's at most.
 
-    A quantized export is tried on `samples` of raw inputs, or else on made-up ones.
+    A quantized export is checked on the batches of real inputs in `samples`, if there are any.
     """
-    format = named_format(name)
-    if options.quantize and not format.QUANTIZES:
-        raise InputError(f"--quantize is for --format=tflite. Received: --format={name}.")
+    export_format = named_format(format_name)
+    if options.quantize and not export_format.CAN_QUANTIZE:
+        raise InputError(f"--quantize is for --format=tflite. Received: --format={format_name}.")
     if options.label is None:
-        options = dataclasses.replace(options, label=format.HAS_LABEL)
+        options = dataclasses.replace(options, label=export_format.HAS_LABEL)
     files.restore(output)
     files.clear_leftovers(output.parent)
-    if output.exists() and not format.is_export(output):
+    if output.exists() and not export_format.is_export(output):
         raise InputError(f"{output} exists and is no earlier export. Choose another --output.")
-    original, predictor = predictor, without_training_rows(predictor)
-    # A GPU would round more coarsely than the runtimes that the export is for.
+
+    # The check runs on the CPU. A GPU would round more coarsely than the export's runtimes do.
     with files.staged(output) as temporary, tf.device("/CPU:0"):
-        format.write(predictor, temporary, options)
-        runners = opened(predictor, temporary, name)
+        graph = ExportGraph(without_training_rows(predictor), options, export_format.IS_PORTABLE)
+        export_format.write(graph, temporary)
+        runners = export_format.load(temporary)
         if options.quantize:
-            found = {"scores": _check_quantized(predictor, runners["serving_default"], samples)}
-        elif (
-            worst := max((found := differences(predictor, options, runners)).values())
-        ) > _TOLERANCE:
-            raise InputError(
-                f"The export's {max(found, key=found.__getitem__)} and `predict`'s differ by "
-                f"{worst:.3g}, so nothing was written. Use ensemble.keras or another format."
-            )
-        elif predictor is not original:
-            _log.info(
-                "This run answers from its training examples, so the export only imitates it."
-            )
-            found = differences(original, options, runners)
-    made_up = next(predictor.encoder.probes())[1]["serving_default"]
-    if predictor.encoder.tokenised(made_up, format.IS_PORTABLE).keys() != made_up.keys():
-        for suffix, content in predictor.encoder.attachments().items():
-            with files.staged(beside := output.with_name(f"{output.name}.{suffix}")) as temporary:
-                temporary.write_text(content, "utf-8")
-            _log.info("It takes tokens, which %s makes.", beside)
-    return found["scores"]
+            largest_difference = check_quantized(graph, runners, samples)
+        else:
+            by_output = differences(graph.predictor, graph, runners)
+            worst = max(by_output, key=by_output.__getitem__)
+            if by_output[worst] > _TOLERANCE:
+                raise InputError(
+                    f"The export's {worst} and `predict`'s differ by {by_output[worst]:.3g}, so "
+                    "nothing was written. Use ensemble.keras or another format."
+                )
+            if graph.predictor is not predictor:
+                _log.info(
+                    "This run predicts from its training examples, which an export must not hold, "
+                    "so the export approximates it."
+                )
+                by_output = differences(predictor, graph, runners)
+            largest_difference = by_output["scores"]
 
-
-def opened(predictor: Predictor, path: Path, name: str) -> dict[str, Callable[..., Any]]:
-    """An export's signatures, as functions of the encoder's `export_inputs`."""
-
-    def call(run: Callable[..., Any], /, **given: Any) -> Any:
-        return run(**predictor.encoder.tokenised(given, FORMATS[name].IS_PORTABLE))
-
-    return {key: functools.partial(call, run) for key, run in FORMATS[name].load(path).items()}
+    for suffix, content in graph.attachments().items():
+        files.write_text(path := output.with_name(f"{output.name}.{suffix}"), content)
+        _log.info("It takes tokens, which %s makes.", path)
+    return largest_difference
 
 
 def set_aside_exports(run_dir: Path) -> None:
-    """Before the run's model changes, so that no export there answers as another."""
-    found = [x for x in run_dir.glob("[!.]*") if any(f.is_export(x) for f in FORMATS.values())]
-    if found := [path for path in found if path.is_file() or any(path.iterdir())]:
-        places = (run_dir / _EARLIER / str(number) for number in itertools.count(1))
-        (place := next(path for path in places if not path.exists())).mkdir(parents=True)
-        for path in found:
-            path.rename(place / path.name)
-        _log.info("The earlier model's exports are now in %s. Export again.", place)
-
-
-def _check_quantized(
-    predictor: Predictor, run: Callable[..., Any], samples: Iterable[Any]
-) -> float:
-    encoder, real = predictor.encoder, list(samples)
-    raws = real or [raw for raw, _ in encoder.probes()]
-    expected = concatenate_outputs([predictor.predict_inputs(raw) for raw in raws])
-    found = concatenate_outputs([run(**encoder.export_inputs(raw)) for raw in raws])
-    # Another label or tag, or a number that moves by a tenth of its deviation.
-    moves = np.abs(
-        predictor.target.predicted_labels(expected) - predictor.target.predicted_labels(found)
-    )
-    changed = int(np.sum(moves.reshape(len(moves), -1).max(axis=1) > 0.1))
-    what = (
-        f"{changed:,} of {len(found['scores']):,} answers on {'real' if real else 'made-up'} inputs"
-    )
-    if real and changed > _MOST_CHANGED * len(found["scores"]):
-        raise InputError(f"Quantizing changes {what}, so nothing was written. Export without it.")
-    _log.info("Quantizing changed %s.", what)
-    return float(np.abs(expected["scores"] - found["scores"]).max())
+    """Moves a run's exports away before its model changes, so that none is taken for current."""
+    exports = [
+        path
+        for path in run_dir.glob("[!.]*")
+        if any(x.is_export(path) for x in FORMATS.values())
+        and (path.is_file() or any(path.iterdir()))
+    ]
+    if exports:
+        numbered = (run_dir / _EARLIER_EXPORTS / str(number) for number in itertools.count(1))
+        destination = next(path for path in numbered if not path.exists())
+        destination.mkdir(parents=True)
+        for path in exports:
+            path.rename(destination / path.name)
+        _log.info("The earlier model's exports are now in %s. Export again.", destination)

@@ -1,24 +1,33 @@
-"""Whether an export answers as `predict` does."""
+"""Checks that an export predicts as `predict` does."""
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
-from keras_ensembles.deploy.exports.graph import Options
+from keras_ensembles.deploy.exports.graph import ExportGraph
+from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE, SIGNATURES
 from keras_ensembles.ensemble.predictor import Predictor
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets.outputs import Outputs, concatenate_outputs
 
-Runners = Mapping[str, Callable[..., Any]]
-_TIPPED = 0.1  # The share of inputs in which rounding may tip a label, a set or a vote.
+_log = logging.getLogger(__name__)
+
+Runners = Mapping[str, Callable[..., Outputs]]  # These run the signatures of a loaded export.
+
+# Rounding may change a discrete output, such as a label or a set, for this share of the inputs.
+_MAX_ROUNDING_SHARE = 0.1
+_MAX_QUANTIZED_SHARE = 0.2  # Quantization may change this share of the predictions.
 
 
 @contextlib.contextmanager
-def _without_optimising() -> Iterator[None]:
-    """For a few inputs, optimising a large graph takes several times as long as running it."""
+def _without_graph_optimizer() -> Iterator[None]:
+    """For a few inputs, optimizing a large graph takes several times as long as running it."""
     before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     try:
@@ -27,52 +36,75 @@ def _without_optimising() -> Iterator[None]:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
 
 
-@_without_optimising()
-def differences(predictor: Predictor, options: Options, runners: Runners) -> dict[str, float]:
-    """For each output, how far it is off on made-up inputs. An output that is absent is too."""
-    found: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-    probes = list(predictor.encoder.probes())
+@_without_graph_optimizer()
+def differences(predictor: Predictor, graph: ExportGraph, runners: Runners) -> dict[str, float]:
+    """Returns how far each output is from the predictor's, on synthetic inputs.
 
-    def answers(signature: str | None) -> list[Any]:
+    A missing output is infinitely far.
+    """
+    batches, options = predictor.preprocessor.synthetic_inputs(), graph.options
+
+    def predict(signature: str | None) -> list[Outputs]:
         with tf.device("/CPU:0"):
             if signature is None:
-                return [predictor.predict_inputs(raw, options.coverage) for raw, _ in probes]
-            return [runners[signature](**calls[signature]) for _, calls in probes]
+                return [predictor.predict_inputs(rows, options.coverage) for rows in batches]
+            return [runners[signature](**graph.feed(rows, signature)) for rows in batches]
 
-    # Each takes seconds of one core to start.
+    # These run in parallel, since each takes seconds of one core to start.
     with ThreadPoolExecutor() as pool:
-        each = list(pool.map(answers, [None, *probes[0][1].keys() & runners.keys()]))
-    for expected, *exported in zip(*each, strict=True):
+        results = list(pool.map(predict, [None, *(x for x in SIGNATURES if x in runners)]))
+    by_output: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+    for expected, *exported in zip(*results, strict=True):
         del expected["member_scores"]
         if not options.unfamiliarity:
             del expected["unfamiliarity"], expected["unfamiliar"]
         if options.label and "label_index" in expected:
             expected["label"] = np.array(predictor.target.names, object)[expected["label_index"]]
-        for given in exported:
+        for outputs in exported:
             for name, values in expected.items():
-                found[name].append(_difference(name, np.asarray(given.get(name, np.nan)), values))
-    return {name: _worst(np.hstack(rows), name) for name, rows in found.items()}
+                actual = np.asarray(outputs.get(name, np.nan))
+                by_output[name].append(_row_differences(name, actual, values))
+    return {name: _largest(name, np.hstack(rows)) for name, rows in by_output.items()}
 
 
-def _difference(name: str, given: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """For each input: relative for amounts above 1, and 1 for any other change."""
-    if given.shape != expected.shape:
+def check_quantized(graph: ExportGraph, runners: Runners, samples: Iterable[pd.DataFrame]) -> float:
+    """Refuses an export that changes many real predictions, and returns the largest difference."""
+    predictor, real_batches = graph.predictor, list(samples)
+    batches = real_batches or predictor.preprocessor.synthetic_inputs()
+    expected = concatenate_outputs([predictor.predict_inputs(rows) for rows in batches])
+    actual = concatenate_outputs([runners[DEFAULT_SIGNATURE](**graph.feed(x)) for x in batches])
+    # A change is another label, or a number that moves by a tenth of a standard deviation.
+    moves = predictor.target.predicted_labels(expected) - predictor.target.predicted_labels(actual)
+    changed = int(np.sum(np.abs(moves).reshape(len(moves), -1).max(axis=1) > 0.1))
+    source = "real" if real_batches else "made-up"
+    description = f"{changed:,} of {len(moves):,} predictions on {source} inputs"
+    if real_batches and changed > _MAX_QUANTIZED_SHARE * len(moves):
+        raise InputError(
+            f"Quantizing changes {description}, so nothing was written. Export without it."
+        )
+    _log.info("Quantizing changed %s.", description)
+    return float(np.abs(expected["scores"] - actual["scores"]).max())
+
+
+def _row_differences(name: str, actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Returns each row's difference: relative for floats above 1, and 0 or 1 for other types."""
+    if actual.shape != expected.shape:
         return np.full(len(expected), np.inf)
     if name == "label":
-        change = np.array(list(map(tf.compat.as_text, given)), object) != expected
+        change = np.array(list(map(tf.compat.as_text, actual)), object) != expected
     elif expected.dtype.kind == "f":
-        size = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-        change = (
-            np.abs(np.subtract(given, expected, np.zeros(given.shape), where=given != expected))
-            / size
-        )
+        magnitude = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        # Equal infinities must not be subtracted.
+        gaps = np.subtract(actual, expected, np.zeros(actual.shape), where=actual != expected)
+        change = np.abs(gaps) / magnitude
     else:
-        change = given != expected
+        change = actual != expected
     return np.nan_to_num(change.astype(float), nan=np.inf).reshape(len(expected), -1).max(axis=1)
 
 
-def _worst(changes: np.ndarray, name: str) -> float:
-    if name == "unfamiliarity":  # A pixel's rounding moves it more than a score.
-        return float(changes.max() / 5)
-    steps = name == "disagreement" or np.isin(changes, (0, 1)).all()
-    return float(np.quantile(changes, 1 - _TIPPED, method="lower") if steps else changes.max())
+def _largest(name: str, row_differences: np.ndarray) -> float:
+    if name == "unfamiliarity":  # A pixel's rounding moves this further than it moves a score.
+        return float(row_differences.max() / 5)
+    if name == "disagreement" or np.isin(row_differences, (0, 1)).all():
+        return float(np.quantile(row_differences, 1 - _MAX_ROUNDING_SHARE, method="lower"))
+    return float(row_differences.max())

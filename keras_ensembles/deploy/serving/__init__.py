@@ -1,1 +1,1 @@
-"""The HTTP service, which needs the `serve` extra."""
+"""The HTTP server, which needs the `serve` extra."""

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 @dataclasses.dataclass
-class OwnRequestsOnly:
+class SameOriginMiddleware:
     """ASGI middleware that refuses requests from other origins or for unknown host names.
 
     Attributes:

@@ -26,27 +26,27 @@ class _QueuedRequest:
 class RequestQueue:
     """Runs requests on one thread, a batch at a time.
 
-    `answer` takes a batch of work of one kind, and returns a result or an exception for each item.
+    `process_batch` takes work of one kind, and returns a result or an exception for each item.
     """
 
-    def __init__(self, answer: Callable[[list[Any]], Sequence[Any]]) -> None:
-        self._process_batch = answer
+    def __init__(self, process_batch: Callable[[list[Any]], Sequence[Any]]) -> None:
+        self._process_batch = process_batch
         self._thread = ThreadPoolExecutor(1)
         self._lock = asyncio.Lock()
         self._waiting: list[_QueuedRequest] = []
 
-    async def ask(
-        self, work: Any, kind: Hashable, size: int, is_gone: Callable[[], Awaitable[bool]]
+    async def submit(
+        self, work: Any, kind: Hashable, size: int, is_disconnected: Callable[[], Awaitable[bool]]
     ) -> Any:
         """Queues `work` of `size` bytes, and returns its result or raises its exception.
 
         Work of one `kind` is batched, and work whose `kind` is None runs alone. The result is None
-        if `is_gone` says that the client has disconnected.
+        if `is_disconnected` says that the client has disconnected.
         """
         queued_bytes = sum(waiting.size for waiting in self._waiting)
         if len(self._waiting) >= MAX_QUEUED_REQUESTS or queued_bytes > _MAX_QUEUED_BYTES:
             raise BusyError
-        request = _QueuedRequest(work, kind, is_gone, size)
+        request = _QueuedRequest(work, kind, is_disconnected, size)
         self._waiting.append(request)
         async with self._lock:
             if request in self._waiting:  # Otherwise an earlier batch has included it.

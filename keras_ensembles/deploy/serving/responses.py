@@ -1,4 +1,4 @@
-"""From what requests hold to the text of their replies."""
+"""Turns prediction requests into the JSON text of their responses."""
 
 import contextlib
 import io
@@ -11,107 +11,138 @@ from typing import Any, NamedTuple, Protocol
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.tables.rows import readable_records
-from keras_ensembles.data.unlabelled import Chunk, read_chunks
-from keras_ensembles.deploy.serving import uploads
-from keras_ensembles.deploy.serving.uploads import Upload
+from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.tables.cells import is_workbook, select_columns
+from keras_ensembles.data.tables.rows import read_records
+from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
+from keras_ensembles.deploy.serving.image_uploads import SavedImages, is_image_upload
+from keras_ensembles.deploy.serving.uploads import Upload, read_json_rows, read_table_upload
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import write_rows
 
 
-class Answers(Protocol):
-    """`predict` under one set of options."""
+class Predictions(Protocol):
+    """Makes the tables of `predict`, under one set of options."""
 
     def tables(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]: ...
 
     def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame: ...
 
 
-Predict = Callable[..., Answers]  # It takes the options.
-_SMALL_BYTES = 20_000
-_SHOWN = 100  # Answers that the page lists.
-_POSTSCRIPT = "it is PostScript, a program. Send it as PNG or JPEG"
+PredictionsFactory = Callable[..., Predictions]  # It takes the options as keywords.
+
+_MAX_BATCHED_BYTES = 20_000
+_MAX_SHOWN = 100  # The page lists this many predictions.
 
 
 class PredictRequest(NamedTuple):
-    given: list[Upload] | bytes  # Files, or the text of JSON.
-    options: dict[str, Any]  # Of `predict`.
+    """One request to `/predict`.
+
+    Attributes:
+        body: The uploaded files, or the text of the JSON.
+        options: The options of `predict`.
+        encoding: The text encoding of an uploaded table, if the client gave one.
+        for_page: Whether the response also holds previews and a CSV file, for the page.
+    """
+
+    body: list[Upload] | bytes
+    options: dict[str, Any]
     encoding: str | None
     for_page: bool
 
     @property
     def size(self) -> int:
-        given = self.given
-        return len(given) if isinstance(given, bytes) else sum(len(x.content) for x in given)
+        body = self.body
+        return len(body) if isinstance(body, bytes) else sum(len(file.content) for file in body)
 
-    def may_share(self, schema: Schema) -> bool:
-        """Whether it may be a single row, which can be answered together with others."""
-        return (
-            bool(schema.columns)
-            and self.size < _SMALL_BYTES
-            and not (self.for_page or self.encoding)
-        )
+    def is_batchable(self, schema: Schema) -> bool:
+        """Returns whether it may be one row of plain cells, to be predicted in a batch."""
+        is_plain = not (schema.names(IMAGE) or self.for_page or self.encoding)
+        return is_plain and self.size < _MAX_BATCHED_BYTES
 
 
-def replies(predict: Predict, schema: Schema, questions: Sequence[PredictRequest]) -> list[Any]:
-    """Each one's text or exception. They have the same options."""
-    found = _together(predict, schema, questions) if questions[0].may_share(schema) else {}
-    for at in sorted(set(range(len(questions))) - set(found)):
+def respond(
+    predictions: PredictionsFactory, schema: Schema, requests: Sequence[PredictRequest]
+) -> list[str | Exception]:
+    """Returns each request's response or exception. The requests all have the same options."""
+    responses: dict[int, str | Exception] = {}
+    if requests[0].is_batchable(schema):
+        responses |= _respond_in_one_batch(predictions, schema, requests)
+    for index, request in enumerate(requests):
         try:
-            found[at] = _alone(predict, schema, questions[at])
+            if index not in responses:
+                responses[index] = _respond(predictions, schema, request)
         except Exception as error:  # It belongs to this request, and must not fail the others.
-            found[at] = error
-    return [found[at] for at in range(len(questions))]
+            responses[index] = error
+    return [responses[index] for index in range(len(requests))]
 
 
-def _together(
-    predict: Predict, schema: Schema, questions: Sequence[PredictRequest]
-) -> dict[int, Any]:
-    """Those that hold one whole, readable row. Whatever is wrong with another is said alone."""
+def _respond_in_one_batch(
+    predictions: PredictionsFactory, schema: Schema, requests: Sequence[PredictRequest]
+) -> dict[int, str]:
+    """Responds to the requests that hold one readable row. `_respond` reports any error."""
     records = {}
-    for at, (given, *_) in enumerate(questions):
+    for index, request in enumerate(requests):
         with contextlib.suppress(Exception):
-            (records[at],) = (
-                uploads.json_rows(given, schema)
-                if isinstance(given, bytes)
-                else uploads.plain_rows(given, schema)
-            )
+            (records[index],) = _records(request.body, schema)
     with contextlib.suppress(Exception):
-        places, rows = readable_records(records, schema)
-        if not places:
-            return {}
-        table = predict(**questions[0].options).single_rows(rows)
-        lines = table.to_json(orient="records", lines=True).split("\n")
-        return {at: f'{{"predictions":[{line}]}}' for at, line in zip(places, lines, strict=False)}
+        indices, rows = read_records(records, schema)
+        if indices:
+            table = predictions(**requests[0].options).single_rows(rows)
+            lines = table.to_json(orient="records", lines=True).split("\n")
+            return {i: f'{{"predictions":[{x}]}}' for i, x in zip(indices, lines, strict=False)}
     return {}
 
 
-def _alone(predict: Predict, schema: Schema, question: PredictRequest) -> str:
-    (given, options, encoding, page), extra = question, dict[str, Any]()
+def _records(body: list[Upload] | bytes, schema: Schema) -> list[dict[str, Any]]:
+    if isinstance(body, bytes):
+        return read_json_rows(body, schema)
+    cells = read_table_upload(body, schema)
+    # A workbook's numbers are parsed differently, and a line with an error is not a row.
+    return [] if is_workbook(cells) or cells.attrs["errors"] else cells.to_dict("records")
 
-    def answered(inputs: Any) -> pd.DataFrame:
-        return pd.concat(predict(**options).tables(read_chunks(inputs, schema)), ignore_index=True)
 
-    if isinstance(given, bytes):
-        rows = uploads.json_rows(given, schema)
-        table = answered(pd.DataFrame(rows, range(len(rows)), dtype=object))
-    elif not given:
-        raise InputError("The request holds no file. Send some in the field `files`.")
-    elif schema.columns:
-        table = answered(uploads.as_table(given, schema.overruled(Settings(encoding=encoding))))
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            table = answered(paths := uploads.as_image_files(given, Path(folder)))
-            table["input"] = [upload.name for upload in given]
-            table.loc[list(map(uploads.is_postscript, given)), "error"] = _POSTSCRIPT
-            shown = zip(paths[: _SHOWN * page], table["error"], strict=False)
-            extra["previews"] = ["" if bad else uploads.preview(x, schema) for x, bad in shown]
-    if not page and (table["error"] != "").all():
-        reasons = (f"{row.input}: {row.error}" for row in table[:_SHOWN].itertuples())
+def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRequest) -> str:
+    extras: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        images = SavedImages(Path(folder), schema)
+        chunks = read_chunks(_inputs(request, schema, images), schema)
+        table = pd.concat(predictions(**request.options).tables(chunks), ignore_index=True)
+        if request.for_page:
+            extras["previews"] = images.previews(table[:_MAX_SHOWN])
+        table = images.with_client_names(table)
+    if not request.for_page and (table["error"] != "").all():
+        reasons = (f"{row.input}: {row.error}" for row in table[:_MAX_SHOWN].itertuples())
         raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
-    if page:
+    if request.for_page:
         write_rows(table, csv := io.StringIO())
-        extra["csv"] = csv.getvalue()
-    rest = f",{json.dumps(extra)[1:-1]}" * page
-    return f'{{"predictions":{table.to_json(orient="records")}{rest}}}'
+        extras["csv"] = csv.getvalue()
+    fields = [f'"predictions":{table.to_json(orient="records")}']
+    fields += [f"{json.dumps(name)}:{json.dumps(value)}" for name, value in extras.items()]
+    return f"{{{','.join(fields)}}}"
+
+
+def _inputs(request: PredictRequest, schema: Schema, images: SavedImages) -> Inputs:
+    """Returns the inputs of `predict`, in which every path is one that `images` has saved."""
+    body, has_images = request.body, bool(schema.names(IMAGE))
+    if not body and not isinstance(body, bytes):
+        raise InputError("The request holds no file. Send some in the field `files`.")
+    if takes_only_an_image(schema):
+        if isinstance(body, bytes):
+            raise InputError("This model takes images. Send the files themselves, not JSON.")
+        return [images.save(upload) for upload in body]
+    if isinstance(body, bytes):
+        rows = read_json_rows(body, schema)
+        cells = pd.DataFrame(rows, range(len(rows)), dtype=object)
+        return images.decode_cells(select_columns(cells, schema.names()))
+
+    pictures = [upload for upload in body if is_image_upload(upload)]
+    tables = [upload for upload in body if upload not in pictures]
+    if not tables or (pictures and not has_images):
+        raise InputError(
+            f"This model needs a table with the columns {', '.join(schema.names())}"
+            f"{', beside the images that it names' if has_images else ', and takes no images'}."
+        )
+    cells = read_table_upload(tables, schema.with_settings(Settings(encoding=request.encoding)))
+    return images.link_by_name(select_columns(cells, schema.names()), pictures)

@@ -13,19 +13,23 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
+from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.deploy.serving import uploads
-from keras_ensembles.deploy.serving.hosts import OwnRequestsOnly
+from keras_ensembles.deploy.serving.hosts import SameOriginMiddleware
 from keras_ensembles.deploy.serving.request_queue import BusyError, RequestQueue
-from keras_ensembles.deploy.serving.responses import Predict, PredictRequest, replies
+from keras_ensembles.deploy.serving.responses import PredictionsFactory, PredictRequest, respond
 from keras_ensembles.deploy.serving.uploads import TooLargeError, Upload
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 
-Share = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
-_POLICY = "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
-_CLIENT_HAS_GONE = 499
+Fraction = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
+)
+_CLIENT_CLOSED_REQUEST = 499
 _FILE = {"type": "string", "format": "binary"}
-_BODIES = {
+_BODY_SCHEMAS = {
     "multipart/form-data": {
         "type": "object",
         "properties": {"files": {"type": "array", "items": _FILE}},
@@ -52,24 +56,24 @@ class Prediction(pydantic.BaseModel, extra="allow"):
     error: str
 
 
-class Predictions(pydantic.BaseModel):
+class PredictResponse(pydantic.BaseModel):
     predictions: list[Prediction]
 
 
 def application(
-    predict: Predict,
+    predictions: PredictionsFactory,
     predictor: Predictor,
     name: str = "",
     hosts: Collection[str] = (),
     token: str = "",
 ) -> fastapi.FastAPI:
+    """Returns the app. `hosts` are its extra host names, and `token` its password, if any."""
     # FastAPI's own pages of docs load their scripts from the network.
     app = fastapi.FastAPI(title="keras_ensembles", docs_url=None, redoc_url=None)
-    app.add_middleware(OwnRequestsOnly, hosts=hosts, token=token)
-    schema, line = (
-        predictor.schema,
-        RequestQueue(functools.partial(replies, predict, predictor.schema)),
-    )
+    app.add_middleware(SameOriginMiddleware, hosts=hosts, token=token)
+    schema = predictor.schema
+    columns = () if takes_only_an_image(schema) else schema.columns
+    queue = RequestQueue(functools.partial(respond, predictions, schema))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.deploy.serving", ""), autoescape=True
     )
@@ -81,15 +85,15 @@ def application(
         )
 
     @app.exception_handler(BusyError)
-    def put_off(request: fastapi.Request, error: BusyError) -> JSONResponse:
+    def refuse_as_busy(request: fastapi.Request, error: BusyError) -> JSONResponse:
         return JSONResponse({"detail": "Too many requests wait."}, 503, {"Retry-After": "1"})
 
     @app.get("/", response_class=HTMLResponse, include_in_schema=False)
     def page() -> HTMLResponse:
         nonce = secrets.token_hex()
-        policy = f"{_POLICY}; script-src 'nonce-{nonce}'"
+        policy = f"{_CONTENT_SECURITY_POLICY}; script-src 'nonce-{nonce}'"
         text = templates.get_template("page.html").render(
-            columns=schema.columns, target=predictor.target, name=name, nonce=nonce
+            columns=columns, kinds=INPUT_KINDS, target=predictor.target, name=name, nonce=nonce
         )
         return HTMLResponse(text, headers={"Content-Security-Policy": policy})
 
@@ -99,64 +103,73 @@ def application(
 
     @app.get("/model")
     async def model() -> dict[str, Any]:
-        """The classes, and the columns that a row needs. A model of images has none."""
+        """Gives the classes, and the columns that a row needs. A model of one image needs none."""
         return {
             "target": predictor.target.kind,
             "class_names": predictor.target.names,
-            "columns": schema.names(),
+            "columns": [column.name for column in columns],
         }
 
-    body = {"required": True, "content": {kind: {"schema": x} for kind, x in _BODIES.items()}}
+    body = {"required": True, "content": {kind: {"schema": x} for kind, x in _BODY_SCHEMAS.items()}}
 
-    @app.post("/predict", response_model=Predictions, openapi_extra={"requestBody": body})
-    async def predictions(
+    @app.post("/predict", response_model=PredictResponse, openapi_extra={"requestBody": body})
+    async def predict(
         request: fastapi.Request,
-        coverage: Share = None,
+        coverage: Fraction = None,
         probabilities: bool = False,
-        min_accuracy: Share = None,
+        min_accuracy: Fraction = None,
         min_recall: str | None = None,
         encoding: str | None = None,
         page: Annotated[bool, fastapi.Query(include_in_schema=False)] = False,
     ) -> fastapi.Response:
-        """Takes image files, a table or JSON rows: up to 32 MB, 256 files or 10,000 rows."""
+        """Takes images, a table with any images that it names, or JSON rows.
+
+        The limits are 32 MB, 256 files or 10,000 rows.
+        """
         options = {
             "coverage": coverage,
             "probabilities": probabilities,
             "min_accuracy": min_accuracy,
             "min_recall": min_recall,
         }
-        question = PredictRequest(await _content(request), options, encoding, page)
-        kind = tuple(options.values()) if question.may_share(schema) else None
-        text = await line.ask(question, kind, question.size, request.is_disconnected)
+        predict_request = PredictRequest(await _read_body(request), options, encoding, page)
+        kind = tuple(options.values()) if predict_request.is_batchable(schema) else None
+        text = await queue.submit(
+            predict_request, kind, predict_request.size, request.is_disconnected
+        )
         if text is None:
-            return fastapi.Response(status_code=_CLIENT_HAS_GONE)
+            return fastapi.Response(status_code=_CLIENT_CLOSED_REQUEST)
         return fastapi.Response(text, media_type="application/json")
 
     return app
 
 
-async def _content(request: fastapi.Request) -> list[Upload] | bytes:
-    """The files, or the text of the JSON."""
+async def _read_body(request: fastapi.Request) -> list[Upload] | bytes:
+    """Returns the uploaded files, or the text of the JSON."""
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":
-        content = b"".join([part async for part in _limited(request)])
+        content = b"".join([part async for part in _limited_stream(request)])
         return (
             content if kind == "application/json" else [Upload("upload", content)] * bool(content)
         )
     try:
-        parser = MultiPartParser(request.headers, _limited(request), max_files=uploads.MAX_FILES)
+        parser = MultiPartParser(
+            request.headers, _limited_stream(request), max_files=uploads.MAX_FILES
+        )
         form = await parser.parse()
     except TooLargeError:
         raise
     except (MultiPartException, ValueError) as error:
         raise InputError(f"The form cannot be read: {error}") from error
     files = [part for _, part in form.multi_items() if isinstance(part, UploadFile)]
-    found = [Upload(file.filename or str(at), await file.read()) for at, file in enumerate(files)]
+    uploaded = [
+        Upload(file.filename or str(index), await file.read()) for index, file in enumerate(files)
+    ]
     await form.close()
-    return found
+    return uploaded
 
 
-async def _limited(request: fastapi.Request) -> AsyncGenerator[bytes, None]:
+async def _limited_stream(request: fastapi.Request) -> AsyncGenerator[bytes, None]:
     size = 0
     try:
         async for part in request.stream():

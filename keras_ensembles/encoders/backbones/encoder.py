@@ -2,200 +2,203 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, Self
 
 import keras
 import numpy as np
-import tensorflow as tf
+import pandas as pd
 
-from keras_ensembles.config.recipe import ClassNames, Part
+from keras_ensembles.config.blocks import ClassNames, FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import content_hashes
-from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.examples import Features
+from keras_ensembles.data.images.image_columns import stack_images
+from keras_ensembles.data.schema import Shape
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
 from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
-from keras_ensembles.encoders.backbones.extractor import extractor
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
-from keras_ensembles.encoders.encoder import Answer, Encoder, ExportSample, Focus, Signature
-from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.layers import batch_rows
-from keras_ensembles.targets.target import Outputs
+from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone, model_name
+from keras_ensembles.encoders.encoder import Subspace
+from keras_ensembles.encoders.images.image_encoder import ImageEncoder
+from keras_ensembles.tensors import Tensor
 
-Forward = Callable[[Any], Any]  # From images to one backbone's features.
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
 DEFAULT_ZERO_SHOT_BACKBONE = "siglip-base"
-_BATCH = 8  # Few enough for the feature maps to stay in the processor's cache.
-_CACHED_AT_ONCE = 32
-_PICTURE = (96, 96, 3)
+_CACHE_BATCH_SIZE = 32
+_THUMBNAIL_SHAPE = (96, 96, 3)
+# A block of one of the first two depths counts as low-level if it is narrower than this.
+_MAX_LOW_LEVEL_WIDTH = 200
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Backbones(Encoder):
-    shape: tuple[int, ...]
-    # For each: its name, repository, revision, hash, side, and the width of each depth.
-    backbones: list[dict[str, Any]]
-    extractors: list[keras.Model]
-    names: ClassNames | None = None
-    kind, mean, is_exact = "backbones", (), False
+class BackboneEncoder(ImageEncoder):
+    """Gives a block for each image input, each backbone and each of that backbone's depths.
+
+    Attributes:
+        backbones: The networks, which all image inputs share.
+        class_names: The embedded class names, by the name of the backbone that embedded them.
+            Only training needs them, so they are not stored.
+    """
+
+    backbones: tuple[FrozenBackbone, ...] = ()
+    class_names: dict[str, ClassNames] = dataclasses.field(default_factory=dict)
+
+    kind = "backbones"
+    is_exact = False
+    synthetic_batch_size = 3
 
     @classmethod
-    def pretrained(cls, settings: Settings) -> "Backbones":
-        sides = backbone_sides(settings)
-        encoder = cls((max(sides.values()),) * 2 + (3,), [], [])
-        for checkpoint, side in sides.items():
-            encoder = encoder.joined(checkpoint, side)
+    def pretrained(cls, columns: Sequence[str], settings: Settings) -> Self:
+        """Loads the backbones that the settings name, or else the default ones."""
+        sizes = backbone_image_sizes(settings)
+        encoder = cls(tuple(columns), (max(sizes.values()),) * 2 + (3,))
+        for checkpoint, size in sizes.items():
+            encoder = encoder.with_backbone(checkpoint, size)
         return encoder
 
-    def joined(self, checkpoint: Checkpoint, side: int) -> "Backbones":
-        """With one more, which stretches the images from their present size to `side`."""
-        model = extractor(checkpoint, self.shape[0], side, f"backbone_{len(self.extractors)}")
-        record = {
-            "name": checkpoint.name,
-            "repository": checkpoint.backbone.repository if checkpoint.revision else None,
-            "revision": checkpoint.revision,
-            "sha256": checkpoint.sha256,
-            "side": side,
-            "widths": [output.shape[-1] for output in model.outputs],
-        }
-        return Backbones(self.shape, [*self.backbones, record], [*self.extractors, model])
+    def with_backbone(self, checkpoint: Checkpoint, size: int) -> Self:
+        """Returns a copy with one more backbone, which sees the images resized to `size`."""
+        backbone = FrozenBackbone.load(checkpoint, self.shape[0], size, len(self.backbones))
+        return dataclasses.replace(self, backbones=(*self.backbones, backbone))
 
-    def reading(self, names: Sequence[str], checkpoint: Checkpoint) -> "Backbones":
-        """With the class names placed by `checkpoint`, which joins the others if it must."""
-        has_it = any(record["name"] == checkpoint.name for record in self.backbones)
-        whole = self if has_it else self.joined(checkpoint, checkpoint.backbone.image_size)
-        part = [part for part in whole.parts if part.source == checkpoint.name][-1]
-        placed = ClassNames(tuple(names), part, class_name_embeddings(checkpoint, names))
-        return dataclasses.replace(whole, names=placed)
+    def with_class_names(self, names: Sequence[str], checkpoint: Checkpoint) -> Self:
+        """Returns a copy with the names embedded by `checkpoint`, which is added if it is new."""
+        encoder = self
+        if all(backbone.name != checkpoint.name for backbone in self.backbones):
+            encoder = self.with_backbone(checkpoint, checkpoint.backbone.image_size)
+        embedded = ClassNames(tuple(names), class_name_embeddings(checkpoint, names))
+        return dataclasses.replace(encoder, class_names={checkpoint.name: embedded})
 
-    def without_last(self) -> "Backbones":
-        return Backbones(self.shape, self.backbones[:-1], self.extractors[:-1])
+    def without_class_names(self) -> Self:
+        """Returns a copy without the class names and the backbone that embedded them."""
+        backbones = tuple(x for x in self.backbones if x.name not in self.class_names)
+        return dataclasses.replace(self, backbones=backbones, class_names={})
 
     @property
-    def class_names(self) -> ClassNames | None:
-        return self.names
-
-    @classmethod
-    def restore(cls, stored: dict[str, Any], model: keras.Model) -> "Backbones":
-        names = (f"backbone_{number}" for number in range(len(stored["backbones"])))
-        return cls(tuple(stored["shape"]), stored["backbones"], list(map(model.get_layer, names)))
-
-    def get_config(self) -> dict[str, Any]:
-        return {"shape": self.shape, "backbones": self.backbones}
+    def pretrained_models(self) -> list[str]:
+        return [backbone.description for backbone in self.backbones]
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        found, start = [], 0
-        for record in self.backbones:
-            for depth, width in enumerate(record["widths"], start=1):
-                found.append(Part(record["name"], depth, start, start := start + width))
-        return tuple(found)
-
-    @property
-    def identity(self) -> list[str]:
-        """What decides each backbone's features."""
-        return [
-            f"{r['name']} {r['sha256'][:12]} at {r['side']} px of {self.shape[0]}"
-            for r in self.backbones
-        ]
-
-    def encode(self, images: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
-        """With `progress` it is a long job, whose features are kept for the next."""
-        cache, encoded = FeatureCache(), np.empty((len(images), self.parts[-1].stop), np.float32)
-        computers = list(map(_in_batches, self._forwards))
-        for start in range(0, len(images), _CACHED_AT_ONCE):
-            if progress:
-                progress(start / len(images), f"{start}/{len(images)} images")
-            batch = resize_images(images[start : start + _CACHED_AT_ONCE], self.shape)
-            encoded[start : start + len(batch)] = np.hstack([
-                cache.features(key, batch, compute) if progress else compute(batch)
-                for key, compute in zip(self.identity, computers, strict=True)
-            ])  # fmt: skip
-        return encoded
-
-    def layers(self) -> tuple[Any, keras.KerasTensor]:
-        images, resized = self._pixels.layers()
-        features = [model(resized) for model in self.extractors]
-        return images, keras.ops.concatenate(keras.tree.flatten(features), axis=1)
-
-    @property
-    def lenses(self) -> list[Focus]:
-        """The last layers tell other subjects. To them a calm sea is as empty as noise or a blank,
-        which the first layers tell apart."""
-        last = {part.source: (part.start, part.stop) for part in self.parts}
-        first = [
-            (part.start, part.stop)
-            for part in self.parts
-            if part.depth <= 2 and part.stop - part.start < 200
-        ]
-        return [
-            Focus(list(last.values()), by_angle=True, slack=1.05),
-            Focus(first or [self.parts[0][2:]], slack=1.6),
-        ]
-
-    def digests(self, images: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-        return content_hashes(self.pictures(images))
-
-    def pictures(self, images: np.ndarray) -> np.ndarray:
-        starts = range(0, len(images), 256)
-        return np.concatenate([resize_images(images[at : at + 256], _PICTURE) for at in starts])
-
-    def signatures(
-        self, front: keras.Model, answer: Answer, schema: Schema, portable: bool
-    ) -> dict[str, Signature]:
-        def from_pixels(resized: tf.Tensor) -> Outputs:
-            # As constants, the weights would be copied at every step of writing and loading.
-            return answer(tf.concat([forward(resized) for forward in self._forwards], axis=1))
-
-        return self._pixels.signatures(front, from_pixels, schema, portable)
-
-    def export_inputs(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        return self._pixels.export_inputs(images)
-
-    def probes(self) -> Iterator[ExportSample]:
-        return self._pixels.probes(count=3)
-
-    @property
-    def _pixels(self) -> Pixels:
-        return Pixels(self.shape, ())
+    def thumbnail_shape(self) -> Shape:
+        return _THUMBNAIL_SHAPE
 
     @functools.cached_property
-    def _forwards(self) -> list[Forward]:
-        return list(map(_traced, self.extractors))
+    def blocks(self) -> Sequence[FeatureBlock]:
+        return [
+            block
+            for name in self.columns
+            for backbone in self.backbones
+            for block in self._blocks_of(name, backbone)
+        ]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_forwards"}
+    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+        features: Features = {}
+        for name in self.columns:
+            # Explanations repeat one image in many rows, and it is encoded only once.
+            indices, _ = pd.factorize(rows[name].map(id))
+            distinct = rows[name].iloc[np.unique(indices, return_index=True)[1]]
+            outputs = self._compute(distinct, progress)
+            for backbone, output in zip(self.backbones, outputs, strict=True):
+                arrays = np.split(output[indices], np.cumsum(backbone.record["widths"])[:-1], 1)
+                features |= self._by_block(name, backbone, arrays)
+        return features
 
+    def encode_resized(self, name: str, images: Tensor) -> dict[str, Tensor]:
+        features: dict[str, Tensor] = {}
+        for backbone in self.backbones:
+            call = backbone.model if keras.backend.is_keras_tensor(images) else backbone.forward
+            features |= self._by_block(name, backbone, keras.tree.flatten(call(images)))
+        return features
 
-def backbone_sides(settings: Settings) -> dict[Checkpoint, int]:
-    """Fetches the weights too."""
-    found = {}
-    for checkpoint in map(find_checkpoint, settings.backbone or DEFAULT_BACKBONES):
-        side, patch = (
-            settings.image_size or checkpoint.backbone.image_size,
-            checkpoint.backbone.patch_size,
+    @property
+    def subspaces(self) -> list[Subspace]:
+        """The last layers detect other subjects, and the first layers noise and blank images.
+
+        To the last layers, a calm sea is as empty as those are.
+        """
+        subspaces = []
+        for name in self.columns:
+            by_backbone = [self._blocks_of(name, backbone) for backbone in self.backbones]
+            last = [blocks[-1].name for blocks in by_backbone]
+            first = [
+                block.name
+                for blocks in by_backbone
+                for block in blocks[:2]
+                if block.size < _MAX_LOW_LEVEL_WIDTH
+            ]
+            subspaces += [
+                Subspace(last, cosine=True, margin=1.05),
+                Subspace(first or [by_backbone[0][0].name], margin=1.6, is_semantic=False),
+            ]
+        return subspaces
+
+    def select(self, names: Collection[str]) -> Self:
+        return dataclasses.replace(self, columns=tuple(x for x in self.columns if x in names))
+
+    def get_config(self) -> dict[str, Any]:
+        records = [backbone.record for backbone in self.backbones]
+        return {"columns": self.columns, "shape": self.shape, "backbones": records}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], model: keras.Model) -> Self:
+        backbones = tuple(
+            FrozenBackbone(record, model.get_layer(model_name(index)))
+            for index, record in enumerate(config["backbones"])
         )
-        found[checkpoint] = max(round(side / patch), 1) * patch
-    return found
+        return cls(tuple(config["columns"]), tuple(config["shape"]), backbones)
+
+    def _blocks_of(self, name: str, backbone: FrozenBackbone) -> list[FeatureBlock]:
+        widths = backbone.record["widths"]
+        return [
+            FeatureBlock(
+                f"{name}: {backbone.name}, depth {depth}",
+                (width,),
+                backbone.name,
+                (name,),
+                f"{backbone.identity}, depth {depth}",
+                class_names=self.class_names.get(backbone.name) if depth == len(widths) else None,
+            )
+            for depth, width in enumerate(widths, start=1)
+        ]
+
+    def _by_block(
+        self, name: str, backbone: FrozenBackbone, outputs: Sequence[Tensor]
+    ) -> dict[str, Tensor]:
+        names = (block.name for block in self._blocks_of(name, backbone))
+        return dict(zip(names, outputs, strict=True))
+
+    def _compute(self, images: pd.Series, progress: ProgressCallback | None) -> list[np.ndarray]:
+        """Returns each backbone's features. With `progress`, they go through the feature cache."""
+        cache = FeatureCache()
+        outputs = [
+            np.empty((len(images), sum(backbone.record["widths"])), np.float32)
+            for backbone in self.backbones
+        ]
+        for start in range(0, len(images), _CACHE_BATCH_SIZE):
+            if progress:
+                progress(start / len(images), f"{start}/{len(images)} images")
+            rows = slice(start, start + _CACHE_BATCH_SIZE)
+            batch = stack_images(images.iloc[rows], self.shape)
+            for backbone, output in zip(self.backbones, outputs, strict=True):
+                if progress:
+                    output[rows] = cache.features(backbone.identity, batch, backbone.compute)
+                else:
+                    output[rows] = backbone.compute(batch)
+        return outputs
+
+
+def backbone_image_sizes(settings: Settings) -> dict[Checkpoint, int]:
+    """Returns each backbone's image size, in whole patches. It downloads any missing weights."""
+    sizes = {}
+    for checkpoint in map(find_checkpoint, settings.backbone or DEFAULT_BACKBONES):
+        size = settings.image_size or checkpoint.backbone.image_size
+        patch_size = checkpoint.backbone.patch_size
+        sizes[checkpoint] = max(round(size / patch_size), 1) * patch_size
+    return sizes
 
 
 def zero_shot_checkpoint(settings: Settings) -> Checkpoint:
-    """The one among the given backbones, or else the default."""
-    given = (x for x in map(find_checkpoint, settings.backbone) if x.backbone.has_text_encoder)
-    return next(given, None) or find_checkpoint(DEFAULT_ZERO_SHOT_BACKBONE)
-
-
-def _traced(model: keras.Model) -> Forward:
-    def features(images: tf.Tensor) -> tf.Tensor:
-        return tf.concat(keras.tree.flatten(model(images)), axis=1)
-
-    return tf.function(features, [tf.TensorSpec(model.input_shape)], autograph=False)
-
-
-def _in_batches(forward: Forward) -> Forward:
-    def compute(images: np.ndarray) -> np.ndarray:
-        batches = batch_rows(len(images), _BATCH)
-        return np.vstack([forward(images[at].astype(np.float32)) for at in batches])[: len(images)]
-
-    return compute
+    """Returns the first of the user's backbones that has a text encoder, or else the default."""
+    checkpoints = map(find_checkpoint, settings.backbone)
+    with_text_encoder = (x for x in checkpoints if x.backbone.has_text_encoder)
+    return next(with_text_encoder, None) or find_checkpoint(DEFAULT_ZERO_SHOT_BACKBONE)

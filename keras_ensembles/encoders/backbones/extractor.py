@@ -15,7 +15,7 @@ def extractor(checkpoint: Checkpoint, given_side: int, side: int, name: str) -> 
     x = images = keras.Input((given_side, given_side, 3))
     if side != given_side:  # The two sizes are close enough to need no antialiasing.
         x = layers.Resizing(side, side)(x)
-    mean, std = np.array([checkpoint.backbone.mean, checkpoint.backbone.deviation])
+    mean, std = np.array([checkpoint.backbone.mean, checkpoint.backbone.std])
     x = layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(x)
     family = importlib.import_module(f"{__package__}.{checkpoint.backbone.family}")
     try:

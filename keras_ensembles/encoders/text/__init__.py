@@ -1,0 +1,1 @@
+"""Free text as sentence embeddings and character n-grams."""

@@ -1,1 +1,1 @@
-"""A file per recipe, named in `resolve.ENSEMBLE_RECIPES`."""
+"""The named recipes: a file for each, and a line in `resolve.ENSEMBLE_RECIPES`."""

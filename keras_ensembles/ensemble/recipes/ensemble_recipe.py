@@ -1,47 +1,96 @@
-"""What a named recipe decides for one kind of input. By default it has no members."""
+"""The base class of the named recipes."""
 
 import abc
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Examples
-from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.members.probes.probe import Probe
 
 
+class BaselineFeatures(NamedTuple):
+    """What the random forest learns from, and whether it can afford its full number of trees."""
+
+    rows: np.ndarray
+    allows_full_forest: bool
+
+
 class EnsembleRecipe(abc.ABC):
+    """Decides a run's encoders and members, and how each member is trained.
+
+    Attributes:
+        has_networks: Whether it trains networks.
+        probe_recipe: The hyperparameters of its probes, or None if it has none.
+        max_examples: The largest number of training examples that it accepts.
+        folds_ignore_row_order: Whether examples are assigned to folds by their content.
+    """
+
     has_networks = False
-    most_examples = math.inf
-    solving: Recipe | None = None  # Of its members in closed form, if it has any.
+    probe_recipe: Recipe | None = None
+    max_examples = math.inf
+    folds_ignore_row_order = False
 
-    @abc.abstractmethod
-    def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder: ...
+    # These methods choose the inputs and their encoders.
 
-    def trimmed(
-        self, encoder: Encoder, train: Examples, settings: Settings
-    ) -> tuple[Encoder, Examples]:
-        """Both, less any part that the training examples show to be of no use."""
-        return encoder, train
+    def unsupported_inputs(self, schema: Schema, settings: Settings) -> dict[str, str]:
+        """Returns the inputs that its members cannot use, each with the reason."""
+        return {}
 
-    def image_side(self, settings: Settings) -> int | None:
-        """The side to read image files at, if it matters."""
+    def optional_inputs(self, schema: Schema) -> list[str]:
+        """Returns the inputs that stay only if cross-validation shows that they help."""
+        return []
+
+    def image_size(self, settings: Settings) -> int | None:
+        """Returns the size to read image files at, if the encoders need a particular one."""
         return None
 
+    @abc.abstractmethod
+    def fit_preprocessor(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> Preprocessor:
+        """Returns the encoders, fitted to the training rows."""
+
+    def prune(
+        self, preprocessor: Preprocessor, train: Examples, settings: Settings
+    ) -> Preprocessor:
+        """Returns the preprocessor without any part that the examples show to be of no use."""
+        return preprocessor
+
+    # These methods choose the members.
+
+    def network_blocks(self, blocks: Sequence[FeatureBlock]) -> tuple[FeatureBlock, ...]:
+        """Returns the blocks that each network takes."""
+        return tuple(blocks)
+
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
-        """The models that the networks take in turn, and how many there are."""
+        """Returns the architectures that the networks take in turn, and the number of networks."""
         return (), 0
 
-    def training(self, model: ModelName | None, data: DataSummary, epochs: int | None) -> Recipe:
-        """How one network is trained. A user's own has no name."""
+    def network_recipe(
+        self, model: ModelName | None, data: DataSummary, epochs: int | None
+    ) -> Recipe:
+        """Returns how one network is trained. `model` is None for a user's own architecture."""
         return Recipe(epochs or 1)
 
-    def solved(self, data: DataSummary) -> dict[str, Probe]:
-        """Each under the name that the summary shows."""
+    def probes(self, data: DataSummary) -> dict[str, Probe]:
+        """Returns the probes, by the names that the summary shows."""
         return {}
 
-    def under_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:
-        """Settings that suit it better."""
+    def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:
+        """Returns the settings that suit a time limit better than the defaults do."""
         return {}
+
+    def baseline_features(self, examples: Examples) -> BaselineFeatures | None:
+        """Returns the input of the random forest baseline, or None if there is to be none."""
+        return None

@@ -1,96 +1,142 @@
-"""Ridge members on the features of frozen backbones."""
+"""The `pretrained` recipe: linear probes on the features of frozen backbones."""
 
-import dataclasses
 import logging
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
+import pandas as pd
 
-from keras_ensembles.config.recipe import DataSummary, Part, Recipe
+from keras_ensembles.config.backbones import BACKBONES
+from keras_ensembles.config.blocks import FeatureBlock
+from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset, Examples
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.encoder import (
-    Backbones,
-    backbone_sides,
+    BackboneEncoder,
+    backbone_image_sizes,
     zero_shot_checkpoint,
 )
-from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS
+from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES
 from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.ensemble.recipes.from_pixels import inputs_beside_first_image
+from keras_ensembles.ensemble.recipes.tuned_tables import fit_table_encoders, table_probes
 from keras_ensembles.errors import InputError
-from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.members.probes.kernel import KernelRidge
+from keras_ensembles.members.probes.probe import Probe, as_regression
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
 from keras_ensembles.targets.heads import Softmax, calibrated_log_loss
 
 _log = logging.getLogger(__name__)
 
-_NAMES_BELOW = 25  # Examples per class. From there the reader gains too little for its time.
-_LEAST_GAIN = 0.02  # Of the held-out log loss.
+# From this many examples per class, the class names gain too little to be worth their time.
+_MAX_EXAMPLES_PER_CLASS_FOR_NAMES = 25
+_MIN_GAIN_FROM_NAMES = 0.02  # This is a share of the leave-one-out log loss.
 
 
 class Pretrained(EnsembleRecipe):
-    solving, most_examples = Recipe(epochs=1), 30_000
+    probe_recipe = Recipe(epochs=1)
+    max_examples = 30_000
 
-    def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
-        encoder, labels = Backbones.pretrained(settings), dataset.train.labels
-        are_classes = labels.ndim == 1
-        if settings.use_names and not are_classes:
-            raise InputError("--use_names is for classes. Leave it out for numbers and tags.")
-        if (wanted := settings.use_names) is None and settings.backbone:
-            wanted = any(found.backbone.has_text_encoder for found in backbone_sides(settings))
-        elif wanted is None:
-            wanted = len(labels) < _NAMES_BELOW * len(dataset.label_texts)
-        if not (wanted and are_classes):
-            return encoder
-        return encoder.reading(dataset.label_texts, zero_shot_checkpoint(settings))
+    def optional_inputs(self, schema: Schema) -> list[str]:
+        return inputs_beside_first_image(schema)
 
-    def trimmed(
-        self, encoder: Encoder, train: Examples, settings: Settings
-    ) -> tuple[Encoder, Examples]:
-        """A reader of names that nobody asked for stays only if the held-out answers gain."""
-        names = encoder.class_names
-        if not names or settings.use_names or settings.backbone:
-            return encoder, train
-        assert isinstance(encoder, Backbones)
-        fewer = encoder.without_last()
-        without = Ridge(_stretches(_deepest(fewer.parts)))
-        named = ZeroShotRidge(_stretches(_deepest(encoder.parts)), names)
-        losses = [_held_out_loss(x, train, len(names.texts), settings) for x in (named, without)]
-        if losses[0] < (1 - _LEAST_GAIN) * losses[1]:
-            return encoder, train
-        _log.info("%s and the class names gain nothing here, and are left out.", names.part.source)
-        return fewer, dataclasses.replace(train, inputs=train.inputs[:, : fewer.parts[-1].stop])
+    def image_size(self, settings: Settings) -> int:
+        return max(backbone_image_sizes(settings).values())
 
-    def image_side(self, settings: Settings) -> int:
-        return max(backbone_sides(settings).values())
+    def fit_preprocessor(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> Preprocessor:
+        images = BackboneEncoder.pretrained(inputs_for_encoder(dataset.schema, "image"), settings)
+        if _uses_class_names(dataset, settings):
+            images = images.with_class_names(dataset.label_texts, zero_shot_checkpoint(settings))
+        return Preprocessor((images, *fit_table_encoders(rows, dataset, settings)))
 
-    def solved(self, data: DataSummary) -> dict[str, Probe]:
-        """The last layers know objects and the middle ones textures. Either may suit the data."""
-        deepest, names = _deepest(data.parts), data.names
-        chosen = {f"{part.source}, last layer": [part] for part in deepest}
-        if len(deepest) > 1:
-            chosen["all last layers"] = deepest
-        chosen["all middle layers"] = [part for part in data.parts if part not in deepest]
-        chosen["all layers"] = list(data.parts)
+    def prune(
+        self, preprocessor: Preprocessor, train: Examples, settings: Settings
+    ) -> Preprocessor:
+        """Drops a zero-shot backbone that nobody asked for, unless it lowers the held-out loss."""
+        images, *others = preprocessor.encoders
+        assert isinstance(images, BackboneEncoder)
+        if not images.class_names or settings.use_names or settings.backbone:
+            return preprocessor
+        ((backbone, class_names),) = images.class_names.items()
+        without_names = images.without_class_names()
+        loss_with, loss_without = (
+            _held_out_loss(encoder.blocks, train, len(class_names.texts), settings.seed)
+            for encoder in (images, without_names)
+        )
+        if loss_with < (1 - _MIN_GAIN_FROM_NAMES) * loss_without:
+            return preprocessor
+        _log.info("%s and the class names gain nothing here, and are left out.", backbone)
+        return Preprocessor((without_names, *others))
 
-        def member(parts: list[Part]) -> Probe:
-            if not names or names.part not in parts:
-                return Ridge(_stretches(parts))
-            return ZeroShotRidge(_stretches(sorted(parts, key=names.part.__eq__)), names)
+    def probes(self, data: DataSummary) -> dict[str, Probe]:
+        """The last layers encode objects and the middle ones textures, and either may suit."""
+        every_layer = data.blocks_from(*BACKBONES)
+        last_layers = _last_layers(every_layer)
+        backbones = list(dict.fromkeys(block.source for block in last_layers))
+        block_sets = {
+            f"{name}, last layer": [block for block in last_layers if block.source == name]
+            for name in backbones
+        }
+        if len(backbones) > 1:
+            block_sets["all last layers"] = last_layers
+        block_sets["all middle layers"] = [x for x in every_layer if x not in last_layers]
+        block_sets["all layers"] = list(every_layer)
+        probes: dict[str, Probe] = {
+            name: _linear_probe(blocks) for name, blocks in block_sets.items() if blocks
+        }
 
-        return {name: member(parts) for name, parts in chosen.items() if parts}
+        texts = data.blocks_from(SENTENCES) or data.blocks_from(NGRAMS)
+        others = (*data.blocks_from(COLUMNS, BINS), *texts)
+        if others:
+            probes["all inputs, linear"] = _linear_probe([*last_layers, *others])
+        if len({name for block in data.blocks for name in block.inputs}) > 1:
+            # A kernel can learn that one input changes what another means.
+            blocks = (*last_layers, *data.blocks_from(COLUMNS), *texts)
+            probes["all inputs, kernel"] = KernelRidge(
+                blocks, "gaussian", "plain", standardise=True
+            )
+        return probes | table_probes(data)
 
 
-def _deepest(parts: tuple[Part, ...]) -> list[Part]:
-    return list({part.source: part for part in parts}.values())
+def _uses_class_names(dataset: Dataset, settings: Settings) -> bool:
+    labels = dataset.train.labels
+    if labels.ndim > 1:
+        if settings.use_names:
+            raise InputError(
+                "--use_names is for classes. Leave it out for regression and multi-label targets."
+            )
+        return False
+    if settings.use_names is not None:
+        return settings.use_names
+    if settings.backbone:
+        return any(x.backbone.has_text_encoder for x in backbone_image_sizes(settings))
+    return len(labels) < _MAX_EXAMPLES_PER_CLASS_FOR_NAMES * len(dataset.label_texts)
 
 
-def _stretches(parts: list[Part]) -> tuple[tuple[int, int], ...]:
-    return tuple((part.start, part.stop) for part in parts)
+def _last_layers(blocks: Sequence[FeatureBlock]) -> list[FeatureBlock]:
+    """Returns the deepest block of each backbone, for each image input."""
+    return list({(block.inputs, block.source): block for block in blocks}.values())
 
 
-def _held_out_loss(member: Ridge, train: Examples, classes: int, settings: Settings) -> float:
-    head = Softmax()
-    examples = dataclasses.replace(train, labels=head.regression_targets(train.labels, classes))
-    *_, answers, regression_targets = member.fitted(examples, head, settings.seed)
-    return calibrated_log_loss(answers, np.argmax(regression_targets, axis=1))
+def _linear_probe(blocks: Sequence[FeatureBlock]) -> Ridge:
+    """Returns a ridge probe, with zero-shot logits from the first block that has class names."""
+    named = next((block for block in blocks if block.class_names), None)
+    if named is None:
+        return Ridge(tuple(blocks))
+    return ZeroShotRidge((*(block for block in blocks if block != named), named))
+
+
+def _held_out_loss(
+    blocks: Sequence[FeatureBlock], train: Examples, classes: int, seed: int
+) -> float:
+    """Returns the leave-one-group-out log loss of a probe on the last layers among `blocks`."""
+    probe, head = _linear_probe(_last_layers(blocks)), Softmax()
+    fit = probe.fit_ridge(as_regression(train.select(probe.blocks), head, classes), head, seed)
+    return calibrated_log_loss(fit.held_out_predictions, fit.held_out_targets.argmax(axis=1))

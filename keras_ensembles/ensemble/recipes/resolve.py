@@ -1,83 +1,114 @@
-"""Fills what the settings leave open from the named recipe."""
+"""Chooses a run's recipe, and fills from it whatever the settings leave open."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import MemberBuilder, Settings
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
-from keras_ensembles.ensemble.recipes.paper import Paper
+from keras_ensembles.ensemble.recipes.paper import PaperImages, PaperTables
 from keras_ensembles.ensemble.recipes.pretrained import Pretrained
 from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
 from keras_ensembles.ensemble.recipes.tuned_tables import TunedTables
 from keras_ensembles.errors import InputError
 from keras_ensembles.members.probes.probe import Probe
 
-# Each recipe for images, and for tables.
-ENSEMBLE_RECIPES: dict[str, tuple[EnsembleRecipe, EnsembleRecipe]] = {
-    "paper": (Paper(), Paper()),
-    "tuned": (TunedImages(), TunedTables()),
-    "pretrained": (Pretrained(), Pretrained()),
+
+class _Variants(NamedTuple):
+    with_images: EnsembleRecipe
+    without_images: EnsembleRecipe | None
+
+
+ENSEMBLE_RECIPES = {
+    "paper": _Variants(PaperImages(), PaperTables()),
+    "tuned": _Variants(TunedImages(), TunedTables()),
+    "pretrained": _Variants(Pretrained(), None),
 }
-_PRETRAINED_FROM_SIDE = 24
-_DEFAULT_FOLDS = 5
-ESTIMATOR_NETWORKS_FROM = 1000
-_INLINE_CELLS, _LARGE_CELLS = 1_000_000, 4_000_000
-# The settings that replace a recipe's field of the same name.
+
+# The settings that replace the field of the same name in a network's training recipe.
 OVERRIDES = tuple(
     field.name
     for field in dataclasses.fields(Recipe)
     if field.name != "augmentation" and hasattr(Settings, field.name)
 )
-
 # The settings that say how networks are built and trained.
-_OF_NETWORKS = {"model", "members", "time_limit", "augmentation", *OVERRIDES} - {"class_weighting"}
+_NETWORK_SETTINGS = {"model", "members", "time_limit", "augmentation", *OVERRIDES}
+_NETWORK_SETTINGS -= {"class_weighting"}
+
+_MIN_IMAGE_SIZE_FOR_PRETRAINED = 24
+_DEFAULT_FOLDS = 5
+MIN_ROWS_FOR_ESTIMATOR_NETWORKS = 1000
+_MAX_CELLS_IN_PROCESS = 1_000_000
+_MIN_CELLS_OF_LARGE_TABLE = 4_000_000
 
 
-def ensemble_recipe(settings: Settings, is_table: bool) -> EnsembleRecipe:
-    return ENSEMBLE_RECIPES[settings.recipe or "tuned"][is_table]
+def ensemble_recipe(settings: Settings, data: Schema | DataSummary) -> EnsembleRecipe:
+    """Returns the variant of the settings' recipe that suits these inputs."""
+    variants = ENSEMBLE_RECIPES[settings.recipe or "tuned"]
+    has_images = inputs_for_encoder(data, "image") if isinstance(data, Schema) else _is_pixels(data)
+    return variants.with_images if has_images else variants.without_images or variants.with_images
 
 
-def network_flags(settings: Settings) -> list[str]:
-    return sorted(f"--{key}" for key in _OF_NETWORKS if getattr(settings, key) is not None)
+def resolve_image_size(settings: Settings, original_size: int) -> int | None:
+    """Returns the size at which the run's recipe wants images of this size to be read."""
+    settings = _with_recipe_name(settings, original_size)
+    return ENSEMBLE_RECIPES[settings.recipe or "tuned"].with_images.image_size(settings)
 
 
-def without_networks(settings: Settings) -> Settings:
-    unset: dict[str, Any] = dict.fromkeys(_OF_NETWORKS)
-    return dataclasses.replace(settings, networks=True, **unset)
-
-
-def asks_for_tuned(settings: Settings) -> bool:
-    """Whether a flag is given that `pretrained` has no use for."""
-    return bool(network_flags(settings)) or not (
-        settings.flip and settings.color and settings.networks
-    )
-
-
-def resolve_name(settings: Settings, side: int) -> Settings:
-    """Returns the settings with `recipe` decided, and refuses those that it has no use for.
-
-    `side` is the images' own, or 0 for a table.
-    """
-    asked = "--backbone" if settings.backbone else "--use_names" if settings.use_names else None
-    suits = side >= _PRETRAINED_FROM_SIDE and not asks_for_tuned(settings)
-    name = settings.recipe or ("pretrained" if asked or suits else "tuned")
-    settings = dataclasses.replace(settings, recipe=name)
-    if name == "pretrained" and not side:
-        raise InputError("--recipe=pretrained is for images. Leave it out for a table.")
-    if not settings.networks and not ensemble_recipe(settings, not side).solving:
-        raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
-    if (given := network_flags(settings)) and not has_networks(settings):
-        raise InputError(f"This run of {name} trains no network. Leave out {', '.join(given)}.")
-    if asked and name != "pretrained":
-        raise InputError(f"{asked} is for --recipe=pretrained. Received: --recipe={name}.")
+def resolve_settings(settings: Settings, dataset: Dataset) -> Settings:
+    """Returns the settings with `recipe` decided, and refuses those that it has no use for."""
+    settings = _with_recipe_name(settings, dataset.image_size)
+    has_text_only = inputs_for_encoder(dataset.schema, "text") and not dataset.image_size
+    if has_text_only and not network_flags(settings):
+        # The thousands of features of a text would make networks slow.
+        return dataclasses.replace(settings, networks=False)
     return settings
 
 
+def _with_recipe_name(settings: Settings, image_size: int) -> Settings:
+    """`image_size` is the images' original size, or 0 if there are none."""
+    flag = "--backbone" if settings.backbone else "--use_names" if settings.use_names else None
+    is_suited = image_size >= _MIN_IMAGE_SIZE_FOR_PRETRAINED and not asks_for_networks(settings)
+    name = settings.recipe or ("pretrained" if flag or is_suited else "tuned")
+    settings = dataclasses.replace(settings, recipe=name)
+    variants = ENSEMBLE_RECIPES[name]
+    recipe = variants.with_images if image_size else variants.without_images
+    if recipe is None:
+        raise InputError(f"--recipe={name} is for images. Leave it out for a table.")
+    if not settings.networks and not recipe.probe_recipe:
+        raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
+    if (flags := network_flags(settings)) and not has_networks(settings):
+        message = f"This run of {name} trains no network. Leave out {', '.join(flags)}"
+        alternative = ", or pass --recipe=tuned to train networks from scratch"
+        raise InputError(f"{message}{'' if recipe.has_networks else alternative}.")
+    if flag and name != "pretrained":
+        raise InputError(f"{flag} is for --recipe=pretrained. Received: --recipe={name}.")
+    return settings
+
+
+def asks_for_networks(settings: Settings) -> bool:
+    """Returns whether `--model` or `--members` is given. No other flag changes the recipe."""
+    return settings.model is not None or settings.members is not None
+
+
+def network_flags(settings: Settings) -> list[str]:
+    """Returns the given flags that apply only to networks."""
+    return sorted(f"--{key}" for key in _NETWORK_SETTINGS if getattr(settings, key) is not None)
+
+
+def without_network_flags(settings: Settings) -> Settings:
+    unset: dict[str, Any] = dict.fromkeys(_NETWORK_SETTINGS)
+    return dataclasses.replace(settings, networks=True, **unset)
+
+
 def has_networks(settings: Settings) -> bool:
-    return settings.networks and ensemble_recipe(settings, False).has_networks
+    recipe = ENSEMBLE_RECIPES[settings.recipe or "tuned"].with_images
+    return settings.networks and recipe.has_networks
 
 
 def resolve_folds(settings: Settings, has_test: bool) -> int:
@@ -89,89 +120,102 @@ def resolve_folds(settings: Settings, has_test: bool) -> int:
     return settings.folds
 
 
-def resolve_solved(settings: Settings, data: DataSummary) -> dict[str, tuple[Probe, Recipe]]:
-    """Each member in closed form with its recipe, by name.
+def resolve_probes(settings: Settings, data: DataSummary) -> dict[str, tuple[Probe, Recipe]]:
+    """Returns each probe with its training recipe, by name.
 
-    They give probabilities, which a cosine cannot be averaged with. Without folds to weigh them
-    by, networks on images do better alone.
+    Probes give probabilities, which cannot be averaged with cosines. And without folds from which
+    to weight the probes, networks on images do better alone.
     """
-    named = ensemble_recipe(settings, data.is_table)
-    unweighed = not data.folds and not data.is_table and has_networks(settings)
-    if not (recipe := named.solving) or settings.loss == "cosine" or unweighed:
+    named_recipe = ensemble_recipe(settings, data)
+    recipe = named_recipe.probe_recipe
+    networks_do_better = not data.folds and _is_pixels(data) and has_networks(settings)
+    if not recipe or settings.loss == "cosine" or networks_do_better:
         return {}
     if not (settings.flip and AUGMENTATIONS[settings.augmentation or "standard"].flip):
         data = dataclasses.replace(data, symmetries=data.symmetries._replace(mirror=False))
     if settings.class_weighting is not None:
         recipe = dataclasses.replace(recipe, class_weighting=settings.class_weighting)
-    return {name: (solver, recipe) for name, solver in named.solved(data).items()}
+    return {name: (probe, recipe) for name, probe in named_recipe.probes(data).items()}
 
 
 def resolve_precision(settings: Settings, data: DataSummary) -> str:
-    """Only convolutions run in bfloat16, so a table's members are the same on every processor."""
-    return "float32" if data.is_table else machine.resolve_precision(settings.precision)
+    """Only convolutions run in bfloat16, so other members are the same on every processor."""
+    return machine.resolve_precision(settings.precision) if _is_pixels(data) else "float32"
 
 
 def resolve_workers(settings: Settings, data: DataSummary) -> Settings:
-    """A small table is trained before a new process would have imported TensorFlow."""
-    cells = data.examples * data.shape[0] if data.is_table else None
-    small = cells is not None and cells <= _INLINE_CELLS
-    # Workers would each hold a large table, and on two cores the baseline has the second anyway.
-    large = cells is not None and cells > _LARGE_CELLS and machine.core_count() <= 2
-    if settings.workers is None and (
-        small or (large and ensemble_recipe(settings, True).solving) or not has_networks(settings)
-    ):
+    """Returns the settings with `workers=0` where worker processes would not pay."""
+    in_process = not has_networks(settings)
+    if not _is_pixels(data):
+        cells = data.examples * data.shape[0]
+        # A small table is trained before a new process would have imported TensorFlow.
+        in_process |= cells <= _MAX_CELLS_IN_PROCESS
+        # Each worker would hold a large table, and on two cores the baseline has the second.
+        if cells > _MIN_CELLS_OF_LARGE_TABLE and machine.core_count() <= 2:
+            in_process |= ensemble_recipe(settings, data).probe_recipe is not None
+    if settings.workers is None and in_process:
         return dataclasses.replace(settings, workers=0)
     return settings
 
 
 def resolve_ensemble(settings: Settings, data: DataSummary) -> Settings:
-    """Returns the settings with `model` and `members` decided. Both are of the networks."""
+    """Returns the settings with the networks' `model` and `members` decided."""
     if not has_networks(settings):
         return settings
-    model, members = ensemble_recipe(settings, data.is_table).networks(data)
+    model, members = ensemble_recipe(settings, data).networks(data)
     return dataclasses.replace(
         settings, model=settings.model or model, members=settings.members or members
     )
 
 
 def resolve_recipe(settings: Settings, model: str | MemberBuilder, data: DataSummary) -> Recipe:
+    """Returns how one network is trained: the named recipe's choice, with the user's overrides."""
     name = ModelName.parse(model) if isinstance(model, str) else None
     if name is not None:
         name.check_fits(data.shape)
-    if data.is_table and settings.augmentation not in (None, "none"):
+    if not _is_pixels(data) and settings.augmentation not in (None, "none"):
         raise InputError("--augmentation is for images. Leave it out for a table.")
-    recipe = ensemble_recipe(settings, data.is_table).training(name, data, settings.epochs)
+    recipe = ensemble_recipe(settings, data).network_recipe(name, data, settings.epochs)
     augmentation = AUGMENTATIONS.get(settings.augmentation or "", recipe.augmentation)
     if not settings.color:
         augmentation = augmentation.without_color()
     augmentation = dataclasses.replace(augmentation, flip=augmentation.flip and settings.flip)
-    given = {key: getattr(settings, key) for key in OVERRIDES if getattr(settings, key) is not None}
-    # A member must not be asked about a view that it never saw.
-    known = {"zoomed": augmentation.zoom, "turned": augmentation.turn}
+    overrides = {key: value for key in OVERRIDES if (value := getattr(settings, key)) is not None}
+    # Test-time augmentation may use only the kinds of view that the network was trained on.
+    was_trained_on = {"zoomed": augmentation.zoom, "turned": augmentation.turn}
     return dataclasses.replace(
         recipe,
         augmentation=augmentation,
         mirrored_view=recipe.mirrored_view and augmentation.flip,
-        more_views=recipe.more_views if known.get(recipe.more_views) else "",
+        more_views=recipe.more_views if was_trained_on.get(recipe.more_views) else "",
         early_size=recipe.early_size if augmentation.trivial else 1.0,
-        **given,
+        **overrides,
     )
 
 
 def symmetry_note(settings: Settings, recipe: Recipe) -> str | None:
-    """What the recipe has learnt from the images, where that departs from the usual."""
-    changes, found = recipe.augmentation, []
-    if settings.augmentation is None and changes.trivial:
-        found += ["have no top or bottom, so they are turned"] * changes.turn
-        found += ["differ from their mirrors, so they are not mirrored"] * (
-            settings.flip and not changes.flip
-        )
-    if not found:
+    """Returns a message if the images' symmetries changed the usual augmentation."""
+    augmentation, findings = recipe.augmentation, []
+    if settings.augmentation is not None or not augmentation.trivial:
         return None
-    return f"The images seem to {', and to '.join(found)}. --augmentation=blended overrides that."
+    if augmentation.turn:
+        findings.append("have no top or bottom, so they are rotated")
+    if settings.flip and not augmentation.flip:
+        findings.append("differ from their mirror images, so they are not flipped")
+    if not findings:
+        return None
+    return (
+        f"The images seem to {', and to '.join(findings)}. --augmentation=blended overrides that."
+    )
 
 
-def estimator_networks(settings: Settings, shape: tuple[int, ...]) -> bool:
-    """On a small table the networks take most of the time, and cross-validation fits it often."""
-    small = len(shape) == 2 and shape[0] < ESTIMATOR_NETWORKS_FROM
-    return bool(network_flags(settings)) or not small or settings.recipe not in (None, "tuned")
+def estimator_trains_networks(settings: Settings, shape: tuple[int, ...]) -> bool:
+    """On a small table the networks take most of the time, and a grid search fits it often."""
+    is_small_table = len(shape) == 2 and shape[0] < MIN_ROWS_FOR_ESTIMATOR_NETWORKS
+    is_default = not network_flags(settings) and settings.recipe in (None, "tuned")
+    return not (is_small_table and is_default)
+
+
+def _is_pixels(data: DataSummary) -> bool:
+    """Returns whether the networks take images, rather than feature vectors."""
+    return len(data.shape) == 3

@@ -1,93 +1,127 @@
-"""`tuned` for images: Muon, images that grow, more views, and members made of random patches."""
+"""The `tuned` recipe for images: Muon, progressive resizing, and probes on random patches."""
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from keras_ensembles.config.model_names import COMPACT_FAMILIES, ModelName, compact_stride
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
-from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.encoders.pixels import Pixels
-from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.images.pixels import PIXELS, PixelEncoder
+from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.ensemble.recipes.from_pixels import PixelRecipe, inputs_beside_first_image
+from keras_ensembles.ensemble.recipes.tuned_tables import fit_table_encoders, table_probes
 from keras_ensembles.members.probes.patches import Patches
 from keras_ensembles.members.probes.probe import Probe
 
-# Of all members together: the steps for each image, and the most at 32 px.
-_MUON_STEPS, _SGD_STEPS = (128, 16_000), (240, 75_000)
-_AUGMENTATION_SHARE = 0.1  # Of a step at 32 px. It grows with the pixels.
-_WIDE_FROM_IMAGES = 1000
-_SHRUNK_FROM_SIDE = 24
-# A member that is shown fewer images than this cannot yet fit the strong augmentation.
-_STRONG_FROM_SHOWN = 24_000
-_SMALL_BELOW_CORE_SECONDS, _ONE_NETWORK_BELOW_CORE_SECONDS = 1200, 200
+
+class _StepBudget(NamedTuple):
+    """The training steps of all the networks together."""
+
+    per_image: int
+    at_most: int  # This limit is for images of 32 px, and is lower for larger ones.
 
 
-class TunedImages(EnsembleRecipe):
-    has_networks, solving = True, Recipe(epochs=1, class_weighting=False)
+_MUON_STEPS = _StepBudget(128, 16_000)
+_SGD_STEPS = _StepBudget(240, 75_000)
+_AUGMENTATION_COST = 0.1  # This share of a step at 32 px is augmentation, which grows with size.
+_MIN_IMAGES_FOR_WIDE = 1000
+_MIN_SIZE_FOR_RESIZING = 24
+# A network that is shown fewer images than this in all cannot fit the strong augmentation.
+_MIN_SHOWN_FOR_STRONG_AUGMENTATION = 24_000
+_MIN_CORE_SECONDS_FOR_DEFAULTS = 1200
+_MIN_CORE_SECONDS_FOR_TWO_FAMILIES = 200
 
-    def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
-        return Pixels.fit(raw, dataset, settings)
+
+class TunedImages(PixelRecipe):
+    probe_recipe = Recipe(epochs=1, class_weighting=False)
+
+    def unsupported_inputs(self, schema: Schema, settings: Settings) -> dict[str, str]:
+        """Only probes take the other inputs, and the cosine loss allows no probes."""
+        if settings.loss != "cosine":
+            return {}
+        return dict.fromkeys(inputs_beside_first_image(schema), "--loss=cosine takes one image")
+
+    def optional_inputs(self, schema: Schema) -> list[str]:
+        return inputs_beside_first_image(schema)
+
+    def fit_preprocessor(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> Preprocessor:
+        images = PixelEncoder.fit(rows[inputs_for_encoder(dataset.schema, "image")], settings)
+        return Preprocessor((images, *fit_table_encoders(rows, dataset, settings)))
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
-        # Few members are enough, but cross-fitting needs two per fold to see what averaging gains.
-        width = 48 if data.examples >= _WIDE_FROM_IMAGES else 32
-        return _models(data, width), 10 if data.folds else 4
+        # Four networks are enough, but measuring what averaging gains takes two in each fold.
+        width = 48 if data.examples >= _MIN_IMAGES_FOR_WIDE else 32
+        return _architectures(data, width), 10 if data.folds else 4
 
-    def training(self, model: ModelName | None, data: DataSummary, epochs: int | None) -> Recipe:
-        """Muon was tuned on the compact families. Other networks get SGD, for longer."""
-        muon = model is not None and model.family in COMPACT_FAMILIES
-        batch_size, members = 64 if muon else 32, 10 if data.folds else 4 if muon else 6
-        own = data.epochs_of(
-            _steps(data, *_MUON_STEPS if muon else _SGD_STEPS) / members, batch_size
-        )
-        strong = (epochs or own) * data.seen >= _STRONG_FROM_SHOWN
-        augmentation, (mirror, turn) = (
-            AUGMENTATIONS["blended" if strong else "light"],
-            data.symmetries,
-        )
+    def network_recipe(
+        self, model: ModelName | None, data: DataSummary, epochs: int | None
+    ) -> Recipe:
+        """Muon was tuned on the compact families. Other networks get SGD, for more steps."""
+        use_muon = model is not None and model.family in COMPACT_FAMILIES
+        batch_size = 64 if use_muon else 32
+        members = 10 if data.folds else 4 if use_muon else 6
+        steps = _total_steps(data, _MUON_STEPS if use_muon else _SGD_STEPS) / members
+        default_epochs = data.epochs_for(steps, batch_size)
+        images_shown = (epochs or default_epochs) * data.examples_per_network
+        is_strong = images_shown >= _MIN_SHOWN_FOR_STRONG_AUGMENTATION
+        can_flip, can_rotate = data.symmetries
+        augmentation = AUGMENTATIONS["blended" if is_strong else "light"]
         return Recipe(
-            own,
-            dataclasses.replace(augmentation, flip=mirror, turn=turn),
+            default_epochs,
+            dataclasses.replace(augmentation, flip=can_flip, turn=can_rotate),
             batch_size=batch_size,
-            optimizer="muon" if muon else "sgd",
+            optimizer="muon" if use_muon else "sgd",
             learning_rate=0.05,
             weight_decay=5e-3,
             rate_schedule="cosine",
             label_smoothing=0.1,
             mirrored_view=True,
-            more_views=("turned" if turn else "zoomed") if strong else "",
-            early_size=0.75 if muon and _can_shrink(data) else 1.0,
+            more_views=("turned" if can_rotate else "zoomed") if is_strong else "",
+            early_size=0.75 if use_muon and _is_resizable(data) else 1.0,
         )
 
-    def solved(self, data: DataSummary) -> dict[str, Probe]:
-        mirror = data.symmetries.mirror
-        return {"texture": Patches(1, 128, mirror), "layout": Patches(4, 48, mirror)}
+    def probes(self, data: DataSummary) -> dict[str, Probe]:
+        probes: dict[str, Probe] = {}
+        images, mirrored = data.blocks_from(PIXELS), data.symmetries.mirror
+        for block in images:
+            suffix = f" of {block.inputs[0]}" if len(images) > 1 else ""
+            probes[f"texture{suffix}"] = Patches((block,), grid=1, count=128, mirrored=mirrored)
+            probes[f"layout{suffix}"] = Patches((block,), grid=4, count=48, mirrored=mirrored)
+        return probes | table_probes(data)
 
-    def under_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:
-        """Twice the steps, on the smaller networks. Narrower still was worse at every length."""
-        if core_seconds >= _SMALL_BELOW_CORE_SECONDS:
+    def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:
+        """Doubles the steps, on the narrower networks. Narrower still was worse at every length."""
+        if core_seconds >= _MIN_CORE_SECONDS_FOR_DEFAULTS:
             return {}
-        # Tracing a second network would take much of a very short run, so the quicker goes alone.
-        first = -1 if core_seconds < _ONE_NETWORK_BELOW_CORE_SECONDS else 0
-        return {"model": _models(data, 32)[first:], "batch_size": 32}
+        architectures = _architectures(data, 32)
+        if core_seconds < _MIN_CORE_SECONDS_FOR_TWO_FAMILIES:
+            # Tracing a second network would take much of the time, so the quicker one goes alone.
+            architectures = architectures[-1:]
+        return {"model": architectures, "batch_size": 32}
 
 
-def _steps(data: DataSummary, per_image: float, most: float) -> float:
-    side = math.sqrt(data.shape[0] * data.shape[1]) / 32
-    stages = (side / compact_stride(data.shape)) ** 2
-    step_cost = (1 - _AUGMENTATION_SHARE) * stages + _AUGMENTATION_SHARE * side**2
-    # Small images hold less to learn.
-    useful = per_image * max(data.examples, 50) * min(side, 1) ** 1.5
-    return float(min(useful, most / max(step_cost, 1)))
+def _total_steps(data: DataSummary, budget: _StepBudget) -> float:
+    relative_size = math.sqrt(data.shape[0] * data.shape[1]) / 32
+    network_cost = (relative_size / compact_stride(data.shape)) ** 2
+    step_cost = (1 - _AUGMENTATION_COST) * network_cost + _AUGMENTATION_COST * relative_size**2
+    # Small images hold less to learn, and so need fewer steps.
+    useful_steps = budget.per_image * max(data.examples, 50) * min(relative_size, 1) ** 1.5
+    return float(min(useful_steps, budget.at_most / max(step_cost, 1)))
 
 
-def _models(data: DataSummary, width: int) -> tuple[str, ...]:
-    """Two stems in turn, since members that see differently gain more from each other."""
-    families = COMPACT_FAMILIES if _can_shrink(data) else ("compact",)
+def _architectures(data: DataSummary, width: int) -> tuple[str, ...]:
+    """Alternates two stems, since diverse members gain more from averaging."""
+    families = COMPACT_FAMILIES if _is_resizable(data) else ("compact",)
     return tuple(f"{family}-7-{width}" for family in families)
 
 
-def _can_shrink(data: DataSummary) -> bool:
-    return min(data.shape[:2]) >= _SHRUNK_FROM_SIDE
+def _is_resizable(data: DataSummary) -> bool:
+    return min(data.shape[:2]) >= _MIN_SIZE_FOR_RESIZING

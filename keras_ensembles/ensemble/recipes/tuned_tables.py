@@ -1,82 +1,118 @@
-"""`tuned` for tables: small networks and kernels, and linear models of text."""
+"""The `tuned` recipe for tables: small networks, kernel probes, and linear probes of text.
+
+The recipes for images use its encoders and probes for the columns beside an image.
+"""
 
 import functools
-from typing import Any
 
+import pandas as pd
+
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Dataset
-from keras_ensembles.data.schema import TEXT
-from keras_ensembles.encoders.columns import Columns
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.encoders.text.encoder import Texts
-from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
-from keras_ensembles.members.probes.kernel import Kernel
+from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS
+from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
+from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES, TextEncoder
+from keras_ensembles.ensemble.recipes.ensemble_recipe import BaselineFeatures, EnsembleRecipe
+from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.linear import Linear
 from keras_ensembles.members.probes.probe import Probe
 
-_LOGISTIC_FROM_CLASSES = 6
+_MIN_CLASSES_FOR_LOGISTIC = 6
+_NGRAM_WEIGHT = 0.5
+_BATCH_SIZE = 64
 
 
 class TunedTables(EnsembleRecipe):
-    has_networks, solving = True, Recipe(epochs=1, class_weighting=False)
+    has_networks = True
+    probe_recipe = Recipe(epochs=1, class_weighting=False)
+    folds_ignore_row_order = True
 
-    def encoder(self, raw: Any, dataset: Dataset, settings: Settings) -> Encoder:
-        # Outliers would dominate a small table without a limit, in standard deviations. Ramps let
-        # a network react to thresholds, as a tree does.
-        fit = functools.partial(Columns.fit, soft_limit=3.0, ramps=8, rich=True)
-        if not (texts := list(dataset.schema.names(TEXT))):
-            return fit(raw, dataset, settings)
-        others = raw.drop(columns=texts)
-        return Texts.fit(
-            raw[texts], None if others.empty else fit(others, dataset, settings), settings
-        )
+    def fit_preprocessor(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> Preprocessor:
+        return Preprocessor(fit_table_encoders(rows, dataset, settings))
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         return ("mlp-2-128",), max(data.folds, 5)
 
-    def training(self, model: ModelName | None, data: DataSummary, epochs: int | None) -> Recipe:
-        own = max(min(max(100, data.epochs_of(150, 64)), data.epochs_of(1200, 64)), 15)
+    def network_recipe(
+        self, model: ModelName | None, data: DataSummary, epochs: int | None
+    ) -> Recipe:
+        # A network gets 100 epochs, but from 150 to 1,200 steps, and never under 15 epochs.
+        epochs = max(100, data.epochs_for(150, _BATCH_SIZE))
+        epochs = max(min(epochs, data.epochs_for(1200, _BATCH_SIZE)), 15)
         return Recipe(
-            own * _fineness(data),
-            batch_size=64,
+            epochs * _resolution(data),
+            batch_size=_BATCH_SIZE,
             optimizer="adam",
             learning_rate=3e-3,
-            weight_decay=1e-4 + 1 / data.seen,
+            weight_decay=1e-4 + 1 / data.examples_per_network,
             rate_schedule="cosine",
             label_smoothing=0.1,
-            dropout=0.25 if _fineness(data) == 1 else 0.05,
+            dropout=0.25 if _resolution(data) == 1 else 0.05,
             class_weighting=False,
         )
 
-    def solved(self, data: DataSummary) -> dict[str, Probe]:
-        parts = {part.source: part for part in data.parts}
-        found: dict[str, Probe] = {}
-        if columns := parts.get("columns"):
-            kernel = functools.partial(Kernel, fineness=_fineness(data))
-            found |= {
-                "Laplace kernel": kernel("laplace", "plain", columns.stop),
-                "Gaussian kernel": kernel("gaussian", "plain", columns.stop),
-                "learned kernel": kernel("laplace", "learned", columns.stop),
-                "forest kernel": kernel("laplace", "forest", parts["ramps"].stop),
-            }
-        if "n-grams" not in parts:
-            return found
-        logistic = data.target == "class" and data.classes >= _LOGISTIC_FROM_CLASSES
-        own = {
-            x.source: (x.start, x.stop, 0.5 if x.source == "n-grams" else 1.0) for x in data.parts
-        }
-        found |= {
-            name: Linear((own[name],), logistic) for name in ("n-grams", "sentences") if name in own
-        }
-        if sentences := parts.get("sentences"):
-            found["sentence kernel"] = Kernel("laplace", "plain", sentences.stop, sentences.start)
-        if len(own) > 1:
-            found["all together"] = Linear(tuple(own.values()), logistic)
-        return found
+    def probes(self, data: DataSummary) -> dict[str, Probe]:
+        return table_probes(data)
+
+    def baseline_features(self, examples: Examples) -> BaselineFeatures | None:
+        if not set(examples.features) <= {COLUMNS, BINS}:
+            return None
+        return BaselineFeatures(examples.features[COLUMNS], allows_full_forest=True)
 
 
-def _fineness(data: DataSummary) -> int:
-    """A number must be met closely, where a class need only win."""
+def fit_table_encoders(
+    rows: pd.DataFrame, dataset: Dataset, settings: Settings
+) -> tuple[Encoder, ...]:
+    """Returns the encoders of the tabular inputs and of the texts, for those that exist."""
+    encoders: list[Encoder] = []
+    if names := inputs_for_encoder(dataset.schema, "tabular"):
+        # Without a limit, outliers would dominate a small table. The bins let a network react to
+        # thresholds, as a tree does.
+        check_outliers = not dataset.published
+        encoders.append(
+            fit_tabular_encoder(
+                rows[names], check_outliers=check_outliers, soft_limit=3.0, bins=8, robust=True
+            )
+        )
+    if names := inputs_for_encoder(dataset.schema, "text"):
+        encoders.append(TextEncoder.fit(rows[names], settings))
+    return tuple(encoders)
+
+
+def table_probes(data: DataSummary) -> dict[str, Probe]:
+    """Returns the probes on the blocks of `fit_table_encoders`."""
+    probes: dict[str, Probe] = {}
+    if columns := data.blocks_from(COLUMNS):
+        kernel = functools.partial(KernelRidge, resolution=_resolution(data))
+        probes["Laplace kernel"] = kernel(columns, "laplace", "plain")
+        probes["Gaussian kernel"] = kernel(columns, "gaussian", "plain")
+        probes["learned kernel"] = kernel(columns, "laplace", "learned")
+        probes["forest kernel"] = kernel(data.blocks_from(COLUMNS, BINS), "laplace", "forest")
+
+    def linear(blocks: tuple[FeatureBlock, ...]) -> Linear:
+        weights = tuple(_NGRAM_WEIGHT if block.source == NGRAMS else 1.0 for block in blocks)
+        logistic = data.target == "class" and data.classes >= _MIN_CLASSES_FOR_LOGISTIC
+        return Linear(blocks, weights, logistic)
+
+    if ngrams := data.blocks_from(NGRAMS):
+        probes["n-grams"] = linear(ngrams)
+        if sentences := data.blocks_from(SENTENCES):
+            probes["sentences"] = linear(sentences)
+            probes["sentence kernel"] = KernelRidge(sentences, "laplace", "plain")
+        if columns or sentences:
+            probes["all together"] = linear(data.blocks_from(COLUMNS, BINS, SENTENCES, NGRAMS))
+    return probes
+
+
+def _resolution(data: DataSummary) -> int:
+    """Regression gets a finer fit, since a number must be matched while a class need only win."""
     return 2 if data.target == "number" else 1

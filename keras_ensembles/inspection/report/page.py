@@ -1,4 +1,4 @@
-"""Fills the report's template. Jinja2 escapes every name, so that it stays text."""
+"""Fills the report's templates. Jinja2 escapes every name, so that it stays text."""
 
 import base64
 import functools
@@ -14,99 +14,116 @@ from PIL import Image
 
 from keras_ensembles import files
 from keras_ensembles.errors import InputError
-from keras_ensembles.inspection.heat_maps import overlaid
+from keras_ensembles.inspection.heat_maps import overlay
 from keras_ensembles.inspection.report import plots
 from keras_ensembles.inspection.summary import alarms, summary_rows
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.kinds import restore_target
-from keras_ensembles.targets.target import ReportData, Target
+from keras_ensembles.targets.outputs import ReportData
+from keras_ensembles.targets.target import Target
 
-# Each plot, with the evidence that it needs and the least length of that. One dot is no plot.
+# Each plot has a function that draws it, the array that it needs, and that array's least length.
 _PLOTS = {
-    "curves": (plots.learning_curves, "curves", 1),
-    "size": (plots.ensemble_size, "accuracy_by_size", 2),
-    "examples": (plots.accuracy_by_examples, "accuracy_by_examples", 2),
+    "curves": (plots.training_history, "curves", 1),
+    "size": (plots.metric_by_ensemble_size, "accuracy_by_size", 2),
+    "examples": (plots.learning_curve, "accuracy_by_examples", 2),
     "importance": (plots.importance, "importance_column", 1),
 }
-_MARK = '<meta name="generator" content="keras_ensembles">'
+_GENERATOR_TAG = b'<meta name="generator" content="keras_ensembles">'
+_MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "rows", "images")
 
 
 def write_report(run_dir: str | os.PathLike[str]) -> Path:
-    """Writes `report.html` into a finished run's folder, and returns its path."""
+    """Writes `report.html` into a finished run's folder.
+
+    The page is a single file with no outside resources. It needs neither the data set nor the
+    member store.
+
+    Args:
+        run_dir: The folder that `train` or `distill` wrote.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        InputError: If the folder holds no finished run.
+
+    Example:
+
+    >>> write_report("runs/photos")  # doctest: +SKIP
+    PosixPath('runs/photos/report.html')
+    """
     run_dir = Path(run_dir)
     config, metrics = folder.read_records(run_dir)
-    evidence, target = folder.read_report_data(run_dir, config), restore_target(config["target"])
+    data, target = folder.read_report_data(run_dir, config), restore_target(config["target"])
     images = {
-        key: plots.render(functools.partial(draw, evidence=evidence, target=target))
-        for key, (draw, needed, least) in _PLOTS.items()
-        if len(evidence.get(needed, ())) >= least
+        key: plots.render(functools.partial(draw, data=data, target=target))
+        for key, (draw, array, min_length) in _PLOTS.items()
+        if len(data.get(array, ())) >= min_length
     }
-    page = _page(
+    page = _render(
         "report.html",
         target,
         metrics,
-        evidence,
+        data,
         title=Path(config["dataset"] or "arrays").name,
         identity=config["identity"],
         overview=config["understood"],
         plots=images,
-        heat_maps=_lines(evidence, "heat_", ("images", "maps", "predicted", "labels")),
-        refitted=str(evidence.get("refitted_kind", "")),
-        augmented=evidence.get("augmented_images", ()),
+        heat_maps=_records(data, "heat_", ("images", "maps", "predicted", "labels")),
+        refitted=str(data.get("refitted_kind", "")),
+        augmented=data.get("augmented_images", ()),
     )
     files.write_text(run_dir / folder.REPORT, page)
     return run_dir / folder.REPORT
 
 
-def check_page(path: Path) -> None:
+def check_page_path(path: Path) -> None:
+    """Raises an InputError unless a page can be written at `path` without losing a user's file."""
     files.check_writable(path.parent)
-    if path.exists() and not (path.is_file() and _MARK.encode() in path.read_bytes()[:999]):
+    if path.exists() and not (path.is_file() and _GENERATOR_TAG in path.read_bytes()[:999]):
         raise InputError(f"{path} exists and is no earlier page of ours. Choose another --output.")
 
 
 def write_evaluation(
-    path: Path, title: str, target: Target, metrics: dict[str, Any], evidence: ReportData
+    path: Path, title: str, target: Target, metrics: dict[str, Any], data: ReportData
 ) -> None:
-    files.write_text(path, _page("evaluation.html", target, metrics, evidence, title=title))
+    files.write_text(path, _render("evaluation.html", target, metrics, data, title=title))
 
 
-def _page(
-    name: str, target: Target, metrics: dict[str, Any], evidence: ReportData, **more: Any
+def _render(
+    template: str, target: Target, metrics: dict[str, Any], data: ReportData, **variables: Any
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_ensembles.inspection.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(
-        percent=lambda share: f"{100 * share:.1f}%", png=_data_url, overlaid=overlaid
-    )
-    return environment.get_template(name).render(
+    environment.filters.update(percent="{:.1%}".format, png=_data_url, overlay=overlay)
+    return environment.get_template(template).render(
         target=target,
         metrics=metrics,
         alarms=alarms(metrics),
-        figures=summary_rows(metrics),
-        answer_plots=[
-            (heading, caption, plots.render(functools.partial(draw, evidence=evidence)))
-            for heading, caption, draw in target.plots()
+        summary=summary_rows(metrics),
+        prediction_plots=[
+            (heading, caption, plots.render(functools.partial(draw, data=data)))
+            for heading, caption, draw in target.report.plots(target.names)
         ],
-        mistakes=_lines(
-            evidence, "mistake_", ("names", "labels", "predicted", "confidence", "rows", "images")
-        ),
-        **more,
+        mistakes=_records(data, "mistake_", _MISTAKE_FIELDS),
+        **variables,
     )
 
 
-def _lines(evidence: ReportData, prefix: str, keys: Sequence[str]) -> list[dict[str, Any]]:
-    columns = {key: evidence[prefix + key] for key in keys if prefix + key in evidence}
+def _records(data: ReportData, prefix: str, fields: Sequence[str]) -> list[dict[str, Any]]:
+    """Turns those of the arrays `prefix + field` that exist into a dictionary per row."""
+    columns = {field: data[prefix + field] for field in fields if prefix + field in data}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _data_url(image: bytes | np.ndarray) -> str:
-    """Of a PNG, or of pixels."""
+    """Returns a data URL for a PNG file's content, or for an array of pixels."""
     if isinstance(image, np.ndarray):
-        Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(
-            png := io.BytesIO(), "PNG"
-        )
+        png = io.BytesIO()
+        Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png, "PNG")
         image = png.getvalue()
     return f"data:image/png;base64,{base64.b64encode(image).decode()}"

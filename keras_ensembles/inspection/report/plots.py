@@ -1,4 +1,4 @@
-"""The report's plots, as PNG bytes."""
+"""The report's plots of training and of the inputs, which every kind of target shares."""
 
 import io
 import warnings
@@ -9,13 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from keras_ensembles.targets.plots import BLUE, ORANGE, in_percent, shortened
-from keras_ensembles.targets.target import ReportData, Target
+from keras_ensembles.targets.outputs import ReportData
+from keras_ensembles.targets.reports.plots import BLUE, ORANGE, in_percent, shortened
+from keras_ensembles.targets.target import Target
 
-_NAMED_COLUMNS = 12
+_MAX_COLUMNS = 12
 
 
 def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4)) -> bytes:
+    """Returns a PNG file of what `draw` draws."""
     figure = Figure(figsize=size, dpi=130, layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
@@ -27,50 +29,56 @@ def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4))
     return png.getvalue()
 
 
-def learning_curves(axes: Axes, evidence: ReportData, target: Target) -> None:
-    right = axes.twinx()
-    for epochs, loss, accuracy in evidence["curves"].transpose(0, 2, 1):
+def training_history(axes: Axes, data: ReportData, target: Target) -> None:
+    """Draws each network's training loss and, except for regression, its training accuracy."""
+    histories = data["curves"].transpose(0, 2, 1)
+    for epochs, loss, _ in histories:
         marker = "o" if epochs[-1] < 10 else ""
         axes.plot(epochs, loss, color=BLUE, alpha=0.5, linewidth=0.8, marker=marker)
-        right.plot(epochs, accuracy, color=ORANGE, alpha=0.5, linewidth=0.8, marker=marker)
     axes.set(xlabel="Epoch", ylim=(0, None))
     axes.set_ylabel("Training loss", color=BLUE)
-    right.set_ylabel("Training answers that are right", color=ORANGE)
+    if not target.has_probabilities:
+        return
+    right = axes.twinx()
+    for epochs, _, accuracy in histories:
+        marker = "o" if epochs[-1] < 10 else ""
+        right.plot(epochs, accuracy, color=ORANGE, alpha=0.5, linewidth=0.8, marker=marker)
+    right.set_ylabel("Training accuracy", color=ORANGE)
     right.set_ylim(0, 1.02)
     right.spines["top"].set_visible(False)
     right.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def ensemble_size(axes: Axes, evidence: ReportData, target: Target) -> None:
-    accuracies = evidence["accuracy_by_size"]
-    axes.plot(np.arange(1, len(accuracies) + 1), accuracies, "o-", color=BLUE)
-    axes.set(xlabel="Members answering each example")
-    axes.set(xlim=(0.5, len(accuracies) + 0.5))
+def metric_by_ensemble_size(axes: Axes, data: ReportData, target: Target) -> None:
+    values = data["accuracy_by_size"]
+    axes.plot(np.arange(1, len(values) + 1), values, "o-", color=BLUE)
+    axes.set(xlabel="Members that predict each example")
+    axes.set(xlim=(0.5, len(values) + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _figure_axis(axes, target)
+    _label_metric_axis(axes, target)
 
 
-def accuracy_by_examples(axes: Axes, evidence: ReportData, target: Target) -> None:
-    examples, accuracy, low, high = evidence["accuracy_by_examples"].T
+def learning_curve(axes: Axes, data: ReportData, target: Target) -> None:
+    examples, metric, low, high = data["accuracy_by_examples"].T
     axes.fill_between(examples, low, high, color=BLUE, alpha=0.15, linewidth=0)
-    axes.plot(examples, accuracy, "o-", color=BLUE)
+    axes.plot(examples, metric, "o-", color=BLUE)
     axes.set(xlabel="Training examples", xscale="log")
     axes.set_xticks(examples, [f"{count:,.0f}" for count in examples])
     axes.set_xticks([], minor=True)
-    _figure_axis(axes, target)
+    _label_metric_axis(axes, target)
 
 
-def importance(axes: Axes, evidence: ReportData, target: Target) -> None:
+def importance(axes: Axes, data: ReportData, target: Target) -> None:
     keys = ("column", "importance", "standard_error")
-    names, values, errors = (evidence[f"importance_{key}"][:_NAMED_COLUMNS] for key in keys)
+    names, values, errors = (data[f"importance_{key}"][:_MAX_COLUMNS] for key in keys)
     axes.barh(range(len(names)), values, xerr=errors, color=BLUE, ecolor="grey")
     axes.set_yticks(range(len(names)), list(map(shortened, names)), parse_math=False)
     axes.set(xlabel="Loss that shuffling it adds", ylim=(len(names) - 0.5, -0.5))
 
 
-def _figure_axis(axes: Axes, target: Target) -> None:
+def _label_metric_axis(axes: Axes, target: Target) -> None:
     axes.set_ylabel(f"Held-out {target.metric.replace('_', ' ')}")
-    if target.format_metric(1).endswith("%"):
+    if target.report.format_metric(1).endswith("%"):
         low, high = axes.get_ylim()
         axes.set_ylim(max(low - 0.02, 0), min(high + 0.02, 1.005))
         in_percent(axes.yaxis)

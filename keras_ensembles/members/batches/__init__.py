@@ -1,1 +1,1 @@
-"""What a member is shown: the `tf.data` stream, its augmentations, and views to predict from."""
+"""What a member is given: the `tf.data` stream, its augmentations, and test-time views."""

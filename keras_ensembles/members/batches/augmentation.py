@@ -125,7 +125,7 @@ def _scale_to_range(bounds: tuple[float, float], uniform: tf.Tensor) -> tf.Tenso
 _TO_GREY = [[0.299] * 3, [0.587] * 3, [0.114] * 3]
 
 
-def turn_grey(images: tf.Tensor, seed: tf.Tensor, probability: tf.Tensor) -> tf.Tensor:
+def random_grayscale(images: tf.Tensor, seed: tf.Tensor, probability: tf.Tensor) -> tf.Tensor:
     """Converts each colour image to greyscale with the given probability."""
     if images.shape[-1] != 3:
         return images

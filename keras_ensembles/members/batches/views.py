@@ -1,4 +1,4 @@
-"""The views that a trained member predicts from."""
+"""Test-time augmentation: the views of an input whose logits a member averages."""
 
 from collections.abc import Sequence
 
@@ -7,43 +7,45 @@ from keras import KerasTensor, layers, ops
 
 from keras_ensembles.config.recipe import Views
 
-_WINDOW = 0.85  # Of each side: about what the random zoom leaves on average.
+# A zoomed view shows this share of the height and width, as a random crop does on average.
+_CROP_SHARE = 0.85
 
 
 def member_views(
     inputs: KerasTensor, input_shape: tuple[int, ...], mean: Sequence[float], views: Views
 ) -> list[KerasTensor]:
-    """What a member sees of 0-255 images at the training size, or of encoded rows."""
+    """Returns a member's inputs: centred views of 0-255 images, or feature vectors as they are."""
     if len(input_shape) == 1:
         return [inputs]
     if tuple(inputs.shape[1:]) != input_shape:
         inputs = layers.CenterCrop(*input_shape[:2])(inputs)
-    found = [layers.Rescaling(1 / 255, offset=[-value for value in mean])(inputs)]
-    found += _MORE[views.more](found[0]) if views.more else []
-    return found + [ops.flip(view, axis=2) for view in found if views.mirrored]
+    tensors = [layers.Rescaling(1 / 255, offset=[-value for value in mean])(inputs)]
+    tensors += _EXTRA_VIEWS[views.more](tensors[0]) if views.more else []
+    return tensors + [ops.flip(view, axis=2) for view in tensors if views.mirrored]
 
 
 def centred(images: np.ndarray, mean: Sequence[float]) -> np.ndarray:
-    """The first view, of an array."""
+    """Returns the plain view of an array of images: scaled to 0-1, less the channel means."""
     return images * np.float32(1 / 255) - np.array(mean, np.float32)
 
 
 def _zoomed(images: KerasTensor) -> list[KerasTensor]:
-    """Two opposite corners, stretched by repeating pixels as in training."""
+    """Returns two opposite corners, enlarged by nearest-neighbour resizing as in training."""
 
-    def stretched(x: KerasTensor, axis: int, start: float) -> KerasTensor:
-        side = x.shape[axis]
-        places = start * side + (np.arange(side) + 0.5) * _WINDOW
-        return ops.take(x, places.astype(np.int32).tolist(), axis=axis)
+    def enlarged(x: KerasTensor, axis: int, start: float) -> KerasTensor:
+        size = x.shape[axis]
+        indices = start * size + (np.arange(size) + 0.5) * _CROP_SHARE
+        return ops.take(x, indices.astype(np.int32).tolist(), axis=axis)
 
-    return [stretched(stretched(images, 1, start), 2, start) for start in (0, 1 - _WINDOW)]
+    return [enlarged(enlarged(images, 1, start), 2, start) for start in (0, 1 - _CROP_SHARE)]
 
 
-def _turned(images: KerasTensor) -> list[KerasTensor]:
-    found = [ops.flip(ops.flip(images, axis=1), axis=2)]
+def _rotated(images: KerasTensor) -> list[KerasTensor]:
+    """Returns the image rotated by 180° and, if it is square, by 90°."""
+    tensors = [ops.flip(ops.flip(images, axis=1), axis=2)]
     if images.shape[1] == images.shape[2]:
-        found.append(ops.flip(layers.Permute((2, 1, 3))(images), axis=1))
-    return found
+        tensors.append(ops.flip(layers.Permute((2, 1, 3))(images), axis=1))
+    return tensors
 
 
-_MORE = {"zoomed": _zoomed, "turned": _turned}
+_EXTRA_VIEWS = {"zoomed": _zoomed, "turned": _rotated}

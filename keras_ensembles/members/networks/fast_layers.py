@@ -105,7 +105,7 @@ def _convolve(inputs: tf.Tensor, kernel: tf.Tensor, strides: list[int]) -> tf.Te
         # With less than a vector of channels, oneDNN's strided 1×1 kernel gradient writes past
         # its buffer: wrong numbers or a crash (github.com/uxlfoundation/oneDNN/issues/6035).
         return tf.nn.conv2d(inputs[:, :: strides[1], :: strides[2]], kernel, 1, "SAME")
-    if winograd.pays(inputs, kernel) and max(strides) == 1:
+    if winograd.is_faster(inputs, kernel) and max(strides) == 1:
         return winograd.convolve(inputs, kernel)
     output_pixels = inputs.shape[1] * inputs.shape[2] / (strides[1] * strides[2])
     if (

@@ -17,7 +17,7 @@ _TILE_SIZES = (2, 3, 4, 6)
 _MIN_CHANNELS = 24
 
 
-def pays(inputs: tf.Tensor, kernel: tf.Tensor) -> bool:
+def is_faster(inputs: tf.Tensor, kernel: tf.Tensor) -> bool:
     """Returns whether Winograd's algorithm is faster than a direct convolution here.
 
     The transforms cost more on a larger feature map, and the saving grows with the channels. It is

@@ -1,1 +1,4 @@
-"""Members that are solved in closed form: a file per kind. A recipe names those it has."""
+"""Probes: linear and kernel models on fixed features, which need no gradient descent.
+
+There is a file for each kind, and a recipe names those that it uses.
+"""

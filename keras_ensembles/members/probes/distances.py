@@ -16,13 +16,13 @@ _METRIC_ITERATIONS = 2
 _MAX_FULL_METRIC_COLUMNS = 400
 
 
-def moved(rows: np.ndarray, transform: np.ndarray) -> np.ndarray:
+def apply_metric(rows: np.ndarray, transform: np.ndarray) -> np.ndarray:
     """Applies a metric's `transform`, which is a matrix or a factor for each column."""
     rows = rows.astype(np.float64)
     return np.asarray(rows * transform if len(transform.shape) == 1 else rows @ transform)
 
 
-def similarities(shape: str, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+def kernel_matrix(shape: str, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Returns the kernel between `rows` and `points`.
 
     It is Laplacian if `shape` is "laplace", and otherwise Gaussian.
@@ -66,7 +66,7 @@ def _learned_metric(examples: Examples, seed: int) -> np.ndarray:
     if len(transform) <= _MAX_FULL_METRIC_COLUMNS:
         transform = np.diag(transform)
     for _ in range(_METRIC_ITERATIONS):
-        points = moved(sample.inputs, transform)
+        points = apply_metric(sample.inputs, transform)
         distances = np.sqrt(_squared_distances(points, points) + 1e-6)
         kernel = np.exp(-distances / 2)
         slopes = np.where(distances > 0.01, kernel / distances, 0)
@@ -88,7 +88,9 @@ def _learned_metric(examples: Examples, seed: int) -> np.ndarray:
 
 def _normalised(examples: Examples, seed: int, transform: np.ndarray) -> np.ndarray:
     """Scales the transform so that two rows typically lie a distance of 1 apart."""
-    variance = moved(examples.sample(_MAX_FOREST_ROWS, seed).inputs, transform).var(axis=0).sum()
+    variance = (
+        apply_metric(examples.sample(_MAX_FOREST_ROWS, seed).inputs, transform).var(axis=0).sum()
+    )
     return np.asarray(transform / np.sqrt(2 * variance) if variance > 1e-20 else 0 * transform)
 
 

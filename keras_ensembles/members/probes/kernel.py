@@ -1,6 +1,6 @@
 """Kernel ridge regression on random Fourier features (Rahimi and Recht, 2007).
 
-The exact kernel would need the training rows at prediction, and so put them into every export.
+The exact kernel would need the training rows to predict, and so put them into every export.
 """
 
 import dataclasses
@@ -14,90 +14,117 @@ from scipy import stats
 
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.layers import dense
-from keras_ensembles.members.probes.distances import METRICS, moved, similarities
+from keras_ensembles.members.probes.distances import METRICS, apply_metric, kernel_matrix
 from keras_ensembles.members.probes.least_squares import best_penalty, linear_solution
 from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.members.probes.ridge import block_scales
 from keras_ensembles.targets.heads import Head
 
-# Of the typical distance between two rows.
-_WIDTHS = {"laplace": (0.5, 2.0), "gaussian": (0.35, 0.7, 1.5, 3.0)}
-_TRIAL_ROWS = 600
-_WAVES = 1024  # Each gives a sine and a cosine.
-_MOST_WAVE_WEIGHTS = 2_000_000
-# Laplace's quickest waves only tell each row from all others, which the penalty does for less.
-_LOST_SHARE = {"laplace": 0.08, "gaussian": 0.0}
-_CHUNK = 4096
+# The candidate bandwidths, as multiples of the typical distance between two rows.
+_BANDWIDTHS = {"laplace": (0.5, 2.0), "gaussian": (0.35, 0.7, 1.5, 3.0)}
+_MAX_TUNING_ROWS = 600
+_FREQUENCIES = 1024  # Each gives a sine and a cosine feature.
+_MAX_FREQUENCY_WEIGHTS = 2_000_000
+# The share of the spectrum that is cut off. The Laplace kernel's highest frequencies only tell
+# each row from all others, and a larger penalty does the same more cheaply.
+_TRUNCATED_SHARE = {"laplace": 0.08, "gaussian": 0.0}
+_BATCH_SIZE = 4096
 
 
 @dataclasses.dataclass(frozen=True)
-class Kernel(Probe):
-    shape: str
+class KernelRidge(Probe):
+    """Kernel ridge regression, with its bandwidth and penalty chosen by leave-one-out error.
+
+    Attributes:
+        kernel: `laplace` or `gaussian`.
+        metric: The name of the way to weight the features in a distance, from `METRICS`.
+        resolution: A factor on the number of frequencies. The truncated share is divided by it.
+        standardise: Whether to give each block the same variance first. Blocks from different
+            encoders need this.
+    """
+
+    kernel: str
     metric: str
-    stop: int  # It sees the features from `start` up to here.
-    start: int = 0
-    fineness: int = 1  # Times the waves. As many times fewer of the quickest are left out.
+    resolution: int = 1
+    standardise: bool = False
 
     def __str__(self) -> str:
-        return f"fourier {self.shape} {self.metric} {self.start}:{self.stop}" + " fine" * (
-            self.fineness - 1
-        )
+        """The text also seeds the random frequencies."""
+        width = sum(block.size for block in self.blocks)
+        options = [" fine" * (self.resolution - 1), " standardised" if self.standardise else ""]
+        return f"fourier {self.kernel} {self.metric} 0:{width}{''.join(options)}"
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
-        """The kernels and the biases of two dense layers, with waves between them."""
-        shape, rows = self.shape, examples.inputs[:, self.start : self.stop]
-        centre = rows.mean(axis=0)
-        examples = dataclasses.replace(examples, inputs=rows - centre)
-        transform, sample = METRICS[self.metric](examples, seed), examples.sample(_TRIAL_ROWS, seed)
-        points = moved(sample.inputs, transform)
-        trials = {
-            w: best_penalty(similarities(shape, points / w, points / w), sample, head)
-            for w in _WIDTHS[shape]
-        }
-        width = min(trials, key=lambda w: trials[w].error)
-        waves = (
-            random_waves(shape, rows.shape[1], zlib.crc32(f"{self} {seed}".encode()), self.fineness)
-            / width
+        """Returns the kernels and biases of two dense layers, with sines and cosines between."""
+        rows = examples.inputs
+        mean = rows.mean(axis=0)
+        scale = block_scales(rows, self.blocks) if self.standardise else np.ones_like(mean)
+        centred = examples.with_inputs((rows - mean) * scale)
+        transform = METRICS[self.metric](centred, seed)
+
+        sample = centred.sample(_MAX_TUNING_ROWS, seed)
+        points = apply_metric(sample.inputs, transform)
+        trials = {}
+        for bandwidth in _BANDWIDTHS[self.kernel]:
+            gram = kernel_matrix(self.kernel, points / bandwidth, points / bandwidth)
+            trials[bandwidth] = best_penalty(gram, sample, head)
+        bandwidth, trial = min(trials.items(), key=lambda item: item[1].error)
+
+        frequency_seed = zlib.crc32(f"{self} {seed}".encode())
+        frequencies = random_frequencies(
+            self.kernel, rows.shape[1], frequency_seed, self.resolution
         )
-        waves = transform[:, None] * waves if transform.ndim == 1 else transform @ waves
-        front = [waves.astype(np.float32), (-centre @ waves).astype(np.float32)]
-        lost = _LOST_SHARE[shape] / self.fineness
-        scale, trial = np.float32(np.sqrt((1 - lost) / waves.shape[1])), trials[width]
-        kernel, bias = linear_solution(
-            dataclasses.replace(examples, inputs=rows),
-            trial.penalty + lost,
-            lambda part: scale * _features(part, *front),
+        frequencies /= bandwidth
+        if transform.ndim == 1:
+            frequencies = (scale * transform)[:, None] * frequencies
+        else:
+            frequencies = scale[:, None] * transform @ frequencies
+        projection = [frequencies.astype(np.float32), (-mean @ frequencies).astype(np.float32)]
+
+        truncated = _TRUNCATED_SHARE[self.kernel] / self.resolution
+        amplitude = np.float32(np.sqrt((1 - truncated) / frequencies.shape[1]))
+        weights, bias = linear_solution(
+            examples,
+            trial.penalty + truncated,
+            lambda batch: amplitude * fourier_features(batch, *projection),
         )
-        factor, offset = head.link(trial.answers, sample.labels)
-        return [*front, factor * scale * kernel, factor * bias + offset]
+        factor, offset = head.link(trial.predictions, sample.labels)
+        return [*projection, factor * amplitude * weights, factor * bias + offset]
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
-        chunks = np.array_split(inputs[:, self.start : self.stop], 1 + len(inputs) // _CHUNK)
-        return np.vstack([_features(rows, *arrays[:2]) @ arrays[2] + arrays[3] for rows in chunks])
+        batches = np.array_split(inputs, 1 + len(inputs) // _BATCH_SIZE)
+        return np.vstack(
+            [fourier_features(x, *arrays[:2]) @ arrays[2] + arrays[3] for x in batches]
+        )
 
     def layers(self, arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
-        phases = dense(inputs[:, self.start : self.stop], *arrays[:2])
-        return dense(keras.layers.Concatenate()([ops.sin(phases), ops.cos(phases)]), *arrays[2:])
+        return fourier_layers(arrays, inputs)
 
 
-def random_waves(shape: str, columns: int, seed: int, fineness: int = 1) -> np.ndarray:
-    """`[column, wave]`. Lengths at even quantiles and orthogonal directions lessen the noise."""
-    random, count = (
-        np.random.RandomState(seed),
-        max(min(fineness * _WAVES, _MOST_WAVE_WEIGHTS // columns), 256),
-    )
-    blocks = random.normal(size=(math.ceil(count / columns), columns, min(columns, count)))
-    directions = np.hstack(list(np.linalg.qr(blocks)[0]))[:, :count]
-    shares = (
-        random.permutation(np.arange(count) + 0.5) / count * (1 - _LOST_SHARE[shape] / fineness)
-    )
-    squares = (
-        stats.chi2.ppf(shares, columns)
-        if shape == "gaussian"
-        else columns * stats.f.ppf(shares, columns, 1)
-    )
-    return np.asarray(directions * np.sqrt(squares))
+def random_frequencies(kernel: str, features: int, seed: int, resolution: int = 1) -> np.ndarray:
+    """Returns an array `[feature, frequency]`, drawn from the kernel's spectrum.
+
+    Orthogonal directions, and lengths at evenly spaced quantiles, reduce the sampling noise.
+    """
+    random = np.random.RandomState(seed)
+    count = max(min(resolution * _FREQUENCIES, _MAX_FREQUENCY_WEIGHTS // features), 256)
+    matrices = random.normal(size=(math.ceil(count / features), features, min(features, count)))
+    directions = np.hstack(list(np.linalg.qr(matrices)[0]))[:, :count]
+    kept_share = 1 - _TRUNCATED_SHARE[kernel] / resolution
+    quantiles = random.permutation(np.arange(count) + 0.5) / count * kept_share
+    if kernel == "gaussian":
+        squared_lengths = stats.chi2.ppf(quantiles, features)
+    else:
+        squared_lengths = features * stats.f.ppf(quantiles, features, 1)
+    return np.asarray(directions * np.sqrt(squared_lengths))
 
 
-def _features(rows: np.ndarray, waves: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    phases = rows @ waves + offsets
-    return np.hstack([np.sin(phases), np.cos(phases)])
+def fourier_features(rows: np.ndarray, frequencies: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    angles = rows @ frequencies + phases
+    return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+def fourier_layers(arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
+    """Applies the weights that `KernelRidge.solve` returns, in built-in Keras layers."""
+    angles = dense(inputs, *arrays[:2])
+    return dense(keras.layers.Concatenate()([ops.sin(angles), ops.cos(angles)]), *arrays[2:])

@@ -19,12 +19,12 @@ class PenaltyTrial(NamedTuple):
 
     error: float
     penalty: float
-    answers: np.ndarray  # Each row's prediction comes from the fit that left its group out.
+    predictions: np.ndarray  # Each row's prediction comes from the fit that left its group out.
 
 
 def best_penalty(kernel: np.ndarray, examples: Examples, head: Head) -> PenaltyTrial:
     """Returns the trial with the lowest leave-one-group-out error."""
-    return min(trials(kernel, examples, head.least_penalty), key=lambda trial: trial.error)
+    return min(trials(kernel, examples, head.min_penalty), key=lambda trial: trial.error)
 
 
 def trials(kernel: np.ndarray, examples: Examples, least: float = 1e-3) -> Iterator[PenaltyTrial]:
@@ -33,7 +33,7 @@ def trials(kernel: np.ndarray, examples: Examples, least: float = 1e-3) -> Itera
     One eigendecomposition serves all penalties. The constant that is added to the kernel acts as
     the intercept.
     """
-    sqrt_weights = np.sqrt(examples.shares)[:, None]
+    sqrt_weights = np.sqrt(examples.sample_weights)[:, None]
     targets = examples.labels
     eigenvalues, eigenvectors = linalg.eigh(
         sqrt_weights * (kernel + 1.0) * sqrt_weights.T, driver="evd"
@@ -57,7 +57,7 @@ def dual_solution(kernel: np.ndarray, examples: Examples, penalty: float) -> np.
     Their sum over the rows is the intercept.
     """
     kernel += 1.0
-    kernel[np.diag_indices_from(kernel)] += penalty / examples.shares
+    kernel[np.diag_indices_from(kernel)] += penalty / examples.sample_weights
     factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
     return np.asarray(linalg.cho_solve(factor, examples.labels, check_finite=False))
 
@@ -71,7 +71,7 @@ def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def products(features: np.ndarray) -> np.ndarray:
+def gram_matrix(features: np.ndarray) -> np.ndarray:
     """Returns the Gram matrix of the rows, in float64."""
     return np.asarray(features @ features.T, np.float64)
 
@@ -86,16 +86,16 @@ def linear_solution(
     """
     if len(examples) <= describe(examples.inputs[:1]).shape[1]:
         features = describe(examples.inputs)
-        dual = dual_solution(products(features), examples, penalty)
+        dual = dual_solution(gram_matrix(features), examples, penalty)
         return features.T @ dual.astype(np.float32), dual.sum(axis=0)
     gram: Any = 0.0
     right_hand_side: Any = 0.0
     for chunk in (
         examples[start : start + _CHUNK_ROWS] for start in range(0, len(examples), _CHUNK_ROWS)
     ):
-        sqrt_weights = np.sqrt(chunk.shares, dtype=np.float32)[:, None]
+        sqrt_weights = np.sqrt(chunk.sample_weights, dtype=np.float32)[:, None]
         design = np.hstack([describe(chunk.inputs) * sqrt_weights, sqrt_weights])
-        gram += products(design.T)
+        gram += gram_matrix(design.T)
         right_hand_side += design.T @ (sqrt_weights * chunk.labels).astype(np.float32)
     # The products were summed in float32, whose errors must not outweigh the penalty.
     gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * len(examples))

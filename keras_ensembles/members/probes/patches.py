@@ -1,96 +1,112 @@
-"""Ridge regression on how much an image resembles random patches (Coates and Ng, 2011)."""
+"""Ridge regression on how strongly an image matches random patches (Coates and Ng, 2011)."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
 from keras import KerasTensor, ops
 
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import compact_stride
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import Head
+from keras_ensembles.tensors import Tensor
 
-_SIZE = 3
-_DRAWN = 5000
-_WHITENING_FLOOR = 3e-4  # Added to each variance, so that noise is not blown up.
-_THRESHOLD = 0.5  # In standard deviations of a response.
-_CHUNK = 64
+_PATCH_SIZE = 3
+_WHITENING_IMAGES = 500
+_WHITENING_PATCHES = 5000
+_WHITENING_EPSILON = 3e-4  # This is added to each variance, so that noise is not amplified.
+_THRESHOLD = 0.5  # A response counts from this many standard deviations.
+_BATCH_SIZE = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class Patches(Probe):
-    """Whitened patches are slid over the image, and their responses averaged in a grid of cells."""
+    """Convolves the image with whitened patches, and pools the responses over a grid.
+
+    Attributes:
+        grid: The number of pooling cells along each axis.
+        count: The number of patches.
+        mirrored: Whether the responses to the flipped image are added.
+    """
 
     grid: int
     count: int
     mirrored: bool
 
     def __str__(self) -> str:
-        return f"patches {self.grid} {self.count}" + " mirrored" * self.mirrored
+        return f"patches {self.grid} {self.count}{' mirrored' if self.mirrored else ''}"
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
-        """The kernel and the bias of the convolution, then those of the dense layer."""
-        filters = _filters(examples.inputs, self.count, seed)
+        """Returns the kernel and the bias of the convolution, and then of the dense layer."""
+        filters = _random_filters(examples.inputs, self.count, seed)
         features = self._features(filters, examples.inputs)
-        described = dataclasses.replace(examples, inputs=features)
-        return [*filters, *Ridge(((0, features.shape[1]),)).solve(described, head, seed)]
+        return [*filters, *_ridge_on(features).solve(examples.with_inputs(features), head, seed)]
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
         return np.asarray(self._features(arrays[:2], inputs) @ arrays[2] + arrays[3])
 
     def layers(self, arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
-        features = _describer(self, arrays[:2], inputs.shape[1:])(inputs)
-        return Ridge(((0, features.shape[1]),)).layers(arrays[2:], features)
+        features = self._extractor(arrays[:2], inputs.shape[1:])(inputs)
+        return _ridge_on(features).layers(arrays[2:], features)
 
     def _features(self, filters: list[np.ndarray], images: np.ndarray) -> np.ndarray:
-        describe = _describer(self, filters, images.shape[1:])
-        return np.vstack([describe(images[n : n + _CHUNK]) for n in range(0, len(images), _CHUNK)])
+        extract = self._extractor(filters, images.shape[1:])
+        starts = range(0, len(images), _BATCH_SIZE)
+        return np.vstack([extract(images[start : start + _BATCH_SIZE]) for start in starts])
+
+    def _extractor(
+        self, filters: list[np.ndarray], shape: tuple[int, ...]
+    ) -> Callable[[Tensor], Tensor]:
+        """Returns a function from images to features, for arrays and for Keras tensors."""
+        patch_size, _, channels, count = filters[0].shape
+        convolution = keras.layers.Conv2D(count, patch_size, activation="relu", trainable=False)
+        convolution.build((None, None, None, channels))
+        convolution.set_weights(filters)
+        map_sizes = [size // compact_stride(shape) - patch_size + 1 for size in shape[:2]]
+        strides = [max(size // (self.grid + 1), 1) for size in map_sizes]
+        pool_sizes = [
+            max(size - (self.grid - 1) * stride, 1)
+            for size, stride in zip(map_sizes, strides, strict=True)
+        ]
+        pooling = keras.layers.AveragePooling2D(pool_sizes, strides)
+
+        def extract(images: Tensor) -> Tensor:
+            images = _downsampled(images)
+            pooled = pooling(convolution(images))
+            if self.mirrored:
+                pooled = pooled + pooling(convolution(ops.flip(images, axis=2)))
+            return ops.reshape(ops.sqrt(pooled + 1e-3), (-1, int(np.prod(pooled.shape[1:]))))
+
+        return extract
 
 
-def _filters(images: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
-    """Each patch appears with both signs."""
+def _ridge_on(features: Tensor) -> Ridge:
+    return Ridge((FeatureBlock("patch responses", tuple(features.shape[1:])),))
+
+
+def _random_filters(images: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+    """Returns a convolution's kernel and bias, in which each patch appears with both signs."""
     random = np.random.RandomState(seed)
-    small = np.asarray(_shrunk(images[random.permutation(len(images))[:500]]))
-    size = min(_SIZE, *small.shape[1:3])
-    windows = np.lib.stride_tricks.sliding_window_view(small, (size, size), axis=(1, 2))
-    places = tuple(random.randint(limit, size=_DRAWN) for limit in windows.shape[:3])
-    patches = np.moveaxis(windows[places], 1, -1).reshape(_DRAWN, -1).astype(np.float64)
-    patches -= (centre := patches.mean(axis=0))
-    variances, directions = np.linalg.eigh(patches.T @ patches / _DRAWN)
-    # Whitens both the patch and the image that it is compared with.
-    kernel = (directions / (variances + _WHITENING_FLOOR)) @ directions.T @ patches[:count].T
+    sample = np.asarray(_downsampled(images[random.permutation(len(images))[:_WHITENING_IMAGES]]))
+    size = min(_PATCH_SIZE, *sample.shape[1:3])
+    windows = np.lib.stride_tricks.sliding_window_view(sample, (size, size), axis=(1, 2))
+    indices = tuple(random.randint(limit, size=_WHITENING_PATCHES) for limit in windows.shape[:3])
+    patches = np.moveaxis(windows[indices], 1, -1).reshape(_WHITENING_PATCHES, -1)
+    patches = patches.astype(np.float64)
+    patches -= (mean := patches.mean(axis=0))
+    variances, directions = np.linalg.eigh(patches.T @ patches / _WHITENING_PATCHES)
+    # The inverse covariance whitens both the patch and the image that it is compared with.
+    kernel = (directions / (variances + _WHITENING_EPSILON)) @ directions.T @ patches[:count].T
     kernel = np.hstack([kernel, -kernel]) / np.tile((patches @ kernel).std(axis=0) + 1e-6, 2)
-    arrays = kernel.reshape(size, size, small.shape[-1], -1), -centre @ kernel - _THRESHOLD
+    arrays = kernel.reshape(size, size, sample.shape[-1], -1), -mean @ kernel - _THRESHOLD
     return [array.astype(np.float32) for array in arrays]
 
 
-def _shrunk(images: Any) -> Any:
+def _downsampled(images: Tensor) -> Tensor:
+    """Averages larger images down to about 32 pixels."""
     stride = compact_stride(tuple(images.shape[1:]))
     return keras.layers.AveragePooling2D(stride)(images) if stride > 1 else images
-
-
-def _describer(
-    member: Patches, filters: list[np.ndarray], shape: tuple[int, ...]
-) -> Callable[[Any], Any]:
-    """A function from images to features, as arrays or as Keras tensors."""
-    size, _, channels, count = filters[0].shape
-    convolution = keras.layers.Conv2D(count, size, activation="relu", trainable=False)
-    convolution.build((None, None, None, channels))
-    convolution.set_weights(filters)
-    grid, sides = member.grid, [n // compact_stride(shape) - size + 1 for n in shape[:2]]
-    steps = [max(side // (grid + 1), 1) for side in sides]
-    cells = [max(side - (grid - 1) * step, 1) for side, step in zip(sides, steps, strict=True)]
-    pooling = keras.layers.AveragePooling2D(cells, steps)
-
-    def describe(images: Any) -> Any:
-        small = _shrunk(images)
-        found = pooling(convolution(small))
-        if member.mirrored:
-            found = found + pooling(convolution(ops.flip(small, axis=2)))
-        return ops.reshape(ops.sqrt(found + 1e-3), (-1, int(np.prod(found.shape[1:]))))
-
-    return describe

@@ -1,7 +1,6 @@
-"""What the members in closed form share."""
+"""The base class of probes."""
 
 import abc
-import dataclasses
 import functools
 import time
 from collections.abc import Iterator
@@ -17,36 +16,34 @@ from keras_ensembles.members.batches.views import centred
 from keras_ensembles.members.member import LogitsRequest, Member, MemberState, TrainRequest
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
 
-_MOST_IMAGES = 4000  # With more, the networks are far ahead.
+_MAX_IMAGES = 4000  # A probe on pixels uses no more. With that many, networks are far ahead.
 
 
 class Probe(Member):
-    @abc.abstractmethod
-    def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
-        """The examples have weights and groups, and the head's regression_targets for labels."""
+    """A member that is fitted in one step, by least squares or by a convex solver."""
 
     @abc.abstractmethod
-    def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray: ...
+    def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
+        """Returns the fitted weights. The examples are as `as_regression` gives them."""
+
+    @abc.abstractmethod
+    def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
+        """Returns the logits for these weights and inputs."""
 
     @abc.abstractmethod
     def layers(self, arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
-        """`apply`, in built-in Keras layers."""
+        """Does the same as `apply`, in built-in Keras layers."""
 
     def fit(self, request: TrainRequest) -> Iterator[MemberState]:
-        job, given, started = request.job, request.job.examples, time.monotonic()
+        job, started_at = request.job, time.monotonic()
         head = HEAD_OF_LOSS[job.recipe.loss]
-        examples = Examples(
-            given.inputs,
-            head.regression_targets(given.labels, job.classes),
-            groups=np.arange(len(given)) if given.groups is None else given.groups,
-            weights=given.loss_weights(job.recipe.class_weighting).astype(np.float64),
-        )
+        examples = as_regression(job.examples, head, job.classes, job.recipe.class_weighting)
         if job.mean:
-            examples = examples.sample(_MOST_IMAGES, job.seed)
-            examples = dataclasses.replace(examples, inputs=centred(examples.inputs, job.mean))
-        with _libraries().limit(limits=1, user_api="blas"):
+            examples = examples.sample(_MAX_IMAGES, job.seed)
+            examples = examples.with_inputs(centred(examples.inputs, job.mean))
+        with single_threaded_blas():
             arrays = [np.asarray(x, np.float32) for x in self.solve(examples, head, job.seed)]
-        yield MemberState(arrays, np.empty((0, 2)), time.monotonic() - started, finished=True)
+        yield MemberState(arrays, np.empty((0, 2)), time.monotonic() - started_at, finished=True)
 
     def logits(self, request: LogitsRequest) -> np.ndarray:
         inputs = centred(request.inputs, request.mean) if request.mean else request.inputs
@@ -57,7 +54,23 @@ class Probe(Member):
         return keras.Model(inputs, self.layers(arrays, inputs))
 
 
-@functools.cache
-def _libraries() -> threadpoolctl.ThreadpoolController:
+def as_regression(
+    examples: Examples, head: Head, outputs: int, class_weighting: bool = False
+) -> Examples:
+    """Returns the examples in one block, with regression targets, groups and sample weights."""
+    return Examples.from_array(
+        examples.inputs,
+        head.regression_targets(examples.labels, outputs),
+        groups=np.arange(len(examples)) if examples.groups is None else examples.groups,
+        weights=examples.loss_weights(class_weighting).astype(np.float64),
+    )
+
+
+def single_threaded_blas() -> threadpoolctl.threadpool_limits:
     """BLAS threads wait by spinning, which on a busy machine slows small solves a hundredfold."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()

@@ -1,4 +1,4 @@
-"""Ridge regression that also leans on how near an image is to each class's name."""
+"""A linear probe that also uses how similar an image is to each class's name."""
 
 import dataclasses
 import hashlib
@@ -6,42 +6,49 @@ import hashlib
 import numpy as np
 from scipy import stats
 
-from keras_ensembles.config.recipe import ClassNames
+from keras_ensembles.config.blocks import ClassNames
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import calibrated_log_loss
 
-_BY_CHANCE = 0.001
-_WEIGHTS = np.array([0, 0.04, 0.075, 0.15, 0.3, 0.6])  # Over the root of the examples per class.
+_SIGNIFICANCE = 0.001  # The zero-shot accuracy must beat chance at this level.
+# The candidate weights of the zero-shot logits, before division by √(examples per class).
+_WEIGHTS = np.array([0, 0.04, 0.075, 0.15, 0.3, 0.6])
 
 
 @dataclasses.dataclass(frozen=True)
 class ZeroShotRidge(Ridge):
-    """Its last stretch is the embedding that the names lie in."""
+    """Adds zero-shot logits to a ridge regression's. Its last block has the class names."""
 
-    names: ClassNames
+    @property
+    def class_names(self) -> ClassNames:
+        assert self.blocks[-1].class_names
+        return self.blocks[-1].class_names
 
     def __str__(self) -> str:
-        digest = hashlib.sha256(repr(self.names.texts).encode()).hexdigest()[:12]
+        digest = hashlib.sha256(repr(self.class_names.texts).encode()).hexdigest()[:12]
         return f"{super().__str__()} named {digest}"
 
-    def _prior(self, sample: Examples, answers: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """None, unless the names alone beat chance clearly.
+    def _prior(self, sample: Examples, predictions: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """Returns zeros, unless the class names alone are clearly better than chance.
 
-        Held-out answers from one or two examples per class are so poor that any names would
+        Held-out predictions from one or two examples per class are so poor that any names would
         seem to improve them.
         """
-        prior, vectors = super()._prior(sample, answers, scale), self.names.vectors
-        own = slice(-len(vectors), None)
-        prior[own] = (vectors - vectors.mean(axis=1, keepdims=True)) / scale[own, None]
+        prior, embeddings = super()._prior(sample, predictions, scale), self.class_names.embeddings
+        last_block = slice(-len(embeddings), None)
+        centred = embeddings - embeddings.mean(axis=1, keepdims=True)
+        prior[last_block] = centred / scale[last_block, None]
         prior /= (sample.inputs @ prior).std() + 1e-9
-        leanings, labels = sample.inputs @ prior, sample.labels.argmax(axis=1)
-        distinct = np.unique(np.asarray(sample.groups), return_index=True)[1]
-        hits, classes = sum((leanings.argmax(axis=1) == labels)[distinct]), answers.shape[1]
-        if stats.binom.sf(hits - 1, len(distinct), 1 / classes) > _BY_CHANCE:
+        zero_shot_logits, labels = sample.inputs @ prior, sample.labels.argmax(axis=1)
+
+        classes = predictions.shape[1]
+        one_per_group = np.unique(np.asarray(sample.groups), return_index=True)[1]
+        correct = sum((zero_shot_logits.argmax(axis=1) == labels)[one_per_group])
+        if stats.binom.sf(correct - 1, len(one_per_group), 1 / classes) > _SIGNIFICANCE:
             return 0 * prior
-        weights = _WEIGHTS / np.sqrt(len(labels) / classes)
-        best = min(
-            weights, key=lambda weight: calibrated_log_loss(answers + weight * leanings, labels)
+        best_weight = min(
+            _WEIGHTS / np.sqrt(len(labels) / classes),
+            key=lambda weight: calibrated_log_loss(predictions + weight * zero_shot_logits, labels),
         )
-        return np.float32(best) * prior
+        return np.float32(best_weight) * prior

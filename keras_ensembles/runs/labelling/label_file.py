@@ -6,42 +6,31 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-import pandas as pd
-
 from keras_ensembles import files
+from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
 from keras_ensembles.runs.pool import Pool
 from keras_ensembles.spreadsheets import safe_cell
 
+_Key = tuple[str, ...]  # An example is identified by its cells.
+
 
 class LabelFile:
-    """An input is known by its path or its cells. Lines of other inputs are kept."""
+    """Holds the labels of a pool's examples. Lines about other examples are kept as they are."""
 
     def __init__(self, path: Path, pool: Pool) -> None:
         self._path, folder = path, path.parent.resolve()
-        # With a dot in front, no path looks like a formula.
-        relative = (Path(os.path.relpath(x.parent.resolve(), folder), x.name) for x in pool.paths)
-        table = (
-            pd.DataFrame({"path": [f"./{x.as_posix()}" for x in relative]})
-            if pool.paths
-            else pool.cells
-        )
+        table, images = pool.cells.copy(), pool.schema.names(IMAGE)
+        for name in images:
+            table[name] = [_relative_path(file, folder) if file else "" for file in table[name]]
+        if list(table) == list(images[:1]):
+            table.columns = ["path"]
         if "label" in map(column_key, table):
             raise InputError("The table has a column named label already. Rename or remove it.")
         self._header = [*map(safe_cell, table), "label"]
         self._keys = [tuple(map(safe_cell, cells)) for cells in table.to_numpy().tolist()]
-        self._labels: dict[tuple[str, ...], str] = {}
-        if path.exists():
-            text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
-            header, *lines = [x for x in csv.reader(io.StringIO(text, newline="")) if x] or [
-                self._header
-            ]
-            if header != self._header or any(len(line) != len(header) for line in lines):
-                raise InputError(
-                    f"{path} holds something else than these labels. Choose another --output."
-                )
-            self._labels = {tuple(cells): label for *cells, label in lines if label}
+        self._labels = self._read() if path.exists() else {}
 
     @property
     def classes(self) -> list[str]:
@@ -51,7 +40,7 @@ class LabelFile:
         return {row: self._labels[key] for row, key in enumerate(self._keys) if key in self._labels}
 
     def change(self, labels: Mapping[int, str | None]) -> None:
-        """None takes a label back. It is on disk when this returns."""
+        """Sets labels by row, and None removes one. They are on disk when this returns."""
         changed = self._labels | {self._keys[row]: label for row, label in labels.items()}
         kept = {key: label for key, label in changed.items() if label}
         with (
@@ -62,3 +51,17 @@ class LabelFile:
             file.flush()
             os.fsync(file.fileno())
         self._labels = kept
+
+    def _read(self) -> dict[_Key, str]:
+        text = self._path.read_bytes().decode("utf-8-sig", "surrogateescape")
+        lines = [line for line in csv.reader(io.StringIO(text, newline="")) if line]
+        if lines and (lines[0] != self._header or any(len(x) != len(self._header) for x in lines)):
+            raise InputError(
+                f"{self._path} holds something else than these labels. Choose another --output."
+            )
+        return {tuple(cells): label for *cells, label in lines[1:] if label}
+
+
+def _relative_path(file: Path, folder: Path) -> str:
+    """With a dot in front, no path looks like a spreadsheet formula."""
+    return f"./{Path(os.path.relpath(file.parent.resolve(), folder), file.name).as_posix()}"

@@ -1,4 +1,4 @@
-"""The labelling page's routes. They give no file but small copies of the inputs."""
+"""The labelling page's routes. The only files that they serve are thumbnails of the inputs."""
 
 import secrets
 import threading
@@ -9,17 +9,19 @@ import fastapi
 import jinja2
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from keras_ensembles.deploy.serving.hosts import OwnRequestsOnly
-from keras_ensembles.deploy.serving.uploads import thumbnail
+from keras_ensembles.deploy.serving.hosts import SameOriginMiddleware
+from keras_ensembles.deploy.serving.image_uploads import thumbnail
 from keras_ensembles.errors import InputError
 from keras_ensembles.runs.labelling.session import Session
 
-_POLICY = "default-src 'none'; connect-src 'self'; img-src 'self'; style-src 'unsafe-inline'"
+_CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; connect-src 'self'; img-src 'self'; style-src 'unsafe-inline'"
+)
 
 
 def application(session: Session, output: str) -> fastapi.FastAPI:
     app, lock = fastapi.FastAPI(openapi_url=None), threading.Lock()
-    app.add_middleware(OwnRequestsOnly, hosts=())
+    app.add_middleware(SameOriginMiddleware, hosts=())
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(str(__package__), ""), autoescape=True
     )
@@ -29,7 +31,7 @@ def application(session: Session, output: str) -> fastapi.FastAPI:
     def refuse(request: fastapi.Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": str(error)}, 422)
 
-    def after(change: Callable[..., None], *arguments: Any) -> dict[str, Any]:
+    def state_after(change: Callable[..., None], *arguments: Any) -> dict[str, Any]:
         with lock:
             change(*arguments)
             return session.state()
@@ -37,32 +39,32 @@ def application(session: Session, output: str) -> fastapi.FastAPI:
     @app.get("/")
     def page() -> HTMLResponse:
         nonce = secrets.token_hex()
-        policy = f"{_POLICY}; frame-ancestors 'none'; script-src 'nonce-{nonce}'"
+        policy = f"{_CONTENT_SECURITY_POLICY}; frame-ancestors 'none'; script-src 'nonce-{nonce}'"
         text = templates.get_template("page.html").render(output=output, nonce=nonce)
         return HTMLResponse(text, headers={"Content-Security-Policy": policy})
 
     @app.get("/picture/{row}")
     def picture(row: int) -> fastapi.Response:
-        if not session.pool.paths or row not in session.pool.points:
+        if row not in session.pool.embeddings or not (path := session.pool.image_path(row)):
             raise fastapi.HTTPException(404)
-        content = thumbnail(session.pool.paths[row], session.pool.schema, 320)
+        content = thumbnail(path, session.pool.schema, 320)
         headers = {"Cross-Origin-Resource-Policy": "same-origin", "Cache-Control": "no-store"}
         return fastapi.Response(content, headers=headers, media_type="image/jpeg")
 
     @app.get("/state")
     def state() -> dict[str, Any]:
-        return after(lambda: None)
+        return state_after(lambda: None)
 
     @app.post("/labels")
-    def labels(given: dict[int, str | None]) -> dict[str, Any]:
-        return after(session.answer, given)
+    def labels(labels_by_row: dict[int, str | None]) -> dict[str, Any]:
+        return state_after(session.set_labels, labels_by_row)
 
     @app.post("/classes")
     def classes(name: Annotated[str, fastapi.Body(embed=True)]) -> dict[str, Any]:
-        return after(session.add_class, name)
+        return state_after(session.add_class, name)
 
     @app.post("/undo")
     def undo() -> dict[str, Any]:
-        return after(session.undo)
+        return state_after(session.undo)
 
     return app

@@ -1,38 +1,40 @@
-"""Guesses from the class names alone, for images that the page has no other guess for."""
+"""Zero-shot predictions from the class names, for images that the page has no other guess for."""
 
 import functools
 from collections.abc import Sequence
 
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
-from keras_ensembles.encoders.backbones.encoder import Backbones, zero_shot_checkpoint
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder, zero_shot_checkpoint
 from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.runs.pool import Pool
 
 
 class ZeroShotClassifier:
     def __init__(self, pool: Pool, settings: Settings) -> None:
-        self._pool, self._reader = pool, zero_shot_checkpoint(settings)
+        self._pool = pool
+        self._checkpoint = zero_shot_checkpoint(settings)
 
     @staticmethod
-    def suit(pool: Pool, names: Sequence[str]) -> bool:
-        """Numbers and single letters say nothing about a picture."""
+    def applies(pool: Pool, names: Sequence[str]) -> bool:
+        """Numbers and single letters say nothing about an image."""
         are_words = all(sum(map(str.isalpha, name)) > 1 for name in names)
-        return bool(pool.paths) and len(names) > 1 and are_words
+        return bool(pool.schema.names(IMAGE)) and len(names) > 1 and are_words
 
-    def __call__(self, rows: list[int], names: Sequence[str]) -> dict[int, str | None]:
-        (chunk,) = read_chunks([self._pool.paths[row] for row in rows], self._pool.schema)
-        vectors = class_name_embeddings(self._reader, names)
-        nearness = self._encoder.encode(chunk.raw, no_progress)[:, -len(vectors) :] @ vectors
-        best = iter(nearness.argmax(axis=1))
-        pairs = zip(rows, chunk.errors, strict=True)
-        return {row: None if error else names[next(best)] for row, error in pairs}
+    def predict(self, rows: list[int], names: Sequence[str]) -> dict[int, str | None]:
+        """Returns the most similar name for each row, or None if the row cannot be read."""
+        (chunk,) = read_chunks(self._pool.cells.iloc[rows], self._pool.schema)
+        embeddings = self._encoder.encode(chunk.rows, no_progress)[self._encoder.blocks[-1].name]
+        best = iter((embeddings @ class_name_embeddings(self._checkpoint, names)).argmax(axis=1))
+        errors = zip(rows, chunk.errors, strict=True)
+        return {row: None if error else names[next(best)] for row, error in errors}
 
     @functools.cached_property
-    def _encoder(self) -> Backbones:
-        """At the pool's size, so that `train` finds these features in the cache."""
-        side = (self._pool.schema.shape or ())[0]
-        return Backbones((side, side, 3), [], []).joined(
-            self._reader, self._reader.backbone.image_size
-        )
+    def _encoder(self) -> BackboneEncoder:
+        """It reads images at the pool's size, so that `train` finds their features in the cache."""
+        schema = self._pool.schema
+        assert schema.shape
+        encoder = BackboneEncoder(schema.names(IMAGE)[:1], (schema.shape[0], schema.shape[0], 3))
+        return encoder.with_backbone(self._checkpoint, self._checkpoint.backbone.image_size)

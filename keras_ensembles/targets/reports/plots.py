@@ -11,7 +11,7 @@ from matplotlib.ticker import MultipleLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
 
 from keras_ensembles.targets.metrics import reliability
-from keras_ensembles.targets.target import Plot, ReportData
+from keras_ensembles.targets.outputs import Plot, ReportData
 
 BLUE = "#0072b2"
 ORANGE = "#d55e00"
@@ -19,29 +19,29 @@ ORANGE = "#d55e00"
 _MAX_NAMED_CLASSES = 30
 
 
-def reliability_diagram(axes: Axes, evidence: ReportData) -> None:
+def reliability_diagram(axes: Axes, data: ReportData) -> None:
     """Plots accuracy against confidence."""
-    _reliability(axes, evidence["confidence"], evidence["predicted"] == evidence["labels"])
+    _reliability(axes, data["confidence"], data["predicted"] == data["labels"])
     axes.set(xlabel="Confidence", ylabel="Accuracy")
 
 
-def tag_reliability(axes: Axes, evidence: ReportData) -> None:
+def tag_reliability(axes: Axes, data: ReportData) -> None:
     """Plots how often a tag is present against its predicted probability, for all tags pooled."""
-    _reliability(axes, evidence["scores"].ravel(), evidence["labels"].ravel())
+    _reliability(axes, data["scores"].ravel(), data["labels"].ravel())
     axes.set(xlabel="A tag's probability", ylabel="Share that have the tag")
 
 
-def predicted_against_true(axes: Axes, evidence: ReportData) -> None:
-    axes.axline((evidence["labels"][0],) * 2, slope=1, color="grey", linestyle="--", linewidth=1)
-    axes.scatter(evidence["labels"], evidence["predicted"], 10, BLUE, alpha=0.5, linewidths=0)
+def predicted_against_true(axes: Axes, data: ReportData) -> None:
+    axes.axline((data["labels"][0],) * 2, slope=1, color="grey", linestyle="--", linewidth=1)
+    axes.scatter(data["labels"], data["predicted"], 10, BLUE, alpha=0.5, linewidths=0)
     axes.set(xlabel="True value", ylabel="Prediction")
     axes.locator_params(nbins=5)
 
 
-def residuals(axes: Axes, evidence: ReportData) -> None:
+def residuals(axes: Axes, data: ReportData) -> None:
     axes.axhline(0, color="grey", linestyle="--", linewidth=1)
-    errors = evidence["labels"] - evidence["predicted"]
-    axes.scatter(evidence["predicted"], errors, 10, BLUE, alpha=0.5, linewidths=0)
+    errors = data["labels"] - data["predicted"]
+    axes.scatter(data["predicted"], errors, 10, BLUE, alpha=0.5, linewidths=0)
     axes.set(xlabel="Prediction", ylabel="True value minus prediction")
     axes.locator_params(nbins=5)
 
@@ -55,11 +55,11 @@ def _reliability(axes: Axes, probabilities: np.ndarray, outcomes: np.ndarray) ->
     _percent_axes(axes)
 
 
-def accuracy_by_acceptance(axes: Axes, evidence: ReportData) -> None:
+def accuracy_by_acceptance(axes: Axes, data: ReportData) -> None:
     """Plots the accuracy of the most confident predictions against the fraction accepted."""
-    order = np.argsort(-evidence["confidence"], kind="stable")
+    order = np.argsort(-data["confidence"], kind="stable")
     accepted = np.arange(1, len(order) + 1)
-    accuracy = np.cumsum((evidence["predicted"] == evidence["labels"])[order]) / accepted
+    accuracy = np.cumsum((data["predicted"] == data["labels"])[order]) / accepted
     # The accuracy of the first few predictions is too noisy to show.
     start = len(order) // 50
     axes.plot(accepted[start:] / len(order), accuracy[start:], color=BLUE)
@@ -70,10 +70,10 @@ def accuracy_by_acceptance(axes: Axes, evidence: ReportData) -> None:
     _percent_axes(axes)
 
 
-def confusion(axes: Axes, evidence: ReportData, class_names: Sequence[str]) -> None:
+def confusion(axes: Axes, data: ReportData, class_names: Sequence[str]) -> None:
     """Draws the confusion matrix, coloured by each cell's fraction of its true class."""
     classes = range(len(class_names))
-    counts = confusion_matrix(evidence["labels"], evidence["predicted"], labels=classes)
+    counts = confusion_matrix(data["labels"], data["predicted"], labels=classes)
     fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     inches = min(4 + 0.25 * len(classes), 10)
     figure = axes.figure

@@ -20,7 +20,7 @@ _MAX_CATEGORIES = 1000
 _MAX_ONE_HOT_CELLS = 4_000_000
 
 
-def without_far_values(values: pd.DataFrame, tolerated: float | None) -> pd.DataFrame:
+def mask_outliers(values: pd.DataFrame, tolerated: float | None) -> pd.DataFrame:
     """Replaces outliers with NaN, in columns whose std they inflate over `tolerated` times."""
     low, high = values.quantile(0.25), values.quantile(0.75)
     margin = _OUTLIER_IQRS * (high - low).where(
@@ -49,7 +49,7 @@ def periods(days: pd.Series) -> list[float]:
     return [365.2425, 7.0, 1.0] if has_times else [365.2425, 7.0]
 
 
-def fit_ramps(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, float, float]]:
+def fit_bins(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, float, float]]:
     """Fits a piecewise-linear encoding (Gorishniy et al., 2022) with `count` bins per column.
 
     Returns each bin's column index, lower edge, upper edge and mean activation. A column with only

@@ -1,0 +1,54 @@
+"""Date and time inputs, whose values are timestamps without a time zone."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.data.inputs.kind import InputKind
+from keras_ensembles.data.schema import DATE, Column, Schema
+from keras_ensembles.data.tables.categories import plain_text
+from keras_ensembles.data.tables.date_parsing import (
+    as_days,
+    date_column,
+    is_date,
+    possible_orders,
+    read_date,
+)
+from keras_ensembles.data.tables.number_columns import parse_distinct
+from keras_ensembles.data.tables.number_parsing import with_value_range
+
+
+class DateInput(InputKind):
+    name, heading, dtype, placeholder = DATE, "Dates", "datetime64[s]", "2024-12-31"
+
+    def detect(self, cells: pd.Series) -> bool:
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            return False
+        are_dates = [is_date(plain_text(cell)) for cell in parse_distinct(cells)]
+        return bool(are_dates and np.mean(are_dates) > 0.8)
+
+    def fit(self, cells: pd.DataFrame, schema: Schema) -> list[Column]:
+        texts = {name: list(map(plain_text, cells[name].unique())) for name in cells}
+        orders = {name: possible_orders(dates) for name, dates in texts.items()}
+        # A column that does not prove whether the day or the month is first follows the others.
+        shared_orders = set.intersection(*orders.values())
+        columns = []
+        for name in cells:
+            allowed = {schema.date_order} if schema.date_order else shared_orders or orders[name]
+            column = date_column(name, texts[name], allowed)
+            days = as_days(pd.Series(self.read(cells[name], column, schema)[0]))
+            columns.append(with_value_range(column, days)._replace(sentinels=()))
+        return columns
+
+    def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> Any:
+        return read_date(cell, column, schema.date_order)
+
+    def replacements(
+        self, value: Any, cell: Any, column: Column
+    ) -> Iterator[tuple[Any, Sequence[Any]]]:
+        yield cell, pd.to_datetime(list(column.typical) or [np.nan], unit="D")
+
+    def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
+        return super().drift_statistics(as_days(values), column)

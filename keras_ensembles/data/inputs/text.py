@@ -1,0 +1,41 @@
+"""Free-text inputs, whose values are normalised strings with "" for a missing one."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.data.inputs.kind import InputKind
+from keras_ensembles.data.schema import TEXT, Column, Schema
+from keras_ensembles.data.tables.free_text import is_free_text, read_text
+
+_MAX_PASSAGES = 30  # `explain` removes several words at a time from a longer text.
+
+
+class TextInput(InputKind):
+    name, heading, dtype, encoder, setting = TEXT, "Texts", "object", "text", "text_columns"
+    values_are_unique = True
+    embedding_drift = "their texts have other subjects or another style"
+
+    def detect(self, cells: pd.Series) -> bool:
+        return is_free_text(cells)
+
+    def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> str:
+        return read_text(cell)
+
+    def replacements(
+        self, value: str, cell: Any, column: Column
+    ) -> Iterator[tuple[Any, Sequence[Any]]]:
+        """Yields each word, and the text without it. A text without spaces goes by characters."""
+        words = re.findall(r"\S+\s*" if " " in value else ".", value) or [""]
+        step = math.ceil(len(words) / _MAX_PASSAGES)
+        for start in range(0, len(words), step):
+            removed = "".join(words[start : start + step])
+            remaining = "".join(words[:start] + words[start + step :])
+            yield removed.strip(), [remaining.strip()]
+
+    def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
+        return super().drift_statistics(values.map(len), column)

@@ -1,0 +1,1 @@
+"""Images as pixels, and what every image encoder shares."""

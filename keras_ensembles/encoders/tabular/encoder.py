@@ -1,0 +1,228 @@
+"""Numbers, dates and categories as feature blocks. Its Keras layers are the one definition."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from keras import KerasTensor, layers, ops
+
+from keras_ensembles.config.blocks import FeatureBlock
+from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.examples import Features
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.date_parsing import as_days
+from keras_ensembles.encoders.encoder import Encoder, KerasTensors, config_hash
+from keras_ensembles.encoders.export_adapter import ExportAdapter
+from keras_ensembles.encoders.tabular.exporting import TabularAdapter
+
+# The names of the two blocks, which are also their sources.
+COLUMNS, BINS = "columns", "bins"
+
+_BIN_HEIGHT = 0.5  # A piecewise-linear feature rises by this much across its bin.
+_BATCH_SIZE = 8192
+_SYNTHETIC_ROWS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class TabularEncoder(Encoder):
+    """Standardises numbers, imputes missing ones with the mean, and one-hot encodes categories.
+
+    Dates count as numbers, in days since 1970, and also get periodic features. `fitting.py`
+    measures the attributes on the training rows.
+
+    Attributes:
+        numbers: The mean and the standard deviation of each numerical column. Dates come last.
+        often_missing: The positions in `numbers` of the columns that get a missing indicator.
+        categories: The vocabulary of each categorical column.
+        soft_limit: Standardised values are squashed smoothly to within this, if it is set.
+        bins: The piecewise-linear encoding, which forms a block of its own. Each bin is a
+            position in `numbers`, the standardised values at its two edges, and its mean.
+        hard_limit: Standardised values are clipped to this, if it is set.
+        dates: The lengths of the periods of each date column, in days.
+        frequencies: For a column of many categories, a feature for how common each one is.
+        offsets: A constant that is subtracted in float64 from a column of large numbers, whose
+            differences float32 would lose.
+    """
+
+    numbers: dict[str, tuple[float, float]]
+    often_missing: list[int]
+    categories: dict[str, list[str]]
+    soft_limit: float | None
+    bins: list[tuple[int, float, float, float]]
+    hard_limit: float | None = None
+    dates: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    frequencies: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    offsets: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    kind = "columns"
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return [*self.numbers, *self.categories]
+
+    @functools.cached_property
+    def blocks(self) -> Sequence[FeatureBlock]:
+        identity = config_hash(self.get_config())
+        return [
+            FeatureBlock(name, output.shape[1:], name, tuple(self.inputs), f"{name} {identity}")
+            for name in (COLUMNS, BINS)
+            if (output := self._model.output.get(name)) is not None
+        ]
+
+    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+        starts = range(0, len(rows), _BATCH_SIZE)
+        batches = [self._model(self.feed(rows.iloc[at : at + _BATCH_SIZE])) for at in starts]
+        return {x.name: np.vstack([batch[x.name] for batch in batches]) for x in self.blocks}
+
+    def encode_online(self, rows: pd.DataFrame) -> Features:
+        outputs = self._traced(self.feed(rows))
+        return {block.name: outputs[block.name].numpy() for block in self.blocks}
+
+    def feed(self, rows: pd.DataFrame) -> dict[str, tf.Tensor]:
+        """Returns the rows as the tensors that the inputs of `layers` take."""
+        tensors = {
+            f"category_{position}": tf.constant(rows[name].to_numpy(object)[:, None], tf.string)
+            for position, name in enumerate(self.categories)
+        }
+        if self.numbers:
+            numbers = np.empty((len(rows), len(self.numbers)), np.float32)
+            for position, name in enumerate(self.numbers):
+                values = as_days(rows[name]) if name in self.dates else rows[name]
+                numbers[:, position] = values.to_numpy(np.float64) - self.offsets.get(name, 0.0)
+            tensors["numbers"] = tf.constant(numbers)
+        return tensors
+
+    def layers(self, from_indices: bool = False) -> tuple[KerasTensors, KerasTensors]:
+        """With `from_indices`, a category comes as its index in the vocabulary, counted from 1."""
+        inputs: KerasTensors = {}
+        blocks: KerasTensors = {}
+        features: list[KerasTensor] = []
+        if self.numbers:
+            inputs["numbers"] = keras.Input((len(self.numbers),), name="numbers")
+            features, standardised = self._number_features(inputs["numbers"])
+            if self.bins:
+                blocks[BINS] = self._bin_features(standardised)
+        for position, (column, vocabulary) in enumerate(self.categories.items()):
+            name = f"category_{position}"
+            index = inputs[name] = keras.Input(
+                (1,), dtype="int64" if from_indices else "string", name=name
+            )
+            if not from_indices:
+                index = layers.StringLookup(vocabulary=vocabulary, name=f"index_{position}")(index)
+            # Index 0 is any unseen value. It becomes all zeros, so no untrained weight sees it.
+            one_hot = ops.one_hot(index[:, 0], len(vocabulary) + 1)[:, 1:]
+            features.append(one_hot)
+            if column in self.frequencies:
+                frequency = layers.Rescaling(self.frequencies[column])(one_hot)
+                features.append(ops.sum(frequency, axis=1, keepdims=True))
+        return inputs, {COLUMNS: layers.Concatenate()(features)} | blocks
+
+    def export_adapter(
+        self, schema: Schema, names: Mapping[str, str], portable: bool
+    ) -> ExportAdapter:
+        columns = {column.name: column for column in schema.columns}
+        return TabularAdapter(
+            model=keras.Model(*self.layers(from_indices=True)),
+            numbers=[columns[name] for name in self.numbers],
+            vocabularies=[(columns[name], known) for name, known in self.categories.items()],
+            offsets=self.offsets,
+            names=names,
+            portable=portable,
+        )
+
+    def synthetic_inputs(self) -> list[pd.DataFrame]:
+        """Returns random rows, in the first of which every value is missing or unseen."""
+        random, rows = np.random.default_rng(0), dict[str, Any]()
+        for name, (mean, std) in self.numbers.items():
+            values = random.normal(mean, std, _SYNTHETIC_ROWS) + self.offsets.get(name, 0)
+            rows[name] = np.append(np.nan, values)
+        for name in self.dates:
+            rows[name] = pd.to_datetime(rows[name].clip(-1e5, 1e5).round(), unit="D")
+        for name, vocabulary in self.categories.items():
+            unseen = next(x for n in itertools.count() if (x := f"unseen {n}") not in vocabulary)
+            rows[name] = [unseen, *random.choice(vocabulary, _SYNTHETIC_ROWS)]
+        return [pd.DataFrame(rows)]
+
+    def select(self, names: Collection[str]) -> Self:
+        def selected(by_column: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in by_column.items() if name in names}
+
+        kept = [position for position, name in enumerate(self.numbers) if name in names]
+        new_position = {old: new for new, old in enumerate(kept)}
+        return dataclasses.replace(
+            self,
+            numbers=selected(self.numbers),
+            often_missing=[new_position[old] for old in self.often_missing if old in new_position],
+            categories=selected(self.categories),
+            bins=[(new_position[x[0]], *x[1:]) for x in self.bins if x[0] in new_position],
+            dates=selected(self.dates),
+            frequencies=selected(self.frequencies),
+            offsets=selected(self.offsets),
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.get_config()
+
+    @functools.cached_property
+    def _model(self) -> keras.Model:
+        return keras.Model(*self.layers())
+
+    @functools.cached_property
+    def _traced(self) -> Callable[[dict[str, tf.Tensor]], dict[str, tf.Tensor]]:
+        model = self._model
+        specs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in model.input.items()}
+        return tf.function(lambda fed: model(fed), autograph=False).get_concrete_function(specs)
+
+    def _number_features(self, numbers: KerasTensor) -> tuple[list[KerasTensor], KerasTensor]:
+        """Returns the features of the numerical columns, and their plain standardised values."""
+        means, stds = np.array(list(self.numbers.values())).T
+        centred = layers.Rescaling(1.0, offset=(-means).tolist())(numbers)
+        standardised = layers.Rescaling((1 / stds).tolist())(centred)
+        is_present = ops.isfinite(standardised)
+        limited = standardised = ops.where(is_present, standardised, 0.0)
+        if self.soft_limit:
+            # This is a parabola that levels off at the limit. Square roots and tanh would round
+            # differently on each processor, and the encoded rows decide a member's store key.
+            clipped = ops.clip(standardised, -2 * self.soft_limit, 2 * self.soft_limit)
+            limited = clipped - clipped * ops.abs(clipped) * (0.25 / self.soft_limit)
+        elif self.hard_limit:
+            limited = ops.clip(standardised, -self.hard_limit, self.hard_limit)
+        features = [limited]
+        if self.often_missing:
+            is_missing = ops.cast(ops.logical_not(is_present), "float32")
+            features.append(ops.take(is_missing, self.often_missing, axis=1))
+        if self.dates:
+            features.append(self._periodic_features(ops.where(is_present, numbers, 0.0)))
+        return features, standardised
+
+    def _periodic_features(self, numbers: KerasTensor) -> KerasTensor:
+        """Returns two triangle waves, a quarter of a period apart, for each period of each date.
+
+        They stand in for a sine and a cosine, which round differently on each processor.
+        """
+        waves = [
+            (list(self.numbers).index(name), 1 / period, phase)
+            for name, periods in self.dates.items()
+            for period in periods
+            for phase in (0.0, 0.25)
+        ]
+        positions, frequencies, phases = map(list, zip(*waves, strict=True))
+        cycles = layers.Rescaling(frequencies, phases)(ops.take(numbers, positions, axis=1))
+        return ops.abs(cycles - ops.floor(cycles) - 0.5) * 4.0 - 1.0
+
+    def _bin_features(self, standardised: KerasTensor) -> KerasTensor:
+        """Returns a centred feature for each bin, which rises linearly from edge to edge."""
+        positions, low, high, means = map(np.array, zip(*self.bins, strict=True))
+        to_unit_range = layers.Rescaling((1 / (high - low)).tolist(), (low / (low - high)).tolist())
+        values = ops.take(standardised, positions.tolist(), axis=1)
+        ramps = ops.clip(to_unit_range(values), 0.0, 1.0)
+        return layers.Rescaling(_BIN_HEIGHT, (-_BIN_HEIGHT * means).tolist())(ramps)

@@ -1,0 +1,102 @@
+"""Text as the inputs of an export: raw strings if it can tokenize them, and otherwise tokens."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from keras_ensembles.data.schema import Column
+from keras_ensembles.data.tables.categories import MISSING
+from keras_ensembles.encoders.export_adapter import (
+    DEFAULT_SIGNATURE,
+    EncodedTensors,
+    ExportAdapter,
+    InputSignature,
+)
+from keras_ensembles.encoders.text.ngrams import code_points
+from keras_ensembles.encoders.text.tokens import Tokenizer, padded
+from keras_ensembles.encoders.text.word_pieces import window_maker
+from keras_ensembles.layers import call_frozen
+
+# The tensors that stand for one text. Without a sentence encoder, only the first is needed.
+_PART_DTYPES = {"characters": tf.int32, "tokens": tf.int32, "windows": tf.float32}
+_MISSING_PATTERN = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING)))})$"
+
+
+@dataclasses.dataclass(frozen=True)
+class TextAdapter(ExportAdapter):
+    model: keras.Model  # These are the encoder's layers.
+    columns: Sequence[Column]
+    names: Mapping[str, str]  # This maps each column to its name in the signature.
+    tokenizer: Tokenizer | None
+    portable: bool
+
+    @property
+    def takes_strings(self) -> bool:
+        """Only TensorFlow has the string operations, and only WordPiece is written in them."""
+        is_supported = self.tokenizer is None or self.tokenizer.model["type"] == "WordPiece"
+        return is_supported and not self.portable
+
+    def signatures(self) -> dict[str, InputSignature]:
+        parts = list(_PART_DTYPES) if self.tokenizer else ["characters"]
+        names = [self.names[column.name] for column in self.columns]
+        tokenize = window_maker(self.tokenizer) if self.takes_strings and self.tokenizer else None
+
+        def encode(*tensors: tf.Tensor) -> EncodedTensors:
+            remaining, inputs, out_of_range = iter(tensors), dict[str, tf.Tensor](), []
+            for index, column in enumerate(self.columns):
+                if self.takes_strings:
+                    texts = _normalised(next(remaining))
+                    values = [_code_points(texts), *(tokenize(texts) if tokenize else ())]
+                else:
+                    values = [next(remaining) for _ in parts]
+                inputs |= {f"{part}_{index}": x for part, x in zip(parts, values, strict=True)}
+                if not column.has_blanks:
+                    out_of_range.append(tf.reduce_all(values[0] == 0, axis=1))
+            return EncodedTensors(call_frozen(self.model, inputs), out_of_range)
+
+        if self.takes_strings:
+            specs = [tf.TensorSpec([None], tf.string, name) for name in names]
+        else:
+            specs = [
+                tf.TensorSpec([None, None], _PART_DTYPES[part], f"{name}_{part}")
+                for name in names
+                for part in parts
+            ]
+        return {DEFAULT_SIGNATURE: InputSignature(specs, encode)}
+
+    def feed(self, rows: pd.DataFrame, signature: str) -> dict[str, np.ndarray]:
+        arguments = {}
+        for column in self.columns:
+            name, texts = self.names[column.name], rows[column.name].to_numpy(object)
+            if self.takes_strings:
+                arguments[name] = texts
+                continue
+            arguments[f"{name}_characters"] = code_points(texts)
+            if self.tokenizer:
+                windows, text_of_window = self.tokenizer.windows(texts)
+                arguments[f"{name}_tokens"] = padded(windows)
+                is_own_window = np.arange(len(texts))[:, None] == text_of_window
+                arguments[f"{name}_windows"] = is_own_window.astype(np.float32)
+        return arguments
+
+    def attachments(self) -> dict[str, str]:
+        if self.takes_strings or not self.tokenizer:
+            return {}
+        return {"tokenizer.json": self.tokenizer.definition}
+
+
+def _normalised(texts: tf.Tensor) -> tf.Tensor:
+    """Collapses white space, and empties the texts that stand for a missing value."""
+    spaced = tf.strings.strip(tf.strings.regex_replace(texts, r"[\s\pZ]+", " "))
+    return tf.strings.regex_replace(spaced, _MISSING_PATTERN, "")
+
+
+def _code_points(texts: tf.Tensor) -> tf.Tensor:
+    """Returns lower-case code points, padded with at least one zero."""
+    ragged = tf.strings.unicode_decode(tf.strings.lower(texts, "utf-8"), "UTF-8")
+    return tf.pad(ragged.to_tensor(), [[0, 0], [0, 1]])

@@ -1,0 +1,1 @@
+"""What explanations, drift checks, active learning and distillation ask of each target."""

@@ -1,0 +1,62 @@
+"""The metrics of a classification run, in words and plots."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from keras_ensembles.targets.metrics import (
+    weakest_label,
+    worst_first,
+)
+from keras_ensembles.targets.outputs import Plot
+from keras_ensembles.targets.reports import plots
+from keras_ensembles.targets.reports.report import TargetReport
+
+
+class ClassificationReport(TargetReport):
+    def headline(self, metrics: Mapping[str, Any]) -> str:
+        low, high = metrics["accuracy_interval"]
+        per_class = metrics["per_class"]
+        sentences = [
+            f"About {100 * metrics['accuracy']:.0f} in 100 new examples will be labelled correctly "
+            f"(between {100 * low:.0f} and {100 * high:.0f})."
+        ]
+        if (weakest := weakest_label(per_class, "recall")) is not None:
+            sentences.append(f"It is weakest on {weakest}.")
+        baseline = max(row["examples"] for row in per_class.values()) / metrics["examples"]
+        comparison = "clearly better" if low > baseline else "not clearly better"
+        sentences.append(
+            f"Always guessing the most common class gets {100 * baseline:.0f} in 100, so it is "
+            f"{comparison} than that."
+        )
+        if (coverage := metrics["set_coverage"]) is not None:
+            sentences.append(
+                f"Its 90% prediction sets held the true class {coverage:.0%} of the time."
+            )
+        return " ".join(sentences)
+
+    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        low, high = metrics["accuracy_interval"]
+        rows = {
+            "Accuracy": f"{metrics['accuracy']:.2%}  (95% interval {low:.1%} to {high:.1%})",
+            "Balanced accuracy": f"{metrics['balanced_accuracy']:.2%}",
+        }
+        if metrics["roc_auc"] is not None:
+            rows["ROC AUC"] = f"{metrics['roc_auc']:.3f}"
+        if metrics["calibration_error"] is not None:
+            uncalibrated = "  (uncalibrated)" if metrics["set_coverage"] is None else ""
+            rows["Calibration error"] = f"{metrics['calibration_error']:.3f}{uncalibrated}"
+        if (covered := metrics["set_coverage"]) is not None:
+            rows["90% sets"] = f"cover {covered:.1%} with {metrics['mean_set_size']:.2f} labels"
+        return rows
+
+    def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+        return worst_first("Class", metrics["per_class"], "recall", "precision", "coverage")
+
+    def plots(self, names: Sequence[str]) -> list[Plot]:
+        confusion = functools.partial(plots.confusion, class_names=names)
+        return [
+            plots.RELIABILITY,
+            plots.ACCURACY_BY_ACCEPTANCE,
+            ("Confusion matrix", "", confusion),
+        ]

@@ -1,0 +1,31 @@
+"""The base class of the targets' reports."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from keras_ensembles.targets.outputs import Plot
+
+
+class TargetReport(abc.ABC):
+    """Presents the content of `metrics.json`, for the terminal and for the report."""
+
+    def format_metric(self, value: float) -> str:
+        """Formats a value of the main metric."""
+        return f"{value:.2%}"
+
+    @abc.abstractmethod
+    def headline(self, metrics: Mapping[str, Any]) -> str:
+        """Says in plain words how good the model is, against a baseline that ignores the input."""
+
+    @abc.abstractmethod
+    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        """Formats the main metrics as text, by heading."""
+
+    def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+        """Returns a row of formatted metrics for each class or tag, with the worst first."""
+        return []
+
+    @abc.abstractmethod
+    def plots(self, names: Sequence[str]) -> list[Plot]:
+        """Returns the plots of the report."""
