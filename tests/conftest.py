@@ -72,7 +72,7 @@ def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpo
 def no_augmented_duplicates(monkeypatch):
     """Generated bars and rings are alike enough to be taken for shifted copies."""
     none = np.empty((0, 2), int)
-    monkeypatch.setattr("keras_ensembles.data.folds.augmented_duplicates", lambda *_: none)
+    monkeypatch.setattr("keras_ensembles.data.inputs.image.augmented_duplicates", lambda *_: none)
 
 
 @pytest.fixture

@@ -83,17 +83,38 @@ def stored_weights(run_dir):
     return found
 
 
+def run_export(ensemble, inputs, path, format, signature="serving_default"):
+    """Loads the export at `path`, and returns its outputs for the inputs of `predict`."""
+    from keras_ensembles.deploy.exports.formats import FORMATS
+    from keras_ensembles.deploy.exports.graph import ExportGraph, Options
+
+    (chunk,) = ensemble._chunks(inputs, (), {})
+    graph = ExportGraph(ensemble._predictor, Options(), FORMATS[format].IS_PORTABLE)
+    return FORMATS[format].load(path)[signature](**graph.feed(chunk.rows, signature))
+
+
+def image_job(architecture, examples, recipe, mean=(0.5, 0.5, 0.5)):
+    """Returns the job of a network on the images of `examples`, for three classes."""
+    from keras_ensembles.config.blocks import FeatureBlock
+    from keras_ensembles.members.member import MemberJob
+    from keras_ensembles.members.networks.network_member import NetworkMember
+
+    member = NetworkMember((FeatureBlock("inputs", examples.shape, mean=mean),), architecture)
+    return MemberJob(member, 3, examples, recipe, "float32", 0, 0)
+
+
+def blocks(*widths):
+    """Returns feature blocks of these widths."""
+    from keras_ensembles.config.blocks import FeatureBlock
+
+    return tuple(FeatureBlock(f"block {index}", (width,)) for index, width in enumerate(widths))
+
+
 def check_export(ensemble, inputs, folder, format="saved_model"):
     """The export, loaded afresh, gives `predict`'s labels and confidence for these inputs."""
-    from keras_ensembles.deploy.exports.formats import FORMATS
-
     ensemble.export(folder / "exported", format)
-    (chunk,) = ensemble._chunks(inputs, (), {})
-    run = FORMATS[format].load(folder / "exported")["serving_default"]
-    found, expected = (
-        run(**ensemble._predictor.encoder.export_inputs(chunk.raw)),
-        ensemble.predict(inputs),
-    )
+    found = run_export(ensemble, inputs, folder / "exported", format)
+    expected = ensemble.predict(inputs)
     assert (
         np.array(ensemble.class_names)[found["label_index"]].tolist() == expected["label"].tolist()
     )
@@ -107,7 +128,9 @@ def served(run_dir, **options):
     from keras_ensembles.deploy.serving import routes
 
     ensemble = keras_ensembles.load(run_dir)
-    app = routes.application(ensemble._answering, ensemble._predictor, run_dir.name, **options)
+    app = routes.application(
+        ensemble._prediction_tables, ensemble._predictor, run_dir.name, **options
+    )
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         address = f"http://127.0.0.1:{listening.getsockname()[1]}"

@@ -53,7 +53,7 @@ def workplace(tmp_path, monkeypatch):
             f"{new}leaves.csv", index=False
         )
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
-    monkeypatch.setattr(tuned_images, "_MUON_STEPS", (1, 20))
+    monkeypatch.setattr(tuned_images, "_MUON_STEPS", tuned_images._StepBudget(1, 20))
     monkeypatch.setattr(tuned_images.TunedImages, "networks", lambda *_: (("compact-7-2",), 2))
     monkeypatch.setattr(
         fitting, "resolve_workers", lambda settings, data: type(settings)(workers=0)

@@ -6,7 +6,7 @@ PACKAGE = samples.ROOT / "keras_ensembles"
 # A module may import from its own folder and from those on earlier lines.
 LAYERS = [
     {"errors"},
-    {"files", "spreadsheets", "config", "layers"},
+    {"files", "spreadsheets", "config", "layers", "tensors"},
     {"data"},
     {"targets"},
     {"encoders"},
@@ -51,6 +51,22 @@ def test_only_the_commands_print_or_read_flags():
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         names |= {name[0] for name in imported(nodes)}
         assert part == "cli" or not names & {"print", "absl"}, path
+
+
+def names_by_file():
+    for path, _, nodes in modules():
+        names = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes}
+        yield path.relative_to(PACKAGE).as_posix(), names
+
+
+def test_there_is_one_gradient_loop():
+    taping = [name for name, names in names_by_file() if "GradientTape" in names]
+    assert taping == ["members/networks/loop.py"]
+
+
+def test_no_code_names_a_particular_input_kind_but_its_table():
+    kinds = {"ImageInput", "TextInput", "DateInput", "CategoryInput"}
+    assert [name for name, names in names_by_file() if names & kinds] == ["data/inputs/kinds.py"]
 
 
 def test_only_the_migration_asks_for_a_format_version():

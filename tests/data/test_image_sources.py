@@ -85,7 +85,7 @@ def test_a_copy_of_a_training_image_is_not_tested_on(tmp_path):
 def test_the_mean_comes_from_the_subset_alone():
     data = prepared("digits", samples_per_class=2)
     assert len(data.train) == 20
-    assert data.encoder.mean == pytest.approx([data.train.inputs.mean() / 255])
+    assert data.preprocessor.encoders[0].mean == pytest.approx([data.train.inputs.mean() / 255])
 
 
 def test_a_few_images_are_picked_from_a_large_npz_without_loading_it(tmp_path):

@@ -4,11 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_ensembles import InputError
-from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.data.dataset import Split
-from keras_ensembles.data.folds import assign_folds
-from keras_ensembles.data.splitting import balanced_rows
+from keras_ensembles.data.splitting import Splitter, balanced_rows
 
 counts = st.lists(st.integers(4, 30), min_size=2, max_size=6)
 seeds = st.integers(0, 2**31 - 1)
@@ -44,7 +42,7 @@ def test_too_many_samples_are_refused_with_the_most_there_are():
 @given(counts, st.integers(2, 7), seeds)
 def test_folds_spread_every_class_evenly(sizes, folds, seed):
     labels = dataset(sizes).train.labels
-    fold_of = assign_folds(labels, np.arange(len(labels)), folds, seed)
+    fold_of = Splitter(folds, seed).assign(labels)
     for rows in (labels >= 0, *(labels == label for label in range(len(sizes)))):
         assert np.ptp(np.bincount(fold_of[rows], minlength=folds)) <= 1
 
@@ -52,5 +50,22 @@ def test_folds_spread_every_class_evenly(sizes, folds, seed):
 @given(counts)
 def test_class_weights_give_each_class_the_same_total(sizes):
     labels = dataset(sizes).train.labels
-    totals = np.bincount(labels, Examples(labels, labels).loss_weights(True))
+    totals = np.bincount(labels, Examples.from_array(labels, labels).loss_weights(True))
     np.testing.assert_allclose(totals, len(labels) / len(sizes), rtol=1e-5)
+
+
+@given(counts, st.integers(2, 7), seeds)
+def test_splits_keep_groups_whole_and_test_every_example_once(sizes, folds, seed):
+    labels = dataset(sizes).train.labels
+    groups = np.random.default_rng(seed).integers(0, len(labels), len(labels))
+    groups[:2] = -1, -2
+    splits = list(Splitter(folds, seed).split(labels, groups))
+    assert (sum(test for _, test in splits) == 1).all()
+    assert all(not set(groups[train]) & set(groups[test]) for train, test in splits)
+
+
+@given(st.integers(2, 10), seeds)
+def test_classes_in_rotation_are_never_held_out_whole(classes, seed):
+    labels = np.arange(10 * classes) % classes
+    for train, _ in Splitter(classes, seed).split(labels):
+        assert set(labels[train]) == set(labels)

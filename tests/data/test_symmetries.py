@@ -3,7 +3,6 @@ import pytest
 import samples
 from sklearn.datasets import load_digits
 
-from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.images.symmetries import find_symmetries
 
 
@@ -16,24 +15,23 @@ def slopes(directions):
 
 def test_it_turns_only_where_no_class_has_a_direction():
     labels, anyhow = np.arange(400) % 4, np.random.default_rng(1).integers(4, size=400)
-    assert find_symmetries(Examples(slopes(anyhow), labels)) == (True, True)
+    assert find_symmetries(slopes(anyhow), labels) == (True, True)
     # Taken together these look the same from every side, as arrows would.
-    assert find_symmetries(Examples(slopes(labels), labels)) == (False, False)
-    assert find_symmetries(Examples(slopes(0 * labels), labels)) == (True, False)
+    assert find_symmetries(slopes(labels), labels) == (False, False)
+    assert find_symmetries(slopes(0 * labels), labels) == (True, False)
 
 
 def test_too_few_images_or_only_copies_prove_nothing():
     labels = np.arange(4)
-    assert find_symmetries(Examples(slopes(labels), labels)) == (True, False)
+    assert find_symmetries(slopes(labels), labels) == (True, False)
     copies = np.tile(labels, 30)
-    examples = Examples(slopes(labels)[copies], copies, groups=copies)
-    assert find_symmetries(examples) == (True, False)
+    assert find_symmetries(slopes(labels)[copies], copies, groups=copies) == (True, False)
 
 
 def test_digits_are_neither_mirrored_nor_turned():
     digits = load_digits()
     images = (15 * digits.images[:100, ..., None]).astype(np.uint8)
-    assert find_symmetries(Examples(images, digits.target[:100])) == (False, False)
+    assert find_symmetries(images, digits.target[:100]) == (False, False)
 
 
 @pytest.mark.parametrize("start", [0, 100, 200, 300])
@@ -41,4 +39,4 @@ def test_photos_are_mirrored_and_not_turned(start):
     with np.load(samples.real_data("cifar10.npz")) as data:
         labels = data["y_train"].ravel()
         rows = np.hstack([np.flatnonzero(labels == c)[start : start + 10] for c in range(10)])
-        assert find_symmetries(Examples(data["x_train"][rows], labels[rows])) == (True, False)
+        assert find_symmetries(data["x_train"][rows], labels[rows]) == (True, False)

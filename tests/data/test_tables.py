@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.inputs.number import NumberInput
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables import workbooks
-from keras_ensembles.data.tables.column_kinds import fit_columns
-from keras_ensembles.data.tables.rows import checked_rows
-from keras_ensembles.encoders.columns import Columns
+from keras_ensembles.data.tables.rows import read_rows_strictly
+from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
 from keras_ensembles.study.table_sets import prepare_split
 
 TABLE = samples.plants(30)
@@ -89,8 +88,10 @@ def test_an_oversized_table_is_refused(tmp_path, monkeypatch):
 def test_numbers_survive_either_convention(numbers, german):
     swap = str.maketrans(",.", ".,") if german else {}
     cells = pd.DataFrame({"x": [f"{number:,}".translate(swap) for number in numbers]})
-    schema = Schema(columns=fit_columns(cells, Settings(), Schema()))
-    assert checked_rows(cells, schema)["x"].tolist() == pytest.approx(list(map(float, numbers)))
+    schema = Schema(columns=tuple(NumberInput().fit(cells, Schema())))
+    assert read_rows_strictly(cells, schema)["x"].tolist() == pytest.approx(
+        list(map(float, numbers))
+    )
 
 
 def test_test_rows_have_no_say_in_the_preprocessing():
@@ -101,16 +102,16 @@ def test_test_rows_have_no_say_in_the_preprocessing():
         prepare_split(frame, labels, np.split(np.arange(30), [20]), Settings(folds=0))
         for frame in (features, changed)
     )
-    assert first.encoder == second.encoder
+    assert first.preprocessor.encoders == second.preprocessor.encoders
     assert np.isfinite(second.test.inputs).all() and np.abs(second.test.inputs).max() <= 3
 
 
 def test_encoding_uses_only_arithmetic_that_every_processor_rounds_alike():
     """Otherwise a run that moves to another machine would find none of its members."""
     frame = pd.DataFrame({"x": np.random.default_rng(0).standard_t(2, 500)})
-    fitted = Columns.fit(frame, Dataset("", (), None, None), Settings(), soft_limit=3.0)
+    fitted = fit_tabular_encoder(frame, check_outliers=True, soft_limit=3.0)
     mean, deviation = fitted.numbers["x"]
     scaled = (frame.to_numpy(np.float32) - np.float32(mean)) * np.float32(1 / deviation)
     near = scaled.clip(-6, 6)
     expected = near - near * np.abs(near) * np.float32(1 / 12)
-    np.testing.assert_array_equal(fitted.encode(frame), expected)
+    np.testing.assert_array_equal(fitted.encode(frame)["columns"], expected)

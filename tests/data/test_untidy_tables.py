@@ -120,8 +120,8 @@ def test_another_encoding_stops_it_and_can_be_named(read, caplog, encoding, word
 
 def test_a_minus_is_a_value_among_texts_and_missing_among_numbers(read):
     data = read(TABLE.assign(stain=["+", "-", ""] * 20, depth=["1", "2", "-"] * 20))
-    assert data.encoder.categories["stain"] == ["", "+", "-"]
-    assert data.encoder.numbers["depth"] == (1.5, 0.5)
+    assert data.preprocessor.encoders[0].categories["stain"] == ["", "+", "-"]
+    assert data.preprocessor.encoders[0].numbers["depth"] == (1.5, 0.5)
 
 
 @pytest.mark.parametrize("recipe", ["paper", "tuned"])
@@ -147,7 +147,7 @@ def test_every_spelling_of_a_date_gives_the_same_features(read, form):
 def test_predict_keeps_a_row_of_empty_cells(tmp_path):
     (path := tmp_path / "a.csv").write_text("a,b\n1,2\n,\n\n3,4\n")
     (chunk,) = read_chunks(path, Schema(columns=(Column("a", NUMBER), Column("b", NUMBER))))
-    np.testing.assert_array_equal(chunk.raw["a"], [1, np.nan, 3])
+    np.testing.assert_array_equal(chunk.rows["a"], [1, np.nan, 3])
 
 
 def test_a_data_frame_with_its_labels_is_as_its_file(read):

@@ -7,15 +7,15 @@ import samples
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.deploy.distillation import distill, fine_tuning
-from keras_ensembles.deploy.distillation.student import Student
+from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork
 from keras_ensembles.targets.classification import Classification
 
 
 @pytest.fixture(autouse=True)
 def small_student(monkeypatch, backbones):
-    monkeypatch.setattr(distill, "STUDENT", str(backbones[0]))
-    monkeypatch.setattr(fine_tuning, "_STEPS", (150, 150))
-    monkeypatch.setattr(distill, "_SIDES", (32, 32))
+    monkeypatch.setattr(distill, "DEFAULT_STUDENT", str(backbones[0]))
+    monkeypatch.setattr(fine_tuning, "_STEP_LIMITS", (150, 150))
+    monkeypatch.setattr(distill, "_IMAGE_SIZE_LIMITS", (32, 32))
 
 
 def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
@@ -24,8 +24,13 @@ def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
     inputs = samples.write_class_folders(tmp_path / "new", 30, first_seed=3000)
     shutil.copytree(photos, inputs / "labelled")
     (inputs / "broken.png").write_text("no image")
-    shown, learn = [], Student.learn
-    monkeypatch.setattr(Student, "learn", lambda s, x, *a: shown.append(x) or learn(s, x, *a))
+    shown, fit = [], PretrainedNetwork.fit
+
+    def recording_fit(member, request):
+        shown.append(request.job.examples)
+        return fit(member, request)
+
+    monkeypatch.setattr(PretrainedNetwork, "fit", recording_fit)
     small = tmp_path / "small"
     status, output, errors = cli(
         "distill", f"--run_dir={image_run}", f"--inputs={inputs}", f"--output={small}"
@@ -72,7 +77,7 @@ def test_a_right_answer_does_not_count_where_the_teacher_needed_the_label():
     student = np.log([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9], [0.2, 0.8]])
     teacher = np.array([[0.6, 0.4], [0.3, 0.7], [0.4, 0.6], [0.9, 0.1]])
     target = Classification(("a", "b"), "cross_entropy")
-    found = fine_tuning.without_hints(student, teacher, np.array([[1.0, 0.0]] * 4), target)
+    found = fine_tuning.without_label_leakage(student, teacher, np.array([[1.0, 0.0]] * 4), target)
     np.testing.assert_allclose(np.exp(found[:, 0]), [0.9, 0.3, 0.1, 0.2])
 
 

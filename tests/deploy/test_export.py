@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +10,8 @@ import tensorflow as tf
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.deploy.exports import graph
-from keras_ensembles.ensemble.averaging import encoder_of
+from keras_ensembles.encoders.tabular import exporting
+from keras_ensembles.layers import call_frozen
 
 STRANGER = """
 import json, pathlib, sys
@@ -73,12 +72,12 @@ def test_tflite_resizes_and_labels_as_predict_does(image_run, tmp_path):
     np.testing.assert_allclose(answers["scores"].max(-1), expected["confidence"], atol=5e-3)
 
 
-def reversed_rows(front):
-    return keras.Model(front.input, keras.ops.flip(front.output, axis=0))
+def with_reversed_rows(model, inputs):
+    return {name: block[::-1] for name, block in call_frozen(model, inputs).items()}
 
 
 def test_an_export_that_answers_otherwise_is_not_kept(table_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "encoder_of", lambda model: reversed_rows(encoder_of(model)))
+    monkeypatch.setattr(exporting, "call_frozen", with_reversed_rows)
     with pytest.raises(InputError, match="nothing was written"):
         keras_ensembles.load(table_run).export(tmp_path / "model")
     assert not list(tmp_path.iterdir())

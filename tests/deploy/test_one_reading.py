@@ -56,7 +56,9 @@ def readers(tmp_path_factory):
     for name in ("saved_model", "onnx"):
         ensemble.export(place / name, name)
         exports[name] = FORMATS[name].load(place / name)["serving_default"]
-    client = TestClient(application(ensemble._answering, ensemble._predictor), "http://localhost")
+    client = TestClient(
+        application(ensemble._prediction_tables, ensemble._predictor), "http://localhost"
+    )
     return ensemble, estimator, client, exports
 
 
@@ -157,11 +159,13 @@ def test_no_export_holds_the_training_examples(request, measured, tmp_path, kind
         else keras_ensembles.load(request.getfixturevalue("pretrained_run"))
     )
     ensemble.export(tmp_path / "exported", format)
-    arrays, known = arrays_in(tmp_path / "exported", format), ensemble._predictor.known
-    examples = known.statistics * known.scale + known.centre
+    arrays, known = arrays_in(tmp_path / "exported", format), ensemble._predictor.reference
+    examples = known.drift_embeddings * known.scale + known.mean
     assert len(arrays) > 10 and not any(len(examples) in array.shape for array in arrays)
     assert not holds_rows(arrays, examples) and holds_rows([3 * examples[::-1]], examples)
-    assert all(5 * len(lens.reference) <= len(known.places) for lens in ensemble._predictor.lenses)
+    assert all(
+        5 * len(x.centroids) <= len(known.projections) for x in ensemble._predictor.detectors
+    )
 
 
 def test_tflite_reads_a_placeholder_as_predict_does(measured, tmp_path):

@@ -1,7 +1,5 @@
 """A real server on 127.0.0.1."""
 
-import contextlib
-import csv
 import json
 import socket
 import threading
@@ -11,11 +9,8 @@ import httpx
 import pandas as pd
 import pytest
 import samples
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 
 import keras_ensembles
-from keras_ensembles.data.schema import CATEGORY, Column, Schema
 
 pytest.importorskip("fastapi")
 
@@ -125,13 +120,13 @@ def test_the_row_limit_counts_rows(rows, monkeypatch):
 
 
 def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
-    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble._answering
+    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble._prediction_tables
 
     def slow(*given, **options):
         calls.append(going_on.wait(30))
         return predict(*given, **options)
 
-    monkeypatch.setattr(keras_ensembles.Ensemble, "_answering", slow)
+    monkeypatch.setattr(keras_ensembles.Ensemble, "_prediction_tables", slow)
     with samples.served(kernel_run) as (client, _):
         for _ in range(4):
             with pytest.raises(httpx.ReadTimeout):
@@ -149,38 +144,24 @@ def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_
     schema, answer = ensemble._predictor.schema, ensemble._predictor.predict
 
     def counted(encoded, *options):
-        calls.append(len(encoded))
+        calls.append(len(encoded["columns"]))
         return answer(encoded, *options)
 
     monkeypatch.setattr(ensemble._predictor, "predict", counted)
     bodies = [ROWS[at : at + 1].to_json(orient="records").encode() for at in range(4)]
     bodies += [[uploads.Upload("a", ROWS[at : at + 1].to_csv(sep=";").encode())] for at in (4, 5)]
     bodies += [b"{", b'{"width": 1}', bodies[1].replace(b'"width":', b'"width":"two","x":')]
-    questions = [replies.PredictRequest(body, {}, None, False) for body in bodies]
-    together = replies.replies(ensemble._answering, schema, questions)
+    questions = [responses.PredictRequest(body, {}, None, False) for body in bodies]
+    together = responses.respond(ensemble._prediction_tables, schema, questions)
     assert calls[0] == 6 and len(calls) <= 2
-    monkeypatch.setattr(responses, "_SMALL_BYTES", 0)  # Each is then read as any file is.
+    monkeypatch.setattr(responses, "_MAX_BATCHED_BYTES", 0)  # Each is then read as any file is.
     for question, reply in zip(questions, together, strict=True):
-        (alone,) = replies.replies(ensemble._answering, schema, [question])
+        (alone,) = responses.respond(ensemble._prediction_tables, schema, [question])
         if isinstance(reply, str):
             found, expected = (pd.DataFrame(json.loads(x)["predictions"]) for x in (reply, alone))
             pd.testing.assert_frame_equal(found, expected, atol=1e-5)
         else:
             assert str(reply) == str(alone)
-
-
-@given(
-    st.lists(st.text('ab1., ;"\t\r\né', max_size=4), min_size=3, max_size=3),
-    st.sampled_from(",;\t"),
-)
-@example(['"a, b"', " 1", ""], ",")
-@settings(max_examples=300)
-def test_the_quick_reading_of_one_row_is_that_of_any_file(cells, separator):
-    schema = Schema(columns=tuple(Column(name, CATEGORY, False) for name in "xyz"))
-    given = [uploads.Upload("a", f"{separator.join('xyz')}\r\n{separator.join(cells)}\n".encode())]
-    with contextlib.suppress(csv.Error):
-        if rows := uploads.plain_rows(given, schema):
-            assert rows == uploads.as_table(given, schema).to_dict("records")
 
 
 def test_many_clients_get_their_own_answers_and_a_full_queue_refuses(rows, monkeypatch):

@@ -18,7 +18,7 @@ def data(monkeypatch):
 
 
 def test_its_process_gives_the_figure_of_a_forest_on_the_same_folds(data):
-    rows, own = data.encoder.baseline_inputs(data.train.inputs), data.folds.held_out(2)
+    rows, own = data.train.features["columns"], data.folds.held_out(2)
     forest = RandomForestClassifier(20, random_state=0).fit(rows[~own], data.train.labels[~own])
     with baseline.forest_baseline(data, seed=0) as metrics:
         assert metrics([2])["forest_accuracy"] == forest.score(rows[own], data.train.labels[own])

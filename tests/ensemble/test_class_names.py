@@ -1,6 +1,7 @@
 """The class names as a prior: they help where they fit, and cost nothing where they do not."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,13 +9,15 @@ import samples
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.config.blocks import ClassNames
-from keras_ensembles.config.recipe import Part
+from keras_ensembles.config.blocks import ClassNames, FeatureBlock
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.class_names import as_words, class_name_embeddings
-from keras_ensembles.encoders.backbones.encoder import Backbones
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.ensemble.preparing import open_prepared
 from keras_ensembles.ensemble.recipes.pretrained import Pretrained
 from keras_ensembles.members.probes.ridge import Ridge
@@ -27,16 +30,21 @@ CENTRES = np.random.default_rng(0).normal(size=(8, 64))
 def embedded(per_class, seed):
     labels = np.repeat(range(8), per_class)
     noise = np.random.default_rng(seed).normal(0, 2.5, (len(labels), 64))
-    return Examples((CENTRES[labels] + noise).astype("f"), labels, groups=np.arange(len(labels)))
+    return Examples.from_array(
+        (CENTRES[labels] + noise).astype("f"), labels, groups=np.arange(len(labels))
+    )
 
 
 def named(order):
-    return ClassNames(tuple("abcdefgh"), Part("reader", 1, 0, 64), CENTRES[order].T.astype("f"))
+    names = ClassNames(tuple("abcdefgh"), CENTRES[order].T.astype("f"))
+    return (FeatureBlock("embedding", (64,), class_names=names),)
 
 
 def accuracy(member, seed):
     train, test, head = embedded(2, seed), embedded(50, 99), Softmax()
-    examples = Examples(train.inputs, head.regression_targets(train.labels, 8), groups=train.groups)
+    examples = Examples.from_array(
+        train.inputs, head.regression_targets(train.labels, 8), groups=train.groups
+    )
     return np.mean(
         member.apply(member.solve(examples, head, 0), test.inputs).argmax(1) == test.labels
     )
@@ -44,28 +52,31 @@ def accuracy(member, seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_right_names_gain_and_wrong_ones_change_nothing(seed):
-    plain = accuracy(Ridge(((0, 64),)), seed)
-    assert accuracy(ZeroShotRidge(((0, 64),), named(np.arange(8))), seed) > plain + 0.15
-    assert accuracy(ZeroShotRidge(((0, 64),), named(np.roll(range(8), 1 + seed))), seed) == plain
+    plain = accuracy(Ridge(samples.blocks(64)), seed)
+    assert accuracy(ZeroShotRidge(named(np.arange(8))), seed) > plain + 0.15
+    assert accuracy(ZeroShotRidge(named(np.roll(range(8), 1 + seed))), seed) == plain
 
 
 @pytest.mark.parametrize("useful", [True, False])
 def test_the_reader_stays_only_where_held_out_answers_gain(useful):
     good = embedded(6, 0)
     noise = np.random.default_rng(1).normal(size=good.inputs.shape).astype("f")
-    inputs = np.hstack([noise, good.inputs] if useful else [good.inputs, noise])
-    records = [{"name": name, "widths": [64]} for name in ("other", "reader")]
-    names = ClassNames(tuple("abcdefgh"), Part("reader", 1, 64, 128), CENTRES.T.astype("f"))
-    encoder, train = Pretrained().trimmed(
-        Backbones((8, 8, 3), records, [None, None], names),
-        Examples(inputs, good.labels, groups=good.groups),
-        Settings(),
+    model = SimpleNamespace(input_shape=(None, 8, 8, 3), compute_dtype="float32")
+    backbones = tuple(
+        FrozenBackbone({"name": name, "widths": [64], "sha256": "", "side": 8}, model)
+        for name in ("other", "reader")
     )
-    assert len(encoder.backbones) == 1 + useful == train.shape[0] // 64
+    names = {"reader": named(np.arange(8))[0].class_names}
+    encoder = BackboneEncoder(["images"], (8, 8, 3), backbones, names)
+    arrays = [noise, good.inputs] if useful else [good.inputs, noise]
+    features = {block.name: array for block, array in zip(encoder.blocks, arrays, strict=True)}
+    train = Examples(features, good.labels, groups=good.groups)
+    pruned = Pretrained().prune(Preprocessor((encoder,)), train, Settings())
+    assert [block.source for block in pruned.blocks] == ["other", "reader"][: 1 + useful]
 
 
 def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
-    monkeypatch.setattr(Pretrained, "trimmed", lambda self, encoder, train, _: (encoder, train))
+    monkeypatch.setattr(Pretrained, "prune", lambda self, preprocessor, *_: preprocessor)
 
     def joins(per_class, as_numbers=False, **settings):
         images, labels = samples.pictures(per_class, 0)
@@ -73,7 +84,7 @@ def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
         data, _ = open_prepared(
             (images, labels), Settings(recipe="pretrained", image_size=32, **settings)
         )
-        return bool(data.encoder.class_names)
+        return any(block.class_names for block in data.preprocessor.blocks)
 
     assert joins(24) and not joins(25) and not joins(4, use_names=False)
     assert not joins(8, as_numbers=True, target="number")
@@ -110,6 +121,8 @@ def test_real_weights_know_cifar_10_by_its_names():
         reader = find_checkpoint("siglip-base")
     except InputError as error:
         pytest.skip(str(error))
-    encoder = Backbones((168, 168, 3), [], []).reading(names, reader)
-    guesses = (encoder.encode(images)[:, -768:] @ encoder.names.vectors).argmax(axis=1)
+    encoder = BackboneEncoder(["images"], (168, 168, 3)).with_class_names(names, reader)
+    block = encoder.blocks[-1]
+    embeddings = encoder.encode(image_frame(images))[block.name]
+    guesses = (embeddings @ block.class_names.embeddings).argmax(axis=1)
     assert np.mean(np.unique(labels)[guesses] == labels) >= 0.8

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import keras_ensembles
 from keras_ensembles.data.tables.duplicate_rows import duplicate_rows
-from keras_ensembles.encoders.encoder import Focus
 from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.metrics import classification_metrics
@@ -90,10 +89,8 @@ def test_copies_neither_narrow_the_interval_nor_make_new_images_unfamiliar():
     rows = np.tile(np.arange(40), 4)
     copied = classification_metrics(scores[rows], labels[rows], "ab", True, rows)
     assert copied["accuracy_interval"] == pytest.approx(once)
-    fitted = OutOfDistributionDetector.fit(
-        image_statistics(samples.pictures(14)[0][rows]), rows, Focus()
-    )
-    assert (fitted.graph(image_statistics(samples.pictures(30, 500)[0])).numpy() > 1).mean() < 0.15
+    fitted = OutOfDistributionDetector.fit(image_statistics(samples.pictures(14)[0][rows]), rows)
+    assert (fitted.score(image_statistics(samples.pictures(30, 500)[0])).numpy() > 1).mean() < 0.15
 
 
 def test_evaluate_reads_the_file_as_it_is_now_and_counts_training_rows(train, tmp_path, caplog):

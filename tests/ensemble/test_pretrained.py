@@ -13,6 +13,7 @@ import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.encoders.backbones import encoder as encoder
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
+from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 
 
 def test_a_run_needs_neither_weights_nor_cache_afterwards(cli, photos, tmp_path, monkeypatch):
@@ -49,15 +50,15 @@ def test_the_saved_model_alone_gives_predicts_answers(pretrained_run):
 
 
 def test_only_new_images_get_their_features_computed(backbones, tmp_path, monkeypatch):
-    counts, in_batches = [], encoder._in_batches
+    counts, compute = [], FrozenBackbone.compute
 
-    def counting(model):
-        compute = in_batches(model)
-        return lambda images: counts.append(len(images)) or compute(images)
+    def counting(backbone, images):
+        counts.append(len(images))
+        return compute(backbone, images)
 
-    monkeypatch.setattr(encoder, "_in_batches", counting)
+    monkeypatch.setattr(FrozenBackbone, "compute", counting)
     monkeypatch.setattr(
-        "keras_ensembles.inspection.report_data.example_heat_maps", lambda *given: {}
+        "keras_ensembles.inspection.report_data._example_heat_maps", lambda *given: {}
     )
     folder = samples.write_class_folders(tmp_path / "set", 4, first_seed=7000, names="abc")
     settings = {"backbone": backbones[0], "image_size": 32}
@@ -71,7 +72,7 @@ def test_a_damaged_cache_costs_only_time(backbones, photos, tmp_path, monkeypatc
     monkeypatch.setenv("KERAS_ENSEMBLES_CACHE", str(tmp_path))
     (tmp_path / "features-1.sqlite").write_text("no database" * 20)
     ensemble = keras_ensembles.train(photos, tmp_path / "run", backbone=backbones[0], image_size=32)
-    assert ensemble.metrics["examples"] == 36 and caplog.text.count("Features are not kept") == 1
+    assert ensemble.metrics["examples"] == 36 and caplog.text.count("Features are not cached") == 1
 
 
 def test_other_weights_are_another_run(pretrained_run, photos, tmp_path):

@@ -16,9 +16,7 @@ from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
 from keras_ensembles.inspection.summary import summary
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.batches.views import member_views
-from keras_ensembles.members.member import MemberJob, TrainRequest
-from keras_ensembles.members.networks.loop import train_member
-from keras_ensembles.members.networks.network_member import NetworkMember
+from keras_ensembles.members.member import TrainRequest
 
 PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5)
 BOTH = ("compact-7-2", "edges-7-2")
@@ -74,7 +72,7 @@ def test_the_users_flags_overrule_what_was_learnt():
     assert plain.views == (False, "") and plain.early_size == 1
     for settings, mirrored in (({}, True), ({"flip": False}, False)):
         solved = resolve.resolve_solved(Settings(recipe="tuned", **settings), PHOTOS)
-        assert {solver.mirrored for solver, _ in solved.values()} == {mirrored}
+        assert {probe.mirrored for probe, _ in solved.values()} == {mirrored}
 
 
 def test_a_short_run_is_augmented_lightly_and_another_network_keeps_its_size():
@@ -95,21 +93,21 @@ def test_views_keep_the_shape_and_differ(shape):
 
 
 def test_images_grow_and_a_member_resumes_on_either_side_of_that():
-    examples = Examples(*samples.pictures(3, size=(24, 24)))
+    examples = Examples.from_array(*samples.pictures(3, size=(24, 24)))
     short = recipe(epochs=4, batch_size=4)
     for epoch, side in ((0, 18), (3, 24)):
         batches = list(batch_stream(examples, (0.5,) * 3, short, 0, epoch))
         assert [batch[0].shape[1] for batch in batches] == [side] * (2 if epoch else 6)
-    job = MemberJob(NetworkMember("compact-7-2"), 3, examples, (0.5,) * 3, short, "float32", 0, 0)
-    states = [x for x in train_member(TrainRequest(job, None, 0)) if not isinstance(x, int)]
+    job = samples.image_job("compact-7-2", examples, short)
+    states = [x for x in job.member.fit(TrainRequest(job, None, 0)) if not isinstance(x, int)]
     for checkpoint in states[1:3]:
-        *_, resumed = train_member(TrainRequest(job, checkpoint))
+        *_, resumed = job.member.fit(TrainRequest(job, checkpoint))
         assert all(map(np.array_equal, resumed.arrays, states[-1].arrays))
 
 
 def test_a_folder_under_a_time_limit(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(time_limit, "_trial", lambda tasks, workers: time_limit.Timing(3, 1, 5))
-    monkeypatch.setattr(TunedImages, "under_time_limit", lambda *_: {"model": BOTH})
+    monkeypatch.setattr(TunedImages, "settings_for_time_limit", lambda *_: {"model": BOTH})
     photos = samples.write_class_folders(tmp_path / "photos", per_class=8)
     flags = f"--dataset={photos}", f"--run_dir={tmp_path}", "--folds=2", "--workers=0"
     status, output, errors = cli("train", *flags, "--time_limit=1m")

@@ -144,7 +144,7 @@ def test_colour_changes_can_be_switched_off(name):
 @pytest.mark.parametrize(("name", "channels"), [("aggressive", 3), ("blended", 1), ("blended", 3)])
 def test_the_stream_depends_on_seed_and_step_alone(name, channels):
     images, labels = samples.pictures(4)
-    examples = Examples(images[..., :channels], labels)
+    examples = Examples.from_array(images[..., :channels], labels)
     recipe = Recipe(3, AUGMENTATIONS[name], batch_size=4)
 
     def stream(seed, first_epoch):
@@ -166,7 +166,7 @@ def test_grey_copies_match_pillow():
 def test_blends_hold_the_shares_that_the_loss_is_told_and_then_stop():
     colours = np.uint8(255 * np.eye(3))[:, None, None] * np.ones((8, 8, 1), np.uint8)
     recipe = Recipe(8, Augmentation(mixup=0.5))
-    batches = list(batch_stream(Examples(colours, np.arange(3)), [0.0] * 3, recipe, 0))
+    batches = list(batch_stream(Examples.from_array(colours, np.arange(3)), [0.0] * 3, recipe, 0))
     for inputs, labels, _, shares in batches:
         own, other = np.eye(3)[labels], np.eye(3)[augmentation.partners(labels)]
         expected = own + shares.numpy()[:, None] * (other - own)
@@ -175,7 +175,7 @@ def test_blends_hold_the_shares_that_the_loss_is_told_and_then_stop():
 
 
 def test_no_colour_means_no_grey_copies():
-    flat = Examples(np.full((64, 8, 8, 3), (200, 100, 50), np.uint8), np.arange(64) % 2)
+    flat = Examples.from_array(np.full((64, 8, 8, 3), (200, 100, 50), np.uint8), np.arange(64) % 2)
     chosen = dataclasses.replace(AUGMENTATIONS["blended"], trivial=False)
     on, off = (
         np.ptp(next(iter(batch_stream(flat, [0.0] * 3, Recipe(4, kind), 0)))[0][..., 0])

@@ -10,24 +10,22 @@ import tensorflow as tf
 from keras_ensembles import build_member
 from keras_ensembles.config.recipe import AUGMENTATIONS, Recipe
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.members.member import MemberJob, MemberState, TrainRequest
+from keras_ensembles.members.member import MemberState, TrainRequest
 from keras_ensembles.members.networks import loop
 from keras_ensembles.members.networks.fast_layers import FastConv2D
-from keras_ensembles.members.networks.loop import Trainer, batch_loss, train_member
-from keras_ensembles.members.networks.network_member import NetworkMember
+from keras_ensembles.members.networks.loop import Trainer, batch_loss
 from keras_ensembles.members.networks.optimizers import learning_rate
 from keras_ensembles.targets.heads import L2
 
 IMAGES, LABELS = samples.pictures(4, size=(8, 8))
 INPUTS = tf.constant(IMAGES / 255 - 0.5, tf.float32)
 RECIPE = Recipe(4, AUGMENTATIONS["standard"], batch_size=6)
-JOB = MemberJob(
-    NetworkMember("vgg-5-2"), 3, Examples(IMAGES, LABELS), (0.5,) * 3, RECIPE, "float32", 0, 0
-)
+EXAMPLES = Examples.from_array(IMAGES, LABELS)
+JOB = samples.image_job("vgg-5-2", EXAMPLES, RECIPE)
 
 
 def trained(job, checkpoint=None):
-    replies = train_member(TrainRequest(job, checkpoint, checkpoint_seconds=0))
+    replies = job.member.fit(TrainRequest(job, checkpoint, checkpoint_seconds=0))
     return [reply for reply in replies if isinstance(reply, MemberState)]
 
 
@@ -113,7 +111,7 @@ def test_a_members_seconds_leave_out_the_making_of_its_stream(monkeypatch):
 def test_one_members_loss_never_moves_anothers_weights():
     alone = trained(JOB)[-1]
     other = trained(dataclasses.replace(JOB, index=1))[-1]
-    poisoned = trained(dataclasses.replace(JOB, index=1, mean=(float("nan"),) * 3))[-1]
+    poisoned = trained(samples.image_job("vgg-5-2", EXAMPLES, RECIPE, mean=(float("nan"),) * 3))[-1]
     assert poisoned.diverged and not same(alone, other)
     assert same(trained(JOB)[-1], alone)
 
@@ -127,9 +125,16 @@ def test_resuming_from_any_checkpoint_gives_the_same_member():
 
 
 def test_the_key_covers_every_setting():
-    changes = {"member": NetworkMember("vgg-5-3"), "precision": "bfloat16", "seed": 1, "index": 1}
-    changes |= {"examples": JOB.examples[1:], "mean": (0.4,) * 3, "classes": 4}
+    changes = {"precision": "bfloat16", "seed": 1, "index": 1}
+    changes |= {"examples": JOB.examples[1:], "classes": 4}
     jobs = [JOB, *(dataclasses.replace(JOB, **{key: value}) for key, value in changes.items())]
+    jobs.append(samples.image_job("vgg-5-3", EXAMPLES, RECIPE))
+    jobs.append(samples.image_job("vgg-5-2", EXAMPLES, RECIPE, mean=(0.4,) * 3))
+    hashed = dataclasses.replace(JOB, examples=dataclasses.replace(EXAMPLES, content_hashes=LABELS))
+    for identity in ("one encoder", "another encoder"):
+        block = dataclasses.replace(JOB.member.blocks[0], identity=identity)
+        member = dataclasses.replace(JOB.member, blocks=(block,))
+        jobs.append(dataclasses.replace(hashed, member=member))
     for field in dataclasses.fields(Recipe):
         value = AUGMENTATIONS["none"] if field.name == "augmentation" else 0.123
         jobs.append(

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_ensembles.members.networks.muon import muon_step
-from keras_ensembles.members.networks.muon import orthogonalised
+from keras_ensembles.members.networks.muon import muon_step, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(72, 8), (8, 8), (4, 12)])

@@ -23,7 +23,9 @@ SMALL = {"model": "mlp-1-16", "members": 1, "folds": 2, "epochs": 10, "learning_
     ids=["classifier", "regressor"],
 )
 def test_check_estimator_passes(estimator, monkeypatch):
-    monkeypatch.setattr("keras_ensembles.members.probes.kernel._WAVES", 128)  # It fits 100 times.
+    monkeypatch.setattr(
+        "keras_ensembles.members.probes.kernel._FREQUENCIES", 128
+    )  # It fits 100 times.
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert not failures and sum(r["status"] == "passed" for r in results) > 40

@@ -10,12 +10,12 @@ import samples
 import keras_ensembles
 from keras_ensembles import InputError, TrainingError, files
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data import folds
 from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.ensemble import time_limit
 from keras_ensembles.ensemble.planning import plan_members
 from keras_ensembles.ensemble.preparing import prepare
-from keras_ensembles.members.networks import loop
+from keras_ensembles.members.networks.network_member import NetworkMember
 
 
 def train(run_dir, data=None, **settings):
@@ -66,8 +66,8 @@ def test_the_guard_reads_a_missing_field_as_its_default(tmp_path):
 
 def test_the_guard_compares_the_folds(tmp_path, monkeypatch):
     train(tmp_path)
-    assign = folds.assign_folds
-    monkeypatch.setattr(folds, "assign_folds", lambda *arguments: np.roll(assign(*arguments), 1))
+    assign = Splitter.assign
+    monkeypatch.setattr(Splitter, "assign", lambda *arguments: np.roll(assign(*arguments), 1))
     with pytest.raises(InputError, match="the folds differ"):
         train(tmp_path)
 
@@ -78,15 +78,15 @@ def test_a_second_command_on_one_folder_is_refused(tmp_path):
 
 
 def test_a_member_that_turns_nan_is_reported_and_left_out(tmp_path, monkeypatch, caplog):
-    initial_model = loop.initial_model
+    initial_model = NetworkMember.initial_model
 
-    def poisoned(job):
-        model = initial_model(job)
+    def poisoned(member, job):
+        model = initial_model(member, job)
         if job.index == 1:
             model.set_weights([weight * np.nan for weight in model.get_weights()])
         return model
 
-    monkeypatch.setattr(loop, "initial_model", poisoned)
+    monkeypatch.setattr(NetworkMember, "initial_model", poisoned)
     ensemble = train(tmp_path, members=4)
     assert "Member 1 diverged" in caplog.text and ensemble.metrics["diverged_members"] == [1]
     assert len(ensemble.members) == 3

@@ -11,7 +11,6 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.deploy.exports.formats import FORMATS
-from keras_ensembles.cli.prediction_files import opened
 
 # Each figure, and a level that guessing does not reach.
 FIGURES = {
@@ -81,14 +80,13 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     assert len(ensemble.explain(tmp_path / "why", new))
 
     (chunk,) = ensemble._chunks(new, (), {})
-    expected = ensemble._predictor.predict_inputs(chunk.raw)
+    expected = ensemble._predictor.predict_inputs(chunk.rows)
     # Tables meet every format. The slower inputs meet each once, with another target.
     own = list(FORMATS)[list(FIGURES).index(target)]
     for format in FORMATS if kind == "table" else [own]:
         if format != "onnx" or importlib.util.find_spec("tf2onnx"):
             ensemble.export(tmp_path / format, format)
-            exported = opened(ensemble._predictor, tmp_path / format, format)["serving_default"]
-            given = exported(**ensemble._predictor.encoder.export_inputs(chunk.raw))
+            given = samples.run_export(ensemble, new, tmp_path / format, format)
             for name in {"scores", "lower", "upper"} & set(expected):
                 np.testing.assert_allclose(given[name], expected[name], rtol=0.01, atol=0.01)
 

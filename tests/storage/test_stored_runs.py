@@ -70,7 +70,9 @@ def test_a_stored_run_resumes_unless_its_recipe_is_gone(cli, stored, run, no_aug
     if name in RETIRED:
         assert status == 2 and "no longer exists" in errors and "--overwrite" in errors
     else:
-        assert status == 0 and "are already stored" in output, errors
+        assert status == 0, errors
+        # A probe's store key names its blocks, so probes are fitted again. Networks are not.
+        assert name == "pretrained" or "are already stored" in output
     if name == "table":
         assert cli("train", *flags, "--overwrite")[0] == 0
 

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from scipy import special
 
-from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.data.dataset import Split
-from keras_ensembles.data.folds import Folds
-from keras_ensembles.ensemble.cross_validation import _cross_weights, cross_validate
+from keras_ensembles.data.splitting import Folds
+from keras_ensembles.ensemble.cross_validation import _out_of_fold_weights, cross_validate
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import fit_temperature
@@ -24,8 +23,8 @@ def simulate(count, members):
     logits = signal + random.normal(0, 1.2, (members, count, 5))
     data = SimpleNamespace(
         target=Classification(tuple("abcde"), "cross_entropy"),
-        encoder=SimpleNamespace(statistics=np.asarray),
-        train=Examples(signal, labels),
+        preprocessor=SimpleNamespace(embedding=lambda features: features["inputs"]),
+        train=Examples.from_array(signal, labels),
         source=Dataset("", tuple("abcde"), Split(labels, None), None),
         folds=Folds(5, np.arange(count) % 5, np.arange(count)),
     )
@@ -74,6 +73,6 @@ def test_weights_follow_the_better_kind_and_no_fold_chooses_its_own():
     )
     each = np.stack([0.1 + 0.8 * np.eye(2)[labels], np.full((100, 2), 0.5)], axis=1)
     assert target.member_weights(each, labels)[0] > 0.95
-    before = _cross_weights(target, each, labels, fold_of)
-    after = _cross_weights(target, each, np.where(fold_of == 0, 1 - labels, labels), fold_of)
+    before = _out_of_fold_weights(target, each, labels, fold_of)
+    after = _out_of_fold_weights(target, each, np.where(fold_of == 0, 1 - labels, labels), fold_of)
     assert (before[:20] == after[:20]).all() and not np.allclose(before[20:], after[20:])

@@ -4,11 +4,12 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import blocks
 
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.members.probes.distances import kernel_matrix
-from keras_ensembles.members.probes.kernel import Kernel, random_waves
+from keras_ensembles.members.probes.kernel import KernelRidge, random_frequencies
 from keras_ensembles.members.probes.least_squares import dual_solution, linear_solution, trials
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import Softmax
@@ -20,59 +21,62 @@ def problem(count, seed=0, columns=6):
     labels = Softmax().regression_targets(
         (np.hypot(inputs[:, 0], inputs[:, 1]) > 1.2).astype(int), 2
     )
-    return Examples(inputs, labels, groups=np.arange(count))
+    return Examples.from_array(inputs, labels, groups=np.arange(count))
 
 
-def solved(solver, seen):
-    return [np.float32(array) for array in solver.solve(seen, Softmax(), 0)]
+def solved(probe, seen):
+    return [np.float32(array) for array in probe.solve(seen, Softmax(), 0)]
 
 
-def accuracy(solver, seen):
+def accuracy(probe, seen):
     new = problem(1000, 1, seen.inputs.shape[1])
-    return np.mean(solver.apply(solved(solver, seen), new.inputs).argmax(1) == new.labels.argmax(1))
+    return np.mean(probe.apply(solved(probe, seen), new.inputs).argmax(1) == new.labels.argmax(1))
 
 
 @given(st.integers(0, 100))
 def test_the_shortcut_equals_refitting_without_each_group(seed):
     random, base = np.random.default_rng(seed), problem(12, seed)
     weights, groups = random.uniform(0.2, 2, 12), random.integers(6, size=12)
-    whole = Examples(base.inputs, base.labels, groups=groups, weights=weights)
+    whole = Examples.from_array(base.inputs, base.labels, groups=groups, weights=weights)
     near = kernel_matrix("laplace", base.inputs.astype(float), base.inputs)
     trial, rest = list(trials(near, whole))[seed % 11], groups != groups[0]
     others = whole[rest]
     dual = dual_solution(near[rest][:, rest], others, trial.penalty)
-    np.testing.assert_allclose(trial.answers[~rest], (near[~rest][:, rest] + 1) @ dual, atol=1e-6)
+    np.testing.assert_allclose(
+        trial.predictions[~rest], (near[~rest][:, rest] + 1) @ dual, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
-    "solver",
+    "probe",
     [
-        Ridge(((0, 2), (3, 6))),
-        Kernel("gaussian", "plain", 6),
-        Kernel("laplace", "forest", 6),
-        Kernel("laplace", "learned", 5),
+        Ridge(blocks(2, 4)),
+        KernelRidge(blocks(6), "gaussian", "plain"),
+        KernelRidge(blocks(2, 4), "gaussian", "plain", standardise=True),
+        KernelRidge(blocks(6), "laplace", "forest"),
+        KernelRidge(blocks(6), "laplace", "learned"),
     ],
 )
-def test_the_keras_member_gives_the_solvers_logits(solver):
+def test_the_keras_member_gives_the_probes_logits(probe):
     seen = problem(80)
-    arrays, inputs = solved(solver, seen), np.vstack([seen.inputs, problem(20, 1).inputs])
-    member = solver.model(Network(str(solver), (6,), 2), arrays)
-    np.testing.assert_allclose(member(inputs), solver.apply(arrays, inputs), atol=0.02)
+    arrays, inputs = solved(probe, seen), np.vstack([seen.inputs, problem(20, 1).inputs])
+    member = probe.model(Network(str(probe), (6,), 2), arrays)
+    np.testing.assert_allclose(member(inputs), probe.apply(arrays, inputs), atol=0.02)
 
 
 @pytest.mark.parametrize("metric", ["forest", "learned"])
 def test_a_fitted_metric_finds_the_columns_that_matter(metric):
     seen = problem(300, columns=12)
     assert (
-        accuracy(Kernel("laplace", metric, 12), seen)
-        > accuracy(Kernel("laplace", "plain", 12), seen) + 0.05
+        accuracy(KernelRidge(blocks(12), "laplace", metric), seen)
+        > accuracy(KernelRidge(blocks(12), "laplace", "plain"), seen) + 0.05
     )
 
 
 @pytest.mark.parametrize("shape", ["gaussian", "laplace"])
 def test_the_waves_stand_in_for_their_kernel(shape):
     rows = problem(40).inputs.astype(float) / 3
-    phases = rows @ random_waves(shape, 6, seed=0)
+    phases = rows @ random_frequencies(shape, 6, seed=0)
     near = np.cos(phases[:, None] - phases).mean(axis=-1) * (0.92 if shape == "laplace" else 1)
     assert np.abs(near - kernel_matrix(shape, rows, rows))[~np.eye(40, dtype=bool)].max() < 0.05
 
@@ -92,7 +96,7 @@ def test_a_ridge_member_survives_eight_bits_whatever_the_size_of_its_features():
     features = problem(200, columns=600).inputs * sizes
     weights = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32) / sizes[:, None]
     inputs = keras.Input((600,))
-    member = keras.Model(inputs, Ridge(((0, 600),)).layers([weights, np.zeros(4)], inputs))
+    member = keras.Model(inputs, Ridge(blocks(600)).layers([weights, np.zeros(4)], inputs))
     converter = tf.lite.TFLiteConverter.from_keras_model(member)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     runner = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner()

@@ -1,0 +1,62 @@
+"""Runs that format version 3 stored. Their member stores are left out, for size."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import samples
+
+import keras_ensembles
+
+INPUTS = {
+    "pretrained": "photos.csv",
+    "distilled": "photos.csv",
+    "pixels": "photos.csv",
+    "regression": "houses.csv",
+    "texts": "messages.csv",
+}
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    shutil.copytree(samples.ROOT / "tests" / "fixtures" / "version_3", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_predicts_as_stored(name, columns=None):
+    expected = pd.read_csv(f"{name}-predictions.csv", keep_default_na=False)
+    found = keras_ensembles.load(name).predict(INPUTS[name])
+    assert list(found) == list(expected)
+    for column in columns or expected:
+        if expected[column].dtype.kind == "f":
+            np.testing.assert_allclose(found[column], expected[column], rtol=5e-3, atol=1e-5)
+        else:
+            texts = [json.dumps(x) if isinstance(x, list) else str(x) for x in found[column]]
+            assert texts == list(map(str, expected[column]))
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_it_predicts_as_it_did_and_is_left_as_it_was(name, tmp_path):
+    before = {path: path.read_bytes() for path in (tmp_path / name).rglob("*.*")}
+    assert_predicts_as_stored(name)
+    ensemble = keras_ensembles.load(name)
+    assert ensemble.evaluate(INPUTS[name])["examples_in_training"] == len(pd.read_csv(INPUTS[name]))
+    assert len(ensemble.explain("why"))
+    assert "new examples" in keras_ensembles.write_report(name).read_text("utf-8")
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+@pytest.mark.parametrize("name", ["distilled", "texts"])
+def test_it_exports(name, tmp_path):
+    assert keras_ensembles.load(name).export(tmp_path / "exported") < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("pretrained", "confidence"), ("regression", "prediction")]
+)
+def test_training_it_again_is_accepted_and_gives_the_same_model(cli, name, column):
+    status, _, errors = cli("train", f"--flagfile={name}.cfg")
+    assert status == 0, errors
+    assert_predicts_as_stored(name, [column])
