@@ -1,1 +1,1 @@
-"""Speed measurements. `python -m benchmarks.run` runs them all."""
+"""Measurements of speed and accuracy. `python -m benchmarks.run` runs the main timings."""

@@ -1,4 +1,4 @@
-"""The share of a training step that the tuned recipe's augmentation takes, on one core."""
+"""Measures the share of a training step that `tuned`'s augmentation takes, on one core."""
 
 import multiprocessing
 import os
@@ -15,17 +15,17 @@ from keras_ensembles.execution import worker
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.networks.loop import Trainer
 
-_TARGET = 0.15
+_TARGET_SHARE = 0.15
 _STEPS = 50
 _ROUNDS = 5
 
 
-def augmentation_share(side: int, precision: str) -> float:
-    """Batches alone and whole steps take turns. The result is the median of their ratios."""
-    data = DataSummary("random", 10, 500, (side, side, 3))
+def augmentation_share(image_size: int, precision: str) -> float:
+    """Times batches alone and whole steps in turn, and returns the median of their ratios."""
+    data = DataSummary("random", 10, 500, (image_size, image_size, 3))
     images = np.random.default_rng(0).integers(0, 256, (data.examples, *data.shape), np.uint8)
-    examples = Examples(images, np.arange(data.examples) % data.classes)
-    recipe = TunedImages().training(None, data, None)
+    examples = Examples.from_array(images, np.arange(data.examples) % data.classes)
+    recipe = TunedImages().network_recipe(None, data, None)
     model = build_member("compact-7-32", data.shape, data.classes)
     trainer = Trainer(model, recipe, precision)
     trainer.optimizer.total_steps.assign(recipe.schedule(data.examples).steps)
@@ -36,19 +36,23 @@ def augmentation_share(side: int, precision: str) -> float:
         started = time.perf_counter()
         for _ in range(_STEPS):
             next(batches)
-        drawn = time.perf_counter()
+        augmented_at = time.perf_counter()
         trainer.advance(batches, _STEPS)
-        shares.append((drawn - started) / (time.perf_counter() - drawn))
+        shares.append((augmented_at - started) / (time.perf_counter() - augmented_at))
     return float(np.median(shares))
 
 
 def main() -> None:
     precision = machine.resolve_precision("auto")
-    os.environ.update(worker.environment(threads=1))  # TensorFlow reads it at import, so spawn.
+    # TensorFlow reads these variables when it is imported, so the work needs a new process.
+    os.environ.update(worker.environment(threads=1))
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        for side in (32, 64):
-            share = pool.apply(augmentation_share, (side, precision))
-            print(f"{side} px, {precision}: {share:.0%} of a step (target: under {_TARGET:.0%})")
+        for image_size in (32, 64):
+            share = pool.apply(augmentation_share, (image_size, precision))
+            print(
+                f"{image_size} px, {precision}: {share:.0%} of a step "
+                f"(target: under {_TARGET_SHARE:.0%})"
+            )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python3 -m venv peers && peers/bin/pip install torch timm transformers
     python -m benchmarks.backbones peers/bin/python
 
-The publishers' code runs in the other Python, on the same weights and the same made-up images.
+The publishers' code runs in the other Python, on the same weights and the same random images.
 """
 
 import subprocess
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-_TOLERANCE = 1e-3  # Of the features' root mean square.
+_TOLERANCE = 1e-3  # This is relative to the features' root mean square.
 
 
 def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]:
@@ -21,31 +21,34 @@ def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]
     import torch
     import transformers
 
-    mean, deviation = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
-    x = torch.tensor((images / 255 - mean) / deviation).float().permute(0, 3, 1, 2)
+    mean = timm.data.IMAGENET_DEFAULT_MEAN
+    std = timm.data.IMAGENET_DEFAULT_STD
+    x = torch.tensor((images / 255 - mean) / std).float().permute(0, 3, 1, 2)
     torch.set_grad_enabled(False)
     if "siglip" in repository:
         model = transformers.AutoModel.from_pretrained(repository).eval()
-        found, pixels = [], torch.tensor(images / 127.5 - 1).float().permute(0, 3, 1, 2)
+        outputs = []
+        pixels = torch.tensor(images / 127.5 - 1).float().permute(0, 3, 1, 2)
         for block in model.vision_model.encoder.layers[5:9:3]:
-            block.register_forward_hook(lambda _, __, x: found.append(x))
+            block.register_forward_hook(lambda _, __, x: outputs.append(x))
         pooled = model.vision_model(pixels).pooler_output
-        means = [model.vision_model.post_layernorm(x).mean(1).numpy() for x in found]
+        means = [model.vision_model.post_layernorm(x).mean(1).numpy() for x in outputs]
         return [*means, torch.nn.functional.normalize(pooled).numpy()]
     if "dinov2" in repository:
         model = transformers.AutoModel.from_pretrained(repository).eval()
         states = map(model.layernorm, model(x, output_hidden_states=True).hidden_states[3::3])
         return [torch.cat([s[:, 0], s[:, 1:].mean(1)], 1).numpy() for s in states]
-    model, found = timm.create_model(f"hf_hub:{repository}", pretrained=True).eval(), []
+    model = timm.create_model(f"hf_hub:{repository}", pretrained=True).eval()
+    outputs = []
     if "convnext" in repository:
-        taps = [block for stage in model.stages for block in stage.blocks[2::3]]
-        taps[-1] = model.head.norm
+        layers = [block for stage in model.stages for block in stage.blocks[2::3]]
+        layers[-1] = model.head.norm
     else:
-        taps = model.blocks[2:]
-    for tap in taps:
-        tap.register_forward_hook(lambda _, __, maps: found.append(maps.mean((2, 3)).numpy()))
+        layers = model.blocks[2:]
+    for layer in layers:
+        layer.register_forward_hook(lambda _, __, maps: outputs.append(maps.mean((2, 3)).numpy()))
     model(x)
-    return found
+    return outputs
 
 
 def main(peer_python: str) -> int:
@@ -62,12 +65,13 @@ def main(peer_python: str) -> int:
             find_checkpoint(name), backbone.image_size, backbone.image_size, "checked"
         )
         with tempfile.TemporaryDirectory() as folder:
-            np.savez(path := Path(folder, "exchange.npz"), images)
+            path = Path(folder, "exchange.npz")
+            np.savez(path, images)
             subprocess.run([peer_python, __file__, backbone.repository, path], check=True)
-            theirs = list(np.load(path).values())
+            references = list(np.load(path).values())
         errors = [
-            np.abs(np.asarray(ours) - expected).max() / np.sqrt(np.mean(expected**2))
-            for ours, expected in zip(model(images.astype(np.float32)), theirs, strict=True)
+            np.abs(np.asarray(actual) - expected).max() / np.sqrt(np.mean(expected**2))
+            for actual, expected in zip(model(images.astype(np.float32)), references, strict=True)
         ]
         print(f"{name}: largest difference by depth {', '.join(f'{e:.1e}' for e in errors)}")
         worst = max(worst, *errors)
@@ -75,7 +79,7 @@ def main(peer_python: str) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:  # In the publishers' Python.
+    if len(sys.argv) == 3:  # This branch runs in the publishers' Python.
         np.savez(sys.argv[2], *publishers_features(sys.argv[1], np.load(sys.argv[2])["arr_0"]))
     else:
         sys.exit(main(sys.argv[1]))

@@ -1,51 +1,67 @@
-"""What the class names gain, and what wrong or empty ones cost.
+"""Measures what the class names gain, and what wrong or meaningless ones cost.
 
     python -m benchmarks.class_names SIZES DATASET ...    # such as 2,10 cifar10 rubbish/
 
-A set without a test split gives the later half of each class for one. Of a larger one, 1,000
+A data set without a test split is scored on the later half of each class. At most 1,000 test
 images are scored.
 """
 
 import dataclasses
 import functools
 import sys
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.pretrained import with_test_split
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.encoders.backbones import encoder
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.encoders.backbones import frozen_backbone
 from keras_ensembles.runs.training import trained_in_memory
 
 _SEEDS = 5
+_MAX_TEST_EXAMPLES = 1000
+_CONDITIONS = ("own names", "numbers", "shuffled names", "--nouse_names")
+
+
+def _class_names(names: Sequence[str], condition: str, seed: int) -> tuple[str, ...]:
+    if condition == "numbers":
+        return tuple(map(str, range(len(names))))
+    if condition == "shuffled names":
+        return tuple(np.random.RandomState(seed).permutation(names).tolist())
+    return tuple(names)
+
+
+def measure(dataset: Dataset, size: int, condition: str, seed: int) -> dict[str, float]:
+    """Returns one run's metrics in percent, and whether it kept the zero-shot backbone."""
+    names = _class_names(dataset.label_texts, condition, seed)
+    use_names = False if condition == "--nouse_names" else None
+    settings = Settings(samples_per_class=size, seed=seed, use_names=use_names)
+    with trained_in_memory(dataclasses.replace(dataset, label_texts=names), settings) as fitted:
+        metrics = fitted.metrics()
+    return {
+        "accuracy": 100 * metrics["accuracy"],
+        "estimate": 100 * metrics["cross_fitted_accuracy"],
+        "coverage": 100 * metrics["set_coverage"],
+        "kept": any(block.class_names for block in fitted.data.preprocessor.blocks),
+    }
 
 
 def main(sizes: list[int], sources: list[str]) -> None:
-    encoder.extractor = functools.cache(encoder.extractor)  # Every run has the same networks.
+    # Every run has the same backbones, so each is built only once.
+    frozen_backbone.extractor = functools.cache(frozen_backbone.extractor)
     for source in sources:
-        dataset = with_test_split(source, Settings(), 1000)
-        names = np.array(dataset.label_texts)
+        dataset = with_test_split(source, Settings(), _MAX_TEST_EXAMPLES)
         for size in sizes:
-            for way in ("own names", "numbers", "shuffled names", "--nouse_names"):
-                figures = []
-                for seed in range(_SEEDS):
-                    shuffled = np.random.RandomState(seed).permutation(names)
-                    texts = {"numbers": range(len(names)), "shuffled names": shuffled}.get(
-                        way, names
-                    )
-                    renamed = dataclasses.replace(dataset, label_texts=tuple(map(str, texts)))
-                    use_names = False if way == "--nouse_names" else None
-                    settings = Settings(samples_per_class=size, seed=seed, use_names=use_names)
-                    with trained_in_memory(renamed, settings) as fitted:
-                        metrics = fitted.metrics()
-                    keys = "accuracy", "cross_fitted_accuracy", "set_coverage"
-                    kept = bool(fitted.data.encoder.class_names)
-                    figures.append([*(100 * metrics[key] for key in keys), kept])
-                accuracy, estimate, covered, kept = np.array(figures).T
+            for condition in _CONDITIONS:
+                runs = pd.DataFrame(measure(dataset, size, condition, s) for s in range(_SEEDS))
+                means = runs.mean()
+                by_seed = ", ".join(f"{accuracy:.1f}" for accuracy in runs["accuracy"])
                 print(
-                    f"{dataset.name} N={size} {way}: {accuracy.mean():.1f} "
-                    f"({', '.join(f'{x:.1f}' for x in accuracy)}), estimate {estimate.mean():.1f}, "
-                    f"sets cover {covered.mean():.1f}, SigLIP kept {kept.sum():.0f} times",
+                    f"{dataset.name} N={size} {condition}: {means['accuracy']:.1f} ({by_seed}), "
+                    f"estimate {means['estimate']:.1f}, sets cover {means['coverage']:.1f}, "
+                    f"SigLIP kept {runs['kept'].sum()} times",
                     flush=True,
                 )
 

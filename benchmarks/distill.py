@@ -1,4 +1,4 @@
-"""`train` on 10 labels per class, then `distill`, scored on 40 images per class that neither saw.
+"""Trains on 10 labels per class, distills that run, and scores both on 40 other images per class.
 
     python -m benchmarks.distill CLASS_FOLDERS SEED [--nouse_names]
 
@@ -14,35 +14,40 @@ import numpy as np
 
 import keras_ensembles
 
-_LABELLED, _SCORED = 10, 40
+_LABELLED_PER_CLASS = 10
+_TEST_PER_CLASS = 40
 
 
 def split(source: Path, folder: Path, seed: int) -> None:
-    for own in sorted(path for path in source.iterdir() if path.is_dir()):
-        paths = np.random.RandomState(seed).permutation(sorted(own.iterdir()))
-        parts = np.split(paths, [_LABELLED, _LABELLED + _SCORED])
-        for name, part in zip(("labelled", "scored", "unlabelled"), parts, strict=True):
-            (place := folder / name / own.name).mkdir(parents=True)
+    """Copies the images into the folders `labelled`, `test` and `unlabelled`."""
+    for class_folder in sorted(path for path in source.iterdir() if path.is_dir()):
+        paths = np.random.RandomState(seed).permutation(np.array(sorted(class_folder.iterdir())))
+        parts = np.split(paths, [_LABELLED_PER_CLASS, _LABELLED_PER_CLASS + _TEST_PER_CLASS])
+        for name, part in zip(("labelled", "test", "unlabelled"), parts, strict=True):
+            destination = folder / name / class_folder.name
+            destination.mkdir(parents=True)
             for path in part:
-                (place / path.name).write_bytes(path.read_bytes())
+                (destination / path.name).write_bytes(path.read_bytes())
 
 
 def measure(folder: Path, use_names: bool | None) -> str:
     teacher = keras_ensembles.train(folder / "labelled", folder / "teacher", use_names=use_names)
     started = time.perf_counter()
     student = teacher.distill(folder / "unlabelled", folder / "student")
-    seconds, compared = time.perf_counter() - started, student.metrics["distillation"]
-    student.export(
-        small := folder / "small.tflite", "tflite", quantize=True, inputs=folder / "scored"
-    )
-    theirs, ours = (run.evaluate(folder / "scored") for run in (teacher, student))
-    flagged = student.predict(folder / "scored")["unfamiliar"].mean()
+    seconds = time.perf_counter() - started
+    test = folder / "test"
+    export = folder / "small.tflite"
+    student.export(export, "tflite", quantize=True, inputs=test)
+    teacher_accuracy = teacher.evaluate(test)["accuracy"]
+    metrics = student.evaluate(test)
+    flagged = student.predict(test)["unfamiliar"].mean()
     return (
-        f"teacher {theirs['accuracy']:.1%}, student {ours['accuracy']:.1%} with an estimate of "
-        f"{student.metrics['accuracy']:.1%}, sets cover {ours['set_coverage']:.1%} with "
-        f"{ours['mean_set_size']:.2f} labels, calibration error {ours['calibration_error']:.3f}, "
-        f"unfamiliar {flagged:.1%}; {small.stat().st_size / 1e6:.1f} MB quantized; "
-        f"{seconds:.0f} s; {compared}"
+        f"teacher {teacher_accuracy:.1%}, student {metrics['accuracy']:.1%} with an estimate of "
+        f"{student.metrics['accuracy']:.1%}, sets cover {metrics['set_coverage']:.1%} with "
+        f"{metrics['mean_set_size']:.2f} labels, "
+        f"calibration error {metrics['calibration_error']:.3f}, unfamiliar {flagged:.1%}; "
+        f"{export.stat().st_size / 1e6:.1f} MB quantized; "
+        f"{seconds:.0f} s; {student.metrics['distillation']}"
     )
 
 

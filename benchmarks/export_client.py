@@ -23,19 +23,21 @@ def runner(format: str, path: str) -> Callable[..., dict[str, Any]]:
 
         session = onnxruntime.InferenceSession(path)
         names = [output.name for output in session.get_outputs()]
-        return lambda **given: dict(zip(names, session.run(None, given), strict=True))
+        return lambda **arguments: dict(zip(names, session.run(None, arguments), strict=True))
     import tensorflow as tf
 
     return tf.saved_model.load(path).signatures["serving_default"]
 
 
 if __name__ == "__main__":
-    run, inputs = runner(*sys.argv[1:3]), dict(np.load(sys.argv[3]))
-    answers, seconds = [], []
+    run = runner(*sys.argv[1:3])
+    inputs = dict(np.load(sys.argv[3]))
+    predictions = []
+    seconds = []
     for row in range(len(next(iter(inputs.values())))):
         started = time.perf_counter()
-        found = run(**{name: values[row : row + 1] for name, values in inputs.items()})
+        outputs = run(**{name: values[row : row + 1] for name, values in inputs.items()})
         seconds.append(time.perf_counter() - started)
         keys = ("label_index", "prediction_set", "unfamiliar")
-        answers.append([np.asarray(found[key])[0].tolist() for key in keys])
-    print(json.dumps({"answers": answers, "seconds": statistics.median(seconds)}))
+        predictions.append([np.asarray(outputs[key])[0].tolist() for key in keys])
+    print(json.dumps({"predictions": predictions, "seconds": statistics.median(seconds)}))

@@ -1,9 +1,9 @@
-"""Tags and a severity from photos, beside linear models on each single backbone.
+"""Scores multi-label and regression runs on photos, beside linear models on each backbone.
 
     python -m benchmarks.leaves LABELS.csv
 
-The table has `path`, the tags as columns of 0 and 1, and `severity`. A random half is trained on,
-and the other half scored.
+The table has `path`, a column of 0 and 1 for each label, and `severity`. A random half is trained
+on, and the other half is scored.
 """
 
 import sys
@@ -18,42 +18,61 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import keras_ensembles
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.examples import Features, take_rows
+from keras_ensembles.data.unlabelled import read_chunks
+from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import no_progress
+from keras_ensembles.runs.training import trained_in_memory
+
+
+def _train(path: Path, **settings: object) -> Predictor:
+    with trained_in_memory(path, Settings.from_keywords(settings)) as fitted:
+        return fitted.predictor()
+
+
+def _encode(predictor: Predictor, paths: list[Path]) -> Features:
+    rows = pd.concat(chunk.all_rows() for chunk in read_chunks(paths, predictor.schema))
+    return predictor.preprocessor.encode(rows, no_progress)
 
 
 def main(path: Path, scratch: Path) -> None:
     table = pd.read_csv(path).sample(frac=1, random_state=0)
     table["path"] = [path.parent.absolute() / name for name in table["path"]]
-    tags, half = list(table.columns.difference(["path", "severity"])), len(table) // 2
-    table[:half].to_csv(old := scratch / "old.csv", index=False)
-    tagger = keras_ensembles.train(old, scratch / "tags", label_columns=tags)
-    rater = keras_ensembles.train(old, scratch / "number", label_column="severity", target="number")
-    encoder, chunks = tagger._predictor.encoder, tagger._chunks(list(table["path"]), (), {})
-    features = np.vstack([encoder.encode(chunk.raw, no_progress) for chunk in chunks])
-    rated = rater._predictor.predict(features[half:])
-    answers = {"ours": (tagger._predictor.predict(features[half:])["scores"], rated["prediction"])}
-    for name, part in {part.source: part for part in encoder.parts}.items():
-        rows = features[:, part.start : part.stop]
+    labels = list(table.columns.difference(["path", "severity"]))
+    half = len(table) // 2
+    train, test = table[:half], table[half:]
+    train_file = scratch / "train.csv"
+    train.to_csv(train_file, index=False)
+
+    # Columns beside an image are inputs, so each run must leave out the other run's targets.
+    classifier = _train(train_file, label_columns=labels, ignore_columns=["severity"])
+    regressor = _train(train_file, label_column="severity", target="number", ignore_columns=labels)
+    # The two runs have the same backbones, and so can share their features.
+    features = _encode(classifier, list(table["path"]))
+    test_features = take_rows(features, slice(half, None))
+    scores = classifier.predict(test_features)["scores"]
+    scores = pd.DataFrame(scores, columns=classifier.target.names)[labels]
+    regression = regressor.predict(test_features)
+    predictions = {"ours": (scores, regression["prediction"])}
+
+    last_layers = {block.source: block for block in classifier.preprocessor.blocks}
+    for backbone, block in last_layers.items():
+        train_inputs, test_inputs = np.split(features[block.name], [half])
         logistic = LogisticRegressionCV(Cs=np.geomspace(1e-3, 1, 4), cv=3, scoring="neg_log_loss")
-        first, second = (
-            make_pipeline(StandardScaler(), model).fit(rows[:half], table[wanted][:half])
-            for model, wanted in (
-                (OneVsRestClassifier(logistic), tags),
-                (RidgeCV(np.geomspace(1, 1e4, 9)), "severity"),
-            )
+        one_vs_rest = make_pipeline(StandardScaler(), OneVsRestClassifier(logistic))
+        ridge = make_pipeline(StandardScaler(), RidgeCV(np.geomspace(1, 1e4, 9)))
+        predictions[backbone] = (
+            one_vs_rest.fit(train_inputs, train[labels]).predict_proba(test_inputs),
+            ridge.fit(train_inputs, train["severity"]).predict(test_inputs),
         )
-        answers[name] = first.predict_proba(rows[half:]), second.predict(rows[half:])
-    new = table[half:]
-    for name, (scores, severities) in answers.items():
-        precision = average_precision_score(new[tags], scores)
-        print(
-            f"{name}: {precision:.1%}, RMSE "
-            f"{root_mean_squared_error(new['severity'], severities):.3f}"
-        )
-    print(
-        f"The intervals cover {new['severity'].between(rated['lower'], rated['upper']).mean():.1%}."
-    )
+
+    for name, (scores, severities) in predictions.items():
+        precision = average_precision_score(test[labels], scores)
+        rmse = root_mean_squared_error(test["severity"], severities)
+        print(f"{name}: {precision:.1%}, RMSE {rmse:.3f}")
+    coverage = test["severity"].between(regression["lower"], regression["upper"]).mean()
+    print(f"The intervals cover {coverage:.1%}.")
 
 
 if __name__ == "__main__":

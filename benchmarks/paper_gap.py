@@ -20,22 +20,29 @@ from absl import app, flags
 from keras_ensembles import files
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.examples import Examples
-from keras_ensembles.data.splitting import balanced_rows
+from keras_ensembles.data.images.image_columns import IMAGES, stack_images
 from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.splitting import balanced_rows
 from keras_ensembles.ensemble.planning import plan_members
 from keras_ensembles.ensemble.preparing import prepare
 from keras_ensembles.members.batches.augmentation import augment
-from keras_ensembles.members.networks.loop import Trainer, initial_model
+from keras_ensembles.members.networks.loop import Trainer
+from keras_ensembles.members.networks.network_member import NetworkMember
 
-_SUBSETS = flags.DEFINE_integer("subsets", 10, "Seeds, each with its own subset.")
-_OUTPUT = flags.DEFINE_string("output", "figures/paper_gap.json", "The measured accuracies.")
-_SCORED, _LOOKS = 4000, 20
+_SUBSETS = flags.DEFINE_integer("subsets", 10, "The number of seeds, each with its own subset.")
+_OUTPUT = flags.DEFINE_string(
+    "output", "figures/paper_gap.json", "The file of measured accuracies."
+)
+_VALIDATION_SIZE = 4000
+_VALIDATION_BATCH_SIZE = 50
+_EVALUATIONS = 20
 RECIPE = "the recipe"
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
+    """One interpretation of the paper's training recipe. The defaults are the package's own."""
+
     model: str
     name: str = RECIPE
     per_class: int = 10
@@ -60,55 +67,73 @@ READINGS = (
 
 
 def accuracies(reading: Reading, dataset: Dataset, seed: int) -> list[float]:
-    """After the last epoch or, for the recipe itself, at evenly spaced epochs up to it."""
+    """Returns the final accuracy or, for the recipe itself, those at evenly spaced epochs."""
     grid = {"samples_per_class": reading.per_class, "seed": seed, "members": 1, "folds": 0}
     settings = Settings.from_keywords(
         {"recipe": "paper", "model": reading.model, **grid, **dict(reading.settings)}
     )
-    unscored = dataclasses.replace(dataset, test=dataset.train[np.arange(1)])
-    job = plan_members(settings, prepare(unscored, settings))[0].job
-    free = np.setdiff1d(range(len(dataset.train.labels)), balanced_rows(dataset, 100, seed))
-    rows = np.sort(np.random.RandomState(0).permutation(free)[:_SCORED])
-    unused = Examples(dataset.train.read(rows), dataset.train.labels[rows])
+    # A training image stands in for the test split, which must not be read.
+    without_test = dataclasses.replace(dataset, test=dataset.train[np.arange(1)])
+    job = plan_members(settings, prepare(without_test, settings))[0].job
+    assert isinstance(job.member, NetworkMember)
 
-    recipe, count, mean = job.recipe, len(job.examples), np.float32(job.mean)
-    starts = range(0, count if reading.short_batch else count - recipe.batch_size + 1, 32)
-    trainer = Trainer(model := initial_model(job), recipe, job.precision)
+    all_labels = dataset.train.labels
+    largest_subset = balanced_rows(all_labels, dataset.label_texts, 100, seed)
+    unused = np.setdiff1d(np.arange(len(all_labels)), largest_subset)
+    rows = np.sort(np.random.RandomState(0).permutation(unused)[:_VALIDATION_SIZE])
+    validation_images = stack_images(dataset.train.read(rows)[IMAGES.name]).astype(np.float32)
+    validation_batches = np.split(validation_images, _VALIDATION_SIZE // _VALIDATION_BATCH_SIZE)
+
+    recipe = job.recipe
+    count = len(job.examples)
+    mean = np.array(job.mean, np.float32)
+    end = count if reading.short_batch else count - recipe.batch_size + 1
+    starts = range(0, end, recipe.batch_size)
+    model = job.member.initial_model(job)
+    trainer = Trainer(model, recipe, job.precision)
     trainer.start(model)
     trainer.optimizer.total_steps.assign(len(starts) * recipe.epochs)
 
     @tf.function(autograph=False)
-    def step(images: tf.Tensor, labels: tf.Tensor, draw: tf.Tensor) -> None:
+    def step(images: tf.Tensor, labels: tf.Tensor, step_seed: tf.Tensor) -> None:
         border = mean * (not reading.black_padding)
-        seen = augment(images / 255, draw, recipe.augmentation, border, images.shape[1:3])
-        trainer.step((seen + border - mean) * reading.pixel_scale, labels, tf.ones(labels.shape))
+        augmented = augment(images / 255, step_seed, recipe.augmentation, border, images.shape[1:3])
+        trainer.step(
+            (augmented + border - mean) * reading.pixel_scale, labels, tf.ones(labels.shape)
+        )
 
     @tf.function(autograph=False)
     def classify(images: tf.Tensor) -> tf.Tensor:
         return tf.argmax(trainer.model((images / 255 - mean) * reading.pixel_scale), axis=-1)
 
-    random, found = np.random.RandomState(seed), []
-    images, labels = job.examples.inputs.astype(np.float32), job.examples.labels.astype(np.int32)
-    every = recipe.epochs // (_LOOKS if reading.name == RECIPE else 1)
+    random = np.random.RandomState(seed)
+    images = job.examples.inputs.astype(np.float32)
+    labels = job.examples.labels.astype(np.int32)
+    every = recipe.epochs // (_EVALUATIONS if reading.name == RECIPE else 1)
+    history = []
     for epoch in range(1, recipe.epochs + 1):
         order = random.permutation(count)
         for start in starts:
             batch = order[start : start + recipe.batch_size]
             step(images[batch], labels[batch], tf.constant([seed, epoch * count + start], "int64"))
         if epoch % every == 0:
-            parts = np.split(unused.inputs.astype(np.float32), _SCORED // 50)
-            found.append(float(np.mean(np.hstack(list(map(classify, parts))) == unused.labels)))
-    return found
+            predicted = np.hstack([classify(part) for part in validation_batches])
+            history.append(float(np.mean(predicted == all_labels[rows])))
+    return history
 
 
 def summary(records: list[dict]) -> pd.DataFrame:
     runs = pd.DataFrame(records)
     runs["accuracy"] = 100 * runs["accuracies"].str[-1]
-    own = runs[runs["reading"] == RECIPE]
-    best = own.assign(reading="report the best epoch", accuracy=100 * own["accuracies"].map(max))
+    baseline = runs[runs["reading"] == RECIPE]
+    best = baseline.assign(
+        reading="report the best epoch", accuracy=100 * baseline["accuracies"].map(max)
+    )
     pairs = ["model", "per_class", "seed"]
-    runs = pd.concat([runs, best]).merge(own[[*pairs, "accuracy"]], on=pairs, suffixes=("", "_own"))
-    runs["change"] = runs["accuracy"] - runs["accuracy_own"]
+    runs = pd.concat([runs, best]).merge(
+        baseline[[*pairs, "accuracy"]], on=pairs, suffixes=("", "_baseline")
+    )
+    runs["change"] = runs["accuracy"] - runs["accuracy_baseline"]
     return runs.groupby(["model", "per_class", "reading"], sort=False).agg(
         subsets=("seed", "count"),
         accuracy=("accuracy", "mean"),
@@ -133,8 +158,8 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _in_memory(dataset: Dataset) -> Dataset:
-    images = dataset.train.read(np.arange(len(dataset.train.labels)))
-    train = dataclasses.replace(dataset.train, read=images.__getitem__)
+    frame = dataset.train.read_all()
+    train = dataclasses.replace(dataset.train, read=lambda rows: frame.iloc[rows])
     return dataclasses.replace(dataset, train=train)
 
 

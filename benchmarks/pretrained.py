@@ -1,4 +1,4 @@
-"""The pre-trained recipe, beside logistic regression on one backbone's last layer."""
+"""Scores the `pretrained` recipe beside logistic regression on one backbone's last layer."""
 
 import dataclasses
 import functools
@@ -12,10 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.dataset import Split
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.ensemble.preparing import open_for_training
 from keras_ensembles.ensemble.training_data import TrainingData
-from keras_ensembles.ensemble.preparing import open_for
 from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import with_test_halves
@@ -23,7 +22,7 @@ from keras_ensembles.study.experiment import Context, Experiment, dataset_name
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, untrained_cell
 
-_FIGURES = ("examples", "accuracy", "cross_fitted_accuracy", "calibration_error", "set_coverage")
+_METRICS = ("examples", "accuracy", "cross_fitted_accuracy", "calibration_error", "set_coverage")
 
 
 def _prefix(dataset: str, size: int) -> str:
@@ -38,7 +37,7 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         chosen = dataclasses.replace(settings, samples_per_class=size, seed=seed)
         with trained_in_memory(dataset, chosen) as fitted:
             metrics = fitted.metrics()
-        return {**{key: metrics[key] for key in _FIGURES}, "logistic": _logistic(fitted.data)}
+        return {**{key: metrics[key] for key in _METRICS}, "logistic": _logistic(fitted.data)}
 
     return [
         untrained_cell(
@@ -51,29 +50,33 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
 
 
 def _logistic(data: TrainingData) -> dict[str, float]:
-    """What a user would write in five lines, for each backbone."""
+    """Returns the test accuracy of logistic regression on each backbone's last layer."""
     assert data.test
-    found = {}
-    for name, part in {part.source: part for part in data.encoder.parts}.items():
+    last_layers = {block.source: block for block in data.preprocessor.blocks}
+    accuracies = {}
+    for backbone, block in last_layers.items():
         model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        model.fit(data.train.inputs[:, part.start : part.stop], data.train.labels)
-        found[name] = model.score(data.test.inputs[:, part.start : part.stop], data.test.labels)
-    return found
+        model.fit(data.train.features[block.name], data.train.labels)
+        accuracies[backbone] = model.score(data.test.features[block.name], data.test.labels)
+    return accuracies
 
 
 def write(experiment: Experiment, results: Results, folder: Path) -> None:
-    numbers, accuracy, trust = [], [], []
+    tables = []
+    accuracy = []
+    uncertainty = []
     for source, size in itertools.product(experiment.datasets, experiment.sizes):
         cell = {"Data": dataset_name(source), "N": size}
-        found = results.by_seed(_prefix(source, size))
-        if not found:
+        records = results.by_seed(_prefix(source, size))
+        if not records:
             accuracy.append(cell | {"Ensemble": outputs.NOT_RUN})
             continue
-        runs = pd.DataFrame(found.values(), columns=_FIGURES)
-        logistic = 100 * pd.DataFrame(record["logistic"] for record in found.values())
-        best, ours = logistic.mean().idxmax(), 100 * runs["accuracy"]
-        ids = {"dataset": cell["Data"], "samples_per_class": size, "seed": list(found)}
-        numbers.append(pd.DataFrame(ids).join(runs).join(logistic.add_prefix("logistic_") / 100))
+        runs = pd.DataFrame(records.values(), columns=_METRICS)
+        logistic = 100 * pd.DataFrame(record["logistic"] for record in records.values())
+        best = logistic.mean().idxmax()
+        ours = 100 * runs["accuracy"]
+        ids = {"dataset": cell["Data"], "samples_per_class": size, "seed": list(records)}
+        tables.append(pd.DataFrame(ids).join(runs).join(logistic.add_prefix("logistic_") / 100))
         accuracy.append(cell | {
             "Ensemble": outputs.plus_minus(ours.mean(), ours.std()),
             "Each seed": ", ".join(f"{value:.2f}" for value in ours),
@@ -82,7 +85,7 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
             "On": best,
         })  # fmt: skip
         errors = 100 * runs["cross_fitted_accuracy"] - ours
-        trust.append(cell | {
+        uncertainty.append(cell | {
             "Estimate less test accuracy": ", ".join(map(outputs.signed, errors)),
             "Calibration error": ", ".join(f"{value:.3f}" for value in runs["calibration_error"]),
             "90% sets cover": ", ".join(f"{100 * value:.1f}" for value in runs["set_coverage"]),
@@ -95,19 +98,20 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     )
     sections = {
         "Accuracy": pd.DataFrame(accuracy, dtype=object).fillna(outputs.NOTHING),
-        "Uncertainty, for each seed": pd.DataFrame(trust),
+        "Uncertainty, for each seed": pd.DataFrame(uncertainty),
     }
-    table = pd.concat(numbers) if numbers else pd.DataFrame()
+    table = pd.concat(tables) if tables else pd.DataFrame()
     outputs.write_tables(experiment, folder, table, sections, [note])
 
 
 @functools.lru_cache(maxsize=1)
-def with_test_split(source: str, settings: Settings, most: int | None) -> Dataset:
-    """Of a larger test split than `most`, evenly spaced examples are kept."""
-    dataset = with_test_halves(open_for(source, settings))
-    test = dataset.test
-    assert test
-    count = len(test.labels)
-    test = test[np.linspace(0, count, min(most or count, count), endpoint=False).astype(int)]
-    test = Split(test.labels, test.read_all().__getitem__)
+def with_test_split(source: str, settings: Settings, max_size: int | None) -> Dataset:
+    """Opens a data set with up to `max_size` evenly spaced test examples, held in memory."""
+    dataset = with_test_halves(open_for_training(source, settings))
+    assert dataset.test
+    count = len(dataset.test.labels)
+    size = min(max_size or count, count)
+    sample = dataset.test[np.linspace(0, count, size, endpoint=False).astype(int)]
+    frame = sample.read_all()
+    test = Split(sample.labels, lambda rows: frame.iloc[rows])
     return dataclasses.replace(dataset, test=test, published=True)

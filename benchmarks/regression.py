@@ -1,4 +1,4 @@
-"""The default for numbers against a forest and gradient boosting, on real tables.
+"""Compares the default for regression with a forest and gradient boosting, on real tables.
 
     python -m benchmarks.regression FOLDER tuning|final
 
@@ -21,49 +21,57 @@ from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.runs.training import trained_in_memory
 
 
-def answers(table: pd.DataFrame, target: str, test: np.ndarray) -> pd.DataFrame:
-    """Each method's answers for the `test` rows."""
+def predict(table: pd.DataFrame, target: str, is_test: np.ndarray) -> pd.DataFrame:
+    """Returns each method's predictions for the test rows, after training on the others."""
     started = time.process_time()
     with tempfile.TemporaryDirectory() as folder:
-        table[~test].to_csv(old := Path(folder, "old.csv"), index=False)
-        table[test].to_csv(new := Path(folder, "new.csv"), index=False)
-        with trained_in_memory(old, Settings(label_column=target, target="number")) as fitted:
+        train_file = Path(folder, "train.csv")
+        test_file = Path(folder, "test.csv")
+        table[~is_test].to_csv(train_file, index=False)
+        table[is_test].to_csv(test_file, index=False)
+        settings = Settings(label_column=target, target="number")
+        with trained_in_memory(train_file, settings) as fitted:
             predictor = fitted.predictor()
-        raw = pd.concat(chunk.raw for chunk in read_chunks(new, predictor.schema))
-    found = pd.DataFrame(predictor.target.columns(predictor.predict_inputs(raw)))
-    found["seconds"], found["truth"] = time.process_time() - started, table[target][test].to_numpy()
-    rows = pd.get_dummies(table.drop(columns=target))
-    rivals = {
+        rows = pd.concat(chunk.all_rows() for chunk in read_chunks(test_file, predictor.schema))
+    predictions = pd.DataFrame(predictor.target.columns(predictor.predict_inputs(rows)))
+    predictions["seconds"] = time.process_time() - started
+    predictions["truth"] = table[target][is_test].to_numpy()
+    features = pd.get_dummies(table.drop(columns=target))
+    baselines = {
         "forest": RandomForestRegressor(300, random_state=0),
         "boosting": HistGradientBoostingRegressor(random_state=0),
     }
-    for name, model in rivals.items():
-        found[name] = model.fit(rows[~test], table[target][~test]).predict(rows[test])
-    return found
+    for name, model in baselines.items():
+        model.fit(features[~is_test], table[target][~is_test])
+        predictions[name] = model.predict(features[is_test])
+    return predictions
 
 
-def figures(path: Path, target: str) -> dict[str, float]:
+def measure(path: Path, target: str) -> dict[str, float]:
     table = pd.read_csv(path).dropna(subset=target).sample(frac=1, random_state=0)[:1250]
-    fifths = (np.arange(len(table)) % 5 == at for at in range(3 if len(table) < 600 else 1))
-    found = pd.concat([answers(table, target, test) for test in fifths], ignore_index=True)
-    errors = found[["prediction", "forest", "boosting"]].sub(found["truth"], axis=0)
-    rmse, slack = np.sqrt((errors**2).mean()), 1e-6 * found["truth"].abs()
-    covered = found["truth"].between(found["lower"] - slack, found["upper"] + slack)
+    fold_of = np.arange(len(table)) % 5
+    folds = range(3 if len(table) < 600 else 1)
+    results = pd.concat([predict(table, target, fold_of == x) for x in folds], ignore_index=True)
+    errors = results[["prediction", "forest", "boosting"]].sub(results["truth"], axis=0)
+    rmse = np.sqrt((errors**2).mean())
+    tolerance = 1e-6 * results["truth"].abs()
+    covered = results["truth"].between(results["lower"] - tolerance, results["upper"] + tolerance)
     return {
         "rows": len(table),
         "to the forest": rmse["prediction"] / rmse["forest"],
         "to boosting": rmse["prediction"] / rmse["boosting"],
         "coverage": covered.mean(),
-        "in the top third": covered[found["prediction"].rank(pct=True) > 2 / 3].mean(),
-        "core-seconds": found["seconds"].mean(),
+        "in the top third": covered[results["prediction"].rank(pct=True) > 2 / 3].mean(),
+        "core-seconds": results["seconds"].mean(),
     }
 
 
 def main(folder: Path, use: str) -> None:
-    index, lines = pd.read_csv(folder / "index.csv"), {}
+    index = pd.read_csv(folder / "index.csv")
+    lines = {}
     for name, target in index[index["use"] == use][["name", "target"]].to_numpy():
-        lines[name] = figures(folder / f"{name}.csv", target)
-        print(name, *(f"{figure:.3f}" for figure in lines[name].values()), flush=True)
+        lines[name] = measure(folder / f"{name}.csv", target)
+        print(name, *(f"{value:.3f}" for value in lines[name].values()), flush=True)
     table = pd.DataFrame(lines).T
     print(table.agg(["median", "mean"]).round(3).to_string())
     ahead = (table[["to the forest", "to boosting"]] < 1).all(axis=1).sum()

@@ -2,8 +2,8 @@
 
     python -m benchmarks.run [--only=fit,predict] [--rounds=3] [--peer_python=PYTHON]
 
-Each way of working lives in its own process and is warmed up first. The ways of a comparison
-then take turns, so that a machine whose speed drifts is fair to all of them.
+Each workload runs in its own process and is warmed up first. The workloads of a comparison then
+take turns, so that a machine whose speed drifts is fair to all of them.
 """
 
 import contextlib
@@ -12,7 +12,8 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from absl import app, flags
 
@@ -20,26 +21,29 @@ from benchmarks import whole_runs
 from keras_ensembles.config import machine
 
 _ONLY = flags.DEFINE_list("only", None, "fit, peers, families, predict, whole, tables, pretrained.")
-_ROUNDS = flags.DEFINE_integer("rounds", 3, "Samples of each way.")
+_ROUNDS = flags.DEFINE_integer("rounds", 3, "The number of samples of each workload.")
 _SECONDS = flags.DEFINE_float("seconds", 10.0, "About how long a sample lasts.")
 _FAMILIES = {"resnet-110-16": 1, "vgg-5-32": 5, "densenet-bc-16-12": 6}
-_MODELS = flags.DEFINE_list("models", list(_FAMILIES), "Those that `families` trains.")
+_MODELS = flags.DEFINE_list("models", list(_FAMILIES), "The models that `families` trains.")
 _PEER_PYTHON = flags.DEFINE_string("peer_python", None, "A Python with torch and torchensemble.")
 _OTHER = flags.DEFINE_string("other_checkout", None, "Another version, to train beside this one.")
 
 Sampler = Callable[[], float]
-_RESNET = {"model": "resnet-8-16", "members": 20}
-_TRAINING_GFLOPS = 3 * 25.0e-3  # Of resnet-8-16 per image: forward, and twice that backward.
+_RESNET: dict[str, Any] = {"model": "resnet-8-16", "members": 20}
+# One image costs resnet-8-16 a forward pass, and twice as much again for the backward pass.
+_TRAINING_GFLOPS = 3 * 25.0e-3
 
 
 @contextlib.contextmanager
-def way(
-    name: str, copies: int = 1, checkout: str | None = None, **options: object
+def workload(
+    name: str, process_count: int = 1, checkout: str | None = None, **options: object
 ) -> Iterator[Sampler]:
-    """Yields a function that samples the rate of `copies` processes working at once."""
+    """Yields a function that samples the rate of `process_count` processes working at once."""
     peer = name.startswith("torch")
-    program = [_PEER_PYTHON.value if peer else sys.executable, "-m"]
-    program += [f"benchmarks.{'torch' if peer else 'tensorflow'}_ways", name, json.dumps(options)]
+    python = _PEER_PYTHON.value if peer else sys.executable
+    assert python
+    module = "benchmarks.torch_ways" if peer else "benchmarks.tensorflow_ways"
+    program = [python, "-m", module, name, json.dumps(options)]
     environment = {**os.environ, **machine.kernel_environment(), "TF_CPP_MIN_LOG_LEVEL": "2"}
     with contextlib.ExitStack() as stack:
         pipe = subprocess.PIPE
@@ -47,7 +51,7 @@ def way(
             stack.enter_context(
                 subprocess.Popen(program, 0, None, pipe, pipe, cwd=checkout, env=environment)
             )
-            for _ in range(copies)
+            for _ in range(process_count)
         ]
 
         def sample() -> float:
@@ -58,23 +62,23 @@ def way(
 
         for process in processes:
             assert process.stdout
-            if not process.stdout.readline():  # Written once it has warmed up.
-                raise SystemExit(f"The way {name!r} failed; see above.")
+            if not process.stdout.readline():  # It writes a line once it has warmed up.
+                raise SystemExit(f"The workload {name!r} failed; see above.")
         yield sample
 
 
 def compare(
-    title: str, ways: dict[str, contextlib.AbstractContextManager[Sampler]]
+    title: str, workloads: Mapping[str, contextlib.AbstractContextManager[Sampler]]
 ) -> dict[str, float]:
-    """Prints each way's median rate, and how many times as fast the first way is."""
+    """Prints each workload's median rate, and how many times as fast the first one is."""
     with contextlib.ExitStack() as stack:
-        samplers = {name: stack.enter_context(each) for name, each in ways.items()}
+        samplers = {name: stack.enter_context(each) for name, each in workloads.items()}
         rounds = [
             {name: sample() for name, sample in samplers.items()} for _ in range(_ROUNDS.value)
         ]
     print(f"\n{title}")
-    medians = {name: statistics.median(rates[name] for rates in rounds) for name in ways}
-    for name in ways:
+    medians = {name: statistics.median(rates[name] for rates in rounds) for name in workloads}
+    for name in workloads:
         ratio = statistics.median(next(iter(rates.values())) / rates[name] for rates in rounds)
         each = ", ".join(f"{rates[name]:.0f}" for rates in rounds)
         print(f"  {name:<34}{medians[name]:9.0f} /s {ratio:6.2f}×   ({each})", flush=True)
@@ -82,25 +86,29 @@ def compare(
 
 
 def against_fit(with_peers: bool) -> None:
-    cores, best = machine.core_count(), machine.resolve_precision("auto")
+    cores = machine.core_count()
+    best = machine.resolve_precision("auto")
     for precision in dict.fromkeys([best, "float32"]):
-        ways = {
-            "ours": way("ours", precision=precision, **_RESNET),
-            "ours, one single-threaded worker": way(
+        workloads = {
+            "ours": workload("ours", precision=precision, **_RESNET),
+            "ours, one single-threaded worker": workload(
                 "ours", precision=precision, workers=1, **_RESNET
             ),
-            "keras.Model.fit, oneDNN on": way("fit", **_RESNET),
+            "keras.Model.fit, oneDNN on": workload("fit", **_RESNET),
         }
         if _OTHER.value:
-            ways["the other checkout"] = way(
+            workloads["the other checkout"] = workload(
                 "ours", 1, _OTHER.value, precision=precision, **_RESNET
             )
         if with_peers and precision == best:
-            ways["torchensemble"] = way("torchensemble")
-            ways["PyTorch tuned"] = way("torch_tuned", copies=cores, precision=precision)
-        rate = compare(f"Training resnet-8-16 in {precision}, member-images", ways)["ours"]
-        with way("products", copies=cores, precision=precision) as sample:
-            achieved, limit = rate * _TRAINING_GFLOPS, sample()
+            workloads["torchensemble"] = workload("torchensemble")
+            workloads["PyTorch tuned"] = workload(
+                "torch_tuned", process_count=cores, precision=precision
+            )
+        rate = compare(f"Training resnet-8-16 in {precision}, member-images", workloads)["ours"]
+        with workload("products", process_count=cores, precision=precision) as sample:
+            limit = sample()
+        achieved = rate * _TRAINING_GFLOPS
         print(f"  {achieved:.0f} GFLOP/s: {achieved / limit:.0%} of matrix products' {limit:.0f}")
     if best != "bfloat16":
         print("  bfloat16: not run, since this processor lacks it")
@@ -109,16 +117,16 @@ def against_fit(with_peers: bool) -> None:
 def families() -> None:
     for model in _MODELS.value:
         members = _FAMILIES.get(model, 1)
-        ours = way("ours", model=model, members=members, precision="auto")
-        ways = {
+        ours = workload("ours", model=model, members=members, precision="auto")
+        workloads = {
             "ours": ours,
-            "keras.Model.fit, oneDNN on": way("fit", model=model, members=members),
+            "keras.Model.fit, oneDNN on": workload("fit", model=model, members=members),
         }
         if _OTHER.value:
-            ways["the other checkout"] = way(
+            workloads["the other checkout"] = workload(
                 "ours", 1, _OTHER.value, model=model, members=members, precision="auto"
             )
-        compare(f"Training {members} × {model}, member-images", ways)
+        compare(f"Training {members} × {model}, member-images", workloads)
 
 
 def prediction() -> None:
@@ -127,7 +135,7 @@ def prediction() -> None:
             "Predicting with 20 members, images": ("predict", "keras_predict"),
             "The SavedModel, one image at a time": ("served", "keras_served"),
         }.items():
-            ours, plain = (way(name, run_dir=str(run_dir)) for name in names)
+            ours, plain = (workload(name, run_dir=str(run_dir)) for name in names)
             compare(title, {"ours": ours, "plain Keras, oneDNN on": plain})
 
 

@@ -1,22 +1,25 @@
-"""The side of a benchmark process that answers `run.py`. It needs only the standard library."""
+"""The loop by which a benchmark process responds to `run.py`. It needs no third-party package."""
 
 import json
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 
-# Does about this many seconds of work, or one piece of it, and returns how many items that was.
+# A function that works for about this many seconds, or for one step, and returns its item count.
 Work = Callable[[float], float]
 
 
-def serve(ways: Mapping[str, Callable[..., Iterator[Work]]]) -> None:
-    """Sets the named way up, then prints its rate for each number of seconds that it is sent."""
-    replies, sys.stdout = sys.stdout, sys.stderr
-    for work in ways[sys.argv[1]](**json.loads(sys.argv[2])):
+def serve(workloads: Mapping[str, Callable[..., Iterator[Work]]]) -> None:
+    """Sets the named workload up, and prints its rate for each duration that it is sent."""
+    replies = sys.stdout
+    sys.stdout = sys.stderr  # Anything that a library prints must stay out of the replies.
+    for work in workloads[sys.argv[1]](**json.loads(sys.argv[2])):
         work(0)
         print("ready", file=replies, flush=True)
         for line in sys.stdin:
-            seconds, items, started = float(line), 0.0, time.perf_counter()
+            seconds = float(line)
+            items = 0.0
+            started = time.perf_counter()
             while time.perf_counter() - started < 0.7 * seconds:
                 items += work(seconds)
             print(items / (time.perf_counter() - started), file=replies, flush=True)

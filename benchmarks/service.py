@@ -2,7 +2,7 @@
 
     python -m benchmarks.service RUN_DIR INPUTS [OTHER_CHECKOUT]
 
-INPUTS is a folder of images or a CSV file, whose rows go as CSV and as JSON. Every answer is
+INPUTS is a folder of images or a CSV file, whose rows go as CSV and as JSON. Every prediction is
 compared with `predict`'s. Another checkout serves the same run, and the two take turns.
 """
 
@@ -25,7 +25,11 @@ import psutil
 
 import keras_ensembles
 
-_CLIENTS, _INPUTS, _ROUNDS, _SECONDS = 16, 100, 3, 5
+_CLIENTS = 16
+_INPUTS = 100
+_ROUNDS = 3
+_SECONDS = 5
+_COMPARED = ("label", "prediction_set", "unfamiliar")
 
 
 @contextlib.contextmanager
@@ -39,30 +43,35 @@ def server(checkout: str, run_dir: Path) -> Iterator[tuple[str, psutil.Popen]]:
 
 
 def sample(address: str, kind: str, cases: list[tuple[bytes, dict]]) -> tuple[float, float, int]:
-    """Requests a second, the median wait in ms, and how many answers were not `predict`'s."""
-    turns, started = itertools.cycle(cases), time.perf_counter()
+    """Returns the requests a second, the median latency in ms, and the number of mismatches."""
+    turns = itertools.cycle(cases)
+    started = time.perf_counter()
 
     def client(_: int) -> list[tuple[float, bool]]:
-        connection, found = http.client.HTTPConnection(address), []
-        while (asked := time.perf_counter()) < started + _SECONDS:
+        connection = http.client.HTTPConnection(address)
+        results = []
+        while (sent_at := time.perf_counter()) < started + _SECONDS:
             body, row = next(turns)
             connection.request("POST", "/predict", body, {"Content-Type": kind})
-            (answer,) = json.load(connection.getresponse())["predictions"]
-            same = all(answer[key] == row[key] for key in ("label", "prediction_set", "unfamiliar"))
-            same &= abs(answer["confidence"] - row["confidence"]) < 1e-3
-            found.append((time.perf_counter() - asked, not same))
-        return found
+            (prediction,) = json.load(connection.getresponse())["predictions"]
+            same = all(prediction[key] == row[key] for key in _COMPARED)
+            same &= abs(prediction["confidence"] - row["confidence"]) < 1e-3
+            results.append((time.perf_counter() - sent_at, not same))
+        return results
 
     with ThreadPoolExecutor(_CLIENTS) as pool:
-        waits, wrong = zip(*itertools.chain(*pool.map(client, range(_CLIENTS))), strict=True)
-    return len(waits) / (time.perf_counter() - started), 1000 * statistics.median(waits), sum(wrong)
+        latencies, mismatches = zip(
+            *itertools.chain(*pool.map(client, range(_CLIENTS))), strict=True
+        )
+    rate = len(latencies) / (time.perf_counter() - started)
+    return rate, 1000 * statistics.median(latencies), sum(mismatches)
 
 
 def main(run_dir: Path, inputs: Path, checkouts: list[str]) -> None:
-    given: Any = sorted(inputs.rglob("*.*"))[:_INPUTS] if inputs.is_dir() else inputs
-    expected = keras_ensembles.load(run_dir).predict(given).to_dict("records")
+    examples: Any = sorted(inputs.rglob("*.*"))[:_INPUTS] if inputs.is_dir() else inputs
+    expected = keras_ensembles.load(run_dir).predict(examples).to_dict("records")
     if inputs.is_dir():
-        kinds = {"image/*": [path.read_bytes() for path in given]}
+        kinds = {"image/*": [path.read_bytes() for path in examples]}
     else:
         header, *lines = inputs.read_text().splitlines(keepends=True)[: 1 + _INPUTS]
         records = csv.DictReader([header, *lines])
@@ -74,15 +83,17 @@ def main(run_dir: Path, inputs: Path, checkouts: list[str]) -> None:
         servers = [stack.enter_context(server(checkout, run_dir)) for checkout in checkouts]
         for kind, bodies in kinds.items():
             cases = list(zip(bodies, expected, strict=False))
-            rounds = [[sample(at, kind, cases) for at, _ in servers] for _ in range(_ROUNDS)]
-            for place, checkout in enumerate(checkouts):
-                rates, waits, wrong = zip(*(each[place] for each in rounds), strict=True)
-                ratio = statistics.median(each[0][0] / each[place][0] for each in rounds)
+            rounds = [
+                [sample(address, kind, cases) for address, _ in servers] for _ in range(_ROUNDS)
+            ]
+            for index, checkout in enumerate(checkouts):
+                rates, latencies, mismatches = zip(*(each[index] for each in rounds), strict=True)
+                ratio = statistics.median(each[0][0] / each[index][0] for each in rounds)
                 print(
                     f"{kind} from {checkout}: {statistics.median(rates):.0f} a second "
-                    f"({ratio:.1f}×), median wait {statistics.median(waits):.0f} ms, "
-                    f"{sum(wrong)} answers differ, "
-                    f"{servers[place][1].memory_info().rss / 1e6:.0f} MB"
+                    f"({ratio:.1f}×), median latency {statistics.median(latencies):.0f} ms, "
+                    f"{sum(mismatches)} predictions differ, "
+                    f"{servers[index][1].memory_info().rss / 1e6:.0f} MB"
                 )
 
 

@@ -1,8 +1,8 @@
-"""How often a table's batch of 100 rows is reported, with and without a column in another unit.
+"""Counts how often drift is reported for 100 rows, with and without a column in another unit.
 
     python -m benchmarks.shifted_tables
 
-The sets come with scikit-learn. Half of each is trained on, and batches are drawn 20 times from the
+The tables come with scikit-learn. Half of each is trained on, and 20 batches are drawn from the
 rest. The column is the one that a forest finds most important.
 """
 
@@ -18,23 +18,24 @@ from keras_ensembles.runs.training import trained_in_memory
 
 def report(name: str, rows: np.ndarray, labels: np.ndarray) -> None:
     random = np.random.RandomState(0)
-    old, new = np.array_split(random.permutation(len(rows))[:1000], 2)
-    with trained_in_memory((rows[old], labels[old]), Settings(networks=False)) as fitted:
+    train, test = np.array_split(random.permutation(len(rows))[:1000], 2)
+    with trained_in_memory((rows[train], labels[train]), Settings(networks=False)) as fitted:
         predictor = fitted.predictor()
-    column = (
-        RandomForestRegressor(20, random_state=0).fit(rows, labels).feature_importances_.argmax()
-    )
+    forest = RandomForestRegressor(20, random_state=0).fit(rows, labels)
+    column = forest.feature_importances_.argmax()
 
     def reported(factor: float, skew: float = 1.0) -> int:
-        chances, count = np.where(labels[new] > np.median(labels[new]) - 0.5, skew, 1.0), 0
+        """Counts the reports when the column is scaled, and high labels are reweighted."""
+        weights = np.where(labels[test] > np.median(labels[test]) - 0.5, skew, 1.0)
+        count = 0
         for _ in range(20):
-            drawn = rows[random.choice(new, 100, replace=False, p=chances / chances.sum())]
-            drawn[:, column] *= factor
-            raw, batch = next(read_chunks(drawn, predictor.schema)).raw, DriftDetector(predictor)
-            batch.add(
-                raw, encoded := predictor.preprocessor.encode(raw), predictor.predict(encoded)
-            )
-            count += bool(batch.differences())
+            batch = rows[random.choice(test, 100, replace=False, p=weights / weights.sum())]
+            batch[:, column] *= factor
+            inputs = next(read_chunks(batch, predictor.schema)).all_rows()
+            features = predictor.preprocessor.encode(inputs)
+            detector = DriftDetector(predictor)
+            detector.add(inputs, features, predictor.predict(features))
+            count += bool(detector.differences())
         return count
 
     print(

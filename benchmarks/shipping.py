@@ -2,7 +2,8 @@
 
     python -m benchmarks.shipping RUN_DIR IMAGES OTHER_CHECKOUT
 
-The run must be one that both open. Each has a new process, and they take turns twice.
+Train the run with the older checkout, since a release refuses a newer run folder. Each checkout
+gets a new process, and they take turns twice.
 """
 
 import json
@@ -19,8 +20,9 @@ _IMAGES = 96
 def seconds(run_dir: str, images: str) -> dict[str, float]:
     import keras_ensembles
 
-    ensemble, paths = keras_ensembles.load(run_dir), sorted(Path(images).rglob("*.*"))[:_IMAGES]
-    found = {}
+    ensemble = keras_ensembles.load(run_dir)
+    paths = sorted(Path(images).rglob("*.*"))[:_IMAGES]
+    timings = {}
     with tempfile.TemporaryDirectory() as folder:
         for name, work in {
             "export": lambda: ensemble.export(folder),
@@ -30,8 +32,8 @@ def seconds(run_dir: str, images: str) -> dict[str, float]:
         }.items():
             started = time.perf_counter()
             work()
-            found[name] = time.perf_counter() - started
-    return found
+            timings[name] = time.perf_counter() - started
+    return timings
 
 
 def main(run_dir: Path, images: Path, other: str) -> None:
@@ -41,7 +43,8 @@ def main(run_dir: Path, images: Path, other: str) -> None:
         return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
     for _ in range(2):
-        ours, theirs = timed("."), timed(other)
+        ours = timed(".")
+        theirs = timed(other)
         for name in (name for name in ours if name != "warm-up"):
             ratio = theirs[name] / ours[name]
             print(

@@ -1,4 +1,4 @@
-"""The default for tables against three usual choices, on the UCI sets' published folds."""
+"""Compares the default for tables with three usual choices, on the UCI sets' published folds."""
 
 import functools
 import itertools
@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.tables.rows import checked_rows
-from keras_ensembles.ensemble.recipes.resolve import ESTIMATOR_NETWORKS_FROM
+from keras_ensembles.data.tables.rows import read_rows_strictly
+from keras_ensembles.ensemble.recipes.resolve import MIN_ROWS_FOR_ESTIMATOR_NETWORKS
 from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment
@@ -29,29 +29,29 @@ from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, untrained_cell
 from keras_ensembles.study.table_sets import TableSet, table_sets
 
-OURS, FOREST, KERNELS = "tuned", "random forest", "tuned without networks"
-_LEAST_PROBABILITY = 1e-3  # A forest's zeros would decide its log loss otherwise.
-# Takes the training rows, their labels and the test rows. Gives the classes that it knows, its
-# probabilities for them, and its labels.
+OURS = "tuned"
+FOREST = "random forest"
+PROBES_ONLY = "tuned without networks"
+_MIN_PROBABILITY = 1e-3  # A forest's zeros would decide its log loss otherwise.
+# A method takes the training rows, their labels and the test rows. It returns the classes that it
+# knows, its probabilities for them, and its predicted labels.
 Method = Callable[[pd.DataFrame, np.ndarray, pd.DataFrame], tuple[Any, np.ndarray, Any]]
 
 
 def _ours(rows: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame, **settings: Any) -> Any:
-    """As `train` on a CSV file, but for its baseline and its files."""
+    """Trains as `train` does on a CSV file, without the baseline and the run folder."""
     with tempfile.TemporaryDirectory() as folder:
-        rows.add_prefix("x").assign(label=labels).to_csv(
-            path := Path(folder, "rows.csv"), index=False
-        )
+        path = Path(folder, "rows.csv")
+        rows.add_prefix("x").assign(label=labels).to_csv(path, index=False)
         with trained_in_memory(path, Settings(workers=0, **settings)) as fitted:
             predictor = fitted.predictor()
     classes = np.array(predictor.target.names, int)
-    probabilities = predictor.predict_inputs(checked_rows(test.add_prefix("x"), predictor.schema))[
-        "scores"
-    ]
+    inputs = read_rows_strictly(test.add_prefix("x"), predictor.schema)
+    probabilities = predictor.predict_inputs(inputs)["scores"]
     return classes, probabilities, classes[probabilities.argmax(axis=1)]
 
 
-def _fitted(model: Any, rows: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame) -> Any:
+def _fit_predict(model: Any, rows: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame) -> Any:
     model.fit(rows, labels)
     return model.classes_, model.predict_proba(test), model.predict(test)
 
@@ -62,17 +62,17 @@ def _svm(rows: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame) -> Any:
     search = GridSearchCV(pipeline, grid, cv=KFold(3, shuffle=True, random_state=0), refit=False)
     with warnings.catch_warnings(action="ignore"):
         best = search.fit(rows, labels).best_params_
-        return _fitted(pipeline.set_params(svc__probability=True, **best), rows, labels, test)
+        return _fit_predict(pipeline.set_params(svc__probability=True, **best), rows, labels, test)
 
 
 _METHODS: dict[str, Method] = {
     OURS: _ours,
-    FOREST: lambda *data: _fitted(RandomForestClassifier(500, random_state=0), *data),
-    "gradient boosting": lambda *data: _fitted(
+    FOREST: lambda *data: _fit_predict(RandomForestClassifier(500, random_state=0), *data),
+    "gradient boosting": lambda *data: _fit_predict(
         HistGradientBoostingClassifier(random_state=0), *data
     ),
     "RBF SVM": _svm,
-    KERNELS: functools.partial(_ours, networks=False),
+    PROBES_ONLY: functools.partial(_ours, networks=False),
 }
 
 
@@ -86,39 +86,40 @@ def cells(experiment: Experiment, context: Context) -> list[Cell]:
         )
         for method, table, fold in itertools.product(_METHODS, tables, experiment.seeds)
         if table.single_file and fold < 4 and table.summary.name not in experiment.tuning_sets
-        if method != KERNELS or table.summary.examples < ESTIMATOR_NETWORKS_FROM
+        if method != PROBES_ONLY or table.summary.examples < MIN_ROWS_FOR_ESTIMATOR_NETWORKS
     ]
 
 
 def _measure(table: TableSet, method: str, fold: int) -> Record:
     frame, labels, folds = table.read()
-    (train, test), started = folds[fold], time.process_time()
+    train, test = folds[fold]
+    started = time.process_time()
     classes, probabilities, predicted = _METHODS[method](
         frame.iloc[train], labels[train], frame.iloc[test]
     )
-    truths = (probabilities * (classes == labels[test, None])).sum(axis=1)
+    true_class_probabilities = (probabilities * (classes == labels[test, None])).sum(axis=1)
     return {
         "set": table.summary.name,
         "method": method,
         "fold": fold,
         "accuracy": float(np.mean(predicted == labels[test])),
-        "log_loss": float(-np.log(np.maximum(truths, _LEAST_PROBABILITY)).mean()),
+        "log_loss": float(-np.log(np.maximum(true_class_probabilities, _MIN_PROBABILITY)).mean()),
         "seconds": round(time.process_time() - started, 2),
     }
 
 
 def write(experiment: Experiment, results: Results, folder: Path) -> None:
-    figures = ["accuracy", "log_loss", "seconds"]
+    metrics = ["accuracy", "log_loss", "seconds"]
     records = [record for key, record in results.records.items() if key.startswith("tables ")]
-    runs = pd.DataFrame(records, columns=["set", "method", "fold", *figures])
-    kernels = _without_networks(runs)
-    runs = runs[runs["method"] != KERNELS]
-    methods = [method for method in _METHODS if method != KERNELS]
+    runs = pd.DataFrame(records, columns=["set", "method", "fold", *metrics])
+    probes_only = _without_networks(runs)
+    runs = runs[runs["method"] != PROBES_ONLY]
+    methods = [method for method in _METHODS if method != PROBES_ONLY]
     # Only the folds that every method has are compared.
     runs = runs[
         runs.groupby(["set", "fold"])["method"].transform("size") == runs["method"].nunique()
     ]
-    by_set = runs.groupby(["set", "method"])[figures].mean().astype(float)
+    by_set = runs.groupby(["set", "method"])[metrics].mean().astype(float)
     accuracy = 100 * by_set["accuracy"].unstack().reindex(columns=methods).round(12)
     ranks = mean_ranks(accuracy)
     lines: list[Record] = []
@@ -126,26 +127,27 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
         if accuracy[method].isna().all():
             lines.append({"Method": method, "Accuracy": outputs.NOT_RUN})
             continue
-        own, leads = by_set.xs(method, level=1), (accuracy[method] - accuracy[FOREST]).dropna()
+        method_rows = by_set.xs(method, level=1)
+        leads = (accuracy[method] - accuracy[FOREST]).dropna()
         lines.append({
             "Method": method,
             "Accuracy": f"{accuracy[method].mean():.2f}",
             "Lead on the forest": outputs.signed(leads.mean()),
             **sign_counts(leads),
             "Mean rank": f"{ranks[method]:.2f}",
-            "Log loss": f"{own['log_loss'].mean():.3f}",
-            "Core-seconds": f"{own['seconds'].mean():.1f}",
+            "Log loss": f"{method_rows['log_loss'].mean():.3f}",
+            "Core-seconds": f"{method_rows['seconds'].mean():.1f}",
         })  # fmt: skip
     folds = len(runs.drop_duplicates(["set", "fold"]))
     note = (
         f"{len(accuracy)} sets that the recipe was not chosen on, {folds} folds in all. "
         "Figures are means over each set's folds and then over the sets. The forest "
         "has 500 trees, the boosting scikit-learn's defaults, and the SVM a grid of 16 settings. "
-        f"Log loss counts a probability below {_LEAST_PROBABILITY} as that."
+        f"Log loss counts a probability below {_MIN_PROBABILITY} as that."
     )
     sections = {
         "Measured": pd.DataFrame(lines).fillna(outputs.NOTHING),
-        f"Without networks, on sets of under {ESTIMATOR_NETWORKS_FROM:,} rows": kernels,
+        f"Without networks, on sets of under {MIN_ROWS_FOR_ESTIMATOR_NETWORKS:,} rows": probes_only,
         "Accuracy by set": accuracy.map(
             lambda x: outputs.plus_minus(x, np.nan, outputs.NOT_RUN)
         ).reset_index(),
@@ -155,19 +157,19 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
 
 
 def _without_networks(runs: pd.DataFrame) -> pd.DataFrame:
-    """What the estimator's default costs, on the folds that it has run on."""
-    folds = runs.loc[runs["method"] == KERNELS, ["set", "fold"]]
-    shared = runs[runs["method"].isin([OURS, KERNELS, FOREST])].merge(folds)
+    """Compares the estimator's default with the others, on the folds that it has run on."""
+    folds = runs.loc[runs["method"] == PROBES_ONLY, ["set", "fold"]]
+    shared = runs[runs["method"].isin([OURS, PROBES_ONLY, FOREST])].merge(folds)
     by_set = shared.groupby(["method", "set"])[["accuracy", "log_loss", "seconds"]].mean()
     return pd.DataFrame(
         {
             "Method": method,
-            "Sets": len(own),
-            "Accuracy": f"{100 * own['accuracy'].mean():.2f}",
-            "Log loss": f"{own['log_loss'].mean():.3f}",
-            "Core-seconds": f"{own['seconds'].mean():.1f}",
+            "Sets": len(method_rows),
+            "Accuracy": f"{100 * method_rows['accuracy'].mean():.2f}",
+            "Log loss": f"{method_rows['log_loss'].mean():.3f}",
+            "Core-seconds": f"{method_rows['seconds'].mean():.1f}",
         }
-        for method, own in by_set.groupby("method")
+        for method, method_rows in by_set.groupby("method")
     )
 
 
@@ -182,7 +184,7 @@ def _plot(accuracy: pd.DataFrame) -> Figure:
 
 
 def mean_ranks(accuracy: pd.DataFrame) -> pd.Series:
-    """Of each column. A tie shares its places."""
+    """Returns each column's mean rank. Tied methods get the average of their ranks."""
     values = accuracy.dropna(axis=1, how="all")
     table = values.to_numpy(float)
     behind = np.sign(rounded_leads(table[:, None, :] - table[:, :, None])).sum(axis=2)

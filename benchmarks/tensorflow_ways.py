@@ -1,4 +1,4 @@
-"""This package and plain Keras at work, on random images of CIFAR's size."""
+"""The workloads of this package and of plain Keras, on random images of CIFAR's size."""
 
 import dataclasses
 import itertools
@@ -14,11 +14,12 @@ import tensorflow as tf
 import keras_ensembles
 from benchmarks.sampling import Work, serve
 from keras_ensembles.config import machine
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.ensemble.recipes import paper
+from keras_ensembles.ensemble.recipes.paper import PaperImages
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import Task, run_tasks
 from keras_ensembles.execution.store import MemberStore
@@ -27,16 +28,18 @@ from keras_ensembles.members.member import MemberJob
 from keras_ensembles.members.networks.network_member import NetworkMember
 
 _IMAGES = np.random.default_rng(0).integers(0, 256, (10_000, 32, 32, 3), np.uint8)
-_EXAMPLES = Examples(_IMAGES[:96], np.arange(96) % 10)
+_EXAMPLES = Examples.from_array(_IMAGES[:96], np.arange(96) % 10)
 _MEAN = (0.5, 0.5, 0.5)
 
 
 def _job(model: str, precision: str) -> MemberJob:
-    recipe = paper.recipe(ModelName.parse(model), DataSummary("cifar10", 10, 96, (32, 32, 3)))
-    return MemberJob(NetworkMember(model), 10, _EXAMPLES, _MEAN, recipe, precision, 0, 0)
+    data = DataSummary("cifar10", 10, len(_EXAMPLES), _EXAMPLES.shape)
+    recipe = PaperImages().network_recipe(ModelName.parse(model), data, epochs=None)
+    member = NetworkMember((FeatureBlock("inputs", data.shape, mean=_MEAN),), model)
+    return MemberJob(member, data.classes, _EXAMPLES, recipe, precision, seed=0, index=0)
 
 
-def _in_one_piece(train: Callable[[int], int]) -> Iterator[Work]:
+def _one_call_per_sample(train: Callable[[int], int]) -> Iterator[Work]:
     """Chooses the epochs that fill a sample, since every call has its own start-up."""
 
     def timed(epochs: int) -> float:
@@ -45,7 +48,8 @@ def _in_one_piece(train: Callable[[int], int]) -> Iterator[Work]:
         return time.perf_counter() - started
 
     train(1)
-    start_up, epochs = timed(1), 3
+    start_up = timed(1)
+    epochs = 3
     while (elapsed := timed(epochs) - start_up) < 1.5:
         epochs *= 3
     per_second = (epochs - 1) / elapsed
@@ -53,8 +57,9 @@ def _in_one_piece(train: Callable[[int], int]) -> Iterator[Work]:
 
 
 def ours(model: str, members: int, precision: str, workers: int | None = None) -> Iterator[Work]:
-    """The real workers, scheduler and store. A sample of a large ensemble is one round of it."""
-    job, indices = _job(model, machine.resolve_precision(precision)), itertools.count()
+    """Uses the real workers, scheduler and store. A large ensemble is sampled by one round."""
+    job = _job(model, machine.resolve_precision(precision))
+    indices = itertools.count()
     with (
         tempfile.TemporaryDirectory() as folder,
         open_workers(Settings(workers=workers), members) as pool,
@@ -70,7 +75,7 @@ def ours(model: str, members: int, precision: str, workers: int | None = None) -
             run_tasks((Task(each, ()) for each in jobs), store, pool, lambda update: None)
             return sum(len(store.member(each).history) for each in jobs) * len(_EXAMPLES)
 
-        yield from _in_one_piece(train)
+        yield from _one_call_per_sample(train)
 
 
 def fit(model: str, members: int) -> Iterator[Work]:
@@ -88,11 +93,11 @@ def fit(model: str, members: int) -> Iterator[Work]:
         network.fit(batches, steps_per_epoch=3 * epochs, shuffle=False, verbose=0)
         return epochs * len(_EXAMPLES)
 
-    yield from _in_one_piece(train)
+    yield from _one_call_per_sample(train)
 
 
-def gram_matrix(precision: str) -> Iterator[Work]:
-    """GFLOPs of large matrix products on one thread."""
+def products(precision: str) -> Iterator[Work]:
+    """Counts the GFLOPs of large matrix products on one thread."""
     tf.config.threading.set_intra_op_parallelism_threads(1)
     matrix = tf.cast(tf.random.uniform([1536, 1536]), precision)
     yield lambda _: 2e-9 * len(matrix @ matrix) ** 3
@@ -112,21 +117,19 @@ def keras_predict(run_dir: str) -> Iterator[Work]:
 def served(run_dir: str) -> Iterator[Work]:
     with tempfile.TemporaryDirectory() as folder:
         keras_ensembles.load(run_dir).export(folder)
-        loaded, image = tf.saved_model.load(folder), tf.constant(_IMAGES[:1])
+        loaded = tf.saved_model.load(folder)
+        image = tf.constant(_IMAGES[:1])
         yield lambda _: len(loaded.signatures["serving_default"](images=image)["scores"])
 
 
 def keras_served(run_dir: str) -> Iterator[Work]:
     with tempfile.TemporaryDirectory() as folder:
         keras_ensembles.load(run_dir).model.export(folder, verbose=False)
-        loaded, image = tf.saved_model.load(folder), tf.constant(_IMAGES[:1], tf.float32)
+        loaded = tf.saved_model.load(folder)
+        image = tf.constant(_IMAGES[:1], tf.float32)
         yield lambda _: len(loaded.signatures["serving_default"](image)["output_0"])
 
 
 if __name__ == "__main__":
-    serve(
-        {
-            f.__name__: f
-            for f in (ours, fit, gram_matrix, predict, keras_predict, served, keras_served)
-        }
-    )
+    workloads = (ours, fit, products, predict, keras_predict, served, keras_served)
+    serve({workload.__name__: workload for workload in workloads})

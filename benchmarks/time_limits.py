@@ -23,17 +23,19 @@ def _command(*arguments: str) -> bytes:
 
 def measure(folder: str, test_folder: str, recipe: str, limit: str) -> str:
     with tempfile.TemporaryDirectory() as run_dir:
-        where, started = f"--run_dir={run_dir}", time.perf_counter()
+        run_flag = f"--run_dir={run_dir}"
+        started = time.perf_counter()
         _command(
-            "train", where, f"--dataset={folder}", f"--recipe={recipe}", f"--time_limit={limit}"
+            "train", run_flag, f"--dataset={folder}", f"--recipe={recipe}", f"--time_limit={limit}"
         )
         seconds = time.perf_counter() - started
-        own = json.loads(Path(run_dir, "metrics.json").read_text())
-        test = json.loads(_command("evaluate", where, f"--dataset={test_folder}", "--json"))
+        estimate = json.loads(Path(run_dir, "metrics.json").read_text())
+        test = json.loads(_command("evaluate", run_flag, f"--dataset={test_folder}", "--json"))
     return (
         f"{seconds:.0f} s. On the other images {test['accuracy']:.1%}, "
         f"calibration error {test['calibration_error']:.3f}, coverage {test['set_coverage']:.1%}. "
-        f"Cross-fitted {own['cross_fitted_accuracy']:.1%}, the forest {own['forest_accuracy']:.1%}."
+        f"Cross-validated {estimate['cross_fitted_accuracy']:.1%}, "
+        f"the forest {estimate['forest_accuracy']:.1%}."
     )
 
 

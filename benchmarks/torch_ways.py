@@ -1,4 +1,7 @@
-"""resnet-8-16 in PyTorch. torchensemble's batches are not augmented, which favours it a little."""
+"""The workloads that train resnet-8-16 in PyTorch.
+
+torchensemble's batches are not augmented, which favours it a little.
+"""
 
 import contextlib
 import io
@@ -13,7 +16,7 @@ from benchmarks.sampling import Work, serve
 _SGD = {"lr": 0.1, "momentum": 0.9, "weight_decay": 1e-4, "nesterov": True}
 
 
-def _normalised(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
+def _conv_batch_norm(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
     return [nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs)]
 
 
@@ -21,7 +24,8 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
-        first, second = _normalised(inputs, outputs, stride), _normalised(outputs, outputs)
+        first = _conv_batch_norm(inputs, outputs, stride)
+        second = _conv_batch_norm(outputs, outputs)
         self.body = nn.Sequential(*first, nn.ReLU(inplace=True), *second)
         self.shortcut = (
             nn.Conv2d(inputs, outputs, 1, 2, bias=False) if stride > 1 else nn.Identity()
@@ -35,22 +39,22 @@ class ResNet(nn.Sequential):
     def __init__(self) -> None:
         blocks = Block(16, 16), Block(16, 32), Block(32, 64)
         head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)
-        super().__init__(*_normalised(3, 16), nn.ReLU(inplace=True), *blocks, *head)
+        super().__init__(*_conv_batch_norm(3, 16), nn.ReLU(inplace=True), *blocks, *head)
 
 
 def _augmented(images: torch.Tensor) -> torch.Tensor:
-    """The paper's shifts and flips of a uint8 batch, in one gather as ours are."""
+    """Applies the paper's shifts and flips to a uint8 batch, in one gather as we do."""
     count = len(images)
     padded = nn.functional.pad(images / 255 - 0.5, (0, 0, 4, 4, 4, 4))
     rows, columns = torch.randint(9, (2, count, 1)) + torch.arange(32)
     columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
     pixels = (rows + 40 * torch.arange(count)[:, None])[:, :, None] * 40 + columns[:, None, :]
     cut = padded.view(-1, 3).index_select(0, pixels.view(-1))
-    return cut.view(count, 32, 32, 3).permute(0, 3, 1, 2)  # Channels-last.
+    return cut.view(count, 32, 32, 3).permute(0, 3, 1, 2)  # The memory stays channels-last.
 
 
 def torch_tuned(precision: str) -> Iterator[Work]:
-    """One of a process per core: channels-last, with bfloat16 where that is asked for."""
+    """Trains on one thread, channels-last, and in bfloat16 if asked. Each core runs one."""
     torch.set_num_threads(1)
     network = ResNet().to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(network.parameters(), foreach=True, **_SGD)

@@ -1,4 +1,4 @@
-"""Commands from start to exit: fixed costs, and how time and memory grow."""
+"""Times commands from start to exit, to show their fixed costs and how time and memory grow."""
 
 import contextlib
 import os
@@ -18,7 +18,8 @@ _RESNETS = ("--recipe=paper", "--model=resnet-8-16", "--epochs=1")
 
 def timed(title: str, *arguments: str) -> None:
     """Prints the seconds, and the peak memory of the command, its largest worker and all."""
-    started, own, worker, total = time.perf_counter(), 0, 0, 0
+    started = time.perf_counter()
+    own = worker = total = 0
     command = [sys.executable, "-m", "keras_ensembles", *arguments]
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -37,7 +38,8 @@ def timed(title: str, *arguments: str) -> None:
 
 def _images(folder: str, per_class: int) -> str:
     images = np.random.default_rng(0).integers(0, 256, (10 * per_class + 100, 32, 32, 3), np.uint8)
-    labels, path = np.arange(len(images)) % 10, f"{folder}/images.npz"
+    labels = np.arange(len(images)) % 10
+    path = f"{folder}/images.npz"
     np.savez(
         path, x_train=images[100:], y_train=labels[100:], x_test=images[:100], y_test=labels[:100]
     )
@@ -65,42 +67,41 @@ def tables(sizes: tuple[int, ...] = (600, 6000, 60_000, 100_000)) -> None:
     header = ",".join([*(f"x{column}" for column in range(20)), "label"])
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            np.savetxt(
-                path := f"{folder}/a.csv", _table(rows), "%g", ",", header=header, comments=""
-            )
+            path = f"{folder}/a.csv"
+            np.savetxt(path, _table(rows), "%g", ",", header=header, comments="")
             timed(f"A table of {rows:,} rows", "train", f"--dataset={path}", f"--run_dir={folder}")
     from keras_ensembles import DeepEnsembleClassifier
 
     for title, networks in (("first", None), ("second", None), ("networks=True", True)):
-        table, started = _table(300), time.perf_counter()
+        table = _table(300)
+        started = time.perf_counter()
         DeepEnsembleClassifier(networks=networks).fit(table[:, :-1], table[:, -1])
         print(f"  {f'Estimator, 300 rows, {title}':<34}{time.perf_counter() - started:7.1f} s")
 
 
 def pretrained() -> None:
-    """With the weights downloaded, and no features kept from before."""
+    """Times runs that start with an empty feature cache. The weights must be downloaded."""
     random = np.random.default_rng(0)
-    for title, count, anew in (
+    for title, count, is_new_folder in (
         ("500 images", 500, True),
         ("The same, 50 of them new", 50, False),
         ("5,000 images", 5000, True),
     ):
-        if anew:
+        if is_new_folder:
             folder = tempfile.TemporaryDirectory()
             os.environ["KERAS_ENSEMBLES_CACHE"] = folder.name
         for number in range(count):
-            (place := Path(folder.name, "images", str(number % 10))).mkdir(
-                parents=True, exist_ok=True
-            )
-            Image.fromarray(random.integers(0, 256, (64, 64, 3), np.uint8)).save(
-                place / f"{number}.png"
-            )
-        where = f"--dataset={folder.name}/images", f"--run_dir={folder.name}/run"
-        timed(f"pretrained: {title}", "train", *where, "--recipe=pretrained", "--overwrite")
+            class_folder = Path(folder.name, "images", str(number % 10))
+            class_folder.mkdir(parents=True, exist_ok=True)
+            image = Image.fromarray(random.integers(0, 256, (64, 64, 3), np.uint8))
+            image.save(class_folder / f"{number}.png")
+        flags = f"--dataset={folder.name}/images", f"--run_dir={folder.name}/run"
+        timed(f"pretrained: {title}", "train", *flags, "--recipe=pretrained", "--overwrite")
 
 
 def _predictions(run_dir: Path) -> None:
-    (inputs := run_dir / "inputs").mkdir()
+    inputs = run_dir / "inputs"
+    inputs.mkdir()
     random = np.random.default_rng(0)
     for first, count in ((0, 1000), (1000, 10_000)):
         for number in range(first, count):
