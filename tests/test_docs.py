@@ -52,6 +52,10 @@ def workplace(tmp_path, monkeypatch):
         leaves.assign(rust=leaves["soil"] == "clay", miner=leaves.index % 2).to_csv(
             f"{new}leaves.csv", index=False
         )
+    paths = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("photos/*/*"))
+    doses = pd.DataFrame({"path": paths, "dose": [row / 4 for row in range(len(paths))]})
+    doses.assign(label=[path.parent.name for path in paths]).to_csv("train.csv", index=False)
+    doses[:2].to_csv("new.csv", index=False)
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
     monkeypatch.setattr(tuned_images, "_MUON_STEPS", tuned_images._StepBudget(1, 20))
     monkeypatch.setattr(tuned_images.TunedImages, "networks", lambda *_: (("compact-7-2",), 2))

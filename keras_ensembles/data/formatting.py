@@ -1,5 +1,6 @@
-"""Formats lists and numbers for messages."""
+"""Formats lists, numbers and flags for messages."""
 
+import shlex
 from collections.abc import Iterable
 
 _MAX_LISTED = 12
@@ -10,6 +11,11 @@ def listed(names: Iterable[str]) -> str:
     names = list(names)
     text, remaining = ", ".join(names[:_MAX_LISTED]), len(names) - _MAX_LISTED
     return f"{text} and {remaining:,} more" if remaining > 0 else text
+
+
+def format_flag(name: str, *values: str) -> str:
+    """Returns a flag with its list of values, quoted so that it can be pasted into a shell."""
+    return f"--{name}={shlex.quote(','.join(values))}"
 
 
 def format_number(number: float, digits: int = 4) -> str:

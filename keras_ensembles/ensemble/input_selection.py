@@ -51,7 +51,7 @@ def useless_inputs(
     sample = np.sort(np.random.RandomState(seed).permutation(len(train))[:_MAX_ROWS])
     features = take_rows(train.features, sample)
 
-    def gram_matrix(names: Collection[str]) -> np.ndarray:
+    def gram_matrix_of(names: Collection[str]) -> np.ndarray:
         subset = preprocessor.select(names)
         encoded = subset.encode_reusing(rows.iloc[sample], preprocessor, features)
         blocks = subset.embedding_blocks(encoded)
@@ -62,8 +62,8 @@ def useless_inputs(
     candidates = [(name,) for name in optional] if separate else [tuple(optional)]
     with single_threaded_blas():
         comparison = _Comparison(
-            gram_matrix([name for name in preprocessor.inputs if name not in optional]),
-            {names: gram_matrix(names) for names in candidates},
+            gram_matrix_of([name for name in preprocessor.inputs if name not in optional]),
+            {names: gram_matrix_of(names) for names in candidates},
             dataclasses.replace(train[sample], features={"inputs": np.empty((len(sample), 0))}),
             target,
         )

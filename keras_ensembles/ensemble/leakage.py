@@ -9,6 +9,7 @@ from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeRegressor
 
 from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.targets.target import Target
@@ -67,7 +68,7 @@ def find_leakage(
                 findings.append(
                     f"Shortcut: column {name!r} alone nearly gives the label away. If it is not "
                     "known before the label is, the metrics are too optimistic: pass "
-                    f"--ignore_columns={name}."
+                    f"{format_flag('ignore_columns', name)}."
                 )
     return findings[:_MAX_FINDINGS]
 

@@ -32,7 +32,7 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
         splits[number] = data.train[~held_out], (data.train[held_out], *test)
 
     def task(kind: str, member: Member, recipe: Recipe, index: int, fold: int | None) -> Task:
-        train, unseen = splits[fold]
+        train, held_out_sets = splits[fold]
         is_saved = kind == NETWORKS or fold is None
         class_weighting = recipe.class_weighting and train.labels.ndim == 1
         job = MemberJob(
@@ -44,7 +44,8 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
             settings.seed,
             index,
         )
-        to_predict = tuple(x.select(member.blocks) for x in (unseen if is_saved else unseen[:1]))
+        needed = held_out_sets if is_saved else held_out_sets[:1]
+        to_predict = tuple(examples.select(member.blocks) for examples in needed)
         return Task(job, to_predict, kind, fold, is_saved)
 
     networks = []

@@ -46,7 +46,7 @@ class Task:
         job: The member's training job.
         held_out: The sets of examples that it does not train on.
         kind: The group of members with which it shares one weight in the ensemble.
-        fold: The fold that it holds out, if any. That fold is the first of `unseen`.
+        fold: The fold that it holds out, if any. That fold is the first of `held_out`.
         is_saved: Whether it is part of the final ensemble. If not, it is only trained for its
             out-of-fold predictions.
     """

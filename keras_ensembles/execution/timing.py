@@ -70,8 +70,8 @@ def time_network(task: Task, store: MemberStore, workers: Sequence[Worker]) -> T
             for _ in workers
         ]
 
-    def timed(jobs: list[MemberJob], *unseen: Examples) -> float:
-        return timed_tasks((Task(job, unseen) for job in jobs), store, workers)
+    def timed(jobs: list[MemberJob], *held_out: Examples) -> float:
+        return timed_tasks((Task(job, held_out) for job in jobs), store, workers)
 
     # The first round starts the workers and traces their steps. On any machine, finishing a run
     # takes about as long as that.

@@ -17,20 +17,20 @@ MAX_COVERAGE_CANDIDATES = 1500
 
 
 def select_by_margin(
-    margin: np.ndarray, places: np.ndarray, labelled: np.ndarray, count: int
+    margin: np.ndarray, embeddings: np.ndarray, labelled: np.ndarray, count: int
 ) -> np.ndarray:
     """Returns up to `count` rows with a small margin, the most useful first.
 
-    `places` and `labelled` are the embeddings of the candidates and of the labelled examples. Each
+    `embeddings` are those of the candidates, and `labelled` those of the labelled examples. Each
     pick adds a penalty to the margin of the inputs near it. Near-duplicates of a pick or of a
     labelled example are never picked.
     """
-    places = places.astype(np.float64)
+    embeddings = embeddings.astype(np.float64)
     distinct = np.unique(labelled.astype(np.float64), axis=0)
     scale = 1.0
     if len(distinct) > 1:
         scale = float(np.median(NearestNeighbors(n_neighbors=1).fit(distinct).kneighbors()[0]))
-    is_new = pairwise_distances_argmin_min(places, distinct)[1] > _DUPLICATE_DISTANCE * scale
+    is_new = pairwise_distances_argmin_min(embeddings, distinct)[1] > _DUPLICATE_DISTANCE * scale
     candidates = np.flatnonzero(is_new)[np.argsort(margin[is_new], kind="stable")]
     picks: list[int] = []
     # More than one batch of candidates is only needed when most of them are near-duplicates.
@@ -38,11 +38,11 @@ def select_by_margin(
         rows = candidates[start : start + _CANDIDATES_PER_PICK * count]
         nearest = np.full(len(rows), np.inf)
         if picks:
-            nearest = pairwise_distances_argmin_min(places[rows], places[picks])[1] / scale
+            nearest = pairwise_distances_argmin_min(embeddings[rows], embeddings[picks])[1] / scale
         while len(picks) < count and (nearest > _DUPLICATE_DISTANCE).any():
             cost = margin[rows] + np.exp(-((nearest / _PENALTY_WIDTH) ** 2))
             picks.append(rows[np.where(nearest > _DUPLICATE_DISTANCE, cost, np.inf).argmin()])
-            distances = np.linalg.norm(places[rows] - places[picks[-1]], axis=1) / scale
+            distances = np.linalg.norm(embeddings[rows] - embeddings[picks[-1]], axis=1) / scale
             nearest = np.minimum(nearest, distances)
         if len(picks) == count:
             break

@@ -32,7 +32,7 @@ class Calibration:
     Attributes:
         temperature: The divisor of the calibration logits.
         true_class_probabilities: The probability that each example gave its true class, grouped
-            by class and ascending within member_scores.
+            by class and ascending within each class.
         true_classes: The class of each of those. The value -1 counts for every class.
         confidence: Each example's highest probability.
         correct: Whether each example's prediction was correct.

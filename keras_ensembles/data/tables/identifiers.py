@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
+from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.data.tables.categories import plain_text
 from keras_ensembles.data.tables.date_parsing import is_date
 from keras_ensembles.data.tables.duplicate_rows import standardised
@@ -128,7 +129,7 @@ def check_no_subjects(rows: pd.DataFrame, labels: np.ndarray, settled: Collectio
         if same_group_rate > max(threshold, 5 * chance_rate):
             raise InputError(
                 f"Rows that agree in column {name!r} are alike in the other columns too, as those "
-                f"of one patient are. Pass --group_column={name} to keep them in one fold. If new "
-                "rows will have these same values, name it in --category_columns or "
-                "--number_columns."
+                f"of one patient are. Pass {format_flag('group_column', name)} to keep them in "
+                "one fold. If new rows will have these same values, name it in "
+                "--category_columns or --number_columns."
             )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.data.images.path_columns import find_by_stem, find_stem_column, names_images
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
@@ -108,7 +109,8 @@ def _detect_file_stems(cells: pd.DataFrame, kinds: dict[str, InputKind]) -> dict
         files = find_by_stem(cells[name]) or []
         raise InputError(
             f"Column {name!r} names images such as {files[0]}. To train on the images alone, pass "
-            f"--ignore_columns={','.join(others)}. For the table alone, --ignore_columns={name}. "
-            "To use both, write the files' paths in the column, with their suffix."
+            f"{format_flag('ignore_columns', *others)}. For the table alone, "
+            f"{format_flag('ignore_columns', name)}. To use both, write the files' paths in the "
+            "column, with their suffix."
         )
     return {name: INPUT_KINDS[IMAGE]}

@@ -10,11 +10,11 @@ from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
 from keras_ensembles.errors import InputError
 
 
-def extractor(checkpoint: Checkpoint, given_side: int, side: int, name: str) -> keras.Model:
-    """Builds the model, which takes images of size `given_side` and resizes them to `side`."""
-    x = images = keras.Input((given_side, given_side, 3))
-    if side != given_side:  # The two sizes are close enough to need no antialiasing.
-        x = layers.Resizing(side, side)(x)
+def extractor(checkpoint: Checkpoint, input_size: int, size: int, name: str) -> keras.Model:
+    """Builds the model, which takes images of size `input_size` and resizes them to `size`."""
+    x = images = keras.Input((input_size, input_size, 3))
+    if size != input_size:  # The two sizes are close enough to need no antialiasing.
+        x = layers.Resizing(size, size)(x)
     mean, std = np.array([checkpoint.backbone.mean, checkpoint.backbone.std])
     x = layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(x)
     family = importlib.import_module(f"{__package__}.{checkpoint.backbone.family}")
