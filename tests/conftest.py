@@ -95,7 +95,7 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def image_run(tmp_path_factory, photos):
-    """A cross-fitted run of the tuned recipe. Tests that change it take a copy."""
+    """A cross-validated run of the tuned recipe. Tests that change it take a copy."""
     run_dir = tmp_path_factory.mktemp("image_run")
     keras_ensembles.train(
         photos,
@@ -131,7 +131,7 @@ def backbones(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def zero_shot_checkpoint(tmp_path_factory):
-    return made_up_weights.write_names_reader(tmp_path_factory.mktemp("weights"))
+    return made_up_weights.write_zero_shot_backbone(tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

@@ -124,6 +124,6 @@ def siglip():
     return shapes, {f"{images}.head.{name}": shape for name, shape in plain.items()}
 
 
-def write_names_reader(folder):
+def write_zero_shot_backbone(folder):
     """Beside the sentence encoder's tokeniser."""
     return write(write_sentence_encoder(folder), siglip)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import math
 from collections.abc import Iterable, Mapping
 from typing import Self, TypeAlias
 
@@ -112,9 +113,11 @@ def take_rows(features: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> F
 
 
 def concatenate_blocks(features: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Returns the blocks side by side. A single block is returned as it is."""
+    """Returns the blocks flattened and side by side. A single block is returned as it is."""
     arrays = list(features.values())
-    return arrays[0] if len(arrays) == 1 else np.hstack(arrays)
+    if len(arrays) == 1:
+        return arrays[0]
+    return np.hstack([array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays])
 
 
 def content_hashes(arrays: Iterable[np.ndarray]) -> np.ndarray:

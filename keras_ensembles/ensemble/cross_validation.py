@@ -74,7 +74,8 @@ class CrossValidation:
         scores, labels = self.held_out.member_outputs, self.held_out.examples.labels
         groups = np.asarray(self.held_out.groups)
         parts, rows = [], []
-        for train, test in _CALIBRATION_SPLITTER.split(self.target.strata(labels), groups):
+        # These folds are not stratified, or an example's label would decide its fold.
+        for train, test in _CALIBRATION_SPLITTER.split(groups=groups):
             train = train if train.any() else test
             target = self.target.calibrated(scores.take(train), labels[train], groups[train])
             parts.append(target.predict(scores.take(test)))

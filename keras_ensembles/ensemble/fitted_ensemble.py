@@ -145,8 +145,10 @@ class FittedEnsemble:
             blocks: tuple[FeatureBlock, ...], shape: tuple[int, ...], views: Views
         ) -> list[keras.KerasTensor]:
             parts = [tensors[block.name] for block in blocks]
-            joined = parts[0] if len(parts) == 1 else keras.layers.Concatenate()(parts)
-            return member_views(joined, shape, blocks[0].mean, views)
+            if len(parts) == 1:
+                return member_views(parts[0], shape, blocks[0].mean, views)
+            flat = [keras.layers.Flatten()(part) if part.ndim > 2 else part for part in parts]
+            return [keras.layers.Concatenate()(flat)]
 
         jobs = [task.job for task in self._saved]
         return averaging_model(

@@ -63,8 +63,8 @@ class MemberJob:
 
     @property
     def mean(self) -> tuple[float, ...]:
-        """The channel means that a member subtracts from pixels. Other blocks have none."""
-        return self.member.blocks[0].mean
+        """The channel means to subtract, if the member takes one image and nothing else."""
+        return self.member.blocks[0].mean if len(self.member.blocks) == 1 else ()
 
     @property
     def network(self) -> Network:

@@ -37,7 +37,9 @@ def opened(tmp_path):
 
 def later(dataset, cells, **flags):
     """The values and the errors that `predict` has for these cells of `x`."""
-    schema = Schema.restore(json.loads(json.dumps(dataset.schema.without_flags().get_config())))
+    schema = Schema.from_config(
+        json.loads(json.dumps(dataset.schema.without_file_settings().get_config()))
+    )
     frame = pd.DataFrame({"a": 0, "b": 0, "c": 0, "x": pd.Series(cells, dtype=object)})
     rows, errors = read_rows(frame, schema.with_settings(Settings(**flags)))
     return rows["x"].tolist(), errors.tolist()
@@ -67,8 +69,8 @@ def test_amounts(opened, cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([f"{5 + n // 12}'{n % 12}" for n in range(24)], "Column 'x' looks like amounts"),
-        ([f"{n}-{n + 9}" for n in range(20)], "Column 'x' looks like amounts"),
+        ([f"{5 + n // 12}'{n % 12}" for n in range(24)], "Column 'x' looks like numbers"),
+        ([f"{n}-{n + 9}" for n in range(20)], "Column 'x' looks like numbers"),
         ([f"{n} {'kg' if n % 2 else 'g'}" for n in range(20)], "Column 'x' mixes units"),
         ([*range(20), "1.7k"], "Column 'x' mixes units"),
         ([*range(20), "<5"], "line 22, '<5' in column 'x' is no number"),

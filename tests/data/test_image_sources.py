@@ -8,7 +8,7 @@ from PIL import Image
 
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.images import listings
+from keras_ensembles.data.images import file_datasets
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.ensemble.preparing import prepare
 
@@ -59,7 +59,7 @@ def test_all_unreadable_images_are_named_and_can_be_skipped(folder):
 
 
 def test_too_many_images_are_refused(folder, monkeypatch):
-    monkeypatch.setattr(listings, "MAX_IMAGES", 11)
+    monkeypatch.setattr(file_datasets, "MAX_IMAGES", 11)
     with pytest.raises(InputError, match="over 11 images"):
         prepared(folder)
 

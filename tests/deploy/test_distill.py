@@ -44,9 +44,9 @@ def test_the_student_is_an_ordinary_run_scored_on_images_that_it_had_not_seen(
     assert not labelled & {image.tobytes() for image in shown[0].inputs}
 
     images, labels = samples.pictures(20, 9000)
-    answers = student.predict(images)
+    predictions = student.predict(images)
     assert (
-        np.mean(answers["label"] == np.array(samples.CLASS_NAMES)[labels]) > 0.55
+        np.mean(predictions["label"] == np.array(samples.CLASS_NAMES)[labels]) > 0.55
     )  # From random weights.
     assert student.export(tmp_path / "small.tflite", "tflite") < 0.01
     assert "before the network was shown them" in (small / "report.html").read_text("utf-8")
@@ -73,7 +73,7 @@ def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbone
     assert errors.abs().mean() < 0.5 * levels.std()
 
 
-def test_a_right_answer_does_not_count_where_the_teacher_needed_the_label():
+def test_a_right_prediction_does_not_count_where_the_teacher_needed_the_label():
     student = np.log([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9], [0.2, 0.8]])
     teacher = np.array([[0.6, 0.4], [0.3, 0.7], [0.4, 0.6], [0.9, 0.1]])
     target = Classification(("a", "b"), "cross_entropy")

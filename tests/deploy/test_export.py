@@ -50,15 +50,20 @@ def test_a_process_without_this_package_gets_predicts_labels(cli, image_run, tab
     command = [sys.executable, "-c", STRANGER, image_run, table_run, *expected["input"]]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    answers = json.loads(done.stdout)
-    assert answers["keras"] == answers["pixels"] == answers["bytes"] == expected["label"].tolist()
-    assert set(answers["keras"]) == set(answers["names"]) == set(samples.CLASS_NAMES)
-    np.testing.assert_allclose(answers["confidence"], expected["confidence"], atol=1e-3)
+    predictions = json.loads(done.stdout)
+    assert (
+        predictions["keras"]
+        == predictions["pixels"]
+        == predictions["bytes"]
+        == expected["label"].tolist()
+    )
+    assert set(predictions["keras"]) == set(predictions["names"]) == set(samples.CLASS_NAMES)
+    np.testing.assert_allclose(predictions["confidence"], expected["confidence"], atol=1e-3)
 
     rows = {"Height (cm)": [1200, 1500], "width": [np.nan, 0], "soil": ["moon dust", "clay"]}
     expected = keras_ensembles.load(table_run).predict(pd.DataFrame(rows))
-    assert answers["rows"] == expected["label"].tolist() == ["007", "fern"]
-    np.testing.assert_allclose(answers["row_confidence"], expected["confidence"], atol=1e-4)
+    assert predictions["rows"] == expected["label"].tolist() == ["007", "fern"]
+    np.testing.assert_allclose(predictions["row_confidence"], expected["confidence"], atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter")
@@ -66,17 +71,19 @@ def test_tflite_resizes_and_labels_as_predict_does(image_run, tmp_path):
     ensemble = keras_ensembles.load(image_run)
     ensemble.export(tmp_path / "a.tflite", "tflite", label=True)
     images = samples.pictures(5, first_seed=500, size=(41, 23))[0]
-    answers = tf.lite.Interpreter(str(tmp_path / "a.tflite")).get_signature_runner()(images=images)
+    predictions = tf.lite.Interpreter(str(tmp_path / "a.tflite")).get_signature_runner()(
+        images=images
+    )
     expected = ensemble.predict(images)
-    assert [label.decode() for label in answers["label"]] == expected["label"].tolist()
-    np.testing.assert_allclose(answers["scores"].max(-1), expected["confidence"], atol=5e-3)
+    assert [label.decode() for label in predictions["label"]] == expected["label"].tolist()
+    np.testing.assert_allclose(predictions["scores"].max(-1), expected["confidence"], atol=5e-3)
 
 
 def with_reversed_rows(model, inputs):
     return {name: block[::-1] for name, block in call_frozen(model, inputs).items()}
 
 
-def test_an_export_that_answers_otherwise_is_not_kept(table_run, tmp_path, monkeypatch):
+def test_an_export_that_predicts_otherwise_is_not_kept(table_run, tmp_path, monkeypatch):
     monkeypatch.setattr(exporting, "call_frozen", with_reversed_rows)
     with pytest.raises(InputError, match="nothing was written"):
         keras_ensembles.load(table_run).export(tmp_path / "model")

@@ -41,7 +41,7 @@ COLUMNS = {
         ("kernel_run", "saved_model"),
     ],
 )
-def test_an_export_gives_the_whole_answer(request, tmp_path, run, format):
+def test_an_export_gives_every_output(request, tmp_path, run, format):
     if format == "onnx":
         pytest.importorskip("tf2onnx")
     ensemble, path = keras_ensembles.load(request.getfixturevalue(run)), tmp_path / "exported"
@@ -92,7 +92,7 @@ def test_a_quantized_file_is_small_and_runs_as_a_compiled_model(cli, tmp_path, p
     ensemble = keras_ensembles.train(photos, tmp_path, **wide)
     flags = f"--run_dir={tmp_path}", "--format=tflite"
     assert cli("export", *flags, f"--output={tmp_path}/full")[0] == 0
-    assert "of 36 answers on real inputs" in cli("export", *flags, "--quantize")[1]
+    assert "of 36 predictions on real inputs" in cli("export", *flags, "--quantize")[1]
     path = tmp_path / "ensemble.tflite"
     assert path.stat().st_size < 0.3 * (tmp_path / "full").stat().st_size
     assert json.loads(zipfile.ZipFile(path).read("class_names.json")) == list(ensemble.class_names)
@@ -126,7 +126,8 @@ def test_the_check_covers_every_output(table_run, table_export, output):
         }
 
     predictor = keras_ensembles.load(table_run)._predictor
-    found = differences(predictor, graph.Options(label=True), {"serving_default": spoiled})
+    exported = graph.ExportGraph(predictor, graph.Options(label=True), portable=False)
+    found = differences(predictor, exported, {"serving_default": spoiled})
     assert [name for name, difference in found.items() if difference > 0.01] == [output]
 
 

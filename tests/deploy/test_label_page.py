@@ -104,13 +104,13 @@ def test_the_names_give_the_first_guesses(photos, tmp_path):
     pool = Pool(photos, Settings(image_size=32))
     pool.read(list(range(len(pool))))
     session = Session(pool, LabelFile(tmp_path / "labels.csv", pool), ["card", "rain"])
-    assert ZeroShotClassifier.suit(pool, session.classes) and not ZeroShotClassifier.suit(
+    assert ZeroShotClassifier.applies(pool, session.classes) and not ZeroShotClassifier.applies(
         pool, ["0", "1"]
     )
-    session.guesser = ZeroShotClassifier(pool, Settings())
+    session.zero_shot = ZeroShotClassifier(pool, Settings())
     before = session.state()
     assert before["guessing"] and {tile["guess"] for tile in before["grid"]} == {None}
-    session.guess_by_names()
+    session.update_zero_shot_guesses()
     after = session.state()
     assert [tile["id"] for tile in after["grid"]] == [tile["id"] for tile in before["grid"]]
     assert not after["guessing"] and {tile["guess"] for tile in after["grid"]} <= {"card", "rain"}
@@ -124,10 +124,10 @@ def test_rows_are_labelled_and_a_wrong_label_is_doubted(tmp_path):
     pool.read(list(range(90)))
     session = Session(pool, LabelFile(output, pool), sorted(set(truths)))
     for _ in range(2):
-        session.answer({tile["id"]: truths[tile["id"]] for tile in session.state()["grid"]})
+        session.set_labels({tile["id"]: truths[tile["id"]] for tile in session.state()["grid"]})
     state = session.state()
     assert np.mean([tile["guess"] == truths[tile["id"]] for tile in state["grid"]]) > 0.9
-    session.answer({2: "007"})
+    session.set_labels({2: "007"})
     assert session.state()["doubted"][0]["id"] == 2
     session.undo()
     assert len(LabelFile(output, pool).by_row()) == 40

@@ -69,7 +69,7 @@ def respelled(text, way):
 
 
 @given(st.integers(0, 10**6))
-def test_a_row_has_one_answer_however_it_is_spelled_and_whatever_comes_with_it(readers, seed):
+def test_a_row_has_one_prediction_however_it_is_spelled_and_whatever_comes_with_it(readers, seed):
     (ensemble, estimator, client, exports), random = readers, np.random.default_rng(seed)
     rows = survey(4, seed + 1).drop(columns="label")
     rows.loc[random.random(4) < 0.3, "size"] = -999

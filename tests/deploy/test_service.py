@@ -27,7 +27,7 @@ def same(response, expected):
     )
 
 
-def test_images_get_predicts_answers_under_their_own_names(images):
+def test_images_get_the_same_predictions_under_their_own_names(images):
     (client, ensemble), pictures = images, samples.pictures(1, 500)[0]
     files = [
         ("files", (f"../../{n}.png", samples.file_of(pixels))) for n, pixels in enumerate(pictures)
@@ -43,7 +43,7 @@ def test_images_get_predicts_answers_under_their_own_names(images):
     assert mixed[0]["label"] and mixed[1]["error"] and mixed[1]["label"] is None
 
 
-def test_rows_get_predicts_answers_as_json_and_as_csv(rows):
+def test_rows_get_the_same_predictions_as_json_and_as_csv(rows):
     client, expected = rows[0], rows[1].predict(ROWS)
     json = {"content-type": "application/json"}
     same(
@@ -137,15 +137,15 @@ def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
     assert len(calls) <= 2
 
 
-def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_get_alone(
+def test_rows_that_arrive_together_get_one_prediction_and_the_predictions_that_they_get_alone(
     rows, monkeypatch
 ):
     ensemble, calls = rows[1], []
-    schema, answer = ensemble._predictor.schema, ensemble._predictor.predict
+    schema, predict = ensemble._predictor.schema, ensemble._predictor.predict
 
     def counted(encoded, *options):
         calls.append(len(encoded["columns"]))
-        return answer(encoded, *options)
+        return predict(encoded, *options)
 
     monkeypatch.setattr(ensemble._predictor, "predict", counted)
     bodies = [ROWS[at : at + 1].to_json(orient="records").encode() for at in range(4)]
@@ -164,7 +164,7 @@ def test_rows_that_arrive_together_get_one_prediction_and_the_answers_that_they_
             assert str(reply) == str(alone)
 
 
-def test_many_clients_get_their_own_answers_and_a_full_queue_refuses(rows, monkeypatch):
+def test_many_clients_get_their_own_predictions_and_a_full_queue_refuses(rows, monkeypatch):
     client, ensemble = rows
 
     def ask(at):

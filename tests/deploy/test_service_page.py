@@ -9,7 +9,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 HOSTILE = "<img src=x onerror=document.title=1>.png"
 
 
-def test_the_page_answers_a_picture_and_names_stay_text(browser, images, tmp_path):
+def test_the_page_predicts_a_picture_and_names_stay_text(browser, images, tmp_path):
     client, ensemble = images
     paths = [tmp_path / f"{label}{HOSTILE}" for label in range(3)]
     for label, path in enumerate(paths):
@@ -20,19 +20,19 @@ def test_the_page_answers_a_picture_and_names_stay_text(browser, images, tmp_pat
     labels = [x.text for x in browser.find_elements("css selector", "article h2")]
     assert labels == ensemble.predict(paths)["label"].tolist() and samples.CLASS_NAMES[0] in labels
     assert (
-        HOSTILE in browser.find_element("id", "answers").text and browser.title == "Try the model"
+        HOSTILE in browser.find_element("id", "results").text and browser.title == "Try the model"
     )
     assert browser.execute_script("return document.querySelectorAll('i, img[onerror]').length") == 0
 
 
-def test_the_page_answers_a_row_with_a_gap(browser, rows):
+def test_the_page_predicts_a_row_with_a_gap(browser, rows):
     browser.implicitly_wait(30)
     browser.get(str(rows[0].base_url))
     height, _, soil = browser.find_elements("css selector", "form input")
     height.send_keys("1200.5")
     soil.send_keys("sand\n")
     assert browser.find_element("css selector", "article h2").text == samples.CLASS_NAMES[0]
-    assert "Confidence" in browser.find_element("id", "answers").text
+    assert "Confidence" in browser.find_element("id", "results").text
 
 
 def shown(browser, selector="article"):
@@ -58,7 +58,7 @@ def test_what_is_typed_is_read_as_predict_reads_it(browser, rows, typed, text):
     assert samples.CLASS_NAMES[1] in shown(browser, ".note")[0]
 
 
-def test_a_workbook_can_be_chosen_twice_and_all_its_answers_downloaded(browser, rows, tmp_path):
+def test_a_workbook_can_be_chosen_twice_and_all_its_predictions_downloaded(browser, rows, tmp_path):
     browser.implicitly_wait(30)
     browser.execute_cdp_cmd(
         "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
@@ -73,7 +73,7 @@ def test_a_workbook_can_be_chosen_twice_and_all_its_answers_downloaded(browser, 
     assert len(pd.read_csv(tmp_path / "predictions.csv")) == 141
 
 
-def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
+def test_each_file_gets_its_prediction_or_its_reason_and_a_late_reply_is_dropped(
     browser, images, tmp_path
 ):
     picture = samples.picture(0, 0)
@@ -92,6 +92,6 @@ def test_each_file_gets_its_answer_or_its_reason_and_a_late_reply_is_dropped(
     for names in (["early.png"], ["big.tif", "a.eps", "b.png"]):
         browser.find_element("id", "files").send_keys("\n".join(str(tmp_path / x) for x in names))
     WebDriverWait(browser, 30).until(lambda _: browser.execute_script("return window.replies") == 2)
-    answer, postscript, broken = shown(browser)
-    assert "Confidence" in answer and "PostScript" in postscript and "not an image" in broken
+    prediction, postscript, broken = shown(browser)
+    assert "Confidence" in prediction and "PostScript" in postscript and "not an image" in broken
     assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16

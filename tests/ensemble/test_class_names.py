@@ -58,7 +58,7 @@ def test_right_names_gain_and_wrong_ones_change_nothing(seed):
 
 
 @pytest.mark.parametrize("useful", [True, False])
-def test_the_reader_stays_only_where_held_out_answers_gain(useful):
+def test_the_zero_shot_backbone_stays_only_where_held_out_predictions_gain(useful):
     good = embedded(6, 0)
     noise = np.random.default_rng(1).normal(size=good.inputs.shape).astype("f")
     model = SimpleNamespace(input_shape=(None, 8, 8, 3), compute_dtype="float32")
@@ -92,7 +92,7 @@ def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
         joins(8, as_numbers=True, target="number", use_names=True)
 
 
-def test_a_run_with_names_resumes_and_exports_without_the_reader_of_text(photos, tmp_path):
+def test_a_run_with_names_resumes_and_exports_without_the_text_encoder(photos, tmp_path):
     ensemble = keras_ensembles.train(photos, tmp_path, use_names=True, image_size=32)
     config = json.loads((tmp_path / "config.json").read_text())
     assert [x["name"] for x in config["preprocessing"]["backbones"]][-1] == "siglip-base"

@@ -51,7 +51,7 @@ def test_extrapolation_comes_nearer_to_the_whole_ensemble():
 
 
 @pytest.mark.parametrize(("count", "members"), [(5, 1), (50, 6)])
-def test_one_voter_gives_nothing_to_extrapolate(count, members):
+def test_one_network_per_fold_gives_nothing_to_extrapolate(count, members):
     folds, *_ = simulate(count, members)
     assert folds.extrapolated is None
     assert np.isfinite(folds.outputs["scores"]).all()

@@ -34,7 +34,7 @@ def test_a_run_needs_neither_weights_nor_cache_afterwards(cli, photos, tmp_path,
     assert config["preprocessing"]["backbones"][0]["sha256"] == digest
 
 
-def test_the_saved_model_alone_gives_predicts_answers(pretrained_run):
+def test_the_saved_model_alone_gives_the_same_predictions(pretrained_run):
     ensemble, (images, labels) = keras_ensembles.load(pretrained_run), samples.pictures(5, 500)
     found = ensemble.predict(images)
     scores = np.asarray(ensemble.model(images.astype("float32")))

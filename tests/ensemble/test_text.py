@@ -72,8 +72,8 @@ def test_explain_names_the_word_that_decides(run, tmp_path):
 
 def test_a_saved_model_takes_raw_text_and_no_export_holds_a_training_word(run, tmp_path):
     run.export(tmp_path / "model")
-    answer = tf.saved_model.load(str(tmp_path / "model")).signatures["serving_default"]
-    found = answer(
+    signature = tf.saved_model.load(str(tmp_path / "model")).signatures["serving_default"]
+    found = signature(
         message=tf.constant([" My\tRAIN"]), age=tf.constant([3.0]), town=tf.constant(["Ayr"])
     )
     assert found["label"][0] == b"weather"

@@ -7,6 +7,7 @@ import pytest
 import samples
 
 import keras_ensembles
+from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import DataSummary, Symmetries, Views
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
@@ -18,7 +19,8 @@ from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import TrainRequest
 
-PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5)
+PIXELS = FeatureBlock("images: pixels", (32, 32, 3), "pixels", ("images",), mean=(0.5,) * 3)
+PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5, blocks=(PIXELS,))
 BOTH = ("compact-7-2", "edges-7-2")
 TURNING = dataclasses.replace(PHOTOS, symmetries=Symmetries(turn=True))
 
@@ -28,21 +30,31 @@ def recipe(data=PHOTOS, model="compact-7-32", **settings):
 
 
 @pytest.mark.parametrize(
-    ("side", "settings", "name"),
+    ("size", "settings", "name"),
     [
         (24, {}, "pretrained"),
         (500, {"seed": 3, "image_size": 16, "class_weighting": False}, "pretrained"),
         (23, {}, "tuned"),
         (0, {}, "tuned"),
-        (64, {"time_limit": "2m"}, "tuned"),
-        (64, {"flip": False}, "tuned"),
-        (64, {"learning_rate": 0.1}, "tuned"),
+        (64, {"flip": False, "color": False}, "pretrained"),
+        (64, {"networks": False}, "pretrained"),
         (64, {"members": 8}, "tuned"),
-        (64, {"loss": "cosine"}, "tuned"),
+        (64, {"model": "vgg-5-8"}, "tuned"),
+        (64, {"recipe": "tuned", "time_limit": "2m"}, "tuned"),
     ],
 )
-def test_it_is_the_default_for_small_images_and_with_flags_for_networks(side, settings, name):
-    assert resolve.resolve_name(Settings(**settings), side).recipe == name
+def test_only_the_image_size_recipe_model_and_members_choose_the_recipe(size, settings, name):
+    assert resolve._with_recipe_name(Settings(**settings), size).recipe == name
+
+
+@pytest.mark.parametrize(
+    "settings", [{"epochs": 3}, {"time_limit": "2m"}, {"learning_rate": 0.1}, {"loss": "cosine"}]
+)
+def test_a_flag_for_networks_stops_a_run_that_would_train_none(settings):
+    with pytest.raises(
+        keras_ensembles.InputError, match=f"--{next(iter(settings))}.*--recipe=tuned"
+    ):
+        resolve._with_recipe_name(Settings(**settings), 64)
 
 
 @pytest.mark.parametrize(("name", "folds"), [("tuned", 5), ("pretrained", 5), ("paper", 0)])
@@ -56,11 +68,12 @@ def test_two_stems_take_turns_unless_the_images_or_the_time_are_too_small():
     assert TunedImages().networks(PHOTOS) == (both, 10)
     assert (
         TunedImages().networks(tiny)[0]
-        == TunedImages().under_time_limit(tiny, 120)["model"]
+        == TunedImages().settings_for_time_limit(tiny, 120)["model"]
         == both[:1]
     )
     hurried = [
-        TunedImages().under_time_limit(PHOTOS, seconds).get("model") for seconds in (120, 240, 1200)
+        TunedImages().settings_for_time_limit(PHOTOS, seconds).get("model")
+        for seconds in (120, 240, 1200)
     ]
     assert hurried == [both[1:], both, None]
 
@@ -71,15 +84,15 @@ def test_the_users_flags_overrule_what_was_learnt():
     plain = recipe(TURNING, augmentation="shift")
     assert plain.views == (False, "") and plain.early_size == 1
     for settings, mirrored in (({}, True), ({"flip": False}, False)):
-        solved = resolve.resolve_solved(Settings(recipe="tuned", **settings), PHOTOS)
-        assert {probe.mirrored for probe, _ in solved.values()} == {mirrored}
+        probes = resolve.resolve_probes(Settings(recipe="tuned", **settings), PHOTOS)
+        assert {probe.mirrored for probe, _ in probes.values()} == {mirrored}
 
 
 def test_a_short_run_is_augmented_lightly_and_another_network_keeps_its_size():
     assert recipe().augmentation.mixup and not recipe(epochs=10).augmentation.mixup
     assert recipe().early_size < 1 == recipe(model="vgg-5-8").early_size
     unfolded = dataclasses.replace(PHOTOS, folds=0)
-    assert not resolve.resolve_solved(Settings(recipe="tuned"), unfolded)
+    assert not resolve.resolve_probes(Settings(recipe="tuned"), unfolded)
 
 
 @pytest.mark.parametrize("shape", [(20, 20, 1), (20, 28, 1)])

@@ -44,14 +44,14 @@ def test_the_two_failures_are_told_apart():
         linear_program.solve(features, np.eye(2), np.array([0, 1]), 2, seed=0)
 
 
-def test_the_check_finds_each_kind_of_wrong_answer():
+def test_the_check_finds_each_kind_of_wrong_solution():
     parts, logits = np.ones((2, 4, 2)), np.zeros((2, 1, 2))
     assert len(linear_program.violations(parts, np.ones((4, 2)), logits, np.array([0]))) == 3
 
 
 def test_error_correlations():
-    answers = np.eye(2)[[[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 0]]]
-    found = error_statistics(answers, np.zeros(4, int))
+    predictions = np.eye(2)[[[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 0]]]
+    found = error_statistics(predictions, np.zeros(4, int))
     assert found["error_correlations"][0] == [pytest.approx(1), 1, pytest.approx(-1), None]
     assert found["mean_error_correlation"] == pytest.approx(-1 / 3)
 

@@ -117,7 +117,7 @@ def test_no_pick_is_a_copy_however_many_there_are(seed, count):
     assert len(set(picks // 30)) == len(picks) == min(count, 8) and picks.max() < 240
 
 
-def test_accepted_answers_reach_the_asked_accuracy_on_fresh_data():
+def test_accepted_predictions_reach_the_asked_accuracy_on_fresh_data():
     def draw(count, seed):
         random = np.random.default_rng(seed)
         rows = random.normal(size=(count, 3))

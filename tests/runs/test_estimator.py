@@ -41,7 +41,7 @@ def test_any_data_frame_gives_the_result_of_its_array(names):
     np.testing.assert_array_equal(first, second)
 
 
-def test_a_row_has_one_answer_whatever_its_batch_and_the_seed_is_random_state():
+def test_a_row_has_one_prediction_whatever_its_batch_and_the_seed_is_random_state():
     rows, labels = load_iris(return_X_y=True)
     estimator = DeepEnsembleClassifier(random_state=3).fit(rows, labels)
     alone = np.vstack([estimator.predict_proba(row[None]) for row in rows[::7]])

@@ -185,7 +185,8 @@ def test_two_images_a_text_and_a_date_in_one_example(table, tmp_path):
     })  # fmt: skip
     ensemble = keras_ensembles.train(rows[:TRAIN_ROWS], tmp_path / "run", folds=2, **QUICK)
     assert ensemble._predictor.schema.names() == ("before", "after", "note", "seen")
-    assert ensemble.evaluate(rows[TRAIN_ROWS:])["rmse"] < 0.4 * rows["label"].std()
+    least_from_images = np.std(rows["label"] - 10 * colour - 6 * colour[partner])
+    assert ensemble.evaluate(rows[TRAIN_ROWS:])["rmse"] < 0.85 * least_from_images
 
     ensemble = keras_ensembles.load(tmp_path / "run")
     ensemble.export(tmp_path / "exported")

@@ -18,7 +18,7 @@ FIGURES = {
     "number": ("r2", 0.3),
     "tags": ("mean_average_precision", 0.7),
 }
-ANSWERS = {
+OUTPUT_COLUMNS = {
     "class": ["label", "confidence", "prediction_set"],
     "number": ["prediction", "lower", "upper"],
     "tags": ["labels", "probability_odd", "probability_some"],
@@ -66,9 +66,11 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     assert ensemble.metrics["target"] == target and ensemble.metrics[figure] > least
     assert len(pd.read_csv(tmp_path / "run" / "held_out.csv")) == 60
 
-    command("predict", f"--inputs={new}", f"--output={tmp_path / 'answers.csv'}")
-    answers = pd.read_csv(tmp_path / "answers.csv")
-    assert len(answers) == 24 and {"unfamiliar", "error", *ANSWERS[target]} <= set(answers)
+    command("predict", f"--inputs={new}", f"--output={tmp_path / 'predictions.csv'}")
+    predictions = pd.read_csv(tmp_path / "predictions.csv")
+    assert len(predictions) == 24 and {"unfamiliar", "error", *OUTPUT_COLUMNS[target]} <= set(
+        predictions
+    )
 
     page = tmp_path / "evaluation.html"
     found = json.loads(command("evaluate", f"--dataset={new}", "--json", f"--output={page}"))
@@ -93,5 +95,5 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
     with samples.served(tmp_path / "run") as (client, _):
         sent = new.parent / "0.png" if kind == "images" else new
         response = client.post("/predict", files={"files": (sent.name, sent.read_bytes())})
-        first, name = response.json()["predictions"][0], ANSWERS[target][1]
-        assert first[name] == pytest.approx(answers[name][0], rel=0.01, abs=0.01)
+        first, name = response.json()["predictions"][0], OUTPUT_COLUMNS[target][1]
+        assert first[name] == pytest.approx(predictions[name][0], rel=0.01, abs=0.01)

@@ -44,7 +44,7 @@ def run(request, stored):
     return name, RUNS[request.param]
 
 
-def test_a_stored_run_answers_as_it_did_and_is_left_as_it_was(cli, stored, run):
+def test_a_stored_run_predicts_as_it_did_and_is_left_as_it_was(cli, stored, run):
     name, inputs = run
     before = {path: path.read_bytes() for path in (stored / name).rglob("*.*")}
     expected = pd.read_csv(f"{name}-predictions.csv", dtype={"label": str}, keep_default_na=False)
@@ -108,7 +108,7 @@ def test_a_stored_run_knows_its_training_examples(stored):
     assert keras_ensembles.load("table").evaluate("table.csv")["examples_in_training"] == 18
 
 
-def test_a_stored_run_has_its_held_out_answers(stored):
+def test_a_stored_run_has_its_held_out_predictions(stored):
     found = keras_ensembles.load("table").predict("table.csv", min_accuracy=0.05)
     assert found["accept"].any()
 

@@ -30,7 +30,7 @@ def assert_predicts_as_stored(name, columns=None):
     found = keras_ensembles.load(name).predict(INPUTS[name])
     assert list(found) == list(expected)
     for column in columns or expected:
-        if expected[column].dtype.kind == "f":
+        if found[column].dtype.kind == "f":
             np.testing.assert_allclose(found[column], expected[column], rtol=5e-3, atol=1e-5)
         else:
             texts = [json.dumps(x) if isinstance(x, list) else str(x) for x in found[column]]
@@ -44,7 +44,7 @@ def test_it_predicts_as_it_did_and_is_left_as_it_was(name, tmp_path):
     ensemble = keras_ensembles.load(name)
     assert ensemble.evaluate(INPUTS[name])["examples_in_training"] == len(pd.read_csv(INPUTS[name]))
     assert len(ensemble.explain("why"))
-    assert "new examples" in keras_ensembles.write_report(name).read_text("utf-8")
+    assert "new example" in keras_ensembles.write_report(name).read_text("utf-8")
     assert all(path.read_bytes() == content for path, content in before.items())
 
 

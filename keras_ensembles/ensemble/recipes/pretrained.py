@@ -20,10 +20,13 @@ from keras_ensembles.encoders.backbones.encoder import (
 )
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS
-from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES
 from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
 from keras_ensembles.ensemble.recipes.from_pixels import inputs_beside_first_image
-from keras_ensembles.ensemble.recipes.tuned_tables import fit_table_encoders, table_probes
+from keras_ensembles.ensemble.recipes.tuned_tables import (
+    fit_table_encoders,
+    table_probes,
+    text_blocks,
+)
 from keras_ensembles.errors import InputError
 from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.probe import Probe, as_regression
@@ -92,7 +95,7 @@ class Pretrained(EnsembleRecipe):
             name: _linear_probe(blocks) for name, blocks in block_sets.items() if blocks
         }
 
-        texts = data.blocks_from(SENTENCES) or data.blocks_from(NGRAMS)
+        texts = text_blocks(data)
         others = (*data.blocks_from(COLUMNS, BINS), *texts)
         if others:
             probes["all inputs, linear"] = _linear_probe([*last_layers, *others])

@@ -14,8 +14,14 @@ from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.images.pixels import PIXELS, PixelEncoder
 from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.tabular.encoder import COLUMNS
 from keras_ensembles.ensemble.recipes.from_pixels import PixelRecipe, inputs_beside_first_image
-from keras_ensembles.ensemble.recipes.tuned_tables import fit_table_encoders, table_probes
+from keras_ensembles.ensemble.recipes.tuned_tables import (
+    fit_table_encoders,
+    table_probes,
+    text_blocks,
+)
+from keras_ensembles.members.probes.joint_patches import JointPatches
 from keras_ensembles.members.probes.patches import Patches
 from keras_ensembles.members.probes.probe import Probe
 
@@ -95,6 +101,11 @@ class TunedImages(PixelRecipe):
             suffix = f" of {block.inputs[0]}" if len(images) > 1 else ""
             probes[f"texture{suffix}"] = Patches((block,), grid=1, count=128, mirrored=mirrored)
             probes[f"layout{suffix}"] = Patches((block,), grid=4, count=48, mirrored=mirrored)
+        if len(data.blocks) > 1:
+            # Averaging members that each see one input cannot combine what the inputs say.
+            blocks = (*images, *data.blocks_from(COLUMNS), *text_blocks(data))
+            probes["all inputs, linear"] = JointPatches(blocks, use_kernel=False, mirrored=mirrored)
+            probes["all inputs, kernel"] = JointPatches(blocks, use_kernel=True, mirrored=mirrored)
         return probes | table_probes(data)
 
     def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:

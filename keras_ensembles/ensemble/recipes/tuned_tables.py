@@ -113,6 +113,11 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
     return probes
 
 
+def text_blocks(data: DataSummary) -> tuple[FeatureBlock, ...]:
+    """Returns the sentence embeddings or, without a sentence encoder, the n-grams."""
+    return data.blocks_from(SENTENCES) or data.blocks_from(NGRAMS)
+
+
 def _resolution(data: DataSummary) -> int:
     """Regression gets a finer fit, since a number must be matched while a class need only win."""
     return 2 if data.target == "number" else 1

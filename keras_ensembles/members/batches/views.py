@@ -19,7 +19,7 @@ def member_views(
         return [inputs]
     if tuple(inputs.shape[1:]) != input_shape:
         inputs = layers.CenterCrop(*input_shape[:2])(inputs)
-    tensors = [layers.Rescaling(1 / 255, offset=[-value for value in mean])(inputs)]
+    tensors = [centring_layer(mean)(inputs)]
     tensors += _EXTRA_VIEWS[views.more](tensors[0]) if views.more else []
     return tensors + [ops.flip(view, axis=2) for view in tensors if views.mirrored]
 
@@ -27,6 +27,11 @@ def member_views(
 def centred(images: np.ndarray, mean: Sequence[float]) -> np.ndarray:
     """Returns the plain view of an array of images: scaled to 0-1, less the channel means."""
     return images * np.float32(1 / 255) - np.array(mean, np.float32)
+
+
+def centring_layer(mean: Sequence[float]) -> layers.Layer:
+    """Returns a layer that does the same as `centred`."""
+    return layers.Rescaling(1 / 255, offset=[-value for value in mean])
 
 
 def _zoomed(images: KerasTensor) -> list[KerasTensor]:

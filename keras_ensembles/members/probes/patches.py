@@ -42,23 +42,24 @@ class Patches(Probe):
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
         """Returns the kernel and the bias of the convolution, and then of the dense layer."""
-        filters = _random_filters(examples.inputs, self.count, seed)
-        features = self._features(filters, examples.inputs)
+        filters = random_filters(examples.inputs, self.count, seed)
+        features = self.features(filters, examples.inputs)
         return [*filters, *_ridge_on(features).solve(examples.with_inputs(features), head, seed)]
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
-        return np.asarray(self._features(arrays[:2], inputs) @ arrays[2] + arrays[3])
+        return np.asarray(self.features(arrays[:2], inputs) @ arrays[2] + arrays[3])
 
     def layers(self, arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
-        features = self._extractor(arrays[:2], inputs.shape[1:])(inputs)
+        features = self.extractor(arrays[:2], inputs.shape[1:])(inputs)
         return _ridge_on(features).layers(arrays[2:], features)
 
-    def _features(self, filters: list[np.ndarray], images: np.ndarray) -> np.ndarray:
-        extract = self._extractor(filters, images.shape[1:])
+    def features(self, filters: list[np.ndarray], images: np.ndarray) -> np.ndarray:
+        """Returns the pooled responses of centred images."""
+        extract = self.extractor(filters, images.shape[1:])
         starts = range(0, len(images), _BATCH_SIZE)
         return np.vstack([extract(images[start : start + _BATCH_SIZE]) for start in starts])
 
-    def _extractor(
+    def extractor(
         self, filters: list[np.ndarray], shape: tuple[int, ...]
     ) -> Callable[[Tensor], Tensor]:
         """Returns a function from images to features, for arrays and for Keras tensors."""
@@ -88,7 +89,7 @@ def _ridge_on(features: Tensor) -> Ridge:
     return Ridge((FeatureBlock("patch responses", tuple(features.shape[1:])),))
 
 
-def _random_filters(images: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+def random_filters(images: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
     """Returns a convolution's kernel and bias, in which each patch appears with both signs."""
     random = np.random.RandomState(seed)
     sample = np.asarray(_downsampled(images[random.permutation(len(images))[:_WHITENING_IMAGES]]))

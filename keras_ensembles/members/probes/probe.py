@@ -16,7 +16,7 @@ from keras_ensembles.members.batches.views import centred
 from keras_ensembles.members.member import LogitsRequest, Member, MemberState, TrainRequest
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
 
-_MAX_IMAGES = 4000  # A probe on pixels uses no more. With that many, networks are far ahead.
+MAX_IMAGES = 4000  # A probe on pixels uses no more. With that many, networks are far ahead.
 
 
 class Probe(Member):
@@ -39,7 +39,7 @@ class Probe(Member):
         head = HEAD_OF_LOSS[job.recipe.loss]
         examples = as_regression(job.examples, head, job.classes, job.recipe.class_weighting)
         if job.mean:
-            examples = examples.sample(_MAX_IMAGES, job.seed)
+            examples = examples.sample(MAX_IMAGES, job.seed)
             examples = examples.with_inputs(centred(examples.inputs, job.mean))
         with single_threaded_blas():
             arrays = [np.asarray(x, np.float32) for x in self.solve(examples, head, job.seed)]
