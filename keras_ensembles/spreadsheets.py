@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 # A spreadsheet program may run a cell that starts like this as a formula.
@@ -16,8 +17,15 @@ _HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
     """Writes the table to a stream as CSV, with every cell and heading made safe."""
     table.map(safe_cell).rename(columns=safe_cell).to_csv(
-        stream, header=header, index=False, float_format="%.7g", lineterminator="\n"
+        stream, header=header, index=False, float_format=_float_text, lineterminator="\n"
     )
+
+
+def _float_text(value: float) -> str:
+    """Writes a float32 with the seven digits that it has, and any other number with fifteen."""
+    with np.errstate(over="ignore"):
+        is_float32 = float(np.float32(value)) == value
+    return f"{value:.7g}" if is_float32 and abs(value) < 1e7 else f"{value:.15g}"
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

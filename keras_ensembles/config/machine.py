@@ -9,9 +9,8 @@ from pathlib import Path
 
 import psutil
 
-_ALLOW_GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 # By default, TensorFlow claims all of a GPU's memory and rounds float32 products to ten bits.
-GPU_ENVIRONMENT = {_ALLOW_GROWTH: "true", "NVIDIA_TF32_OVERRIDE": "0"}
+GPU_ENVIRONMENT = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "NVIDIA_TF32_OVERRIDE": "0"}
 _MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -69,8 +68,9 @@ def kernel_environment() -> dict[str, str]:
 
 
 def share_gpus() -> None:
-    """Keeps the calling process from claiming all GPU memory, which the workers need.
+    """Keeps the calling process from claiming all GPU memory, and from rounding as TF32 does.
 
     It must be called before TensorFlow's first operation.
     """
-    os.environ.setdefault(_ALLOW_GROWTH, "true")
+    for name, value in GPU_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)

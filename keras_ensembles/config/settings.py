@@ -104,6 +104,10 @@ class Settings:
     group_pattern: str | None = _setting(
         None, str, "Files whose paths have the same match of this regular expression share a fold."
     )
+    time_column: str | None = _setting(
+        None, str, "Validate forward in time by this column of dates or numbers, or none. Default: "
+        "a date column, if the data drift.",
+    )  # fmt: skip
     folds: int | None = _setting(
         None, int, "Cross-validation folds, or 0. Default: 5, but 0 for paper on a test split.",
         within=(0, 100),

@@ -10,6 +10,7 @@ import pandas as pd
 from keras_ensembles.errors import InputError
 
 _MIN_GROUPS = 4  # A run cannot be cross-validated on fewer groups than this.
+_EARLIEST_SHARE = 0.25  # In a split by time, this share of the examples is only trained on.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,24 @@ class Splitter:
         order = np.concatenate(shuffled_classes(strata[first_rows], self.seed))
         return np.asarray(np.argsort(order)[group_of] % self.count)
 
+    def assign_by_time(self, times: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Returns a fold number for each example, as `TimeSeriesSplit` would by sorted times.
+
+        The folds are consecutive periods. The earliest examples, and those whose time is NaN, get
+        -1. A group's time is its median, and equal times share a fold, so there may be fewer folds
+        than `count`.
+
+        >>> Splitter(count=2).assign_by_time(np.array([5, 1, 2, 3, 4]), np.arange(5)).tolist()
+        [1, -1, -1, 0, 1]
+        """
+        group_times = pd.Series(times, dtype=float).groupby(groups).transform("median").to_numpy()
+        is_known = ~np.isnan(group_times)
+        if not is_known.any():
+            return np.full(len(times), -1)
+        shares = np.linspace(_EARLIEST_SHARE, 1, self.count + 1)[:-1]
+        edges = np.unique(np.quantile(group_times[is_known], shares, method="lower"))
+        return np.where(is_known, np.searchsorted(edges, group_times) - 1, -1)
+
     def split(
         self, strata: np.ndarray | None = None, groups: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -66,11 +85,26 @@ class Folds:
         count: The number of folds, or 0 for a run without cross-validation.
         fold_of: The fold of each training example, or -1 if it is never held out.
         groups: The group of each training example, named by the group's first row.
+        times: For folds that go forward in time, the input of dates or numbers that orders them.
     """
 
     count: int
     fold_of: np.ndarray
     groups: np.ndarray
+    times: pd.Series | None = None
+
+    @property
+    def time_column(self) -> str | None:
+        return None if self.times is None else str(self.times.name)
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether each fold is a period, which is predicted from the examples before it."""
+        return self.times is not None
+
+    def training(self, fold: int) -> np.ndarray:
+        """Returns a boolean mask of the examples from which this fold is predicted."""
+        return self.fold_of < fold if self.is_forward else self.fold_of != fold
 
     def held_out(self, fold: int | None) -> np.ndarray:
         """Returns a boolean mask of the training examples in this fold."""

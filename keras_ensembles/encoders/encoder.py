@@ -98,6 +98,10 @@ class Encoder(abc.ABC):
     def select(self, names: Collection[str]) -> Self:
         """Returns an encoder of only those of its inputs that are among `names`."""
 
+    def with_time_column(self, name: str) -> Self:
+        """Returns an encoder that also has the blocks with which members follow a trend."""
+        return self
+
     @abc.abstractmethod
     def get_config(self) -> dict[str, Any]:
         """Returns the JSON values from which `from_config` restores the encoder."""

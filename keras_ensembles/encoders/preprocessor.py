@@ -70,6 +70,10 @@ class Preprocessor:
         used = (encoder for encoder in self.encoders if set(encoder.inputs) & set(names))
         return Preprocessor(tuple(encoder.select(names) for encoder in used))
 
+    def with_time_column(self, name: str) -> "Preprocessor":
+        """Returns a preprocessor that also has the blocks with which members follow a trend."""
+        return Preprocessor(tuple(encoder.with_time_column(name) for encoder in self.encoders))
+
     def encode_reusing(
         self, rows: pd.DataFrame, source: "Preprocessor", features: Features
     ) -> Features:

@@ -40,13 +40,15 @@ def forest_baseline(
     is_small = len(rows) <= _MAX_FULL_FOREST_ROWS and rows.size <= _MAX_FULL_FOREST_CELLS
     trees = _TREES if is_small and features.allows_full_forest else _FEWER_TREES
     test_masks = [data.folds.held_out(fold) for fold in range(data.folds.count)]
+    train_masks = [data.folds.training(fold) for fold in range(data.folds.count)]
     if data.test and (test_features := data.recipe.baseline_features(data.test)):
         rows = np.vstack([rows, test_features.rows])
         test_masks = [np.arange(len(rows)) >= len(labels)]
+        train_masks = [~test_masks[0]]
         labels = np.concatenate([labels, data.test.labels])
     # A skewed regression target has a second, transformed column, which the forest does not need.
     labels = labels[:, : len(data.target.names)] if labels.ndim > 1 else labels
-    request = ForestRequest(rows, labels, test_masks, trees, seed)
+    request = ForestRequest(rows, labels, train_masks, test_masks, trees, seed)
 
     # A separate process shares no interpreter lock with training, and can be stopped at once.
     with ThreadPoolExecutor(1) as thread, contextlib.closing(LocalWorker(1, gpu="")) as worker:

@@ -20,6 +20,7 @@ from keras_ensembles.ensemble.cross_validation import (
     predict_test_split,
 )
 from keras_ensembles.ensemble.out_of_distribution import fit_detectors
+from keras_ensembles.ensemble.periods import short_periods, validation_metrics
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.ensemble.training_reference import TrainingReference, sampled_rows
@@ -94,6 +95,9 @@ class FittedEnsemble:
         """Returns the content of `metrics.json`, without the baseline's results."""
         data, target, validation = self.data, self.target, self.cross_validation
         held_out, outputs = self.scored
+        groups = held_out.groups
+        if data.folds.is_forward and not data.test:
+            groups = short_periods(data.folds, held_out.rows)
         cross_validated = extrapolated = None
         if validation:
             labels = validation.held_out.examples.labels
@@ -103,7 +107,8 @@ class FittedEnsemble:
         return {
             "target": target.kind,
             "method": "test_split" if data.test else "cross_fitting",
-            **target.metrics(outputs, held_out.examples.labels, held_out.groups),
+            **target.metrics(outputs, held_out.examples.labels, groups),
+            **validation_metrics(data, validation),
             f"member_{target.metric_plural}": held_out.member_metrics,
             "shortcuts": data.leakage,
             "diverged_members": self._diverged,

@@ -13,16 +13,17 @@ _MAX_FEATURES_PER_SPLIT = 50
 class ForestRequest(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray
+    train_masks: list[np.ndarray]
     test_masks: list[np.ndarray]
     trees: int
     seed: int
 
     def replies(self) -> Iterator[np.ndarray]:
-        """For each mask, yields its rows' scores from a forest trained on the other rows."""
-        for test in self.test_masks:
-            max_samples = _MAX_ROWS_PER_TREE if sum(~test) > _MAX_ROWS_PER_TREE else None
+        """For each pair of masks, trains a forest and yields its scores on the test rows."""
+        for train, test in zip(self.train_masks, self.test_masks, strict=True):
+            max_samples = _MAX_ROWS_PER_TREE if train.sum() > _MAX_ROWS_PER_TREE else None
             options = {"random_state": self.seed, "max_samples": max_samples}
-            train_rows, train_labels = self.rows[~test], self.labels[~test].squeeze()
+            train_rows, train_labels = self.rows[train], self.labels[train].squeeze()
             if self.labels.ndim > 1:
                 max_features = min(self.rows.shape[1], _MAX_FEATURES_PER_SPLIT)
                 forest = RandomForestRegressor(self.trees, max_features=max_features, **options)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.feature_selection import f_classif
 from sklearn.tree import DecisionTreeRegressor
 
@@ -22,6 +23,11 @@ _MIN_EXAMPLES_OF_LABEL = 5  # A rarer label could follow from anything by chance
 _SPLITTER = Splitter(count=4)
 # A file property should explain none of a label's variance, so this share is reported.
 _FILE_LEAKAGE_THRESHOLD = 0.4
+# A measurement can be a strong predictor by nature. It may leave only this share of what
+# another column may leave unexplained, as a value that was computed from the label does. It is
+# compared with the labels' ranks, so that a skewed target's tail does not hide it.
+_MEASUREMENT_TOLERANCE = 0.3
+_MAX_CODES = 10  # A numerical column with more values than this is a measurement.
 _FILE_PROPERTIES = {"size": ["width", "height"], "format": ["format"], "colour mode": ["mode"]}
 
 
@@ -57,14 +63,19 @@ def find_leakage(
         for name in _most_predictive(columns_sample, strata):
             is_ordered = columns_sample[name].dtype.kind in "fM"
             max_leaves = 2 * len(set(strata)) + 8 * (labels.ndim > 1) if is_ordered else None
+            is_measurement = is_ordered and columns_sample[name].nunique() > _MAX_CODES
+            if columns_sample[name].dtype.kind == "M" and not target.has_probabilities:
+                continue  # A number that follows the date is a trend.
+            explained = stats.rankdata(targets, axis=0) if is_measurement else targets
             errors, variances = _tree_errors(
-                columns_sample[[name]], targets[:, is_common], max_leaves
+                columns_sample[[name]], explained[:, is_common], max_leaves
             )
             # The classes of one target count together, but each of several labels counts alone.
             unexplained = (
                 errors.sum() / variances.sum() if labels.ndim == 1 else min(errors / variances)
             )
-            if 1 - unexplained >= target.leakage_threshold:
+            tolerance = _MEASUREMENT_TOLERANCE if is_measurement else 1.0
+            if unexplained <= tolerance * (1 - target.leakage_threshold):
                 findings.append(
                     f"Shortcut: column {name!r} alone nearly gives the label away. If it is not "
                     "known before the label is, the metrics are too optimistic: pass "

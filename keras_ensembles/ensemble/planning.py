@@ -20,6 +20,8 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
 
     Network i is the same however many there are, and holds out fold i. A probe is cheap enough to
     be fitted once for each held-out fold, and once more on all examples for the saved ensemble.
+    With folds that go forward in time, a network is treated like a probe, since one that has not
+    seen the latest period would be of little use.
     """
     summary, folds = data.summary, range(data.folds.count)
     settings = resolve.resolve_ensemble(settings, summary)
@@ -29,11 +31,11 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
     splits: dict[int | None, tuple[Examples, tuple[Examples, ...]]] = {None: (data.train, test)}
     for number in folds:
         held_out = data.folds.held_out(number)
-        splits[number] = data.train[~held_out], (data.train[held_out], *test)
+        splits[number] = data.train[data.folds.training(number)], (data.train[held_out], *test)
 
     def task(kind: str, member: Member, recipe: Recipe, index: int, fold: int | None) -> Task:
         train, held_out_sets = splits[fold]
-        is_saved = kind == NETWORKS or fold is None
+        is_saved = fold is None or (kind == NETWORKS and not data.folds.is_forward)
         class_weighting = recipe.class_weighting and train.labels.ndim == 1
         job = MemberJob(
             member,
@@ -58,7 +60,10 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
     tasks = []
     for index in range(settings.members or 0):
         fold = index % len(folds) if folds else None
-        tasks.append(task(NETWORKS, *networks[index % len(networks)], index, fold))
+        network = networks[index % len(networks)]
+        if data.folds.is_forward:
+            tasks.append(task(NETWORKS, *network, index, None))
+        tasks.append(task(NETWORKS, *network, index, fold))
     for kind, (probe, recipe) in resolve.resolve_probes(settings, summary).items():
         for index, fold in enumerate([*folds, None]):
             tasks.append(task(kind, probe, recipe, index, fold))

@@ -26,6 +26,7 @@ from keras_ensembles.ensemble.input_selection import useless_inputs
 from keras_ensembles.ensemble.leakage import find_leakage, recoded_labels
 from keras_ensembles.ensemble.recipes import resolve
 from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.ensemble.time_validation import choose_folds, requested_time_column
 from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.kinds import fit_target
@@ -72,9 +73,10 @@ def prepare(
         )
     dataset = dataset.without_inputs(recipe.unsupported_inputs(dataset.schema, settings))
     frames = [split.read_all() for split in dataset.splits]
-    copies = recoded_labels(_optional_inputs(recipe, dataset, settings), frames[0], dataset)
-    dataset = dataset.without_inputs(dict.fromkeys(copies, "it is the label under another name"))
-    frames = [frame.drop(columns=copies) for frame in frames]
+    requested_time_column(frames[0], settings)  # This shows a mistake before the slow encoding.
+    recoded = recoded_labels(_optional_inputs(recipe, dataset, settings), frames[0], dataset)
+    dataset = dataset.without_inputs(dict.fromkeys(recoded, "it is the label under another name"))
+    frames = [frame.drop(columns=recoded) for frame in frames]
 
     preprocessor = recipe.fit_preprocessor(frames[0], dataset, settings)
     strata = [target.strata(split.labels) for split in dataset.splits]
@@ -101,12 +103,20 @@ def prepare(
     features = preprocessor.encode(frames[0], progress or no_progress)
     candidates = Examples(features, dataset.train.labels, None, groups, dataset.train.weights)
     selected = recipe.prune(preprocessor, candidates, settings)
+    if settings.time_column or (recipe.detects_drift and not dataset.published):
+        targets = target.head.regression_targets(dataset.train.labels, target.output_size)
+        folds = choose_folds(
+            folds, frames[0], lambda: selected.embedding(features), targets, settings
+        )
     if optional := _optional_inputs(recipe, dataset, settings):
         useless = useless_inputs(optional, selected, frames[0], candidates, target, settings.seed)
         dataset = dataset.without_inputs(dict.fromkeys(useless, "no gain in cross-validation"))
         selected = selected.select(dataset.schema.names())
         dropped = f" Cross-validation shows no gain from: {listed(useless)}." if useless else ""
         _log.info("Inputs used: %s.%s", listed(dataset.schema.names()), dropped)
+
+    if folds.time_column and recipe.detects_drift:
+        selected = selected.with_time_column(folds.time_column)
 
     def examples(split: Split, rows: pd.DataFrame, features: Features) -> Examples:
         hashes = None if selected.is_exact else selected.content_hashes(rows, features, schema)

@@ -33,9 +33,11 @@ def fit_to_time(
     adapted = {key: value for key, value in adapted.items() if getattr(settings, key) is None}
     settings = dataclasses.replace(settings, **adapted)
     tasks = plan_members(settings, data)
-    networks = [task for task in tasks if task.kind == NETWORKS]
+    networks = [task for task in tasks if task.kind == NETWORKS and task.is_saved]
     timing = _trial(tasks, workers)
     available = deadline - time.monotonic() - timing.run_overhead
+    if data.folds.is_forward:
+        available /= 2  # Each network is trained a second time, for its period.
     recipe = networks[0].job.recipe
 
     def affordable_epochs(members: int) -> int:

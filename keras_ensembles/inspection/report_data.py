@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.data.dataset import Split
-from keras_ensembles.data.formatting import format_number
+from keras_ensembles.data.formatting import format_number, listed
 from keras_ensembles.data.images.image_columns import image_cells, stack_images
 from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.schema import IMAGE
@@ -26,6 +27,7 @@ from keras_ensembles.targets.outputs import Outputs
 _MAX_MISTAKES = 24
 _AUGMENTED_IMAGES = 24
 _MAX_HEAT_MAPS = 120
+_MAX_DUPLICATE_SETS = 1000
 _MAX_SHOWN_COLUMNS = 6
 _HISTORY_POINTS = 200
 _THUMBNAIL_SIZE = 168
@@ -39,6 +41,8 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
         "accuracy_by_size": np.array(held_out.metrics_by_size),
         "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
     }
+    if fitted.data.source.train.groups is None:  # Otherwise the groups are subjects.
+        data["duplicates"] = _duplicate_sets(fitted.data.source.train, fitted.data.folds.groups)
     if jobs and jobs[0].mean:  # Only a block of pixels has a mean.
         data["augmented_images"] = _thumbnails(_augmented_images(jobs[0]))
     for name in predictor.schema.names(IMAGE)[:1]:
@@ -87,6 +91,12 @@ def worst_mistakes(
         lines = (f"{examples.location(row)}: {x}" for row, x in zip(rows, texts, strict=True))
         data["mistake_rows"] = np.array(list(lines), str)
     return data
+
+
+def _duplicate_sets(examples: Split, groups: np.ndarray) -> np.ndarray:
+    """Returns a text for each set of duplicates, which says where its examples are."""
+    sets = [rows for rows in pd.Series(groups).groupby(groups).indices.values() if len(rows) > 1]
+    return np.array([listed(map(examples.location, x)) for x in sets[:_MAX_DUPLICATE_SETS]], str)
 
 
 def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict[str, Any]:

@@ -18,7 +18,10 @@ _EXAMPLES_OF_METHOD = {
 def summary(metrics: dict[str, Any]) -> str:
     """Returns any alarms, the result in a plain sentence, and then the main metrics."""
     report = TARGETS[metrics["target"]].report
-    heading = f"On {metrics['examples']:,} {_EXAMPLES_OF_METHOD[metrics['method']]}:"
+    examples = _EXAMPLES_OF_METHOD[metrics["method"]]
+    if metrics["method"] == "cross_fitting" and metrics.get("validation") == "time":
+        examples = f"examples, each predicted only from earlier rows by {metrics['time_column']}"
+    heading = f"On {metrics['examples']:,} {examples}:"
     lines = (f"  {name:<18} {text}" for name, text in summary_rows(metrics).items())
     return "\n".join([*alarms(metrics), report.headline(metrics), heading, *lines])
 
@@ -70,6 +73,9 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
             f"{format_metric(statistics.fmean(members))} on average  ({len(members)} members, "
             f"{format_metric(min(members))} to {format_metric(max(members))})"
         )
+    if periods := metrics.get("by_period"):
+        values = ", ".join(format_metric(period[target.metric]) for period in periods)
+        rows["By period"] = f"{values}  ({periods[0]['from']} to {periods[-1]['to']})"
     if seen := metrics.get("examples_in_training"):
         rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
     if (extrapolated := metrics.get(f"extrapolated_{target.metric}")) is not None:

@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.config import machine
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.schema import READING_SETTINGS
@@ -58,7 +59,9 @@ class Ensemble:
         """The averaging model, as in `ensemble.keras`.
 
         It returns the members' weighted mean scores before calibration, and takes images with
-        pixels from 0 to 255. It does not decode files, or fit a pixel range, as `predict` does.
+        pixels from 0 to 255. It does not decode files, fit a pixel range or resize with
+        antialiasing, as `predict` does, so images that were resized in another way can score a
+        few points lower. For a model that agrees with `predict` on raw inputs, use `export`.
         """
         return self._predictor.model
 
@@ -398,5 +401,6 @@ def load(run_dir: str | os.PathLike[str]) -> Ensemble:
     >>> load("runs/photos").class_names  # doctest: +SKIP
     ('cat', 'dog')
     """
+    machine.share_gpus()
     config, _ = folder.read_records(Path(run_dir))
     return Ensemble(folder.load_predictor(Path(run_dir), config), Path(run_dir))

@@ -111,7 +111,7 @@ def _config(
 ) -> dict[str, Any]:
     """Returns the content of `config.json`. `adapted` has the choices for a time limit too."""
     job, path = tasks[0].job, source_path(source)
-    networks = [task for task in tasks if task.kind == NETWORKS]
+    networks = [task for task in tasks if task.kind == NETWORKS and task.is_saved]
     # A user's own architecture is named by a hash, which is known only once it has a member.
     model_names = [
         model
@@ -155,7 +155,7 @@ def _announce(
 ) -> None:
     """Tells the user what is about to be trained."""
     members, training = [], f"{identity['recipe']} recipe"
-    if networks := sum(task.kind == NETWORKS for task in tasks):
+    if networks := sum(task.kind == NETWORKS and task.is_saved for task in tasks):
         members.append(f"{networks} × {', '.join(identity['model'])}")
         training += f", {identity['epochs']} epochs, {identity['precision']}"
     if identity["solved"]:

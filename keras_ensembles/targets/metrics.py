@@ -86,6 +86,47 @@ def _format_rates(metrics: Mapping[str, Any], *names: str) -> dict[str, str]:
     return formatted | {"Examples": f"{metrics['examples']:,}"}
 
 
+def regression_metrics(
+    outputs: Mapping[str, np.ndarray],
+    true_values: np.ndarray,
+    groups: np.ndarray | None,
+    training_mean: float,
+    training_std: float,
+) -> dict[str, Any]:
+    """Returns the errors of the predictions and, if there are intervals, their coverage."""
+    squared_errors = (outputs["prediction"] - true_values) ** 2
+    half_width = (
+        stats.norm.ppf(0.975)
+        * squared_errors.std()
+        / np.sqrt(effective_sample_size(squared_errors, groups))
+    )
+    metrics = {
+        "rmse": float(np.sqrt(squared_errors.mean())),
+        "rmse_interval": np.sqrt(
+            np.maximum(squared_errors.mean() + np.array([-half_width, half_width]), 0)
+        ).tolist(),
+        "mae": float(np.sqrt(squared_errors).mean()),
+        "r2": float(1 - squared_errors.mean() / true_values.var())
+        if true_values.std() > 1e-9 * training_std
+        else None,
+        "mean_rmse": float(np.sqrt(np.mean((true_values - training_mean) ** 2))),
+        "examples": len(true_values),
+    }
+    if "lower" not in outputs:
+        return metrics | {"interval_coverage": None, "mean_interval_width": None}
+    # The bounds get a tolerance for their rounding.
+    rounding = 8 * np.finfo(outputs["lower"].dtype).eps
+    tolerance = 1e-6 * training_std + rounding * np.abs(true_values)
+    covered = (outputs["lower"] - tolerance <= true_values) & (
+        true_values <= outputs["upper"] + tolerance
+    )
+    width = np.mean(outputs["upper"].astype(float) - outputs["lower"])
+    return metrics | {
+        "interval_coverage": float(covered.mean()),
+        "mean_interval_width": float(width),
+    }
+
+
 def effective_sample_size(values: np.ndarray, groups: np.ndarray | None) -> float:
     """Returns how many independent examples would estimate the mean as well as these groups do."""
     if groups is None:

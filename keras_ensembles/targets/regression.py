@@ -24,7 +24,8 @@ from keras_ensembles.data.tables.number_parsing import MAX_VALUE, parse_number
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.inspectors.regression import RegressionInspector
 from keras_ensembles.targets.intervals import ConformalIntervals
-from keras_ensembles.targets.metrics import effective_sample_size
+from keras_ensembles.targets.label_range import check_no_gross_outliers, limits, piles_up_at_minimum
+from keras_ensembles.targets.metrics import regression_metrics
 from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.reports.regression import RegressionReport
 from keras_ensembles.targets.scales import TargetScales
@@ -37,6 +38,11 @@ _FEW_VALUES = 20
 _STRATUM_EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])
 # This L2 penalty evens out the members' weights, so that a few examples cannot zero one.
 _WEIGHT_PENALTY = 0.01
+# The asinh scale grows exponentially, so what is transformed back from it is limited. A prediction
+# may pass the training labels by this many times their range, and a bound by one range more.
+_MAX_EXTRAPOLATION = 3.0
+# Where the labels' mean is this many standard deviations from zero, outputs are float64.
+_MAX_FLOAT32_OFFSET = 10_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,12 +54,20 @@ class Regression(Target):
         scales: The `moments` of its `TargetScales`.
         asinh: The `asinh` of its `TargetScales`.
         floor: The lowest value that it predicts, or None if there is no limit.
+        ceiling: The highest value that it predicts, or None if there is no limit.
+        span: The lowest and the highest training label, if they are known.
+        linear_intervals: Whether intervals are symmetric on the linear scale even if there is an
+            asinh scale. On that one, labels that pile up at zero lie far from all others, and
+            errors across the gap would make every interval span orders of magnitude.
     """
 
     column: Any = None
     scales: Sequence[Sequence[float]] = ()
     asinh: Sequence[float] | None = None
     floor: float | None = None
+    ceiling: float | None = None
+    span: Sequence[float] | None = None
+    linear_intervals: bool = False
 
     kind = "number"
     metric = "rmse"
@@ -111,10 +125,18 @@ class Regression(Target):
             )
         if not values.std():
             raise InputError(f"Every label of {dataset.name} is {values[0]:g}. They must differ.")
-        minimum = float(values.min())
+        check_no_gross_outliers(values, cells, dataset.train)
         scales = TargetScales.fit(values)
-        floor = minimum / 100 if minimum >= 0 else None
-        return dataclasses.replace(target, scales=scales.moments, asinh=scales.asinh, floor=floor)
+        floor, ceiling = limits(values)
+        return dataclasses.replace(
+            target,
+            scales=scales.moments,
+            asinh=scales.asinh,
+            floor=floor,
+            ceiling=ceiling,
+            span=[float(values.min()), float(values.max())],
+            linear_intervals=piles_up_at_minimum(values),
+        )
 
     @property
     def transform(self) -> TargetScales:
@@ -142,7 +164,8 @@ class Regression(Target):
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         low, median, high = (
-            format_number(x, 6) for x in np.quantile(self.transform.values(labels), [0, 0.5, 1])
+            format_number(x, 12 if self.needs_float64 else 6)
+            for x in np.quantile(self.transform.values(labels), [0, 0.5, 1])
         )
         skewed = ", and skewed" if self.asinh else ""
         return {"Target": f"a number from {low} to {high}, typically {median}{skewed}"}
@@ -179,7 +202,7 @@ class Regression(Target):
             bias_correction = float(
                 np.var(labels[:, 1] - asinh_predictions) * self.scales[1][1] / 2
             )
-            transformed_back = self.transform.from_asinh(asinh_predictions + bias_correction)
+            transformed_back = self._from_asinh(asinh_predictions + bias_correction)
             difference = np.asarray(transformed_back) - predictions
             errors = labels[:, 0] - predictions
             # The blend is fitted by least squares, with a prior that shrinks it towards a half.
@@ -187,21 +210,48 @@ class Regression(Target):
             estimate = (difference @ errors + prior / 2) / (difference @ difference + prior + 1e-12)
             blend = float(np.clip(estimate, 0, 1))
             predictions = predictions + blend * difference
-        centre = np.asarray(
-            self.transform.to_asinh(np.maximum(predictions, self._standardised_floor))
-        )
-        intervals = ConformalIntervals.fit(
-            member_outputs, centre, labels[:, -1] - centre, groups, blend, bias_correction
-        )
+        centre = np.asarray(self._interval_centre(predictions))
+        errors = labels[:, 0 if self.linear_intervals else -1] - centre
+        # The members' spread must be measured with the weights that the saved ensemble has.
+        weights = self.member_weights(member_outputs.member_scores, labels)
+        weighted = member_outputs._replace(weights=weights[None])
+        intervals = ConformalIntervals.fit(weighted, centre, errors, groups, blend, bias_correction)
         return dataclasses.replace(self, calibration=intervals)
 
     @property
-    def _standardised_floor(self) -> float:
-        """The floor on the standardised linear scale."""
-        if self.floor is None:
-            return -MAX_VALUE
+    def _standardised_limits(self) -> tuple[float, float]:
+        """The floor and the ceiling on the standardised linear scale."""
         mean, std = self.scales[0]
-        return (self.floor - mean) / std
+        return (
+            -MAX_VALUE if self.floor is None else (self.floor - mean) / std,
+            MAX_VALUE if self.ceiling is None else (self.ceiling - mean) / std,
+        )
+
+    @property
+    def needs_float64(self) -> bool:
+        mean, std = self.scales[0]
+        return abs(mean) > _MAX_FLOAT32_OFFSET * std
+
+    def _interval_centre(self, predictions: Any) -> Any:
+        """Returns standardised predictions on the scale on which intervals are symmetric."""
+        limited = tf.clip_by_value(predictions, *self._standardised_limits)
+        return limited if self.linear_intervals else self.transform.to_asinh(limited)
+
+    def _from_asinh(self, transformed: Any, ranges: Any = _MAX_EXTRAPOLATION) -> Any:
+        """Transforms back, to no more than this many of the labels' ranges beyond them."""
+        linear = self.transform.from_asinh(transformed)
+        if not (self.asinh and self.span):
+            return linear
+        mean, std = self.scales[0]
+        low, high = ((value - mean) / std for value in self.span)
+        margin = ranges * (high - low)
+        return tf.minimum(tf.maximum(linear, low - margin), high + margin)
+
+    def _in_label_units(self, standardised: Tensor) -> Tensor:
+        mean, std = self.scales[0]
+        values = tf.cast(standardised, tf.float64) if self.needs_float64 else standardised
+        values = tf.maximum(values * std + mean, -math.inf if self.floor is None else self.floor)
+        return values if self.ceiling is None else tf.minimum(values, self.ceiling)
 
     def thresholds(self, coverage: float) -> np.ndarray:
         return np.array([self.calibration.quantile(coverage) if self.calibration else 0.0])
@@ -213,21 +263,18 @@ class Regression(Target):
         intervals = self.calibration
         outputs = {"prediction": scores[:, 0]}
         if intervals:
-            transformed_back = self.transform.from_asinh(
-                scores[:, -1] + float(intervals.bias_correction)
-            )
+            transformed_back = self._from_asinh(scores[:, -1] + float(intervals.bias_correction))
             outputs["prediction"] += float(intervals.blend) * (transformed_back - scores[:, 0])
-            centre = self.transform.to_asinh(
-                tf.maximum(outputs["prediction"], self._standardised_floor)
-            )
+            centre = self._interval_centre(outputs["prediction"])
             half_width = thresholds * intervals.difficulty(member_outputs, centre)
-            outputs |= {
-                "lower": self.transform.from_asinh(centre - half_width),
-                "upper": self.transform.from_asinh(centre + half_width),
-            }
-        mean, std = self.scales[0]
-        floor = -math.inf if self.floor is None else self.floor
-        outputs = {name: tf.maximum(values * std + mean, floor) for name, values in outputs.items()}
+            lower, upper = centre - half_width, centre + half_width
+            if not self.linear_intervals:
+                # If the examples are too few for the coverage, the bounds must stay unlimited.
+                ranges = tf.where(thresholds < MAX_VALUE, _MAX_EXTRAPOLATION + 1, math.inf)
+                lower, upper = self._from_asinh(lower, ranges), self._from_asinh(upper, ranges)
+            outputs["lower"] = tf.minimum(lower, outputs["prediction"])
+            outputs["upper"] = tf.maximum(upper, outputs["prediction"])
+        outputs = {name: self._in_label_units(values) for name, values in outputs.items()}
         return outputs | {"scores": outputs["prediction"][:, None]}
 
     def columns(self, outputs: Outputs) -> dict[str, Any]:
@@ -242,38 +289,7 @@ class Regression(Target):
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
     ) -> dict[str, Any]:
-        true_values = self.transform.values(labels)
-        squared_errors = (outputs["prediction"] - true_values) ** 2
-        bounds = self.columns(outputs)
-        half_width = (
-            stats.norm.ppf(0.975)
-            * squared_errors.std()
-            / np.sqrt(effective_sample_size(squared_errors, groups))
-        )
-        metrics = {
-            "rmse": float(np.sqrt(squared_errors.mean())),
-            "rmse_interval": np.sqrt(
-                np.maximum(squared_errors.mean() + np.array([-half_width, half_width]), 0)
-            ).tolist(),
-            "mae": float(np.sqrt(squared_errors).mean()),
-            "r2": float(1 - squared_errors.mean() / true_values.var())
-            if true_values.std() > 1e-9 * self.scales[0][1]
-            else None,
-            "mean_rmse": float(np.sqrt(np.mean((true_values - self.scales[0][0]) ** 2))),
-            "examples": len(true_values),
-        }
-        if "lower" not in bounds:
-            return metrics | {"interval_coverage": None, "mean_interval_width": None}
-        # The bounds are in float32, so they get a tolerance for rounding.
-        tolerance = 1e-6 * (self.scales[0][1] + np.abs(true_values))
-        covered = (bounds["lower"] - tolerance <= true_values) & (
-            true_values <= bounds["upper"] + tolerance
-        )
-        width = np.mean(bounds["upper"].astype(float) - bounds["lower"])
-        return metrics | {
-            "interval_coverage": float(covered.mean()),
-            "mean_interval_width": float(width),
-        }
+        return regression_metrics(outputs, self.transform.values(labels), groups, *self.scales[0])
 
 
 def _label_cells(dataset: Dataset, split: Split) -> pd.Series:

@@ -144,6 +144,11 @@ class Target(abc.ABC):
         return len(self.names)
 
     @property
+    def needs_float64(self) -> bool:
+        """Whether its outputs are float64, because float32 would lose their differences."""
+        return False
+
+    @property
     def inspector(self) -> TargetInspector[Any]:
         return self.inspector_type(self)
 

@@ -150,6 +150,16 @@ def test_altered_copies_are_linked_and_other_pictures_are_not():
     assert groups.tolist() == [row // 5 * 5 for row in range(40)] + list(range(40, 50))
 
 
+@pytest.mark.parametrize("angle", [0, 0.6])
+def test_stripes_that_only_look_alike_are_not_linked(angle):
+    random, (y, x) = np.random.default_rng(0), np.mgrid[:32, :32]
+    across = np.cos(angle) * x + np.sin(angle) * y
+    waves = [np.sin(across * random.uniform(0.5, 0.9) + random.uniform(0, 6)) for _ in range(20)]
+    images = 255 * np.clip(0.5 + 0.3 * np.stack(waves) + random.normal(0, 0.05, (20, 32, 32)), 0, 1)
+    pairs = augmented_duplicates(images.astype(np.uint8)[..., None], np.zeros(20), [""] * 20)
+    assert connected_groups(pairs, 20).tolist() == list(range(20))
+
+
 def test_a_labelling_services_copies_are_linked_by_name():
     names = [
         f"{split}/a/{stem}_jpg.rf.{n:032x}.jpg"

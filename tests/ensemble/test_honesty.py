@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_ensembles
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.tables.duplicate_rows import duplicate_rows
 from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
+from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.targets.metrics import classification_metrics
 
 _runs = itertools.count()
@@ -45,6 +47,35 @@ def test_random_labels_score_at_chance(train, kind):
     metrics = train(table, **settings).metrics
     assert metrics["accuracy"] < 0.63 and metrics["forest_accuracy"] < 0.63
     assert np.ptp(metrics["accuracy_interval"]) > 0.14  # That of 120 examples, not of 360.
+
+
+def test_the_report_lists_each_set_of_duplicates(tmp_path):
+    table = noisy(60, 0)
+    pd.concat([table, table[:2], table[:1]]).to_csv(tmp_path / "rows.csv", index=False)
+    keras_ensembles.train(tmp_path / "rows.csv", tmp_path / "run", networks=False)
+    page = keras_ensembles.write_report(tmp_path / "run").read_text("utf-8")
+    assert "<li>line 2, line 62, line 64</li><li>line 3, line 63</li></ol>" in page
+
+
+def test_neither_the_order_of_the_rows_nor_the_class_names_change_the_figures():
+    """With five classes in rotation, holding out every fifth row would hold out a whole class."""
+    random, labels = np.random.default_rng(0), np.arange(100) % 5
+    words = np.array(
+        [[f"{stem}{end}" for end in "aeiou"] for stem in ("k", "lm", "rst", "v", "zq")]
+    )
+    notes = [
+        " ".join([*random.choice(words[x], 3), *random.choice(words.ravel(), 3)]) for x in labels
+    ]
+    table = pd.DataFrame({"note": notes, "label": np.array(list("abcde"))[labels]})
+    renamed = table.assign(label=np.array(list("zyxwv"))[labels])
+    figures = []
+    for rows in (table, table.sample(frac=1, random_state=0), renamed):
+        with trained_in_memory(
+            rows, Settings(text_columns=["note"], text_encoder="none")
+        ) as fitted:
+            confidence = fitted.predictor().predict_inputs(table[["note"]])["confidence"]
+            figures.append((fitted.metrics()["accuracy"], confidence.mean()))
+    assert np.ptp(figures, axis=0).max() < 0.06 and np.min(figures) > 0.75
 
 
 def test_copied_images_with_random_labels_score_at_chance(train, backbones):

@@ -27,6 +27,9 @@ _MIN_CANDIDATE_CORRELATION = 0.7
 _MIN_ALIGNED_CORRELATION = 0.88
 _MIN_COLOUR_CORRELATION = 0.95
 _MIN_DETAIL_CORRELATION = 0.8
+# The mismatch of the detail must also be under this share of that after each of these shifts.
+_MAX_MISMATCH_RATIO = 0.5
+_SHIFTS = [(y, x) for y in range(-3, 4) for x in range(-3, 4) if max(abs(y), abs(x)) == 3]
 # At most this many pairs of thumbnails are compared, so a very large class gets fewer transforms.
 _MAX_COMPARISONS = 4e8
 # A group that is larger than this, and than a third of its class, is a common pattern instead.
@@ -143,15 +146,28 @@ def _is_duplicate(original: np.ndarray, candidate: np.ndarray, transform: np.nda
     channels = [_sample(channel, coordinates) for channel in np.moveaxis(original, -1, 0)]
     aligned = np.stack(channels, -1).reshape(candidate.shape)
     details = [
-        (x - ndimage.gaussian_filter(x, (1.5, 1.5, 0))).mean(axis=-1)[inside]
-        for x in (aligned, candidate)
+        (x - ndimage.gaussian_filter(x, (1.5, 1.5, 0))).mean(axis=-1) for x in (aligned, candidate)
     ]
     return bool(
         inside.mean() > 0.5
         and 0.3 < abs(np.linalg.det(transform[:, :2])) < 3
         and _correlation(aligned[inside], candidate[inside]) > _MIN_COLOUR_CORRELATION
-        and _correlation(*details) > _MIN_DETAIL_CORRELATION
+        and _details_match(details[0], details[1], inside)
     )
+
+
+def _details_match(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> bool:
+    """Returns whether the fine detail agrees, and agrees clearly better than after any shift.
+
+    Two products of one kind share their stripes, bars and edges, but those still match when one
+    image slides along them.
+    """
+    correlation = _correlation(first[inside], second[inside])
+    if correlation <= _MIN_DETAIL_CORRELATION:
+        return False
+    shifted = (np.roll(first, shift, axis=(0, 1)) for shift in _SHIFTS)
+    best_shifted = max(_correlation(image[inside], second[inside]) for image in shifted)
+    return 1 - correlation < _MAX_MISMATCH_RATIO * (1 - best_shifted)
 
 
 @functools.cache

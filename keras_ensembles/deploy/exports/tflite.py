@@ -32,9 +32,9 @@ def is_export(path: Path) -> bool:
 def write(graph: ExportGraph, path: Path) -> None:
     signatures = graph.signatures()
     takes_float64 = any(spec.dtype == tf.float64 for spec in signatures[DEFAULT_SIGNATURE].specs)
-    if takes_float64 or graph.string_patterns():
+    if takes_float64 or graph.predictor.target.needs_float64 or graph.string_patterns():
         raise InputError(
-            "TFLite lacks the operations on categories or on float64 that this table needs. Use "
+            "TFLite lacks the operations on categories or on float64 that this run needs. Use "
             "--format=onnx or --format=saved_model."
         )
     with tempfile.TemporaryDirectory() as folder:

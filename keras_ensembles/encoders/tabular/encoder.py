@@ -17,12 +17,16 @@ from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.date_parsing import as_days
-from keras_ensembles.encoders.encoder import Encoder, KerasTensors, config_hash
+from keras_ensembles.encoders.encoder import Encoder, KerasTensors, Subspace, config_hash
 from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.encoders.tabular.exporting import TabularAdapter
+from keras_ensembles.tensors import Tensor
 
-# The names of the two blocks, which are also their sources.
+# These are the names of the blocks, which are also their sources.
 COLUMNS, BINS = "columns", "bins"
+# With a time column there are three more: that time on a linear scale, its place in the year, and
+# the features that do not tell one week from another.
+TREND, SEASON, STATIONARY = "trend", "season", "stationary"
 
 _BIN_HEIGHT = 0.5  # A piecewise-linear feature rises by this much across its bin.
 _BATCH_SIZE = 8192
@@ -48,6 +52,7 @@ class TabularEncoder(Encoder):
         frequencies: For a column of many categories, a feature for how common each one is.
         offsets: A constant that is subtracted in float64 from a column of large numbers, whose
             differences float32 would lose.
+        time_column: The column by which the run is validated forward in time, if there is one.
     """
 
     numbers: dict[str, tuple[float, float]]
@@ -59,6 +64,7 @@ class TabularEncoder(Encoder):
     dates: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     frequencies: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     offsets: dict[str, float] = dataclasses.field(default_factory=dict)
+    time_column: str | None = None
 
     kind = "columns"
 
@@ -71,7 +77,7 @@ class TabularEncoder(Encoder):
         identity = config_hash(self.get_config())
         return [
             FeatureBlock(name, output.shape[1:], name, tuple(self.inputs), f"{name} {identity}")
-            for name in (COLUMNS, BINS)
+            for name in (COLUMNS, BINS, TREND, SEASON, STATIONARY)
             if (output := self._model.output.get(name)) is not None
         ]
 
@@ -121,7 +127,23 @@ class TabularEncoder(Encoder):
             if column in self.frequencies:
                 frequency = layers.Rescaling(self.frequencies[column])(one_hot)
                 features.append(ops.sum(frequency, axis=1, keepdims=True))
-        return inputs, {COLUMNS: layers.Concatenate()(features)} | blocks
+        blocks[COLUMNS] = layers.Concatenate()(features)
+        if self.time_column:
+            blocks |= self._time_blocks(inputs["numbers"], standardised, blocks[COLUMNS])
+        return inputs, blocks
+
+    def embedding(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: features[name] for name in self.subspaces[0].blocks}
+
+    @property
+    def subspaces(self) -> list[Subspace]:
+        """Later rows are what a run with a time column is for, so their time is not compared."""
+        names = [block.name for block in self.blocks]
+        compared = (STATIONARY,) if STATIONARY in names else (COLUMNS, BINS)
+        return [Subspace([name for name in names if name in compared])]
+
+    def with_time_column(self, name: str) -> Self:
+        return dataclasses.replace(self, time_column=name) if name in self.numbers else self
 
     def export_adapter(
         self, schema: Schema, names: Mapping[str, str], portable: bool
@@ -164,6 +186,7 @@ class TabularEncoder(Encoder):
             dates=selected(self.dates),
             frequencies=selected(self.frequencies),
             offsets=selected(self.offsets),
+            time_column=self.time_column if self.time_column in names else None,
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -218,6 +241,29 @@ class TabularEncoder(Encoder):
         positions, frequencies, phases = map(list, zip(*waves, strict=True))
         cycles = layers.Rescaling(frequencies, phases)(ops.take(numbers, positions, axis=1))
         return ops.abs(cycles - ops.floor(cycles) - 0.5) * 4.0 - 1.0
+
+    def _time_blocks(
+        self, numbers: KerasTensor, standardised: KerasTensor, columns: KerasTensor
+    ) -> KerasTensors:
+        """Separates the time column's trend and season from the other features in `columns`."""
+        name = str(self.time_column)
+        position = list(self.numbers).index(name)
+        blocks = {TREND: standardised[:, position : position + 1]}
+        stationary, left_out = [], {position}
+        if name in self.dates:
+            # The periodic features follow the numbers and the missing indicators, year first.
+            earlier = itertools.takewhile(lambda other: other != name, self.dates)
+            start = len(self.numbers) + len(self.often_missing)
+            start += 2 * sum(len(self.dates[other]) for other in earlier)
+            blocks[SEASON] = columns[:, start : start + 2]
+            left_out |= {start, start + 1}
+            time = numbers[:, position]
+            days = ops.floor(ops.where(ops.isfinite(time), time, 0.0))
+            weekday = days - 7.0 * ops.floor((days + 0.5) / 7.0)
+            stationary.append(ops.one_hot(ops.cast(weekday, "int32"), 7))
+        if kept := [index for index in range(columns.shape[1]) if index not in left_out]:
+            stationary.append(ops.take(columns, kept, axis=1))
+        return blocks | ({STATIONARY: layers.Concatenate()(stationary)} if stationary else {})
 
     def _bin_features(self, standardised: KerasTensor) -> KerasTensor:
         """Returns a centred feature for each bin, which rises linearly from edge to edge."""

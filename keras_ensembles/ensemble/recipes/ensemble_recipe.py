@@ -34,12 +34,14 @@ class EnsembleRecipe(abc.ABC):
         probe_recipe: The hyperparameters of its probes, or None if it has none.
         max_examples: The largest number of training examples that it accepts.
         folds_ignore_row_order: Whether examples are assigned to folds by their content.
+        detects_drift: Whether it validates forward in time by itself, where the data drift.
     """
 
     has_networks = False
     probe_recipe: Recipe | None = None
     max_examples = math.inf
     folds_ignore_row_order = False
+    detects_drift = True
 
     # These methods choose the inputs and their encoders.
 

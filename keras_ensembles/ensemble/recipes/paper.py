@@ -23,6 +23,8 @@ _AUGMENTATION_OF_DATASET = {"svhn": "lighting", "stanford_dogs": "color", "digit
 class PaperImages(PixelRecipe):
     """The recipe of "On the Effectiveness of Deep Ensembles for Small Data Tasks"."""
 
+    detects_drift = False
+
     def unsupported_inputs(self, schema: Schema, settings: Settings) -> dict[str, str]:
         return dict.fromkeys(inputs_beside_first_image(schema), "--recipe=paper takes one image")
 
@@ -57,6 +59,7 @@ class PaperImages(PixelRecipe):
 class PaperTables(EnsembleRecipe):
     """The recipe of "Modern Neural Networks Generalize on Small Data Sets"."""
 
+    detects_drift = False
     has_networks = True
 
     def fit_preprocessor(

@@ -4,6 +4,7 @@ The recipes for images use its encoders and probes for the columns beside an ima
 """
 
 import functools
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -16,13 +17,14 @@ from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS
+from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS, SEASON, STATIONARY, TREND
 from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
 from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES, TextEncoder
 from keras_ensembles.ensemble.recipes.ensemble_recipe import BaselineFeatures, EnsembleRecipe
 from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.linear import Linear
 from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.members.probes.ridge import Ridge
 
 _MIN_CLASSES_FOR_LOGISTIC = 6
 _NGRAM_WEIGHT = 0.5
@@ -38,6 +40,9 @@ class TunedTables(EnsembleRecipe):
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
     ) -> Preprocessor:
         return Preprocessor(fit_table_encoders(rows, dataset, settings))
+
+    def network_blocks(self, blocks: Sequence[FeatureBlock]) -> tuple[FeatureBlock, ...]:
+        return tuple(block for block in blocks if block.source not in (SEASON, STATIONARY))
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         return ("mlp-2-128",), max(data.folds, 5)
@@ -64,7 +69,7 @@ class TunedTables(EnsembleRecipe):
         return table_probes(data)
 
     def baseline_features(self, examples: Examples) -> BaselineFeatures | None:
-        if not set(examples.features) <= {COLUMNS, BINS}:
+        if not set(examples.features) <= {COLUMNS, BINS, TREND, SEASON, STATIONARY}:
             return None
         return BaselineFeatures(examples.features[COLUMNS], allows_full_forest=True)
 
@@ -97,6 +102,15 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
         probes["Gaussian kernel"] = kernel(columns, "gaussian", "plain")
         probes["learned kernel"] = kernel(columns, "laplace", "learned")
         probes["forest kernel"] = kernel(data.blocks_from(COLUMNS, BINS), "laplace", "forest")
+    if trend := data.blocks_from(TREND):
+        # A kernel falls back to the mean beyond its data, whereas a linear model extrapolates. With
+        # under a year of data the seasons would be mistaken for a trend, so one probe omits them.
+        stationary = data.blocks_from(STATIONARY)
+        probes["linear trend"] = Ridge((*trend, *stationary, *text_blocks(data)))
+        if season := data.blocks_from(SEASON):
+            probes["linear trend and seasons"] = Ridge((*trend, *season, *stationary))
+        if stationary:
+            probes["kernel without time"] = kernel(stationary, "laplace", "learned")
 
     def linear(blocks: tuple[FeatureBlock, ...]) -> Linear:
         weights = tuple(_NGRAM_WEIGHT if block.source == NGRAMS else 1.0 for block in blocks)

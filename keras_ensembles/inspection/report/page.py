@@ -72,6 +72,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
         plots=images,
         heat_maps=_records(data, "heat_", ("images", "maps", "predicted", "labels")),
         refitted=str(data.get("refitted_kind", "")),
+        duplicates=data.get("duplicates", ()),
         augmented=data.get("augmented_images", ()),
     )
     files.write_text(run_dir / folder.REPORT, page)

@@ -1,5 +1,6 @@
 """Examines the predictions of a regression run."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,7 +30,10 @@ class RegressionInspector(TargetInspector["Regression"]):
         # Rounding removes the noise that standardising left, and gives the labels as they were
         # typed.
         std = self.target.scales[0][1]
-        values = (self.target.transform.values(labels) / std).round(12) * std
+        decimals = 9 - math.floor(math.log10(std))
+        values = np.array(
+            [round(x, decimals) for x in self.target.transform.values(labels).tolist()]
+        )
         table = pd.DataFrame({"label": values} | self.target.columns(outputs)).astype(float)
         return table.rename(columns={"prediction": "predicted"})
 
