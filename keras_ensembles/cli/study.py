@@ -53,6 +53,7 @@ _UNSUPPORTED_SETTINGS = (
     "label_columns",
     "group_column",
     "group_pattern",
+    "time_column",
 )
 
 

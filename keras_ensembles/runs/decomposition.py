@@ -51,7 +51,7 @@ def decompose_run(
     with files.locked(run_dir):
         tasks, _ = train_members(source, data, settings, run_dir, progress)
         store = MemberStore(run_dir)
-        task = healthy_members(tasks, store)[0]
+        task = next(task for task in healthy_members(tasks, store) if task.held_out)
         job, held_out = task.job, task.held_out[-1]
         subnetworks = decompose_member(job, store, count)
         logits = logits_of(subnetworks, as_member_inputs(job, held_out.inputs))
