@@ -1,5 +1,6 @@
 """Opens whatever `--dataset` names."""
 
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -15,14 +16,21 @@ from keras_ensembles.data.dataset import Dataset, as_label_texts
 from keras_ensembles.data.images import arrays
 from keras_ensembles.data.images.archives import load_zip
 from keras_ensembles.data.images.folders import list_folder
+from keras_ensembles.data.images.label_files import (
+    in_test_split,
+    read_folder_labels,
+    read_label_file,
+)
 from keras_ensembles.data.images.listings import listing_dataset
 from keras_ensembles.data.images.npz import load_npz
 from keras_ensembles.data.images.resizing import Sizing
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import Schema, Shape
-from keras_ensembles.data.tables.label_columns import read_labelled, split_labels
+from keras_ensembles.data.tables.label_columns import split_labels
+from keras_ensembles.data.tables.multi_label_cells import tag_separator
+from keras_ensembles.data.tables.row_per_label import merge_label_rows
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
-from keras_ensembles.data.tables.tables import as_frame, table_dataset
+from keras_ensembles.data.tables.tables import as_frame, table_dataset, with_test_table
 from keras_ensembles.errors import InputError
 
 # A source is a data set's name, a path, a data frame with its labels, or `(inputs, labels)`.
@@ -87,11 +95,16 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
             dataset = kind.open(dataset, settings, sizing)
         return dataset
 
-    def open_table(name: str, table: pd.DataFrame) -> Dataset:
-        cells, labels, with_labels = split_labels(table, settings, schema)
-        return open_inputs(table_dataset(name, cells, labels, settings, with_labels))
+    def open_table(name: str, table: pd.DataFrame, has_splits: bool = False) -> Dataset:
+        cells, labels, labelled = merge_label_rows(*split_labels(table, settings, schema), settings)
+        if not (has_splits and (is_test := in_test_split(cells)).any()):
+            return open_inputs(table_dataset(name, cells, labels, settings, labelled))
+        train = table_dataset(name, cells[~is_test], labels[~is_test], settings, labelled)
+        return open_inputs(with_test_table(train, cells[is_test], labels[is_test], settings))
 
     def open_folder(root: Path) -> Dataset:
+        if (table := read_folder_labels(root, settings, schema)) is not None:
+            return open_table(root.resolve().stem, table, has_splits=True)
         return open_inputs(listing_dataset(root, list_folder(root), schema))
 
     if isinstance(source, Dataset):
@@ -100,6 +113,8 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
         return open_table("arrays", as_frame(source))
     if isinstance(source, tuple):
         inputs, labels = source[0], _label_texts(source[0], source[1], settings)
+        if settings.target == "tags" and not schema.columns:
+            schema = dataclasses.replace(schema, tag_separator=tag_separator(set(labels), True))
         if isinstance(inputs, pd.DataFrame) or np.ndim(inputs[0]) == 1:
             cells = as_frame(inputs)
             return open_inputs(table_dataset("arrays", cells, pd.Series(labels), settings, schema))
@@ -120,9 +135,7 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
             f"Cannot train on {path}. Pass a folder, or a file ending in .zip, .npz, "
             f"{', '.join(TABLE_SUFFIXES).replace('.gz', '.csv.gz')}."
         )
-    table = read_labelled(path, settings, schema)
-    table.attrs["folder"] = path.parent
-    return open_table(path.stem, table)
+    return open_table(path.stem, read_label_file(path, settings, schema))
 
 
 def _open_by_name(name: str, settings: Settings, schema: Schema, sizing: Sizing) -> Dataset:

@@ -18,8 +18,10 @@ from keras_ensembles.data.images.image_columns import (
 )
 from keras_ensembles.data.images.image_files import find_images
 from keras_ensembles.data.images.npz import npz_images
+from keras_ensembles.data.images.server_paths import with_local_images
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_by_kind
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables import label_studio
 from keras_ensembles.data.tables.cells import raise_first_error, select_columns
 from keras_ensembles.data.tables.rows import check_rows, read_rows
 from keras_ensembles.data.tables.table_files import read_cells
@@ -72,7 +74,7 @@ def read_table(path: Path, schema: Schema) -> pd.DataFrame:
     # A run whose only input is an image takes it from a column of any name.
     cells = read_cells(path, () if takes_only_an_image(schema) else schema.names(), schema)
     cells.attrs["folder"] = path.parent
-    return cells
+    return with_local_images(cells) if label_studio.is_export(cells) else cells
 
 
 def _is_table(inputs: Inputs, schema: Schema) -> bool:

@@ -1,4 +1,4 @@
-"""A zip of class folders, unpacked for as long as its data set lives."""
+"""A zip of a folder of images, unpacked for as long as its data set lives."""
 
 import dataclasses
 import tempfile
@@ -12,6 +12,7 @@ import pandas as pd
 
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.images.image_files import display_name, visible_entries
+from keras_ensembles.data.images.label_files import LABEL_FILES
 from keras_ensembles.data.images.listings import MAX_IMAGES
 from keras_ensembles.errors import InputError
 
@@ -33,6 +34,8 @@ def load_zip(path: Path, load_folder: Callable[[Path], Dataset]) -> Dataset:
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"Cannot unpack {path} ({error}). Pass the unpacked folder.") from error
     while len(subfolders := [entry for entry in visible_entries(root) if entry.is_dir()]) == 1:
+        if any((root / name).exists() for name in LABEL_FILES):
+            break
         root = subfolders[0]
 
     def inside_archive(split: Split) -> Split:

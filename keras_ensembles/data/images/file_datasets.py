@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
 from keras_ensembles.data.images.decoded import NeedsUserError, UnreadableImageError
 from keras_ensembles.data.images.image_columns import image_cells
-from keras_ensembles.data.images.image_files import display_name, read_image
+from keras_ensembles.data.images.image_files import display_name, read_image, relative_path
 from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.listings import MAX_IMAGES, no_images_error
 from keras_ensembles.data.images.pixel_ranges import Range, extent, fit_range
@@ -95,7 +94,7 @@ def _grouped_by_path(split: Split, name: str, pattern: str) -> Split:
     assert split.cells is not None
     root, groups = split.cells.attrs.get("folder", "."), []
     for path in split.read_all()[name]:
-        relative = display_name(Path(os.path.relpath(path, root)).as_posix())
+        relative = display_name(relative_path(path, root))
         if (match := re.search(pattern, relative)) is None:
             raise InputError(
                 f"--group_pattern finds nothing in {relative}. It must match every path."

@@ -21,9 +21,9 @@ _SPLITS = {"train": "train(?:ing)?", "val": "val(?:id(?:ation)?)?", "test": "tes
 def list_folder(root: Path) -> list[Listing]:
     """Returns the listing of the training files, followed by that of the test files, if any."""
     folders = [entry for entry in image_files.visible_entries(root) if entry.is_dir()]
-    roles = {folder: _split_of(folder.name, r"{}") for folder in folders}
+    roles = {folder: split_of(folder.name) for folder in folders}
     loose_roles = {
-        folder: _split_of(folder.name, r"(?:.*[\W_])?{}(?:[\W_\d].*|set|data)?")
+        folder: split_of(folder.name, r"(?:.*[\W_])?{}(?:[\W_\d].*|set|data)?")
         for folder in folders
     }
     if len(set(loose_roles.values()) - {None}) > 1:
@@ -44,8 +44,8 @@ def list_folder(root: Path) -> list[Listing]:
         if splits["train"] and len(folders) > 1 and all(roles.values()):
             raise InputError(
                 f"The folders of {root} are splits, and hold no class folders. Sort each one's "
-                "images into a folder per class, or pass a table with a column of paths and one "
-                "of labels as --dataset."
+                "images into a folder per class, give each a metadata.csv with the columns "
+                "file_name and label, or pass such a table as --dataset."
             )
         return _by_inner_splits(root, _list_classes(root))
     for folder in (folder for folder in folders if not roles[folder]):
@@ -70,7 +70,7 @@ def _subfolder_names(folder: Path) -> set[str]:
     return {entry.name for entry in image_files.visible_entries(folder) if entry.is_dir()}
 
 
-def _split_of(name: str, template: str) -> str | None:
+def split_of(name: str, template: str = "{}") -> str | None:
     """Returns the split that a folder name stands for. The template has `{}` for its word."""
     for role, word in _SPLITS.items():
         if re.fullmatch(template.format(word), name, re.I):
@@ -110,7 +110,7 @@ def _by_inner_splits(root: Path, listing: Listing) -> list[Listing]:
     first, *others = list(subfolders.values()) or [set()]
     if not others or len(first) < 2 or min(map(len, parts)) < 3 or any(x != first for x in others):
         return [listing]
-    roles = {name: _split_of(name, r"{}") for name in first}
+    roles = {name: split_of(name) for name in first}
     if all(roles.values()) and "train" in roles.values():
         test_role = min(filter(None, roles.values()))  # This is "test" if there is one.
         test_role = "val" if test_role == "train" else test_role

@@ -40,6 +40,14 @@ def display_name(name: str | Path) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
+def relative_path(path: Path, start: str | Path) -> str:
+    """Returns the path from `start`, with slashes. On another Windows drive it stays absolute."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return Path(os.path.abspath(path)).as_posix()
+
+
 def read_image(path: Path, schema: Schema) -> np.ndarray:
     """Returns upright uint8 sRGB pixels, with any transparency composited over white."""
     pixels = to_bytes(decoded(path, schema).pixels, schema, from_file=True)

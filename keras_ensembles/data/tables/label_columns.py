@@ -1,5 +1,6 @@
 """Finds a table's labels, and the rows that have none."""
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -12,10 +13,12 @@ import pandas as pd
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import as_label_texts
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables import label_studio
 from keras_ensembles.data.tables.categories import MISSING, SIGNS
 from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.data.tables.multi_label_cells import joined_tags, tag_separator
 from keras_ensembles.data.tables.number_parsing import parse_number
+from keras_ensembles.data.tables.schema_inference import declared_kinds
 from keras_ensembles.data.tables.table_files import (
     MissingColumnError,
     column_key,
@@ -27,6 +30,7 @@ from keras_ensembles.errors import InputError
 _log = logging.getLogger(__name__)
 
 _DEFAULT_LABEL_COLUMNS = ("label", "class", "target")
+_SECOND_CHOICE = "labels"  # This column holds the labels if the table has none of those above.
 _UNLABELLED_MARKERS = (MISSING | SIGNS) - {""}
 # These may be real labels, such as North America or a negative test.
 _AMBIGUOUS_MARKERS = {"na", *SIGNS}
@@ -41,14 +45,24 @@ class MissingLabelsError(InputError):
 def read_labelled(path: Path, settings: Settings, schema: Schema) -> pd.DataFrame:
     """Reads the cells of a table that must have a label column."""
     try:
-        cells = read_cells(path, _label_column_names(settings), schema)
+        cells = _read_below_header(path, settings, schema)
     except MissingColumnError as error:
         raise MissingLabelsError(
             f"{error} Name the column of labels with --label_column."
         ) from None
-    if not settings.label_columns and _header_is_data(cells, _label_column(cells, settings)):
+    if not settings.label_columns and _header_is_data(cells, label_column(cells, settings)):
         raise InputError(f"The first row of {path} seems to be data. Add a header above it.")
     return cells
+
+
+def _read_below_header(path: Path, settings: Settings, schema: Schema) -> pd.DataFrame:
+    try:
+        return read_cells(path, _label_column_names(settings), schema)
+    except MissingColumnError:
+        if not (settings.label_column or settings.label_columns):
+            with contextlib.suppress(MissingColumnError):
+                return read_cells(path, (_SECOND_CHOICE, *label_studio.EXPORT_COLUMNS), schema)
+        raise
 
 
 def split_labels(
@@ -59,6 +73,12 @@ def split_labels(
     Returns the labelled rows, their labels, and the schema with what was learned about the labels.
     The labels are indexed by row number from 0, as `predict` counts rows.
     """
+    if label_studio.is_export(cells) and not settings.label_columns:
+        settings = dataclasses.replace(settings, label_column=label_column(cells, settings))
+        cells = cells.drop(index=non_data_lines(cells))
+        cells.attrs["errors"] = {}
+        named = _named_columns(settings, schema)
+        cells = label_studio.tasks_table(cells, str(settings.label_column), named)
     is_row = (
         ~cells.index.isin(non_data_lines(cells))
         & (cells.notna() & (cells != "")).any(axis=1).to_numpy()
@@ -71,10 +91,14 @@ def split_labels(
             heading for heading in cells if column_key(heading) in map(column_key, names)
         ]
     else:
-        name = _label_column(cells, settings)
+        name = label_column(cells, settings)
         label_columns = [name]
         column = cells[name].map(
-            lambda cell: json.dumps(list(cell)) if isinstance(cell, list | tuple | set) else cell
+            lambda cell: (
+                json.dumps(list(cell), default=str)
+                if isinstance(cell, list | tuple | set | np.ndarray)
+                else cell
+            )
         )
         if schema.unlabelled is None and settings.target in (None, "tags"):
             separator = tag_separator(
@@ -132,10 +156,20 @@ def _label_column_names(settings: Settings) -> Sequence[str]:
     return [settings.label_column] if settings.label_column else _DEFAULT_LABEL_COLUMNS
 
 
-def _label_column(cells: pd.DataFrame, settings: Settings) -> str:
+def _named_columns(settings: Settings, schema: Schema) -> set[str]:
+    names = (*settings.ignore_columns, *declared_kinds(settings), *schema.names())
+    return set(map(column_key, (*names, settings.group_column or "")))
+
+
+def label_column(cells: pd.DataFrame, settings: Settings) -> str:
+    """Returns the name of the table's one column of labels."""
     matches = [
         name for name in cells if column_key(name) in map(column_key, _label_column_names(settings))
     ]
+    if not (matches or settings.label_column):
+        matches = [name for name in cells if column_key(name) == _SECOND_CHOICE]
+        if not matches and label_studio.is_export(cells):
+            matches = label_studio.answer_columns(cells)
     if len(matches) != 1:
         raise (InputError if matches else MissingLabelsError)(
             f"The table has the columns {(matches or list(cells))[:30]}. Name the one with the "
@@ -144,7 +178,7 @@ def _label_column(cells: pd.DataFrame, settings: Settings) -> str:
     return str(matches[0])
 
 
-def _header_is_data(cells: pd.DataFrame, label_column: str) -> bool:
+def _header_is_data(cells: pd.DataFrame, label_name: str) -> bool:
     """Returns whether the header seems to be a row of data.
 
     It does if the label column is named like one of its labels, and most other names could be
@@ -152,8 +186,6 @@ def _header_is_data(cells: pd.DataFrame, label_column: str) -> bool:
     """
     names = cells.columns.to_series()
     rows = cells.drop(index=cells.attrs["errors"])
-    if list(names) == list(map(str, range(len(names)))) or label_column not in set(
-        rows[label_column]
-    ):
+    if list(names) == list(map(str, range(len(names)))) or label_name not in set(rows[label_name]):
         return False
     return bool((names.map(parse_number).notna() | (rows == names).any()).mean() > 0.7)

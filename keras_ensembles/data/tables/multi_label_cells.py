@@ -5,6 +5,8 @@ import collections
 import contextlib
 import itertools
 import json
+import logging
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -16,7 +18,13 @@ from keras_ensembles.data.tables.cells import row_noun
 from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.errors import InputError
 
-_SEPARATORS = (";", "|", ",")
+_log = logging.getLogger(__name__)
+
+_SEPARATORS = (";", "|", ",", "\n")
+# These also occur inside names, so they separate tags only if the user has asked for tags.
+_SEPARATORS_ON_REQUEST = ("+", "/", "&", " ")
+# NumPy prints a list of strings without commas, and pandas writes such a cell to a CSV file.
+_NUMPY_LIST = re.compile(r"""\[(?:(?:'[^']*'|"[^"]*")\s+)+(?:'[^']*'|"[^"]*")\]""")
 _INDICATORS = BOOLEANS | {"x": "1", "✓": "1"}
 
 
@@ -30,6 +38,8 @@ def split_tags(text: str, separator: str) -> list[str]:
 
 
 def _parse_list(text: str) -> Any:
+    if _NUMPY_LIST.fullmatch(text):
+        return [item[1:-1] for item in re.findall(r"""'[^']*'|"[^"]*\"""", text)]
     try:
         return json.loads(text)
     except ValueError:
@@ -39,23 +49,69 @@ def _parse_list(text: str) -> Any:
 def tag_separator(labels: Collection[str], requested: bool) -> str | None:
     """Returns the separator between tags, or None if the labels are single classes.
 
-    Unless the user has `requested` tags, labels only count as tags if their number varies between
-    rows and the individual tags recur.
+    Unless the user has `requested` tags, labels only count as tags if they are lists of names, or
+    if their number varies between rows and the individual tags recur.
     """
+    texts = [text for text in labels if text and not parse_number(text)]
+    if _are_lists_of_names(texts):
+        return _SEPARATORS[0]
     for separator in _SEPARATORS:
-        tag_lists = [
-            split_tags(text, separator) for text in labels if text and not parse_number(text)
-        ]
-        counts = collections.Counter(tag.casefold() for tags in tag_lists for tag in tags)
-        recurring = [
-            all(counts[tag.casefold()] > 1 for tag in tags) for tags in tag_lists if len(tags) > 1
-        ]
-        varied = len(set(map(len, tag_lists))) > 1
+        tag_lists = [split_tags(text, separator) for text in texts]
         if requested and any(separator in text for text in labels):
             return separator
-        if varied and recurring and np.mean(recurring) >= 0.5:
+        if len(set(map(len, tag_lists))) > 1 and _tags_recur(tag_lists):
             return separator
-    return _SEPARATORS[0] if requested else None
+    if requested:
+        return _requested_separator([text for text in labels if text])
+    if texts and _spaces_separate(labels):
+        _log.warning(
+            "Labels such as %r are read as several, separated by spaces. If each is one class, "
+            "pass --target=class.",
+            min(text for text in labels if len(split_tags(text, " ")) > 1),
+        )
+        return " "
+    return None
+
+
+def _are_lists_of_names(texts: Sequence[str]) -> bool:
+    """Lists of numbers do not count, since `[0, 10]` may be the name of a range."""
+    are_lists = all(re.fullmatch(r"""\[(['"].*['"])?\]""", text, re.S) for text in texts)
+    return are_lists and any(len(split_tags(text, _SEPARATORS[0])) != 1 for text in texts)
+
+
+def _tags_recur(tag_lists: Sequence[list[str]]) -> bool:
+    """Returns whether most lists of several tags hold only tags that are in other lists too."""
+    counts = collections.Counter(tag.casefold() for tags in tag_lists for tag in tags)
+    recurring = [
+        all(counts[tag.casefold()] > 1 for tag in tags) for tags in tag_lists if len(tags) > 1
+    ]
+    return bool(recurring and np.mean(recurring) >= 0.5)
+
+
+def _requested_separator(texts: Sequence[str]) -> str:
+    for separator in _SEPARATORS_ON_REQUEST:
+        if _tags_recur([split_tags(text, separator) for text in texts]):
+            return separator
+    if spaced := [text for text in texts if " " in text and not text.startswith("[")]:
+        _log.warning("%r is read as one tag. If it is several, put ; between them.", min(spaced))
+    return _SEPARATORS[0]
+
+
+def _spaces_separate(labels: Collection[str]) -> bool:
+    """Returns whether the labels are combinations of words, rather than names such as `sea lake`.
+
+    They are if the words of most longer labels are also labels by themselves, or if there are more
+    labels than words, in at least three lengths. `good` and `very good` meet neither condition.
+    """
+    word_lists = {tuple(split_tags(text.casefold(), " ")) for text in labels if text}
+    singles = {words[0] for words in word_lists if len(words) == 1}
+    longer = [words for words in word_lists if len(words) > 1]
+    if not longer or np.mean([bool(parse_number(" ".join(words))) for words in longer]) > 0.5:
+        return False
+    if np.mean([len(set(words)) > 1 and set(words) <= singles for words in longer]) > 0.5:
+        return True
+    vocabulary = {word for words in word_lists for word in words}
+    return len(word_lists) > 1.25 * len(vocabulary) and len(set(map(len, word_lists))) >= 3
 
 
 def joined_tags(cells: pd.DataFrame, names: Sequence[str]) -> pd.Series:

@@ -74,7 +74,7 @@ def non_data_lines(cells: pd.DataFrame) -> list[int]:
     if "separator" in cells.attrs and _starts_with_units(rows := cells.drop(index=lines)):
         lines[rows.index[0]] = "it holds units"
     for line, reason in itertools.islice(lines.items(), 10):
-        _log.warning("Line %d is skipped: %s.", line, reason)
+        _log.warning("Line %s is skipped: %s.", line, reason)
     return list(lines)
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables import workbooks
+from keras_ensembles.data.tables.json_tables import column_texts, json_rows
 from keras_ensembles.data.tables.workbooks import (
     MAX_CELLS,
     Readers,
@@ -27,6 +28,7 @@ from keras_ensembles.errors import InputError, missing_extra
 SEPARATORS = (",", ";", "\t", "|", " ")
 # This is appended as a last line. If it turns up inside a cell, a quote was left open.
 END_MARKER = "\0"
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def readers(path: Path, schema: Schema) -> Readers:
@@ -42,7 +44,7 @@ def readers(path: Path, schema: Schema) -> Readers:
         raise InputError(f"Cannot read {path} ({error}). Save it again as xlsx or CSV.") from error
 
 
-def _text_readers(path: Path, schema: Schema) -> Readers:
+def _read_text(path: Path, schema: Schema) -> str:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         content = file.read(workbooks.MAX_TABLE_BYTES + 1)
     check_size(path, len(content))
@@ -53,8 +55,11 @@ def _text_readers(path: Path, schema: Schema) -> Readers:
             f"{path} is not in {schema.encoding or 'UTF-8'} ({error}). Name its --encoding, such "
             "as cp1252 for a file from Excel in western Europe, or save it as UTF-8."
         ) from error
-    text = unicodedata.normalize("NFC", text).lstrip("\ufeff").replace("\0", "")
-    lines = [*io.StringIO(text, newline=None), END_MARKER]
+    return unicodedata.normalize("NFC", text).lstrip("\ufeff").replace("\0", "")
+
+
+def _text_readers(path: Path, schema: Schema) -> Readers:
+    lines = [*io.StringIO(_read_text(path, schema), newline=None), END_MARKER]
 
     def reader(separator: str) -> Iterator[Row]:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -77,13 +82,26 @@ def _parquet_readers(path: Path, schema: Schema) -> Readers:
     check_size(path, metadata.num_rows * metadata.num_columns, MAX_CELLS)
     frame = pd.read_parquet(path)
     frame = frame.reset_index([name for name in frame.index.names if name not in (None, *frame)])
-    values = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-    rows = [list(map(cell_text, row)) for row in (frame.columns, *values)]
+    values = frame.astype(object).where(frame.notna(), None)
+    columns = (column_texts(column.tolist()) for _, column in values.items())
+    rows = [list(map(cell_text, frame.columns)), *map(list, zip(*columns, strict=True))]
     return {"": lambda: iter(enumerate(rows))}
 
 
+def _json_readers(path: Path, schema: Schema) -> Readers:
+    rows = json_rows(path, _read_text(path, schema))
+    return {"": lambda: iter(rows)}
+
+
+def _gzip_readers(path: Path, schema: Schema) -> Readers:
+    is_json = Path(path.stem).suffix.lower() in _JSON_SUFFIXES
+    return (_json_readers if is_json else _text_readers)(path, schema)
+
+
 _FORMATS: dict[str, Callable[[Path, Schema], Readers]] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".gz"), _text_readers),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), _text_readers),
+    **dict.fromkeys(_JSON_SUFFIXES, _json_readers),
+    ".gz": _gzip_readers,
     ".xlsx": xlsx_sheets,
     ".xls": xls_sheets,
     ".parquet": _parquet_readers,

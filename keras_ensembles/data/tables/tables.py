@@ -1,5 +1,6 @@
 """Turns a labelled table into a data set."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.images.path_columns import find_image_column
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.bookkeeping import bookkeeping_columns
 from keras_ensembles.data.tables.categories import category_text
 from keras_ensembles.data.tables.identifiers import check_no_subjects, subject_column
 from keras_ensembles.data.tables.rows import check_rows, read_rows_strictly
@@ -23,7 +25,7 @@ def table_dataset(
     name: str, cells: pd.DataFrame, labels: pd.Series, settings: Settings, schema: Schema
 ) -> Dataset:
     """Reads a table by a stored run's schema or, if `schema` has no columns, fits one first."""
-    cells, groups, left_out = _apply_column_settings(cells, settings, strict=not schema.columns)
+    cells, groups, left_out = _apply_column_settings(cells, settings, schema)
     label_texts, (label_indices,) = index_labels(labels)
     if schema.columns:
         cells = with_run_column_names(cells, schema)
@@ -71,6 +73,21 @@ def table_dataset(
     )
 
 
+def with_test_table(
+    dataset: Dataset, cells: pd.DataFrame, labels: pd.Series, settings: Settings
+) -> Dataset:
+    """Adds a test split, which is read by the schema of the training table."""
+    test = table_dataset(dataset.name, cells, labels, settings, dataset.schema).train
+    train_labels = np.array(dataset.label_texts, object)[dataset.train.labels]
+    label_texts, (train_indices, test_indices) = index_labels(train_labels, labels)
+    return dataclasses.replace(
+        dataset,
+        label_texts=label_texts,
+        train=dataclasses.replace(dataset.train, labels=train_indices),
+        test=dataclasses.replace(test, labels=test_indices),
+    )
+
+
 def with_run_column_names(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """Lets a run whose only input is an image take it from a column of any name."""
     if not takes_only_an_image(schema) or column_key(name := schema.names()[0]) in map(
@@ -103,14 +120,14 @@ def name_by_position(
 
 
 def _apply_column_settings(
-    cells: pd.DataFrame, settings: Settings, strict: bool
+    cells: pd.DataFrame, settings: Settings, schema: Schema
 ) -> tuple[pd.DataFrame, np.ndarray | None, dict[str, str]]:
-    """Applies `--ignore_columns` and `--group_column`.
+    """Applies `--ignore_columns` and `--group_column`, and drops an annotation tool's columns.
 
     Args:
         cells: The table.
         settings: The user's settings.
-        strict: Whether every column that the settings name must be there.
+        schema: A stored run's schema. Without one, every column that the settings name must exist.
 
     Returns:
         The remaining cells, each row's group if there is a group column, and the reason for each
@@ -121,9 +138,11 @@ def _apply_column_settings(
         reasons[settings.group_column] = "--group_column"
     by_key = {column_key(name): name for name in cells}
     for name in (*declared_kinds(settings), *map(str, reasons)):
-        if strict and column_key(name) not in by_key:
+        if not schema.columns and column_key(name) not in by_key:
             raise unknown_name("column", name, cells.columns)
-    left_out, groups = {}, None
+    wanted = set(map(column_key, (*declared_kinds(settings), *schema.names())))
+    unwanted = (name for name in bookkeeping_columns(cells) if column_key(name) not in wanted)
+    left_out, groups = dict.fromkeys(unwanted, "it describes the labelling"), None
     for name, reason in reasons.items():
         if (column := by_key.get(column_key(str(name)))) is not None:
             left_out[column] = reason

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keras_ensembles import files
+from keras_ensembles.data.images.image_files import relative_path
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
@@ -64,4 +65,5 @@ class LabelFile:
 
 def _relative_path(file: Path, folder: Path) -> str:
     """With a dot in front, no path looks like a spreadsheet formula."""
-    return f"./{Path(os.path.relpath(file.parent.resolve(), folder), file.name).as_posix()}"
+    path = relative_path(file.parent.resolve() / file.name, folder)
+    return path if os.path.isabs(path) else f"./{path}"

@@ -1,0 +1,135 @@
+"""Folders of images whose labels are in a file, as Roboflow and Hugging Face write them."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.images import roboflow
+from keras_ensembles.data.images.folders import split_of
+from keras_ensembles.data.images.image_files import relative_path, visible_entries
+from keras_ensembles.data.images.path_columns import find_image_column, names_images, resolve_paths
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.label_columns import (
+    MissingLabelsError,
+    label_column,
+    read_labelled,
+)
+from keras_ensembles.data.tables.table_files import non_data_lines, read_cells
+from keras_ensembles.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+class _Format(NamedTuple):
+    read: Callable[[Path, Settings, Schema], pd.DataFrame]
+    # This gives the rows of all the files a column of labels, if they have none.
+    finish: Callable[[pd.DataFrame, Settings, Schema], pd.DataFrame] = lambda cells, *_: cells
+
+
+LABEL_FILES = {
+    "_classes.csv": _Format(
+        lambda path, _, schema: read_cells(path, (), schema), roboflow.with_label_column
+    ),
+    "metadata.csv": _Format(read_labelled),
+    "metadata.jsonl": _Format(read_labelled),
+    "metadata.parquet": _Format(read_labelled),
+}
+
+
+def read_label_file(path: Path, settings: Settings, schema: Schema) -> pd.DataFrame:
+    """Returns the cells of any labelled table, whose paths are relative to its folder."""
+    read, finish = LABEL_FILES.get(path.name, _Format(read_labelled))
+    cells = read(path, settings, schema)
+    cells.attrs["folder"] = path.parent
+    return finish(cells, settings, schema)
+
+
+def read_folder_labels(root: Path, settings: Settings, schema: Schema) -> pd.DataFrame | None:
+    """Returns the folder's label files as one table, or None if class folders give the labels."""
+    if not (paths := _find_label_files(root)):
+        return None
+    names_columns = settings.label_column or settings.label_columns or len(schema.columns) > 1
+    if names_columns or not _may_have_class_folders(root):
+        return _joined(root, paths, settings, schema)
+    try:
+        cells = _joined(root, paths, settings, schema)
+        labels = cells[label_column(cells, settings)]
+    except InputError as error:
+        _log.warning("The folders' names are the labels, and %s is not used: %s", paths[0], error)
+        return None
+    folders = [_class_folder(path) for path in cells[find_image_column(cells)]]
+    pairs = set(zip(folders, labels, strict=True))
+    return None if len(pairs) == len(set(folders)) == labels.nunique() else cells
+
+
+def in_test_split(cells: pd.DataFrame) -> np.ndarray:
+    """Returns which rows of a folder's table are in `test/` or, without that, in `val/`."""
+    roles = [
+        next(filter(None, map(split_of, Path(path).parent.parts)), None)
+        for path in cells[find_image_column(cells)]
+    ]
+    if None in roles or "train" not in roles:
+        return np.zeros(len(cells), bool)
+    if {"val", "test"} <= set(roles):
+        _log.warning("The validation split is trained on too, since no step needs one.")
+    return np.array(roles) == ("test" if "test" in roles else "val")
+
+
+def _find_label_files(root: Path) -> list[Path]:
+    """Returns the label files that lie highest, up to two folders down, as in `data/train/`."""
+    for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
+        for name in LABEL_FILES:
+            if paths := sorted(root.glob(f"{depth}{name}")):
+                return paths
+    return []
+
+
+def _may_have_class_folders(folder: Path) -> bool:
+    subfolders = [entry for entry in visible_entries(folder) if entry.is_dir()]
+    splits = [entry for entry in subfolders if split_of(entry.name)]
+    return len(subfolders) - len(splits) > 1 or any(map(_may_have_class_folders, splits))
+
+
+def _class_folder(path: str) -> str:
+    return next((part for part in Path(path).parent.parts if not split_of(part)), "")
+
+
+def _joined(root: Path, paths: list[Path], settings: Settings, schema: Schema) -> pd.DataFrame:
+    """Reads the files into one table, whose paths are relative to `root`."""
+    read, finish = LABEL_FILES[paths[0].name]
+    tables = []
+    for path in paths:
+        try:
+            cells = read(path, settings, schema)
+        except MissingLabelsError:
+            if len(paths) == 1 or split_of(path.parent.name) != "test":
+                raise
+            _log.warning("%s has no labels, and is skipped.", path)
+            continue
+        cells = _with_paths_from(root, cells.drop(index=non_data_lines(cells)), path)
+        if len(paths) > 1:
+            cells.index = [f"{line} of {relative_path(path, root)}" for line in cells.index]
+        tables.append(cells)
+    if not tables:
+        raise MissingLabelsError(f"No {paths[0].name} under {root} has a column of labels.")
+    joined = pd.concat(tables)
+    joined.attrs = {"separator": tables[0].attrs["separator"], "errors": {}, "folder": root}
+    return finish(joined, settings, schema)
+
+
+def _with_paths_from(root: Path, cells: pd.DataFrame, file: Path) -> pd.DataFrame:
+    cells.attrs["folder"] = file.parent
+    if (first := find_image_column(cells)) is None:
+        raise InputError(f"No column of {file} names images. Put their paths in `file_name`.")
+    names = {first, *(name for name in cells if names_images(cells[name]))}
+    return cells.assign(
+        **{
+            name: [relative_path(x, root) if x else "" for x in resolve_paths(cells[name])]
+            for name in names
+        }
+    )
