@@ -26,6 +26,7 @@ from keras_ensembles.data.tables.tables import name_by_position
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
+from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import open_for_training
 from keras_ensembles.ensemble.recipes.resolve import estimator_trains_networks
 from keras_ensembles.errors import InputError
@@ -38,6 +39,8 @@ _MAX_REPEATED_ROWS = 10_000
 
 class _Estimator(BaseEstimator):
     """What the classifier and the regressor share."""
+
+    _predictor: Predictor | None  # It is None for a constant target, and unset before `fit`.
 
     def __init__(
         self,
@@ -64,6 +67,8 @@ class _Estimator(BaseEstimator):
         backbone: Any = (),
         use_names: bool | None = None,
         networks: bool | None = None,
+        text_encoder: str | None = None,
+        text_columns: Any = (),
         random_state: Any = None,
     ) -> None:
         self.model = model
@@ -88,32 +93,37 @@ class _Estimator(BaseEstimator):
         self.backbone = backbone
         self.use_names = use_names
         self.networks = networks
+        self.text_encoder = text_encoder
+        self.text_columns = text_columns
         self.random_state = random_state
 
     def _fit(
         self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str, names: Any = None
-    ) -> np.ndarray:
-        """Trains, and returns the distinct labels with any weight. Classes index `names`."""
+    ) -> None:
+        """Trains an ensemble, unless the target is constant. Class labels index `names`."""
         check_consistent_length(inputs, labels)
         rows, weights = _rows_and_weights(
             inputs, labels, _checked_weights(sample_weight, len(labels))
         )
-        if len(np.unique(labels[rows])) < 2:
-            raise InputError(
-                f"y has only one class or value, in {len(rows)} samples. Training needs more."
-            )
         settings = dataclasses.replace(self._settings(inputs), target=target)
+        self._trained_labels = np.unique(labels[rows])
+        if len(self._trained_labels) == 1:
+            self._predictor = None
+            return
         dataset = open_for_training((_take_rows(inputs, rows), labels[rows]), settings)
         if names is not None and dataset.schema.names(IMAGE):  # Zero-shot members embed them.
             texts = tuple(str(names[int(index)]) for index in dataset.label_texts)
             dataset = dataclasses.replace(dataset, label_texts=texts)
         with trained_in_memory(_with_weights(dataset, weights), settings) as fitted:
             self._predictor = fitted.predictor()
-        return np.unique(labels[rows])
 
     def _predict_outputs(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         check_is_fitted(self)
         inputs, predictor = self._validated(X, reset=False), self._predictor
+        if predictor is None:
+            constant = np.full(len(inputs), self._trained_labels[0])
+            bounded = dict.fromkeys(("prediction", "lower", "upper"), constant)
+            return {"scores": np.ones((len(inputs), 1)), **bounded}
         chunks = read_chunks(inputs, predictor.schema)
         features = (predictor.preprocessor.encode(chunk.all_rows()) for chunk in chunks)
         outputs = [predictor.predict(x, coverage, fixed_batch_size=True) for x in features]
@@ -124,7 +134,12 @@ class _Estimator(BaseEstimator):
     ) -> float:
         """Does what `Ensemble.export` does. The inputs are named after the columns of `X`."""
         check_is_fitted(self)
+        if self._predictor is None:
+            raise InputError("y was constant, so there is no model to export.")
         return export(self._predictor, Path(output), format, Options(**options))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_predictor")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -133,13 +148,29 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _validated(self, X: Any, reset: bool, **labels: Any) -> Any:
+        if reset and self.__sklearn_is_fitted__():  # A fit that fails leaves it unfitted.
+            del self._predictor
         # A data frame may mix text, dates and numbers, which no one array holds.
         is_frame = isinstance(X, pd.DataFrame)
         checks = {"allow_nd": True, "ensure_all_finite": "allow-nan", "skip_check_array": is_frame}
         if labels and labels["y"] is None:
             validate_data(self, X, None)  # This raises scikit-learn's own error.
-        checked = validate_data(self, X, reset=reset, **checks)
+        dtype = None if self._text_column_list else "numeric"
+        checked = validate_data(self, X, reset=reset, dtype=dtype, **checks)
         return name_by_position(checked, getattr(self, "feature_names_in_", None))
+
+    def _text_column_names(self, inputs: Any) -> list[str]:
+        """As in a `ColumnTransformer`, a string is a column's name and an integer its position."""
+        names = list(getattr(inputs, "columns", ()))
+        return [
+            names[column] if isinstance(column, int) and column < len(names) else str(column)
+            for column in self._text_column_list
+        ]
+
+    @property
+    def _text_column_list(self) -> list[Any]:
+        given = () if self.text_columns is None else self.text_columns
+        return list(np.array(given, object).flat)
 
     def _settings(self, inputs: Any) -> Settings:
         parameters = self.get_params(deep=False)
@@ -149,7 +180,7 @@ class _Estimator(BaseEstimator):
             parameters["seed"] = (
                 state % 2**31 if is_integer else check_random_state(state).randint(2**31 - 1)
             )
-        settings = Settings(**parameters)
+        settings = Settings(**parameters | {"text_columns": self._text_column_names(inputs)})
         return dataclasses.replace(
             settings,
             networks=estimator_trains_networks(settings, inputs.shape)
@@ -165,6 +196,7 @@ class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
     shape `[count, height, width]` or `[count, height, width, channels]`. The arguments are the
     flags of `train`, and None leaves one to the recipe. A `random_state` replaces `seed`.
     Unless `networks` is true, a table of under 1,000 rows gets only kernel probes, for speed.
+    `text_columns` takes names or positions. A constant `y` is predicted as it is.
 
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
@@ -178,16 +210,17 @@ class DeepEnsembleClassifier(ClassifierMixin, _Estimator):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
-        self._trained_classes = self._fit(inputs, labels, sample_weight, "class", classes)
-        names = tuple(map(str, classes[self._trained_classes]))
-        self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
+        self._fit(inputs, labels, sample_weight, "class", classes)
+        if self._predictor:
+            names = tuple(map(str, classes[self._trained_labels]))
+            self._predictor.target = dataclasses.replace(self._predictor.target, names=names)
         self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         outputs = self._predict_outputs(X)["scores"].astype(float)
         probabilities = np.zeros((len(outputs), len(self.classes_)))
-        probabilities[:, self._trained_classes] = outputs / outputs.sum(axis=1, keepdims=True)
+        probabilities[:, self._trained_labels] = outputs / outputs.sum(axis=1, keepdims=True)
         return probabilities
 
     def predict(self, X: Any) -> np.ndarray:
@@ -216,7 +249,9 @@ class DeepEnsembleRegressor(RegressorMixin, _Estimator):
     def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> np.ndarray:
         """Returns the bounds of a conformal interval with this coverage, as `[row, 2]`."""
         check_is_fitted(self)
-        outputs = self._predict_outputs(X, checked_coverage(self._predictor, coverage))
+        if self._predictor:
+            coverage = checked_coverage(self._predictor, coverage)
+        outputs = self._predict_outputs(X, coverage)
         return np.column_stack([outputs["lower"], outputs["upper"]]).astype(float)
 
 

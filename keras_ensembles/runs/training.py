@@ -9,18 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.config import machine
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
 from keras_ensembles.deploy.exports.formats import set_aside_exports
 from keras_ensembles.ensemble.baseline import forest_baseline
 from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
-from keras_ensembles.ensemble.preparing import no_progress, open_prepared
+from keras_ensembles.ensemble.preparing import no_progress, open_for_training, open_prepared
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.report_data import collect_report_data
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.fitting import train_members
 from keras_ensembles.storage import folder
-from keras_ensembles.storage.resuming import with_stored_settings
+from keras_ensembles.storage.resuming import (
+    check_same_examples,
+    check_same_settings,
+    with_stored_settings,
+)
+from keras_ensembles.storage.training_files import file_record
 
 
 def train(
@@ -61,7 +67,8 @@ def train(
     files.check_writable(run_dir)
     folder.finish_replacing(run_dir)
     requested = with_stored_settings(given, run_dir, overwrite)
-    data, resolved = open_prepared(dataset, requested, progress or no_progress)
+    opened = dataset if overwrite else _opened_if_resumable(dataset, requested, run_dir)
+    data, resolved = open_prepared(opened, requested, progress or no_progress)
 
     with files.locked(run_dir), forest_baseline(data, resolved.seed) as forest_metrics:
         earlier = folder.earlier_config(run_dir)
@@ -73,7 +80,7 @@ def train(
         )
         fitted = FittedEnsemble(data, tasks, MemberStore(destination))
         predictor = fitted.predictor()
-        report_data = collect_report_data(fitted, predictor)
+        report_data = collect_report_data(fitted, predictor) | file_record(data.source.train)
         metrics = fitted.metrics() | forest_metrics(fitted.predicted_folds)
 
         # The config keeps what the user chose rather than what was resolved, for `--overwrite`.
@@ -81,6 +88,7 @@ def train(
         if use_names is None and earlier:
             use_names = earlier["settings"].get("use_names")
         config["settings"] |= {"recipe": requested.recipe, "use_names": use_names}
+        config["settings"]["target"] = given.target
         if earlier and earlier.get("members") != config["members"]:
             set_aside_exports(run_dir)
         files.write_json(destination / folder.CONFIG, config)
@@ -88,6 +96,17 @@ def train(
         if is_replacing:
             folder.replace_with_next(run_dir)
     return Ensemble(predictor, run_dir)
+
+
+def _opened_if_resumable(source: Source, settings: Settings, run_dir: Path) -> Source:
+    """Refuses another run than the one in `run_dir` as early as it can. Opens the data for that."""
+    if (earlier := folder.earlier_config(run_dir)) is None:
+        return source
+    check_same_settings(run_dir, earlier, settings)
+    machine.share_gpus()
+    dataset = open_for_training(source, settings)
+    check_same_examples(run_dir, earlier, dataset, settings)
+    return dataset
 
 
 @contextlib.contextmanager

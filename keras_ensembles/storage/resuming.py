@@ -7,11 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from keras_ensembles import files
 from keras_ensembles.config.recipe import DISTILLED, RECIPES, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.recipes.resolve import asks_for_networks
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.encoders.backbones.encoder import backbone_image_sizes
+from keras_ensembles.ensemble.recipes.resolve import OVERRIDES, asks_for_networks
 from keras_ensembles.errors import InputError
-from keras_ensembles.storage.folder import earlier_config
+from keras_ensembles.storage.folder import REPORT_DATA, earlier_config
+from keras_ensembles.storage.training_files import file_changes
 
 # These fields of an identity are hashes, whose values would tell a user nothing.
 _HASH_DIFFERENCES = {"data": "the training data differs", "fold_assignment": "the folds differ"}
@@ -51,6 +55,9 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
         "text_encoder": stored.get("text_encoder"),
         "unlabelled": earlier["schema"]["unlabelled"],
     }
+    # A run of classes stays one, even if its labels would now be recognised as multi-label.
+    if earlier["target"]["kind"] == "class" and not (overwrite or settings.label_columns):
+        defaults["target"] = "class"
     defaults = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     backbone = settings.backbone or (stored.get("backbone", ()) if keeps_recipe else ())
     return dataclasses.replace(settings, backbone=backbone, **defaults)
@@ -64,10 +71,60 @@ def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any
     # A field that the earlier config lacks either had its default, or is unknown.
     before = now | _flatten(dataclasses.asdict(Recipe(epochs=0))) | before
     changes = [
-        _HASH_DIFFERENCES.get(key) or f"{key} was {_shorten(before[key])}, now {_shorten(value)}"
-        for key, value in now.items()
-        if before[key] != value
+        _difference(key, before[key], value) for key, value in now.items() if before[key] != value
     ]
+    _refuse(run_dir, changes)
+
+
+def check_same_settings(run_dir: Path, earlier: dict[str, Any], settings: Settings) -> None:
+    """Refuses what `check_same_run` would, as far as that is known before any data is read."""
+    identity = earlier["identity"]
+    now: dict[str, Any] = {
+        "recipe": settings.recipe,
+        "seed": settings.seed,
+        "time_limit": settings.seconds,
+        "groups": settings.group_column or settings.group_pattern,
+    }
+    if identity.get("model"):
+        now |= {key: x for key in OVERRIDES if (x := getattr(settings, key)) is not None}
+        if settings.models and all(isinstance(model, str) for model in settings.models):
+            now["model"] = list(settings.models)
+    # A larger number may still be reduced to what the data allow.
+    if settings.folds is not None and settings.folds < identity["folds"]:
+        now["folds"] = settings.folds
+    if settings.recipe == "pretrained" and (stored := identity.get("backbones")):
+        sizes = backbone_image_sizes(settings).items()
+        wanted = [f"{x.name} {x.sha256[:12]} at {size} px" for x, size in sizes]
+        if not all(any(name.startswith(start) for name in stored) for start in wanted):
+            now["backbones"] = wanted
+    changed = (key for key, value in now.items() if identity.get(key, value) != value)
+    _refuse(run_dir, [_difference(key, identity[key], now[key]) for key in changed])
+
+
+def check_same_examples(
+    run_dir: Path, earlier: dict[str, Any], dataset: Dataset, settings: Settings
+) -> None:
+    """Refuses other examples before the slow encoding, and names the image files that differ."""
+    path = run_dir / REPORT_DATA
+    finding, is_same = file_changes(
+        files.read_arrays(path) if path.exists() else {}, dataset, settings
+    )
+    changes = [] if is_same else [f"{_HASH_DIFFERENCES['data']} ({finding})"]
+    count = len(dataset.train.labels)
+    is_whole = not (settings.samples_per_class or dataset.published)
+    if is_whole and (before := earlier["identity"].get("examples", count)) != count:
+        changes = [
+            *(changes or [_HASH_DIFFERENCES["data"]]),
+            _difference("examples", before, count),
+        ]
+    _refuse(run_dir, changes)
+
+
+def _difference(key: str, before: Any, now: Any) -> str:
+    return _HASH_DIFFERENCES.get(key) or f"{key} was {_shorten(before)}, now {_shorten(now)}"
+
+
+def _refuse(run_dir: Path, changes: list[str]) -> None:
     if changes:
         raise InputError(
             f"{run_dir} holds another run: {'; '.join(changes[:8])}. Use the earlier settings "

@@ -106,6 +106,11 @@ def test_a_run_with_names_resumes_and_exports_without_the_text_encoder(photos, t
 def test_names_are_read_as_words_and_any_text_is_taken(zero_shot_checkpoint):
     given = ["03_AnnualCrop", "sea-lake", "7", "007 2"]
     assert list(map(as_words, given)) == ["annual crop", "sea lake", "7", "007 2"]
+    given, spoken = (
+        ["c", "C++", "c#", "A-", "1+"],
+        ["c", "c plus plus", "c sharp", "a minus", "1 plus"],
+    )
+    assert list(map(as_words, given)) == spoken
     vectors = class_name_embeddings(
         find_checkpoint(str(zero_shot_checkpoint)), ["", "x " * 500, "[SEP]", "请"]
     )

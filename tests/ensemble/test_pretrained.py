@@ -72,7 +72,8 @@ def test_a_damaged_cache_costs_only_time(backbones, photos, tmp_path, monkeypatc
     monkeypatch.setenv("KERAS_ENSEMBLES_CACHE", str(tmp_path))
     (tmp_path / "features-1.sqlite").write_text("no database" * 20)
     ensemble = keras_ensembles.train(photos, tmp_path / "run", backbone=backbones[0], image_size=32)
-    assert ensemble.metrics["examples"] == 36 and caplog.text.count("Features are not cached") == 1
+    assert ensemble.metrics["examples"] == 36 and caplog.text.count("started afresh") == 1
+    assert (tmp_path / "features-1.sqlite").read_bytes().startswith(b"SQLite")
 
 
 def test_other_weights_are_another_run(pretrained_run, photos, tmp_path):
@@ -88,7 +89,7 @@ def test_other_weights_are_another_run(pretrained_run, photos, tmp_path):
         ({"backbone": "convnext-tine"}, "Did you mean 'convnext-tiny'"),
         (
             {"backbone": "dinov2-small"},
-            "Could not download dinov2-small.*pass its folder.*--recipe=tuned",
+            "(?s)Could not download facebook/dinov2-small.*hf download.*--recipe=tuned",
         ),
         ({"backbone": "cut"}, "missing or damaged"),
         ({"epochs": 3}, "trains no network. Leave out --epochs"),

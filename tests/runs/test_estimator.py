@@ -4,6 +4,7 @@ import pytest
 import samples
 import tensorflow as tf
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -97,3 +98,25 @@ def test_the_regressors_intervals_hold_new_values():
     model = DeepEnsembleRegressor(random_state=0).fit(rows[:300], values[:300])
     lower, upper = model.predict_interval(rows[300:]).T
     assert 0.84 < np.mean((lower <= values[300:]) & (values[300:] <= upper)) < 0.96
+
+
+@pytest.mark.parametrize("kind", [DeepEnsembleClassifier, DeepEnsembleRegressor])
+def test_a_constant_target_is_predicted_and_a_failed_fit_leaves_it_unfitted(kind, tmp_path):
+    rows, estimator = np.arange(12.0).reshape(6, 2), kind()
+    with pytest.raises(NotFittedError):
+        estimator.predict(rows)
+    assert estimator.fit(rows, [7] * 6).predict(rows[:2]).tolist() == [7, 7]
+    with pytest.raises(ValueError, match="y was constant"):
+        estimator.export(tmp_path / "model")
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        estimator.fit(rows, [1, 2])
+    with pytest.raises(NotFittedError):
+        estimator.predict(rows)
+
+
+@pytest.mark.parametrize("column", ["name", 0])
+def test_text_columns_are_given_by_name_or_position(column):
+    names = [f"{stem}{number}" for number in range(12) for stem in ("apple", "stone")]
+    rows = pd.DataFrame({"name": names}) if column else np.array(names, object)[:, None]
+    estimator = DeepEnsembleClassifier(text_columns=[column], text_encoder="none", folds=2)
+    assert estimator.fit(rows[:20], [0, 1] * 10).predict(rows[20:]).tolist() == [0, 1, 0, 1]

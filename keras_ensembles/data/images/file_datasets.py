@@ -1,6 +1,7 @@
 """Checks the image files that a data set names, and loads them when its splits are read."""
 
 import dataclasses
+import hashlib
 import logging
 import re
 import statistics
@@ -35,6 +36,7 @@ class _FileInfo(NamedTuple):
     format: str
     mode: str
     extent: Range | None  # This is the range of the pixel values, or None for an 8-bit image.
+    digest: int  # This is a hash of the file's bytes.
 
 
 def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Dataset:
@@ -75,6 +77,8 @@ def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Da
 
         files = list(split.read_all()[inputs[0]])
         file_info = pd.DataFrame([readable[path] for path in files]).drop(columns="extent")
+        # The hash identifies a file, and is no property of it that could give the label away.
+        file_info = file_info.set_index("digest")
         names = list(map(display_name, files))
         return dataclasses.replace(split, read=read, names=names, file_info=file_info)
 
@@ -134,7 +138,9 @@ def _inspect_files(paths: list[Path], settings: Settings, schema: Schema) -> dic
         is_grey = pixels.ndim == 2 or not np.ptp(pixels[::7, ::7], axis=-1).any()
         mode = f"{'grey' if is_grey else 'colour'} of {8 * pixels.itemsize} bits"
         pixel_extent = None if pixels.dtype == np.uint8 else extent(pixels)
-        return _FileInfo(*size, file_format, mode, pixel_extent)
+        with path.open("rb") as file:
+            digest = int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:7])
+        return _FileInfo(*size, file_format, mode, pixel_extent, digest)
 
     with ThreadPoolExecutor(machine.core_count()) as pool:
         results = dict(zip(paths, pool.map(inspect, paths), strict=True))

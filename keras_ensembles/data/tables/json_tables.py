@@ -78,7 +78,7 @@ def _parse_lines(path: Path, text: str) -> list[_Record]:
 
 def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Gives a nested key a column such as `meta.dose`. Label Studio's `choices` stay one cell."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict) and list(value) != ["choices"]:
             flat |= _flattened(value, f"{prefix}{key}.")

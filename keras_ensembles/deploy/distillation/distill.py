@@ -1,6 +1,7 @@
 """`distill`: from a run on images and some unlabelled ones to the run folder of a small network."""
 
 import dataclasses
+import logging
 import os
 import tempfile
 import time
@@ -12,6 +13,7 @@ import numpy as np
 from keras_ensembles import files
 from keras_ensembles.config.recipe import DISTILLED
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.images.image_columns import image_frame, takes_only_an_image
 from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.opening import Source, open_dataset, source_path
@@ -28,6 +30,9 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.report_data import collect_report_data
 from keras_ensembles.storage import folder
+from keras_ensembles.storage.training_files import file_changes
+
+_log = logging.getLogger(__name__)
 
 DEFAULT_STUDENT = "mobilenetv3-large"
 _IMAGE_SIZE_LIMITS = (128, 192)  # The student sees images at their own size, within these limits.
@@ -61,8 +66,9 @@ def distill(
     if source is not None and (path := source_path(source)):
         config["dataset"] = os.path.abspath(path)
     source = config["dataset"] if source is None else source
-    data = _labelled_data(source, settings, os.fspath(backbone or DEFAULT_STUDENT), teacher)
-    out_of_fold = _teacher_out_of_fold(folder.read_report_data(run_dir, config), data)
+    stored = folder.read_report_data(run_dir, config)
+    data = _labelled_data(source, settings, os.fspath(backbone or DEFAULT_STUDENT), teacher, stored)
+    out_of_fold = _teacher_out_of_fold(stored, data)
 
     with files.locked(output), tempfile.TemporaryDirectory() as scratch:
         unlabelled = soft_labelled_images(read, teacher, data, progress)
@@ -109,7 +115,11 @@ def _check_folders(teacher: Predictor, config: dict[str, Any], run_dir: Path, ou
 
 
 def _labelled_data(
-    source: Source | None, settings: Settings, backbone: str, teacher: Predictor
+    source: Source | None,
+    settings: Settings,
+    backbone: str,
+    teacher: Predictor,
+    report_data: dict[str, np.ndarray],
 ) -> TrainingData:
     """Prepares the teacher's labelled images as a run on the student's backbone would."""
     if source is None:
@@ -120,9 +130,12 @@ def _labelled_data(
         backbone=(backbone,),
         folds=5,
         use_names=False,
+        target="class" if teacher.target.kind == "class" else settings.target,
     )
     try:
-        size = int(np.clip(open_dataset(source, settings).image_size, *_IMAGE_SIZE_LIMITS))
+        dataset = open_dataset(source, settings)
+        _check_files(report_data, dataset, settings)
+        size = int(np.clip(dataset.image_size, *_IMAGE_SIZE_LIMITS))
         settings = dataclasses.replace(settings, image_size=size)
         dataset = open_for_training(source, settings)
         others = dict.fromkeys(inputs_beside_first_image(dataset.schema), "unused by the teacher")
@@ -135,6 +148,18 @@ def _labelled_data(
             f"The labels of {data.source.name} are not those of the run. {_NAME_THE_DATASET}"
         )
     return data
+
+
+def _check_files(report_data: dict[str, np.ndarray], dataset: Dataset, settings: Settings) -> None:
+    """The teacher's out-of-fold predictions are matched to the images by their order."""
+    finding, is_same = file_changes(report_data, dataset, settings)
+    if not is_same:
+        raise InputError(
+            f"The examples of {dataset.name} are no longer those of the run: {finding}. Undo "
+            "that, or train it again with --overwrite."
+        )
+    if finding:
+        _log.warning("Files were renamed since the run was trained: %s.", finding)
 
 
 def _teacher_out_of_fold(report_data: dict[str, np.ndarray], data: TrainingData) -> np.ndarray:

@@ -24,11 +24,13 @@ class SameOriginMiddleware:
         app: The application that it wraps.
         hosts: The host names that it accepts, besides localhost and any IP address.
         token: If it is not empty, every route but the health check requires this token.
+        host_advice: What a client that uses another host name is told to do.
     """
 
     app: ASGIApp
     hosts: Collection[str]
     token: str = ""
+    host_advice: str = "Name it in --allowed_hosts."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and (cause := self._refusal(Headers(scope=scope))):
@@ -64,5 +66,5 @@ class SameOriginMiddleware:
             if (name := urlsplit(f"//{host}").hostname) not in {"localhost", *names}:
                 ipaddress.ip_address(name or "")
         except ValueError:
-            return "This server does not answer to that host name. Name it in --allowed_hosts."
+            return f"This server does not answer to that host name. {self.host_advice}"
         return None

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -90,8 +91,8 @@ def _respond_in_one_batch(
         indices, rows = read_records(records, schema)
         if indices:
             table = predictions(**requests[0].options).single_rows(rows)
-            lines = table.to_json(orient="records", lines=True).split("\n")
-            return {i: f'{{"predictions":[{x}]}}' for i, x in zip(indices, lines, strict=False)}
+            pairs = zip(indices, _json_records(table), strict=True)
+            return {index: _as_json({"predictions": [record]}) for index, record in pairs}
     return {}
 
 
@@ -118,9 +119,20 @@ def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRe
     if request.for_page:
         write_rows(table, csv := io.StringIO())
         extras["csv"] = csv.getvalue()
-    fields = [f'"predictions":{table.to_json(orient="records")}']
-    fields += [f"{json.dumps(name)}:{json.dumps(value)}" for name, value in extras.items()]
-    return f"{{{','.join(fields)}}}"
+    return _as_json({"predictions": _json_records(table), **extras})
+
+
+def _json_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Returns the rows with None for what JSON cannot hold. pandas' `to_json` would round them."""
+
+    def plain(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return [{name: plain(x) for name, x in row.items()} for row in table.to_dict("records")]
+
+
+def _as_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, separators=(",", ":"), default=lambda array: array.tolist())
 
 
 def _inputs(request: PredictRequest, schema: Schema, images: SavedImages) -> Inputs:

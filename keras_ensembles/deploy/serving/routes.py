@@ -1,8 +1,9 @@
 """The routes: the page, the health check, the model's description, and predictions."""
 
+import asyncio
 import functools
 import secrets
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Callable, Collection
 from typing import Annotated, Any
 
 import fastapi
@@ -19,7 +20,7 @@ from keras_ensembles.deploy.serving import uploads
 from keras_ensembles.deploy.serving.hosts import SameOriginMiddleware
 from keras_ensembles.deploy.serving.request_queue import BusyError, RequestQueue
 from keras_ensembles.deploy.serving.responses import PredictionsFactory, PredictRequest, respond
-from keras_ensembles.deploy.serving.uploads import TooLargeError, Upload
+from keras_ensembles.deploy.serving.uploads import TooLargeError, TooSlowError, Upload
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 
@@ -84,6 +85,10 @@ def application(
             {"detail": str(error)}, 413 if isinstance(error, TooLargeError) else 422
         )
 
+    @app.exception_handler(TooSlowError)
+    def refuse_as_slow(request: fastapi.Request, error: TooSlowError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 408, {"Connection": "close"})
+
     @app.exception_handler(BusyError)
     def refuse_as_busy(request: fastapi.Request, error: BusyError) -> JSONResponse:
         return JSONResponse({"detail": "Too many requests wait."}, 503, {"Retry-After": "1"})
@@ -132,11 +137,10 @@ def application(
             "min_accuracy": min_accuracy,
             "min_recall": min_recall,
         }
-        predict_request = PredictRequest(await _read_body(request), options, encoding, page)
-        kind = tuple(options.values()) if predict_request.is_batchable(schema) else None
-        text = await queue.submit(
-            predict_request, kind, predict_request.size, request.is_disconnected
-        )
+        with queue.reservation() as reserve:
+            work = PredictRequest(await _read_body(request, reserve), options, encoding, page)
+            kind = tuple(options.values()) if work.is_batchable(schema) else None
+            text = await queue.submit(work, kind, request.is_disconnected)
         if text is None:
             return fastapi.Response(status_code=_CLIENT_CLOSED_REQUEST)
         return fastapi.Response(text, media_type="application/json")
@@ -144,20 +148,22 @@ def application(
     return app
 
 
-async def _read_body(request: fastapi.Request) -> list[Upload] | bytes:
+async def _read_body(
+    request: fastapi.Request, reserve: Callable[[int], None]
+) -> list[Upload] | bytes:
     """Returns the uploaded files, or the text of the JSON."""
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind != "multipart/form-data":
-        content = b"".join([part async for part in _limited_stream(request)])
+        content = b"".join([part async for part in _limited_stream(request, reserve)])
         return (
             content if kind == "application/json" else [Upload("upload", content)] * bool(content)
         )
     try:
         parser = MultiPartParser(
-            request.headers, _limited_stream(request), max_files=uploads.MAX_FILES
+            request.headers, _limited_stream(request, reserve), max_files=uploads.MAX_FILES
         )
         form = await parser.parse()
-    except TooLargeError:
+    except InputError:
         raise
     except (MultiPartException, ValueError) as error:
         raise InputError(f"The form cannot be read: {error}") from error
@@ -169,14 +175,26 @@ async def _read_body(request: fastapi.Request) -> list[Upload] | bytes:
     return uploaded
 
 
-async def _limited_stream(request: fastapi.Request) -> AsyncGenerator[bytes, None]:
-    size = 0
-    try:
-        async for part in request.stream():
-            if (size := size + len(part)) > uploads.MAX_BYTES:
-                raise TooLargeError(
-                    f"A request holds up to {uploads.MAX_BYTES >> 20} MB. Send less."
-                )
-            yield part
-    except ClientDisconnect:
-        raise InputError("The request was cut off.") from None
+async def _limited_stream(
+    request: fastapi.Request, reserve: Callable[[int], None]
+) -> AsyncGenerator[bytes, None]:
+    """Yields the body's parts, within the limits on its size and its time."""
+    size, parts, clock = 0, request.stream(), asyncio.get_running_loop().time
+    deadline = clock() + uploads.MAX_UPLOAD_SECONDS
+    while True:
+        try:
+            async with asyncio.timeout_at(min(clock() + uploads.MAX_PAUSE_SECONDS, deadline)):
+                part = await anext(parts, None)
+        except ClientDisconnect:
+            raise InputError("The request was cut off.") from None
+        except TimeoutError:
+            raise TooSlowError(
+                f"The upload paused for {uploads.MAX_PAUSE_SECONDS} seconds, or took over "
+                f"{uploads.MAX_UPLOAD_SECONDS}. Send it again."
+            ) from None
+        if part is None:
+            return
+        if (size := size + len(part)) > uploads.MAX_BYTES:
+            raise TooLargeError(f"A request holds up to {uploads.MAX_BYTES >> 20} MB. Send less.")
+        reserve(len(part))
+        yield part

@@ -15,6 +15,8 @@ from keras_ensembles.errors import InputError
 MAX_BYTES = 32 * 2**20
 MAX_FILES = 256
 MAX_ROWS = 10_000
+MAX_PAUSE_SECONDS = 20
+MAX_UPLOAD_SECONDS = 300
 
 # A table's format is told by its first bytes. Any other file is read as CSV.
 _TABLE_SUFFIXES = {b"PK\3": ".xlsx", b"\xd0\xcf": ".xls", b"\x1f\x8b": ".gz", b"PAR1": ".parquet"}
@@ -23,6 +25,10 @@ _MAX_INTEGER_DIGITS = 300  # A longer JSON integer would overflow a float.
 
 class TooLargeError(InputError):
     """A request is past one of the limits."""
+
+
+class TooSlowError(InputError):
+    """A request's body has stalled, or is taking too long."""
 
 
 class Upload(NamedTuple):

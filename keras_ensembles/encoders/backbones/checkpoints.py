@@ -3,19 +3,21 @@
 import dataclasses
 import functools
 import hashlib
-import logging
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import safetensors
 
 from keras_ensembles.config.backbones import BACKBONES, Backbone
+from keras_ensembles.encoders.backbones.downloads import (
+    WEIGHTS_FILE,
+    download,
+    fetch_command,
+    offline_advice,
+)
 from keras_ensembles.errors import InputError, unknown_name
 
-_log = logging.getLogger(__name__)
-
-_WEIGHTS_FILE = "model.safetensors"
+TOKENIZER_FILE = "tokenizer.json"
 # Image features do not need these weights, which can be half of the file.
 _UNUSED_PREFIXES = ("head.fc", "classifier", "text_model")
 
@@ -40,7 +42,7 @@ class Checkpoint:
     def sibling_file(self, name: str) -> Path:
         """Returns the path of another file of the same repository or folder."""
         if self.revision:
-            return _download(self.name, self.backbone, name)
+            return _download(self.backbone, name)
         return self.path.with_name(name)
 
 
@@ -52,46 +54,35 @@ def find_checkpoint(given: str) -> Checkpoint:
     path = Path(given).expanduser()
     if not path.exists():
         raise InputError(f"{unknown_name('backbone', given, BACKBONES)} Or pass a folder.")
-    return _from_file(path / _WEIGHTS_FILE if path.is_dir() else path)
+    return _from_file(path / WEIGHTS_FILE if path.is_dir() else path)
 
 
 def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
-    path = _download(name, backbone, _WEIGHTS_FILE)
+    path = _download(backbone, WEIGHTS_FILE)
     digest = _digest(path)
     if digest != backbone.sha256:
         raise InputError(
-            f"The download of {name} is damaged. Delete {path.resolve()} and try again. "
-            f"{_manual_download_hint(backbone, _WEIGHTS_FILE)}"
+            f"The download of {name} is damaged. Delete {path.resolve()} and try again."
         )
     return Checkpoint(name, backbone, path, backbone.revision, digest)
 
 
-def _download(name: str, backbone: Backbone, file: str) -> Path:
+def _download(backbone: Backbone, file: str) -> Path:
     """Returns the path of a file from the hub, and downloads it unless it is cached."""
-    location = backbone.repository, file
-    cached = huggingface_hub.try_to_load_from_cache(*location, revision=backbone.revision)
-    if isinstance(cached, str):
-        return Path(cached)
-    _log.info("Downloading %s of %s from the Hugging Face hub.", file, backbone.repository)
-    try:
-        return Path(huggingface_hub.hf_hub_download(*location, revision=backbone.revision))
-    except Exception as error:  # The hub's client passes on its HTTP library's errors.
-        alternative = (
-            "do without the class names, with --nouse_names"
-            if backbone.has_text_encoder
-            else "train from scratch, with --recipe=tuned"
-        )
-        raise InputError(
-            f"Could not download {name} ({type(error).__name__}: {str(error)[:150]}). "
-            f"Check the network. {_manual_download_hint(backbone, file)} Or {alternative}."
-        ) from error
-
-
-def _manual_download_hint(backbone: Backbone, file: str) -> str:
-    return (
-        f"Or fetch https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{file} "
-        "on another machine, and pass its folder as --backbone."
+    alternative = (
+        "do without the class names, with --nouse_names"
+        if backbone.has_text_encoder
+        else "train from scratch, with --recipe=tuned"
     )
+    # The default uses every backbone, and one of them alone is much less accurate.
+    commands = [
+        fetch_command(
+            x.repository, [WEIGHTS_FILE] + [TOKENIZER_FILE] * x.has_text_encoder, x.revision
+        )
+        for x in BACKBONES.values()
+    ]
+    advice = f"{offline_advice(commands)}\nThat is all that the default needs. Or {alternative}."
+    return download(backbone.repository, file, backbone.revision, advice)
 
 
 def _from_file(path: Path) -> Checkpoint:
@@ -101,7 +92,7 @@ def _from_file(path: Path) -> Checkpoint:
             names = file.keys()
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(
-            f"{path} is missing or damaged ({error}). Copy the publisher's {_WEIGHTS_FILE} there "
+            f"{path} is missing or damaged ({error}). Copy the publisher's {WEIGHTS_FILE} there "
             "again."
         ) from error
     for name, backbone in BACKBONES.items():

@@ -10,13 +10,21 @@ import safetensors
 from sklearn.preprocessing import normalize
 
 from keras_ensembles.encoders.backbones import siglip
-from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
+from keras_ensembles.encoders.backbones.checkpoints import TOKENIZER_FILE, Checkpoint
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
 from keras_ensembles.encoders.text.tokens import Tokenizer
 from keras_ensembles.errors import InputError
 
 _PROMPTS = ("a photo of a {}.", "a photo of {}.", "{}")
 _BATCH_SIZE = 32
+# SigLIP's tokeniser drops punctuation, which would make `c`, `c++` and `c#` one name.
+_SPOKEN_SYMBOLS = {
+    r"\+": " plus ",
+    r"(?<=[^\W\d_])#(?!\d)": " sharp ",
+    r"(?<=[^\W_])-$": " minus ",
+    "&": " and ",
+    "%": " percent ",
+}
 
 
 def class_name_embeddings(checkpoint: Checkpoint, names: Sequence[str]) -> np.ndarray:
@@ -46,15 +54,17 @@ def class_name_embeddings(checkpoint: Checkpoint, names: Sequence[str]) -> np.nd
 
 def as_words(name: str) -> str:
     """Turns a folder name such as `03_AnnualCrop` into words such as `annual crop`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.\-/]", " ", name[:200])
-    return " ".join(re.sub(r"^\d+ (?=.*[^\W\d])", "", spaced).lower().split())
+    text = re.sub(r"^\d+[ _.\-/](?=.*[^\W\d_])", "", name[:200])
+    for symbol, word in _SPOKEN_SYMBOLS.items():
+        text = re.sub(symbol, word, text)
+    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[_.\-/]", " ", text).lower().split())
 
 
 def _tokens(checkpoint: Checkpoint, texts: list[str]) -> np.ndarray:
     """Tokenises the texts, and pads each with its end token, as in the network's training."""
-    path = checkpoint.sibling_file("tokenizer.json")
+    path = checkpoint.sibling_file(TOKENIZER_FILE)
     try:
-        tokenizer = Tokenizer.of(path.read_bytes()).compiled
+        rows = Tokenizer.of(path.read_bytes()).encode(texts)
     except Exception as error:  # The tokeniser raises no more specific exception.
         raise InputError(
             f"{path} is missing or damaged ({str(error)[:100]}). Copy the publisher's file there, "
@@ -63,5 +73,4 @@ def _tokens(checkpoint: Checkpoint, texts: list[str]) -> np.ndarray:
     with safetensors.safe_open(checkpoint.path, "np") as file:
         positions = file.get_slice(f"{siglip.TEXT}.embeddings.position_embedding.weight")
         length = positions.get_shape()[0]
-    rows = (encoding.ids for encoding in tokenizer.encode_batch(texts, encode_special_tokens=True))
     return np.array([(ids[: length - 1] + ids[-1:] * length)[:length] for ids in rows], np.int32)

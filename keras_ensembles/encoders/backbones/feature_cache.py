@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 _FILE = "features-1.sqlite"
 # This many rows take about 1 GB. The oldest rows are evicted first.
 _MAX_ROWS = 100_000
+_CORRUPTION_ERRORS = ("SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB")
 
 
 def cache_path() -> Path:
@@ -59,22 +60,28 @@ class FeatureCache:
         return np.stack([np.frombuffer(cached[key], "<f4") for key in keys])
 
     def _execute(self, statement: str, values: list) -> list[tuple[bytes, bytes]]:
-        """Runs an SQL statement. After the first failure, it warns once and then does nothing."""
+        """Runs an SQL statement, and replaces a damaged file. Another failure ends the caching."""
         if not self._usable:
             return []
         try:
-            cache_path().parent.mkdir(parents=True, exist_ok=True)
-            with (
-                contextlib.closing(sqlite3.connect(cache_path(), timeout=30)) as connection,
-                connection,
-            ):
-                connection.execute(
-                    "CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, value BLOB)"
-                )
-                return connection.execute(statement, values).fetchall()
+            try:
+                return _run(statement, values)
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorname not in _CORRUPTION_ERRORS:
+                    raise
+                _log.warning("%s was damaged, and is started afresh.", cache_path())
+                cache_path().unlink(missing_ok=True)
+                return _run(statement, values)
         except (OSError, sqlite3.Error) as error:
             _log.warning(
                 "Features are not cached, since %s cannot be used (%s).", cache_path(), error
             )
             self._usable = False
             return []
+
+
+def _run(statement: str, values: list) -> list[tuple[bytes, bytes]]:
+    cache_path().parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.closing(sqlite3.connect(cache_path(), timeout=30)) as connection, connection:
+        connection.execute("CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, value BLOB)")
+        return connection.execute(statement, values).fetchall()

@@ -1,7 +1,6 @@
 """Text as the inputs of an export: raw strings if it can tokenize them, and otherwise tokens."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 
 import keras
@@ -10,7 +9,6 @@ import pandas as pd
 import tensorflow as tf
 
 from keras_ensembles.data.schema import Column
-from keras_ensembles.data.tables.categories import MISSING
 from keras_ensembles.encoders.export_adapter import (
     DEFAULT_SIGNATURE,
     EncodedTensors,
@@ -18,13 +16,13 @@ from keras_ensembles.encoders.export_adapter import (
     InputSignature,
 )
 from keras_ensembles.encoders.text.ngrams import code_points
+from keras_ensembles.encoders.text.normalisation import normalised
 from keras_ensembles.encoders.text.tokens import Tokenizer, padded
 from keras_ensembles.encoders.text.word_pieces import window_maker
 from keras_ensembles.layers import call_frozen
 
 # The tensors that stand for one text. Without a sentence encoder, only the first is needed.
 _PART_DTYPES = {"characters": tf.int32, "tokens": tf.int32, "windows": tf.float32}
-_MISSING_PATTERN = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING)))})$"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +48,7 @@ class TextAdapter(ExportAdapter):
             remaining, inputs, out_of_range = iter(tensors), dict[str, tf.Tensor](), []
             for index, column in enumerate(self.columns):
                 if self.takes_strings:
-                    texts = _normalised(next(remaining))
+                    texts = normalised(next(remaining))
                     values = [_code_points(texts), *(tokenize(texts) if tokenize else ())]
                 else:
                     values = [next(remaining) for _ in parts]
@@ -88,12 +86,6 @@ class TextAdapter(ExportAdapter):
         if self.takes_strings or not self.tokenizer:
             return {}
         return {"tokenizer.json": self.tokenizer.definition}
-
-
-def _normalised(texts: tf.Tensor) -> tf.Tensor:
-    """Collapses white space, and empties the texts that stand for a missing value."""
-    spaced = tf.strings.strip(tf.strings.regex_replace(texts, r"[\s\pZ]+", " "))
-    return tf.strings.regex_replace(spaced, _MISSING_PATTERN, "")
 
 
 def _code_points(texts: tf.Tensor) -> tf.Tensor:

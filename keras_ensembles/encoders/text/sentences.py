@@ -2,22 +2,27 @@
 
 import contextlib
 import json
-import logging
 from pathlib import Path
 
 import huggingface_hub
 import keras
 import numpy as np
 import safetensors.numpy
+from huggingface_hub.errors import EntryNotFoundError
 from keras import KerasTensor, layers, ops
 
+from keras_ensembles.encoders.backbones.downloads import (
+    WEIGHTS_FILE,
+    download,
+    fetch_command,
+    offline_advice,
+)
 from keras_ensembles.encoders.backbones.torch_layers import Weights, block_names, gelu, linear, pair
 from keras_ensembles.encoders.backbones.transformers import attention
+from keras_ensembles.encoders.text.compatibility import OPTIONAL_FILES, check_supported
 from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
 from keras_ensembles.errors import InputError
 from keras_ensembles.layers import apply_with_weights
-
-_log = logging.getLogger(__name__)
 
 DEFAULT_ENCODER = "all-MiniLM-L6-v2"
 NAME = "sentences"
@@ -27,7 +32,7 @@ _REVISIONS = {
         "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
     ),
 }
-_FILES = ("model.safetensors", "config.json", "tokenizer.json")
+_FILES = (WEIGHTS_FILE, "config.json", "tokenizer.json")
 
 
 def find_folder(given: str) -> Path:
@@ -36,25 +41,23 @@ def find_folder(given: str) -> Path:
         return folder
     repository = given if "/" in given else f"sentence-transformers/{given}"
     revision = _REVISIONS.get(repository)
-    with contextlib.suppress(ValueError):
-        cached = [
-            huggingface_hub.try_to_load_from_cache(repository, name, None, revision)
-            for name in _FILES
-        ]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
-    _log.info("Downloading %s from the Hugging Face hub.", repository)
-    try:
-        paths = [
-            huggingface_hub.hf_hub_download(repository, name, revision=revision) for name in _FILES
-        ]
-    except Exception as error:  # The hub's client passes on its HTTP library's errors.
-        raise InputError(
-            f"Could not download {repository} ({type(error).__name__}: {str(error)[:150]}). Check "
-            f"the name and the network. Or pass a folder with its {', '.join(_FILES)} as "
-            "--text_encoder, or pass --text_encoder=none."
-        ) from error
-    return Path(paths[0]).parent
+    files = _FILES if revision else (*_FILES, *OPTIONAL_FILES)
+    advice = (
+        f"{offline_advice([fetch_command(repository, files, revision)])}\nOr check the name, pass "
+        "the encoder's folder as --text_encoder, or pass --text_encoder=none."
+    )
+    folder = download(repository, "config.json", revision, advice).parent
+    if not revision:  # The pinned encoders are known to be supported.
+        for name in OPTIONAL_FILES:
+            # The cache also remembers that a file does not exist.
+            if huggingface_hub.try_to_load_from_cache(repository, name, revision=folder.name):
+                continue
+            with contextlib.suppress(EntryNotFoundError):
+                huggingface_hub.hf_hub_download(repository, name, revision=folder.name)
+    download(repository, "tokenizer.json", revision or folder.name, advice)
+    check_supported(folder)  # This comes before the long download.
+    download(repository, WEIGHTS_FILE, revision or folder.name, advice)
+    return folder
 
 
 def load(folder: Path) -> tuple[keras.Model, Tokenizer]:
@@ -63,11 +66,16 @@ def load(folder: Path) -> tuple[keras.Model, Tokenizer]:
     The model takes windows of tokens, padded with -1, and sums the last hidden states of each.
     """
     try:
+        check_supported(folder)
         config = json.loads((folder / "config.json").read_bytes())
         tokenizer = Tokenizer.of((folder / "tokenizer.json").read_bytes())
         tokenizer.windows([""])
-        weights = safetensors.numpy.load_file(folder / "model.safetensors")
-        return _model(weights, config["num_attention_heads"]), tokenizer
+        weights = safetensors.numpy.load_file(folder / WEIGHTS_FILE)
+        return _model(
+            weights, config["num_attention_heads"], config.get("layer_norm_eps", 1e-12)
+        ), tokenizer
+    except InputError:
+        raise
     except Exception as error:  # The tokeniser raises no more specific exception.
         raise InputError(
             f"{folder} holds no sentence encoder of the BERT family ({type(error).__name__}: "
@@ -75,14 +83,14 @@ def load(folder: Path) -> tuple[keras.Model, Tokenizer]:
         ) from error
 
 
-def _model(weights: Weights, heads: int) -> keras.Model:
+def _model(weights: Weights, heads: int, epsilon: float) -> keras.Model:
     def embedded(indices: KerasTensor, table: np.ndarray) -> KerasTensor:
         return apply_with_weights(
             layers.Embedding(*table.shape, embeddings_initializer="zeros"), indices, table
         )
 
     def normed(x: KerasTensor, name: str) -> KerasTensor:
-        norm = layers.LayerNormalization(epsilon=1e-12)
+        norm = layers.LayerNormalization(epsilon=epsilon)
         return apply_with_weights(norm, x, *pair(weights, f"{name}.LayerNorm"))
 
     word, position, token_type = (

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -26,9 +26,19 @@ class Tokenizer:
         """Builds a tokeniser from the bytes of a published `tokenizer.json`."""
         return cls(json.dumps(json.loads(published) | {"padding": None, "truncation": None}))
 
+    def encode(self, texts: Sequence[str], add_special_tokens: bool = True) -> list[list[int]]:
+        """Returns each text's tokens. A "[SEP]" that a user typed is ordinary text."""
+        encodings = self._encode_batch(list(texts), add_special_tokens=add_special_tokens)
+        return [encoding.ids for encoding in encodings]
+
     @functools.cached_property
-    def compiled(self) -> Any:
-        return tokenizers.Tokenizer.from_str(self.definition).compile()
+    def _encode_batch(self) -> Callable[..., Any]:
+        tokenizer: Any = tokenizers.Tokenizer.from_str(self.definition)
+        # `transformers` requires a version before 1.0, in which the interface changed.
+        if tokenizers.__version__.startswith("0."):
+            tokenizer.encode_special_tokens = True
+            return functools.partial(tokenizer.encode_batch)
+        return functools.partial(tokenizer.compile().encode_batch, encode_special_tokens=True)
 
     @functools.cached_property
     def model(self) -> dict[str, Any]:
@@ -40,10 +50,7 @@ class Tokenizer:
         windows = []
         text_indices = []
         capacity = WINDOW - 2
-        # With `encode_special_tokens`, a "[SEP]" that a user typed is ordinary text.
-        encodings = self.compiled.encode_batch(list(texts), encode_special_tokens=True)
-        for index, encoding in enumerate(encodings):
-            first, *inner, last = encoding.ids
+        for index, (first, *inner, last) in enumerate(self.encode(texts)):
             for start in range(0, len(inner) or 1, capacity):
                 windows.append([first, *inner[start : start + capacity], last])
                 text_indices.append(index)

@@ -22,7 +22,7 @@ def window_maker(tokenizer: Tokenizer) -> Callable[[tf.Tensor], list[tf.Tensor]]
     where a window belongs to a text.
     """
     replacements = _character_replacements(tokenizer)
-    first, last = tokenizer.compiled.encode("").ids
+    ((first, last),) = tokenizer.encode([""])
 
     def windows(texts: tf.Tensor) -> list[tf.Tensor]:
         letters = tf.strings.unicode_split(texts, "UTF-8")
@@ -53,9 +53,9 @@ def _character_replacements(tokenizer: Tokenizer) -> dict[str, str]:
     replacements = {}
     pieces = {token: piece for piece, token in model["vocab"].items()}
     letters = [chr(code) for code in range(_CODE_POINTS) if not 0xD800 <= code < 0xE000]
-    probes = tokenizer.compiled.encode_batch([f"q{x}q" for x in letters], add_special_tokens=False)
+    probes = tokenizer.encode([f"q{x}q" for x in letters], add_special_tokens=False)
     for letter, probe in zip(letters, probes, strict=True):
-        decoded = " ".join(pieces[token] for token in probe.ids)
+        decoded = " ".join(pieces[token] for token in probe)
         inner = decoded.replace(f" {model['continuing_subword_prefix']}", "")[1:-1]
         if decoded != model["unk_token"] and inner != letter:
             replacements[letter] = inner.replace(model["unk_token"], letter)

@@ -17,11 +17,12 @@ from keras_ensembles.runs.labelling.session import Session
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; connect-src 'self'; img-src 'self'; style-src 'unsafe-inline'"
 )
+_HOST_ADVICE = "Open it at 127.0.0.1. From another machine, forward its port with `ssh -L`."
 
 
 def application(session: Session, output: str) -> fastapi.FastAPI:
     app, lock = fastapi.FastAPI(openapi_url=None), threading.Lock()
-    app.add_middleware(SameOriginMiddleware, hosts=())
+    app.add_middleware(SameOriginMiddleware, hosts=(), host_advice=_HOST_ADVICE)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(str(__package__), ""), autoescape=True
     )
