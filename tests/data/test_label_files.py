@@ -299,3 +299,29 @@ def test_images_on_another_drive_keep_their_absolute_paths(tmp_path, monkeypatch
     dataset, _ = opened(pd.DataFrame({"path": paths, "label": LABELS}), group_pattern=r"img (\d)")
     assert set(dataset.train.groups) == {"0", "1"}
     assert _relative_path(paths[0], Path("labels")) == paths[0].resolve().as_posix()
+
+
+def test_repeated_measurements_of_an_image_are_no_tags(tmp_path, caplog):
+    paths = [tmp_path / name for name in write_images(tmp_path)] * 2
+    dataset = open_dataset(pd.DataFrame({"path": paths, "label": np.arange(24) / 4}), Settings())
+    assert len(dataset.train.labels) == 24 and "tags" not in caplog.text
+
+
+def test_label_studio_texts_with_two_questions(tmp_path):
+    texts = [f"the animal in pen {number} is asleep" for number in range(12)]
+    table = pd.DataFrame(export_rows(texts, LABELS, "mood")).rename(columns={"image": "text"})
+    table.to_csv(path := tmp_path / "a.csv", index=False)
+    assert opened(path)[1] == LABELS == opened(table)[1]
+    table.assign(stars=[f'[{{"rating": {n % 2}}}]' for n in range(12)]).to_csv(path, index=False)
+    with pytest.raises(InputError, match=r"stars.*mood.*--label_column"):
+        opened(path)
+    dataset, found = opened(path, label_column="mood")
+    assert found == LABELS and dataset.schema.names() == ("text",)
+    assert opened(path, label_column="stars")[1] == ["0", "1"] * 6
+
+
+def test_lists_in_a_parquet_file_are_tags(tmp_path):
+    pytest.importorskip("pyarrow")
+    tags = [["a b", "c"], ["c"], []] * 4
+    pd.DataFrame({"x": np.sin(range(12)), "labels": tags}).to_parquet(tmp_path / "a.parquet")
+    assert opened(tmp_path / "a.parquet")[1] == tags

@@ -30,11 +30,12 @@ def is_export(cells: pd.DataFrame) -> bool:
 def answer_columns(cells: pd.DataFrame) -> list[str]:
     """Returns the columns that may hold the labels. A project can give them any name."""
     others = cells.columns.difference(bookkeeping_columns(cells), sort=False)
-    return (
-        [name for name in others if cells[name].map(_results).any()]
-        or [name for name in others if name in _TEMPLATE_NAMES]
-        or [name for name in others if not _holds_inputs(cells[name])]
-    )
+    answers = [name for name in others if cells[name].map(_results).any()]
+    plain = [name for name in others if name not in answers and not _holds_inputs(cells[name])]
+    # The full JSON export marks every answer. The others write a single choice as plain text.
+    if answers and "lead_time" not in cells:
+        return answers
+    return answers + ([name for name in plain if name in _TEMPLATE_NAMES] or plain)
 
 
 def tasks_table(cells: pd.DataFrame, label: str, named: Collection[str]) -> pd.DataFrame:

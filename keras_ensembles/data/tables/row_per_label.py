@@ -50,9 +50,12 @@ def merge_label_rows(
 
     finding = f"{count:,} of {len(label_sets):,} examples are in several rows with different labels"
     if not (settings.target or schema.columns):
+        # Whole numbers may be class indices or repeated measurements, and fractions are the latter.
+        are_numbers = all(map(parse_number, set(labels)))
+        if are_numbers and not labels.str.isdecimal().all():
+            return cells, labels, schema
         is_common = count >= max(_MIN_MULTI_LABEL_SHARE * len(label_sets), 2)
-        # Numbers may be repeated measurements.
-        if not is_common or all(map(parse_number, set(labels))):
+        if are_numbers or not is_common:
             _log.warning("%s. If an example can have several, pass --target=tags.", finding)
             return cells, labels, schema
         _log.warning(
