@@ -1,8 +1,8 @@
 """Checks the image files that a data set names, and loads them when its splits are read."""
 
 import dataclasses
+import hashlib
 import logging
-import os
 import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +17,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
 from keras_ensembles.data.images.decoded import NeedsUserError, UnreadableImageError
 from keras_ensembles.data.images.image_columns import image_cells
-from keras_ensembles.data.images.image_files import display_name, read_image
+from keras_ensembles.data.images.image_files import display_name, read_image, relative_path
 from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.listings import MAX_IMAGES, no_images_error
 from keras_ensembles.data.images.pixel_ranges import Range, extent, fit_range
@@ -36,6 +36,7 @@ class _FileInfo(NamedTuple):
     format: str
     mode: str
     extent: Range | None  # This is the range of the pixel values, or None for an 8-bit image.
+    digest: int  # This is a hash of the file's bytes.
 
 
 def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Dataset:
@@ -76,6 +77,8 @@ def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Da
 
         files = list(split.read_all()[inputs[0]])
         file_info = pd.DataFrame([readable[path] for path in files]).drop(columns="extent")
+        # The hash identifies a file, and is no property of it that could give the label away.
+        file_info = file_info.set_index("digest")
         names = list(map(display_name, files))
         return dataclasses.replace(split, read=read, names=names, file_info=file_info)
 
@@ -95,7 +98,7 @@ def _grouped_by_path(split: Split, name: str, pattern: str) -> Split:
     assert split.cells is not None
     root, groups = split.cells.attrs.get("folder", "."), []
     for path in split.read_all()[name]:
-        relative = display_name(Path(os.path.relpath(path, root)).as_posix())
+        relative = display_name(relative_path(path, root))
         if (match := re.search(pattern, relative)) is None:
             raise InputError(
                 f"--group_pattern finds nothing in {relative}. It must match every path."
@@ -135,7 +138,9 @@ def _inspect_files(paths: list[Path], settings: Settings, schema: Schema) -> dic
         is_grey = pixels.ndim == 2 or not np.ptp(pixels[::7, ::7], axis=-1).any()
         mode = f"{'grey' if is_grey else 'colour'} of {8 * pixels.itemsize} bits"
         pixel_extent = None if pixels.dtype == np.uint8 else extent(pixels)
-        return _FileInfo(*size, file_format, mode, pixel_extent)
+        with path.open("rb") as file:
+            digest = int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:7])
+        return _FileInfo(*size, file_format, mode, pixel_extent, digest)
 
     with ThreadPoolExecutor(machine.core_count()) as pool:
         results = dict(zip(paths, pool.map(inspect, paths), strict=True))
