@@ -59,7 +59,7 @@ class Settings:
     )  # fmt: skip
     skip_unreadable: bool = _setting(False, bool, "Skip images that cannot be read.")
     label_column: str | None = _setting(
-        None, str, "A table's column of labels. Default: label, class or target."
+        None, str, "A table's column of labels. Default: label, class, target or labels."
     )
     label_columns: Sequence[str] = _setting((), list, "A table's columns of 0 and 1, one per tag.")
     target: str | None = _setting(

@@ -25,7 +25,8 @@ class Split:
         weights: The sample weights, if there are any.
         cells: The table's cells as they were typed. If they came from a file, `attrs` has its
             separator and the index holds its line numbers.
-        file_info: The size, format and colour mode of each example's image file.
+        file_info: The size, format and colour mode of each example's image file, indexed by the
+            file's hash.
     """
 
     labels: np.ndarray
@@ -38,7 +39,7 @@ class Split:
 
     @property
     def lines(self) -> pd.Index | None:
-        """Each example's line number, if the split came from a table file."""
+        """Each example's line, if the split came from a table. Of several, it names the file."""
         if self.cells is None or "separator" not in self.cells.attrs:
             return None
         return self.cells.index

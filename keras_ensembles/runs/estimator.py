@@ -69,6 +69,7 @@ class _Estimator(BaseEstimator):
         networks: bool | None = None,
         text_encoder: str | None = None,
         text_columns: Any = (),
+        time_column: str | None = None,
         random_state: Any = None,
     ) -> None:
         self.model = model
@@ -95,6 +96,7 @@ class _Estimator(BaseEstimator):
         self.networks = networks
         self.text_encoder = text_encoder
         self.text_columns = text_columns
+        self.time_column = time_column
         self.random_state = random_state
 
     def _fit(

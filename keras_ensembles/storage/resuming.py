@@ -55,6 +55,8 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
         "text_encoder": stored.get("text_encoder"),
         "unlabelled": earlier["schema"]["unlabelled"],
     }
+    if not overwrite:  # A run from before this setting existed has shuffled folds.
+        defaults["time_column"] = stored.get("time_column", "none")
     # A run of classes stays one, even if its labels would now be recognised as multi-label.
     if earlier["target"]["kind"] == "class" and not (overwrite or settings.label_columns):
         defaults["target"] = "class"

@@ -1,5 +1,7 @@
 """Validation forward in time, for data that drift."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,6 +88,17 @@ def test_no_member_is_scored_on_its_past_and_the_saved_ones_see_everything():
         assert task.is_saved == (task.fold is None)
         first_year = 9999 if task.is_saved else table["Year"][data.folds.held_out(task.fold)].min()
         assert len(task.job.examples) == sum(table["Year"] < first_year)
+
+
+def test_a_run_from_before_time_validation_resumes_with_its_shuffled_folds(tmp_path):
+    table = sales(growth=0.5)[:100]
+    before = keras_ensembles.train(table, tmp_path, networks=False, time_column="none").metrics
+    config = json.loads((tmp_path / "config.json").read_text("utf-8"))
+    del config["settings"]["time_column"]
+    (tmp_path / "config.json").write_text(json.dumps(config), "utf-8")
+    assert keras_ensembles.train(table, tmp_path, networks=False).metrics["rmse"] == before["rmse"]
+    replaced = keras_ensembles.train(table, tmp_path, networks=False, overwrite=True)
+    assert replaced.metrics["validation"] == "time"
 
 
 def test_a_time_column_that_cannot_be_used_is_named():
