@@ -42,7 +42,8 @@ def check_no_gross_outliers(values: np.ndarray, cells: pd.Series, split: Split) 
     """Raises an InputError that quotes such labels from `cells`, and says where they are."""
     if not (is_outlier := gross_outliers(values)).any():
         return
-    found = (f"{cells.iloc[row]} on {split.location(row)}" for row in np.flatnonzero(is_outlier))
+    rows = np.flatnonzero(is_outlier).tolist()
+    found = (f"{cells.iloc[row]} on {split.location(row)}" for row in rows)
     others = values[~is_outlier]
     raise InputError(
         f"These labels would decide every prediction: {listed(found)}. All others lie from "
