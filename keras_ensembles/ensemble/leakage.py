@@ -115,7 +115,11 @@ def _tree_errors(
     cells: pd.DataFrame, targets: np.ndarray, max_leaves: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns a small tree's cross-validated squared error on each target, and their variances."""
-    codes, predictions = _rank_codes(cells), np.empty(targets.shape)
+    codes, predictions = _rank_codes(cells).astype(float), np.empty(targets.shape)
+    for position, name in enumerate(cells):
+        if cells[name].dtype.kind == "f" and cells[name].notna().all():
+            # Ranks would hide a gap between the classes, in which a split is safe.
+            codes[:, position] = (cells[name] - cells[name].median()).clip(-1e30, 1e30)
     for train, test in _SPLITTER.split(groups=np.arange(len(targets))):
         tree = DecisionTreeRegressor(min_samples_leaf=3, max_leaf_nodes=max_leaves, random_state=0)
         tree.fit(codes[train], targets[train])

@@ -4,6 +4,7 @@ Shuffled folds let a model learn from the future. Where the data drift, that fla
 and favours members that cannot extrapolate.
 """
 
+import itertools
 import logging
 from collections.abc import Callable
 
@@ -102,12 +103,12 @@ def choose_folds(
 def _loss_ratio(folds: Folds, embedding: np.ndarray, targets: np.ndarray, seed: int) -> float:
     """Returns how much worse a forest predicts from the past than from rows of any time.
 
-    Both forests get equally many rows, and predict the same half of each period. A difference
-    that could be chance gives a ratio of 1.
+    Both forests get equally many rows, and predict each half of each period in turn. A
+    difference that could be chance gives a ratio of 1.
     """
     random = np.random.RandomState(seed)
     is_sampled = random.permutation(len(targets)) < _MAX_ROWS
-    is_scored = Splitter(2, seed).assign(groups=folds.groups) == 0
+    half_of = Splitter(2, seed).assign(groups=folds.groups)
     max_features = min(embedding.shape[1], _MAX_FEATURES_PER_SPLIT)
     forest = ExtraTreesRegressor(
         _TREES, min_samples_leaf=2, max_features=max_features, random_state=seed
@@ -119,8 +120,8 @@ def _loss_ratio(folds: Folds, embedding: np.ndarray, targets: np.ndarray, seed: 
         return np.asarray(np.square(errors).sum(axis=1))
 
     pairs = [np.empty((0, 2))]
-    for fold in range(folds.count):
-        test = is_sampled & is_scored & folds.held_out(fold)
+    for fold, half in itertools.product(range(folds.count), range(2)):
+        test = is_sampled & (half_of == half) & folds.held_out(fold)
         past = np.flatnonzero(is_sampled & folds.training(fold))
         any_time = random.permutation(np.flatnonzero(is_sampled & ~test))[: len(past)]
         if test.any() and len(past):

@@ -91,7 +91,7 @@ def test_no_member_is_scored_on_its_past_and_the_saved_ones_see_everything():
 
 
 def test_a_run_from_before_time_validation_resumes_with_its_shuffled_folds(tmp_path):
-    table = sales(growth=0.5)[:100]
+    table = sales(growth=2)[:100]
     before = keras_ensembles.train(table, tmp_path, networks=False, time_column="none").metrics
     config = json.loads((tmp_path / "config.json").read_text("utf-8"))
     del config["settings"]["time_column"]

@@ -56,7 +56,16 @@ def test_it_exports(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "column"), [("pretrained", "confidence"), ("regression", "prediction")]
 )
-def test_training_it_again_is_accepted_and_gives_the_same_model(cli, name, column):
+def test_training_it_again_is_accepted_and_gives_the_same_model(cli, name, column, monkeypatch):
+    # That release took some of these generated stripes for near-duplicates, which set its folds.
+    ratio = "keras_ensembles.data.images.augmented_duplicates._MAX_MISMATCH_RATIO"
+    monkeypatch.setattr(ratio, np.inf)
     status, _, errors = cli("train", f"--flagfile={name}.cfg")
     assert status == 0, errors
     assert_predicts_as_stored(name, [column])
+
+
+def test_a_run_whose_folds_would_change_is_refused_and_still_predicts(cli):
+    status, _, errors = cli("train", "--flagfile=pretrained.cfg")
+    assert status == 2 and "the folds differ" in errors and "--overwrite" in errors
+    assert_predicts_as_stored("pretrained")
