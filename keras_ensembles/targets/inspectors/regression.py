@@ -34,7 +34,8 @@ class RegressionInspector(TargetInspector["Regression"]):
         values = np.array(
             [round(x, decimals) for x in self.target.transform.values(labels).tolist()]
         )
-        table = pd.DataFrame({"label": values} | self.target.columns(outputs)).astype(float)
+        # Adding zero turns a negative zero into a plain one.
+        table = pd.DataFrame({"label": values + 0.0} | self.target.columns(outputs)).astype(float)
         return table.rename(columns={"prediction": "predicted"})
 
     def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
