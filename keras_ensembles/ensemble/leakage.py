@@ -59,14 +59,14 @@ def find_leakage(
 
     if len(dataset.schema.columns) > 1 and is_common.any():
         columns_sample = rows.iloc[sample][inputs_for_encoder(dataset.schema, "tabular")]
-        strata = target.strata(labels)
+        strata, ranks = target.strata(labels), stats.rankdata(targets, axis=0)
         for name in _most_predictive(columns_sample, strata):
+            if columns_sample[name].dtype.kind == "M" and not target.has_probabilities:
+                continue  # A number that follows the date is a trend.
             is_ordered = columns_sample[name].dtype.kind in "fM"
             max_leaves = 2 * len(set(strata)) + 8 * (labels.ndim > 1) if is_ordered else None
             is_measurement = is_ordered and columns_sample[name].nunique() > _MAX_CODES
-            if columns_sample[name].dtype.kind == "M" and not target.has_probabilities:
-                continue  # A number that follows the date is a trend.
-            explained = stats.rankdata(targets, axis=0) if is_measurement else targets
+            explained = ranks if is_measurement else targets
             errors, variances = _tree_errors(
                 columns_sample[[name]], explained[:, is_common], max_leaves
             )

@@ -88,8 +88,11 @@ def choose_folds(
 
     dates = list(rows.select_dtypes("datetime"))[:_MAX_CANDIDATES]
     candidates = [forward_folds(splitter, rows[name], shuffled.groups) for name in dates]
-    ratios = {x: _loss_ratio(x, embed(), targets, settings.seed) for x in candidates if x.count > 1}
-    if max(ratios.values(), default=0.0) < _MIN_LOSS_RATIO:
+    if not (candidates := [folds for folds in candidates if folds.count > 1]):
+        return shuffled
+    embedding = embed()
+    ratios = {folds: _loss_ratio(folds, embedding, targets, settings.seed) for folds in candidates}
+    if max(ratios.values()) < _MIN_LOSS_RATIO:
         return shuffled
     folds = max(ratios, key=ratios.__getitem__)
     _log.info(
