@@ -17,6 +17,8 @@ from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.tensors import Tensor
 
 KerasTensors = dict[str, keras.KerasTensor]
+# These are the layers of a stored ensemble by name. A backbone may be given as its `LayerGraph`.
+StoredLayers = Mapping[str, Any]
 
 
 class Subspace(NamedTuple):
@@ -107,8 +109,8 @@ class Encoder(abc.ABC):
         """Returns the JSON values from which `from_config` restores the encoder."""
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], model: keras.Model) -> Self:
-        """Restores an encoder. `model` is the stored ensemble, which holds any weights."""
+    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+        """Restores an encoder. It finds any weights among the stored ensemble's layers."""
         return cls(**config)
 
     # These methods say how examples are compared with each other.

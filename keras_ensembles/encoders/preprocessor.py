@@ -16,7 +16,7 @@ from keras_ensembles.data.examples import Features, concatenate_blocks, content_
 from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.encoder import Encoder, KerasTensors, Subspace
+from keras_ensembles.encoders.encoder import Encoder, KerasTensors, StoredLayers, Subspace
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.kinds import ENCODERS
 from keras_ensembles.tensors import Tensor
@@ -147,11 +147,11 @@ class Preprocessor:
         return {"encoder": COMBINED, "preprocessing": {"encoders": configs}}
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], model: keras.Model) -> "Preprocessor":
-        """Restores the encoders of a run's config. `model` is its stored ensemble."""
+    def from_config(cls, config: Mapping[str, Any], layers: StoredLayers) -> "Preprocessor":
+        """Restores the encoders of a run's config, with the weights in `layers`."""
         configs = config["preprocessing"]["encoders"] if config["encoder"] == COMBINED else [config]
         return cls(
-            tuple(ENCODERS[x["encoder"]].from_config(x["preprocessing"], model) for x in configs)
+            tuple(ENCODERS[x["encoder"]].from_config(x["preprocessing"], layers) for x in configs)
         )
 
 

@@ -40,12 +40,14 @@ class Predictor:
     """All that a run needs in order to predict.
 
     Attributes:
-        model: The averaging model, as in `ensemble.keras`.
+        model: The averaging model. In a stored run, its backbones may be placeholders, since
+            the encoders run the real ones.
         schema: The inputs.
         preprocessor: The encoders.
         target: The target with its calibration.
         detectors: The out-of-distribution detectors.
         reference: What is kept of the training examples. No export holds it.
+        load_whole_model: Builds the model without placeholders, if it has any.
     """
 
     model: keras.Model
@@ -54,6 +56,14 @@ class Predictor:
     target: Target
     detectors: Sequence[OutOfDistributionDetector]
     reference: TrainingReference
+    load_whole_model: Callable[[], keras.Model] | None = None
+
+    @property
+    def whole_model(self) -> keras.Model:
+        """The averaging model, as in `ensemble.keras`."""
+        if self.load_whole_model:
+            self.model, self.load_whole_model = self.load_whole_model(), None
+        return self.model
 
     def graph(
         self,

@@ -63,7 +63,7 @@ class Ensemble:
         antialiasing, as `predict` does, so images that were resized in another way can score a
         few points lower. For a model that agrees with `predict` on raw inputs, use `export`.
         """
-        return self._predictor.model
+        return self._predictor.whole_model
 
     @property
     def members(self) -> list[keras.Model]:

@@ -3,33 +3,47 @@
 import inspect
 import json
 import re
-import shutil
 import tempfile
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 
+CONFIG = "config.json"
+WEIGHTS = "model.weights.h5"
 _MODULES = {"keras.layers": keras.layers, "keras.initializers": keras.initializers}
 
 
 def load_model(path: Path) -> keras.Model:
-    """Loads the model in safe mode, which refuses a file that would run code.
+    """Loads the model in safe mode, which refuses a file that would run code."""
+    with zipfile.ZipFile(path) as archive:
+        if not _is_from_newer_keras(archive):
+            return keras.saving.load_model(path, compile=False, safe_mode=True)
+        files = {name: archive.read(name) for name in archive.namelist()}
+        return load_model_from_files(files | {CONFIG: json.dumps(read_config(archive)).encode()})
 
-    A file from a newer Keras is loaded from a temporary copy, without the unknown arguments.
-    """
-    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
-        written_by = json.loads(archive.read("metadata.json"))["keras_version"]
-        if _major_minor(written_by) > _major_minor(keras.__version__):
-            config = json.loads(archive.read("config.json"), object_hook=_without_new_arguments)
-            path = Path(folder, path.name)
-            with zipfile.ZipFile(path, "w") as copy:
-                copy.writestr("config.json", json.dumps(config))
-                for name in set(archive.namelist()) - {"config.json"}:
-                    with archive.open(name) as old, copy.open(name, "w", force_zip64=True) as new:
-                        shutil.copyfileobj(old, new)
+
+def load_model_from_files(files: Mapping[str, bytes]) -> keras.Model:
+    """Loads the model whose archive would hold these files, in safe mode."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "ensemble.keras")
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
         return keras.saving.load_model(path, compile=False, safe_mode=True)
+
+
+def read_config(archive: zipfile.ZipFile) -> dict[str, Any]:
+    """Returns the model's config, without any argument that only a newer Keras knows."""
+    hook = _without_new_arguments if _is_from_newer_keras(archive) else None
+    return dict(json.loads(archive.read(CONFIG), object_hook=hook))
+
+
+def _is_from_newer_keras(archive: zipfile.ZipFile) -> bool:
+    written_by = json.loads(archive.read("metadata.json"))["keras_version"]
+    return _major_minor(written_by) > _major_minor(keras.__version__)
 
 
 def _major_minor(version: str) -> list[int]:

@@ -21,7 +21,7 @@ from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.storage import migrate, migrate_model
-from keras_ensembles.storage.archive import load_model
+from keras_ensembles.storage.placeholders import load_with_placeholders
 from keras_ensembles.targets.kinds import restore_target
 
 _log = logging.getLogger(__name__)
@@ -80,19 +80,20 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
         calibration = _from_arrays(target.calibration_type, "calibration_", arrays)
 
         path = run_dir / MODEL
-        model = load_model(path)
+        model, backbones, load_whole = load_with_placeholders(path)
         if model.output_shape[-1] != target.output_size:
             raise ValueError("The model has another number of outputs.")
 
         path = run_dir / CONFIG
-        preprocessor = Preprocessor.from_config(config, model)
+        layers = {layer.name: layer for layer in model.layers} | backbones
+        preprocessor = Preprocessor.from_config(config, layers)
     except InputError:
         raise
     except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.
         raise files.damaged(path, error) from error
     target = dataclasses.replace(target, calibration=calibration)
     predictor_type = migrate_model.predictor_type(model)
-    return predictor_type(model, schema, preprocessor, target, detectors, reference)
+    return predictor_type(model, schema, preprocessor, target, detectors, reference, load_whole)
 
 
 def read_report_data(run_dir: Path, config: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -116,7 +117,7 @@ def save_result(
         for field, value in vars(part).items()
     }
     with files.staged(run_dir / MODEL) as temporary:
-        predictor.model.save(temporary)
+        predictor.whole_model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
         _clear_results(run_dir)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)

@@ -34,7 +34,7 @@ def resize(images: tf.Tensor, shape: Shape) -> tf.Tensor:
 
 
 def resize_by_products(images: tf.Tensor, shape: Shape) -> tf.Tensor:
-    """Computes `resize` as two matrix gram_matrix, for export formats that lack the operation."""
+    """Computes `resize` as two matrix products, for export formats that lack the operation."""
     images = tf.cast(images, tf.float32)
     for axis in (1, 2):
         old_size = tf.cast(tf.shape(images)[axis], tf.float32)

@@ -82,7 +82,7 @@ def distill(
             "agreement": float(agrees.mean()),
             "agreement_examples": len(agrees),
             f"teacher_{teacher.target.metric}": metrics[teacher.target.metric],
-            **{f"{name}_megabytes": 4e-6 * x.model.count_params() for name, x in both.items()},
+            **{f"{k}_megabytes": 4e-6 * x.whole_model.count_params() for k, x in both.items()},
             **{f"{name}_milliseconds": _latency(x, unlabelled.inputs) for name, x in both.items()},
         }
         (staging := output / folder.NEXT).mkdir(exist_ok=True)

@@ -18,7 +18,7 @@ from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_chec
 from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone, model_name
-from keras_ensembles.encoders.encoder import Subspace
+from keras_ensembles.encoders.encoder import StoredLayers, Subspace
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.tensors import Tensor
 
@@ -140,9 +140,9 @@ class BackboneEncoder(ImageEncoder):
         return {"columns": self.columns, "shape": self.shape, "backbones": records}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], model: keras.Model) -> Self:
+    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         backbones = tuple(
-            FrozenBackbone(record, model.get_layer(model_name(index)))
+            FrozenBackbone(record, layers[model_name(index)])
             for index, record in enumerate(config["backbones"])
         )
         return cls(tuple(config["columns"]), tuple(config["shape"]), backbones)

@@ -13,7 +13,9 @@ from keras_ensembles.errors import InputError
 def extractor(checkpoint: Checkpoint, input_size: int, size: int, name: str) -> keras.Model:
     """Builds the model, which takes images of size `input_size` and resizes them to `size`."""
     x = images = keras.Input((input_size, input_size, 3))
-    if size != input_size:  # The two sizes are close enough to need no antialiasing.
+    if (factor := input_size // size) > 1 and input_size % factor == 0:
+        x = layers.AveragePooling2D(factor)(x)
+    if size != x.shape[1]:  # By now, the two sizes are close enough to need no antialiasing.
         x = layers.Resizing(size, size)(x)
     mean, std = np.array([checkpoint.backbone.mean, checkpoint.backbone.std])
     x = layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(x)

@@ -2,18 +2,24 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_ensembles.config.backbones import BACKBONES
+from keras_ensembles.encoders.backbones import engines
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
 from keras_ensembles.encoders.backbones.extractor import extractor
-from keras_ensembles.layers import batch_rows
+from keras_ensembles.encoders.backbones.feature_maps import FeatureMap, find_feature_maps
+from keras_ensembles.encoders.backbones.layer_graph import LayerGraph
+from keras_ensembles.encoders.backbones.openvino_layers import can_translate
 
-_BATCH_SIZE = 8  # The feature maps of this many images stay in the processor's cache.
+BATCH_SIZE = 4  # The feature maps of this many images stay in the processor's cache.
+MODEL_PREFIX = "backbone_"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,11 +29,14 @@ class FrozenBackbone:
     Attributes:
         record: What a run's config stores of it: `name`, `repository`, `revision`, `sha256`, the
             image size `side`, and the number of features at each depth, `widths`.
-        model: The network, from 0-255 images to a list of features, the deepest last.
+        network: The network, from 0-255 images to a list of features, the deepest last. A stored
+            run gives it as a layer graph, since predicting needs no Keras model.
     """
 
     record: dict[str, Any]
-    model: keras.Model
+    network: keras.Model | LayerGraph
+    _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock, init=False)
+    _engines: list[engines.Engine] = dataclasses.field(default_factory=list, init=False)
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, input_size: int, size: int, index: int) -> Self:
@@ -50,37 +59,76 @@ class FrozenBackbone:
     @property
     def description(self) -> str:
         """Names the weights and the image sizes."""
-        record, input_size = self.record, self.model.input_shape[1]
+        record, input_size = self.record, self.network.input_shape[1]
         return f"{self.name} {record['sha256'][:12]} at {record['side']} px of {input_size}"
 
     @property
     def identity(self) -> str:
         """Everything that decides an image's features. It is the key of the feature cache."""
-        return f"{self.description} in {self.model.compute_dtype}"
+        return f"{self.description} in float32"
 
-    def compute(self, images: np.ndarray) -> np.ndarray:
-        """Returns the features of every depth side by side."""
-        batches = (images[rows].astype(np.float32) for rows in batch_rows(len(images), _BATCH_SIZE))
-        return np.vstack([np.hstack(self.forward(batch)) for batch in batches])[: len(images)]
+    @functools.cached_property
+    def model(self) -> keras.Model:
+        network = self.network
+        return network.to_model() if isinstance(network, LayerGraph) else network
+
+    @functools.cached_property
+    def graph(self) -> LayerGraph:
+        network = self.network
+        return network if isinstance(network, LayerGraph) else LayerGraph.from_model(network)
+
+    @functools.cached_property
+    def feature_maps(self) -> list[FeatureMap]:
+        return find_feature_maps(self.graph)
 
     @functools.cached_property
     def forward(self) -> Callable[[tf.Tensor], list[tf.Tensor]]:
-        """The model as a traced function.
+        """The model as a traced function, which the signatures of an export share."""
+        return engines.traced(self.model)
 
-        An export calls this too. Its weights stay variables, because constants would be copied
-        at every step of writing and loading the export.
-        """
-        model = self.model
-        return tf.function(
-            lambda images: keras.tree.flatten(model(images)),
-            [tf.TensorSpec(model.input_shape)],
-            autograph=False,
-        )
+    def numbered(self, index: int) -> Self:
+        """Returns the backbone as a run's backbone number `index`."""
+        if self.model.name == model_name(index):
+            return self
+        renamed = keras.Model(self.model.input, self.model.outputs, name=model_name(index))
+        backbone = type(self)(self.record, renamed)
+        backbone._engines.extend(self._engines)  # It need not be compiled again.
+        return backbone
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"record": self.record, "model": self.model}
+    def compute(self, images: np.ndarray) -> np.ndarray:
+        """Returns the features of every depth side by side. Threads may call it at once."""
+        starts = range(0, len(images), BATCH_SIZE)
+        return np.vstack([self.compute_with_maps(images[x : x + BATCH_SIZE])[0] for x in starts])
+
+    def compute_with_maps(self, images: np.ndarray) -> tuple[np.ndarray, Sequence[np.ndarray]]:
+        """Returns one batch's features, and the values of `feature_maps` from the same pass."""
+        outputs, depths = self.engine(images.astype(np.float32)), len(self.record["widths"])
+        return np.hstack(outputs[:depths]), outputs[depths:]
+
+    @property
+    def engine(self) -> engines.Engine:
+        """The compiled network. Compiling takes a moment, and happens once."""
+        # Under Python 3.11, `functools.cached_property` would compile one backbone at a time.
+        with self._lock:
+            if not self._engines:
+                self._engines.append(self._compile())
+        return self._engines[0]
+
+    @property
+    def uses_openvino(self) -> bool:
+        """Other networks than the built-in ones may use layers in ways that are not translated."""
+        return self.name in BACKBONES and engines.prefers_openvino() and can_translate(self.graph)
+
+    def _compile(self) -> engines.Engine:
+        names = [*self.graph.output_names, *(x.name for x in self.feature_maps)]
+        if self.uses_openvino:
+            return engines.openvino_engine(self.graph, names)
+        return engines.tensorflow_engine(self.model, names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.record, self.network)
 
 
 def model_name(index: int) -> str:
     """Returns the name of a backbone's layer in `ensemble.keras`."""
-    return f"backbone_{index}"
+    return f"{MODEL_PREFIX}{index}"

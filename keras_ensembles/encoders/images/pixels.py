@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-import keras
 import numpy as np
 import pandas as pd
 
@@ -12,6 +11,7 @@ from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import stack_images
+from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.tensors import Tensor
@@ -64,7 +64,7 @@ class PixelEncoder(ImageEncoder):
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], model: keras.Model) -> Self:
+    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         return cls(tuple(config["columns"]), tuple(config["shape"]), tuple(config["mean"]))
 
 

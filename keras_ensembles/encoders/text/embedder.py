@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.text import ngrams, sentences
 from keras_ensembles.encoders.text.tokens import Tokenizer, padded
 
@@ -74,10 +75,9 @@ class SentenceEmbedder:
         return {"source": self.source, "sha256": self.sha256, "tokenizer": tokenizer}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], ensemble: keras.Model) -> Self:
+    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         tokenizer = Tokenizer(zlib.decompress(base64.b64decode(config["tokenizer"])).decode())
-        model = ensemble.get_layer(sentences.NAME)
-        return cls(config["source"], config["sha256"], tokenizer, model)
+        return cls(config["source"], config["sha256"], tokenizer, layers[sentences.NAME])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

@@ -15,7 +15,13 @@ from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.encoder import Encoder, KerasTensors, Subspace, config_hash
+from keras_ensembles.encoders.encoder import (
+    Encoder,
+    KerasTensors,
+    StoredLayers,
+    Subspace,
+    config_hash,
+)
 from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.encoders.text import ngrams, sentences
 from keras_ensembles.encoders.text.embedder import SentenceEmbedder
@@ -150,8 +156,8 @@ class TextEncoder(Encoder):
         )
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], model: keras.Model) -> Self:
-        embedder = SentenceEmbedder.from_config(config, model) if config["source"] else None
+    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+        embedder = SentenceEmbedder.from_config(config, layers) if config["source"] else None
         return cls(config["idf"], embedder)
 
     @property
