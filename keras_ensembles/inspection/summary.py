@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from keras_ensembles.targets.kinds import TARGETS
+from keras_ensembles.targets.outputs import ReportData
 
 _MAX_CONFUSION_CLASSES = 12
 _EXAMPLES_OF_METHOD = {
@@ -13,6 +14,24 @@ _EXAMPLES_OF_METHOD = {
     "other_data": "examples",
     "cross_fitting": "examples, each predicted only by members that were not trained on it",
 }
+_EXPLANATIONS = {
+    "One member alone": "The ensemble combines several models, its members. This is how they "
+    "score singly.",
+    "By period": "The score in each period, predicted only from the rows before it.",
+    "Not new": "Scoring an example that the model was trained on would flatter it.",
+    "With all members": "An estimate for the whole ensemble, since only some of its members may "
+    "predict each training example.",
+    "Random forest": "A standard model on the same data, for comparison.",
+    "Member weights": "The kinds of model that count most in a prediction, and the share of each.",
+    "Its teacher": "The score of the larger model that this one was trained to imitate.",
+    "Agreement": "How often this model predicts what the larger one does.",
+    "Size": "The size of this model, against that of the larger one.",
+    "Time": "The time that a prediction takes, against that of the larger model.",
+}
+# More labels are said to help if the last doubling removed this share of the error.
+_MIN_ERROR_REDUCTION = 0.1
+# A score with an interval as wide as this share of its best value cannot show a plateau.
+_MAX_INTERVAL_FOR_PLATEAU = 0.15
 
 
 def summary(metrics: dict[str, Any]) -> str:
@@ -91,6 +110,33 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
         heaviest = sorted(kinds, key=lambda kind: -kind["weight"])[:3]
         rows["Member weights"] = "; ".join(f"{x['kind']} {x['weight']:.0%}" for x in heaviest)
     return rows
+
+
+def explanations(metrics: dict[str, Any]) -> dict[str, str]:
+    """Returns a line that says what each of `summary_rows` means, by its name."""
+    return _EXPLANATIONS | dict(TARGETS[metrics["target"]].report.explanations)
+
+
+def more_labels_advice(metrics: dict[str, Any], data: ReportData) -> str:
+    """Says whether more labels would help, from the last two points of the learning curve."""
+    target, curve = TARGETS[metrics["target"]], list(data.get("accuracy_by_examples", ()))
+    if len(curve) < 2:
+        if curve:
+            return "More labels will very likely help: there are too few to halve them and compare."
+        return "This run does not measure whether more labels would help."
+    (_, before, _, _), (_, after, low, high) = curve[-2:]
+    # A metric that should rise is a share, and any other metric is itself an error.
+    error, scale = (1 - before, 1) if target.sign > 0 else (before, 2 * after)
+    format_metric = target.report.format_metric
+    evidence = (
+        f"one member's {target.metric.replace('_', ' ').replace('rmse', 'RMSE')} is "
+        f"{format_metric(before)} with half of the labels, and {format_metric(after)} with all"
+    )
+    if target.sign * (after - before) > _MIN_ERROR_REDUCTION * error:
+        return f"More labels will probably help: {evidence}."
+    if high - low > _MAX_INTERVAL_FOR_PLATEAU * scale:
+        return f"More labels may help, and will make the estimate more exact: {evidence}."
+    return f"More labels of the same kind will probably help little: {evidence}."
 
 
 def _compared_with_teacher(distillation: dict[str, Any], teacher_metric: str) -> dict[str, str]:

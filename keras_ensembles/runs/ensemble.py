@@ -21,6 +21,7 @@ from keras_ensembles.deploy.distillation.distill import distill
 from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.deploy.serving.extra import check_installed
+from keras_ensembles.deploy.serving.handle import ServerHandle
 from keras_ensembles.ensemble.averaging import members_of
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import no_progress
@@ -331,13 +332,18 @@ class Ensemble:
 
     def serve(
         self, host: str = "127.0.0.1", port: int = 8000, *, allowed_hosts: Sequence[str] = ()
-    ) -> None:
+    ) -> ServerHandle:
         """Serves predictions over HTTP, with a page to try them on, until it is interrupted.
+
+        In a notebook, it starts the server in the background and returns at once.
 
         Args:
             host: The address to listen on. Beyond this machine, clients need a token.
             port: The port. With 0, any free one is taken.
             allowed_hosts: Host names to respond to, besides `localhost` and IP addresses.
+
+        Returns:
+            A handle with the page's `url`, the `token` if there is one, and `stop()`.
 
         Raises:
             InputError: If the `serve` extra is missing, or the address is in use.
@@ -350,7 +356,7 @@ class Ensemble:
         from keras_ensembles.deploy.serving.server import serve
 
         name = self._run_dir.name
-        serve(self._prediction_tables, self._predictor, name, host, port, allowed_hosts)
+        return serve(self._prediction_tables, self._predictor, name, host, port, allowed_hosts)
 
     def _prediction_tables(self, **options: Any) -> PredictionTables:
         return PredictionTables(self._predictor, **options)

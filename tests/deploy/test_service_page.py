@@ -1,5 +1,8 @@
 """The page of a real server, in a real browser."""
 
+import asyncio
+
+import httpx
 import pandas as pd
 import pytest
 import samples
@@ -95,3 +98,45 @@ def test_each_file_gets_its_prediction_or_its_reason_and_a_late_reply_is_dropped
     prediction, postscript, broken = shown(browser)
     assert "Confidence" in prediction and "PostScript" in postscript and "not an image" in broken
     assert browser.find_element("css selector", "article img").get_property("naturalWidth") == 16
+
+
+def test_the_form_lists_categories_and_names_every_bad_field(browser, rows, tmp_path):
+    browser.implicitly_wait(30)
+    browser.get(str(rows[0].base_url))
+    height, width, soil = browser.find_elements("css selector", "form input")
+    choices = browser.execute_script(
+        "return [...arguments[0].list.options].map(x => x.value)", soil
+    )
+    assert choices == sorted(set(samples.plants()["soil"]))
+    # Height had no gaps in training, so the form does not invite one.
+    assert ["Leave it empty" in text for text in shown(browser, ".fields > div")] == [0, 1, 1]
+    height.send_keys("two")
+    width.send_keys("three\n")
+    assert "'two'" in shown(browser)[0] and "'three'" in shown(browser)[0]
+    assert browser.find_elements("css selector", "[aria-invalid=true]") == [height, width]
+
+    height.clear()
+    width.clear()
+    height.send_keys("1200\n")
+    (card,) = shown(browser)
+    assert card.startswith(samples.CLASS_NAMES[0]) and "empty" not in card
+    height.clear()
+    width.send_keys("0.1\n")
+    (card,) = shown(browser)
+    assert "every training example had a value" in card and "do not trust" not in card
+
+    (tmp_path / "a.png").write_bytes(samples.file_of(samples.picture(0, 0)))
+    browser.find_element("id", "files").send_keys(str(tmp_path / "a.png"))
+    assert "takes no images" in browser.find_element("css selector", "#results > .warning").text
+
+
+def test_in_a_running_event_loop_the_server_starts_in_the_background(rows):
+    async def notebook_cell():
+        return rows[1].serve(port=0)
+
+    handle = asyncio.run(notebook_cell())
+    assert f'href="{handle.url}"' in handle._repr_html_()
+    assert httpx.get(f"{handle.url}/health", trust_env=False).json() == {"status": "ok"}
+    handle.stop()
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(handle.url, trust_env=False)

@@ -47,7 +47,7 @@ def test_wrong_labels_come_first(survey_run):
     assert set(table["input"][: len(wrong)]) == wrong and len(table) == 399
     assert table["label_probability"].is_monotonic_increasing
     report = keras_ensembles.write_report(run_dir).read_text("utf-8")
-    assert all(f"line {row + 2}: " in report for row in wrong)
+    assert all(f"<td>line {row + 2}</td>" in report for row in wrong)
     assert "Importance of the columns" in report and "against the number of examples" in report
 
 

@@ -17,6 +17,7 @@ from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.cells import is_workbook, select_columns
 from keras_ensembles.data.tables.rows import read_records
 from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
+from keras_ensembles.deploy.serving.form import cell_problems
 from keras_ensembles.deploy.serving.image_uploads import SavedImages, is_image_upload
 from keras_ensembles.deploy.serving.uploads import Upload, read_json_rows, read_table_upload
 from keras_ensembles.errors import InputError
@@ -44,7 +45,8 @@ class PredictRequest(NamedTuple):
         body: The uploaded files, or the text of the JSON.
         options: The options of `predict`.
         encoding: The text encoding of an uploaded table, if the client gave one.
-        for_page: Whether the response also holds previews and a CSV file, for the page.
+        for_page: Whether the response also holds what the page shows: previews, each cell's
+            problems and a CSV file.
     """
 
     body: list[Upload] | bytes
@@ -108,10 +110,16 @@ def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRe
     extras: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         images = SavedImages(Path(folder), schema)
-        chunks = read_chunks(_inputs(request, schema, images), schema)
+        inputs = _inputs(request, schema, images)
+        chunks = read_chunks(inputs, schema)
         table = pd.concat(predictions(**request.options).tables(chunks), ignore_index=True)
         if request.for_page:
             extras["previews"] = images.previews(table[:_MAX_SHOWN])
+            extras["problems"] = (
+                cell_problems(inputs[:_MAX_SHOWN], schema)
+                if isinstance(inputs, pd.DataFrame)
+                else []
+            )
         table = images.with_client_names(table)
     if not request.for_page and (table["error"] != "").all():
         reasons = (f"{row.input}: {row.error}" for row in table[:_MAX_SHOWN].itertuples())

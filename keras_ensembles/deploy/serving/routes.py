@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, Callable, Collection
 from typing import Annotated, Any
 
 import fastapi
-import jinja2
 import pydantic
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.datastructures import UploadFile
@@ -15,14 +14,15 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from keras_ensembles.data.images.image_columns import takes_only_an_image
-from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.deploy.serving import uploads
+from keras_ensembles.deploy.serving.form import form_field
 from keras_ensembles.deploy.serving.hosts import SameOriginMiddleware
 from keras_ensembles.deploy.serving.request_queue import BusyError, RequestQueue
 from keras_ensembles.deploy.serving.responses import PredictionsFactory, PredictRequest, respond
 from keras_ensembles.deploy.serving.uploads import TooLargeError, TooSlowError, Upload
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
+from keras_ensembles.inspection.report.templates import template_environment
 
 Fraction = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
 _CONTENT_SECURITY_POLICY = (
@@ -75,9 +75,7 @@ def application(
     schema = predictor.schema
     columns = () if takes_only_an_image(schema) else schema.columns
     queue = RequestQueue(functools.partial(respond, predictions, schema))
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("keras_ensembles.deploy.serving", ""), autoescape=True
-    )
+    templates = template_environment("keras_ensembles.deploy.serving")
 
     @app.exception_handler(InputError)
     def refuse(request: fastapi.Request, error: InputError) -> JSONResponse:
@@ -98,7 +96,7 @@ def application(
         nonce = secrets.token_hex()
         policy = f"{_CONTENT_SECURITY_POLICY}; script-src 'nonce-{nonce}'"
         text = templates.get_template("page.html").render(
-            columns=columns, kinds=INPUT_KINDS, target=predictor.target, name=name, nonce=nonce
+            fields=list(map(form_field, columns)), target=predictor.target, name=name, nonce=nonce
         )
         return HTMLResponse(text, headers={"Content-Security-Policy": policy})
 

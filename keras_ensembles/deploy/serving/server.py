@@ -1,15 +1,20 @@
 """Binds the address and runs the server on it."""
 
+import asyncio
+import atexit
+import contextlib
 import ipaddress
 import logging
 import os
 import secrets
 import socket
+import threading
 from collections.abc import Sequence
 
 import fastapi
 import uvicorn
 
+from keras_ensembles.deploy.serving.handle import ServerHandle
 from keras_ensembles.deploy.serving.responses import PredictionsFactory
 from keras_ensembles.deploy.serving.routes import application
 from keras_ensembles.ensemble.predictor import Predictor
@@ -27,15 +32,23 @@ def serve(
     host: str,
     port: int,
     hosts: Sequence[str],
-) -> None:
-    with listening_socket(host, port) as server_socket:
+) -> ServerHandle:
+    """Serves a run's predictions. See `run` for when it returns."""
+    with contextlib.ExitStack() as resources:
+        server_socket = resources.enter_context(listening_socket(host, port))
         # This traces the graphs, so that the first request does not wait for that.
         rows = predictor.preprocessor.synthetic_inputs()[0][:1]
         predictor.predict(predictor.preprocessor.encode_online(rows))
-        url_host = f"[{host}]" if ":" in host else host
         token, login = required_token(server_socket.getsockname()[0])
-        _log.info("Serving on http://%s:%d, %s.", url_host, server_socket.getsockname()[1], login)
-        run(application(predictions, predictor, name, [host, *hosts], token), server_socket)
+        url = server_url(host, server_socket)
+        _log.info("Serving on %s, %s.", url, login)
+        app = application(predictions, predictor, name, [host, *hosts], token)
+        return run(app, server_socket, resources, url, token)
+
+
+def server_url(host: str, server_socket: socket.socket) -> str:
+    url_host = f"[{host}]" if ":" in host else host
+    return f"http://{url_host}:{server_socket.getsockname()[1]}"
 
 
 def required_token(address: str) -> tuple[str, str]:
@@ -59,7 +72,53 @@ def listening_socket(host: str, port: int) -> socket.socket:
     return server_socket
 
 
-def run(app: fastapi.FastAPI, server_socket: socket.socket) -> None:
-    uvicorn.Server(
+def run(
+    app: fastapi.FastAPI,
+    server_socket: socket.socket,
+    resources: contextlib.ExitStack,
+    url: str,
+    token: str = "",
+) -> ServerHandle:
+    """Runs the app until it is interrupted or, in a notebook, starts it in the background.
+
+    A notebook is recognised by its running event loop, which must not be blocked.
+
+    Args:
+        app: The application.
+        server_socket: The socket, which already accepts connections.
+        resources: What must stay open while the server runs. This function takes it over, and
+            closes it once the server has stopped.
+        url: The address of the page.
+        token: The password that the application asks for, if any.
+    """
+    server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, log_level="warning", timeout_graceful_shutdown=3)
-    ).run([server_socket])
+    )
+    owned = resources.pop_all()
+
+    def serve_until_stopped() -> None:
+        with owned:
+            server.run([server_socket])
+
+    if not _has_running_loop():
+        serve_until_stopped()
+        return ServerHandle(url, token, lambda: None)
+
+    thread = threading.Thread(target=serve_until_stopped, name=f"server at {url}", daemon=True)
+
+    def stop() -> None:
+        atexit.unregister(stop)
+        server.should_exit = True
+        thread.join()
+
+    thread.start()
+    atexit.register(stop)
+    return ServerHandle(url, token, stop)
+
+
+def _has_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

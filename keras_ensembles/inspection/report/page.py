@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from PIL import Image
 
@@ -16,7 +15,14 @@ from keras_ensembles import files
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.heat_maps import overlay
 from keras_ensembles.inspection.report import plots
-from keras_ensembles.inspection.summary import alarms, summary_rows
+from keras_ensembles.inspection.report.mistakes import split_rows
+from keras_ensembles.inspection.report.templates import template_environment
+from keras_ensembles.inspection.summary import (
+    alarms,
+    explanations,
+    more_labels_advice,
+    summary_rows,
+)
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.kinds import restore_target
 from keras_ensembles.targets.outputs import ReportData
@@ -30,7 +36,7 @@ _PLOTS = {
     "importance": (plots.importance, "importance_column", 1),
 }
 _GENERATOR_TAG = b'<meta name="generator" content="keras_ensembles">'
-_MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "rows", "images")
+_MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "images")
 
 
 def write_report(run_dir: str | os.PathLike[str]) -> Path:
@@ -70,6 +76,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
         identity=config["identity"],
         overview=config["understood"],
         plots=images,
+        advice=more_labels_advice(metrics, data),
         heat_maps=_records(data, "heat_", ("images", "maps", "predicted", "labels")),
         refitted=str(data.get("refitted_kind", "")),
         duplicates=data.get("duplicates", ()),
@@ -95,22 +102,20 @@ def write_evaluation(
 def _render(
     template: str, target: Target, metrics: dict[str, Any], data: ReportData, **variables: Any
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("keras_ensembles.inspection.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    environment = template_environment()
     environment.filters.update(percent="{:.1%}".format, png=_data_url, overlay=overlay)
     return environment.get_template(template).render(
         target=target,
         metrics=metrics,
         alarms=alarms(metrics),
         summary=summary_rows(metrics),
+        explanations=explanations(metrics),
         prediction_plots=[
             (heading, caption, plots.render(functools.partial(draw, data=data)))
             for heading, caption, draw in target.report.plots(target.names)
         ],
         mistakes=_records(data, "mistake_", _MISTAKE_FIELDS),
+        mistake_rows=split_rows(list(data.get("mistake_rows", ()))),
         **variables,
     )
 

@@ -1,5 +1,6 @@
 """`label`: serves the labelling page on this machine, while a thread reads the inputs."""
 
+import contextlib
 import logging
 import os
 import threading
@@ -91,7 +92,7 @@ def label(
         try:
             port = socket.getsockname()[1]
             _log.info("Label at http://127.0.0.1:%d. Ctrl-C ends it, and loses nothing.", port)
-            run(application(session, str(path)), socket)
+            run(application(session, str(path)), socket, contextlib.ExitStack(), "")
         finally:
             stop.set()
             reader.join()

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from keras_ensembles.targets.metrics import (
     weakest_label,
@@ -14,6 +14,22 @@ from keras_ensembles.targets.reports.report import TargetReport
 
 
 class ClassificationReport(TargetReport):
+    explanations: ClassVar[Mapping[str, str]] = {
+        "Accuracy": "The share of examples that get the right class.",
+        "Balanced accuracy": "The accuracy if all classes were equally common.",
+        "ROC AUC": "How well it ranks a class's examples above the others. 1 is perfect, and "
+        "0.5 is chance.",
+        "Calibration error": "The usual gap between how sure it is and how often it is right. "
+        "0 is perfect.",
+        "90% sets": "With each prediction comes a short list of classes, which should hold the "
+        "true one nine times in ten. The shorter the lists, the better.",
+    }
+    column_explanations: ClassVar[Mapping[str, str]] = {
+        "Recall": "of the examples of this class, the share that it finds.",
+        "Precision": "of the examples that it puts in this class, the share that belong there.",
+        "Coverage": "of the examples of this class, the share whose 90% set includes it.",
+    }
+
     def headline(self, metrics: Mapping[str, Any]) -> str:
         low, high = metrics["accuracy_interval"]
         per_class = metrics["per_class"]
@@ -31,7 +47,8 @@ class ClassificationReport(TargetReport):
         )
         if (coverage := metrics["set_coverage"]) is not None:
             sentences.append(
-                f"Its 90% prediction sets held the true class {coverage:.0%} of the time."
+                "Its short lists of likely classes (90% prediction sets) held the true class "
+                f"{coverage:.0%} of the time."
             )
         return " ".join(sentences)
 
@@ -47,7 +64,10 @@ class ClassificationReport(TargetReport):
             uncalibrated = "  (uncalibrated)" if metrics["set_coverage"] is None else ""
             rows["Calibration error"] = f"{metrics['calibration_error']:.3f}{uncalibrated}"
         if (covered := metrics["set_coverage"]) is not None:
-            rows["90% sets"] = f"cover {covered:.1%} with {metrics['mean_set_size']:.2f} labels"
+            rows["90% sets"] = (
+                f"{covered:.1%} hold the true class  "
+                f"(classes in a set: {metrics['mean_set_size']:.2f} on average)"
+            )
         return rows
 
     def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -58,5 +78,9 @@ class ClassificationReport(TargetReport):
         return [
             plots.RELIABILITY,
             plots.ACCURACY_BY_ACCEPTANCE,
-            ("Confusion matrix", "", confusion),
+            (
+                "Confusion matrix",
+                "Counts on the diagonal are right. Any other shows which classes it mixes up.",
+                confusion,
+            ),
         ]

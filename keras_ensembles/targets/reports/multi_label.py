@@ -1,7 +1,7 @@
 """The metrics of a multi-label run, in words and plots."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from keras_ensembles.targets.metrics import (
     weakest_label,
@@ -13,6 +13,19 @@ from keras_ensembles.targets.reports.report import TargetReport
 
 
 class MultiLabelReport(TargetReport):
+    explanations: ClassVar[Mapping[str, str]] = {
+        "Average precision": "How well it ranks the examples that have a tag above those that "
+        "lack it. 100% is perfect.",
+        "F1": "It falls with each tag that is missed or wrongly given. 100% is perfect.",
+        "Calibration error": "The usual gap between a tag's probability and how often the tag "
+        "applies. 0 is perfect.",
+    }
+    column_explanations: ClassVar[Mapping[str, str]] = {
+        "Average precision": "how well it ranks the examples with this tag above the others.",
+        "Recall": "of the examples with this tag, the share that it finds.",
+        "Precision": "of the examples that it gives this tag, the share that have it.",
+    }
+
     def headline(self, metrics: Mapping[str, Any]) -> str:
         score = metrics["mean_average_precision"]
         low, high = metrics["mean_average_precision_interval"]

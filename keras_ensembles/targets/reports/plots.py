@@ -113,7 +113,8 @@ def in_percent(axis: Axis) -> None:
 
 RELIABILITY: Plot = (
     "Reliability",
-    "On the dashed line, confidence equals accuracy. Larger dots hold more examples.",
+    "Dots on the dashed line mean that it is right as often as it claims. Larger dots hold more "
+    "examples.",
     reliability_diagram,
 )
 ACCURACY_BY_ACCEPTANCE: Plot = (
@@ -125,7 +126,7 @@ ACCURACY_BY_ACCEPTANCE: Plot = (
 
 TAG_RELIABILITY: Plot = (
     "Reliability",
-    "On the dashed line, the probabilities are true.",
+    "Dots on the dashed line mean that a tag applies as often as it claims.",
     tag_reliability,
 )
 PREDICTED_AGAINST_TRUE: Plot = (
@@ -135,6 +136,6 @@ PREDICTED_AGAINST_TRUE: Plot = (
 )
 RESIDUALS: Plot = (
     "Residuals",
-    "A slope or a curve would show a systematic error.",
+    "Each dot is one prediction's error. A slope or a curve would show a systematic error.",
     residuals,
 )

@@ -1,7 +1,7 @@
 """The metrics of a regression run, in words and plots."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from keras_ensembles.targets.outputs import Plot
 from keras_ensembles.targets.reports import plots
@@ -9,6 +9,15 @@ from keras_ensembles.targets.reports.report import TargetReport
 
 
 class RegressionReport(TargetReport):
+    explanations: ClassVar[Mapping[str, str]] = {
+        "RMSE": "The typical size of an error, in the label's unit. Large errors count extra.",
+        "Absolute error": "The average distance between a prediction and the true value.",
+        "R²": "The share of the labels' variation that it explains. 1 is perfect, and 0 is no "
+        "better than the mean.",
+        "90% intervals": "With each prediction comes a range, which should hold the true value "
+        "nine times in ten. The narrower the ranges, the better.",
+    }
+
     def format_metric(self, value: float) -> str:
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
@@ -36,7 +45,7 @@ class RegressionReport(TargetReport):
             rows["R²"] = f"{metrics['r2']:.3f}"
         if (covered := metrics["interval_coverage"]) is not None:
             width = self.format_metric(metrics["mean_interval_width"])
-            rows["90% intervals"] = f"cover {covered:.1%} with a width of {width}"
+            rows["90% intervals"] = f"{covered:.1%} hold the true value  ({width} wide on average)"
         return rows
 
     def plots(self, names: Sequence[str]) -> list[Plot]:

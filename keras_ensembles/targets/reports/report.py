@@ -2,13 +2,17 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from keras_ensembles.targets.outputs import Plot
 
 
 class TargetReport(abc.ABC):
     """Presents the content of `metrics.json`, for the terminal and for the report."""
+
+    # These say in a plain line what each row of `summary` and each column of `details` means.
+    explanations: ClassVar[Mapping[str, str]] = {}
+    column_explanations: ClassVar[Mapping[str, str]] = {}
 
     def format_metric(self, value: float) -> str:
         """Formats a value of the main metric."""

@@ -1,0 +1,39 @@
+"""Tests that the report explains its figures, and lays out rows as a table."""
+
+import numpy as np
+import pytest
+
+import keras_ensembles
+from keras_ensembles.inspection.report.mistakes import split_rows
+from keras_ensembles.inspection.summary import explanations, more_labels_advice, summary_rows
+from keras_ensembles.targets.kinds import TARGETS
+
+
+def test_every_figure_has_an_explanation(kernel_run):
+    metrics = keras_ensembles.load(kernel_run).metrics
+    assert set(summary_rows(metrics)) - {"Note"} <= set(explanations(metrics))
+    report = TARGETS["class"].report
+    assert set(report.details(metrics)[0]) - {"Class", "Examples"} == set(
+        report.column_explanations
+    )
+
+
+def test_rows_are_split_at_their_columns_only():
+    rows = split_rows(["line 2: note = a; b = c: d; age = 3", "line 9: note = ; age = 4"])
+    assert rows == (["note", "age"], ["line 2", "line 9"], [["a; b = c: d", "3"], ["", "4"]])
+    assert split_rows([]).columns == []
+
+
+@pytest.mark.parametrize(
+    ("target", "half", "whole", "width", "verdict"),
+    [
+        ("class", 0.8, 0.9, 0.1, "will probably help:"),
+        ("class", 0.9, 0.9, 0.05, "help little"),
+        ("class", 0.7, 0.7, 0.3, "may help"),
+        ("number", 10, 8, 1, "will probably help:"),
+        ("number", 8, 8.1, 1, "help little"),
+    ],
+)
+def test_the_advice_follows_the_learning_curve(target, half, whole, width, verdict):
+    curve = np.array([[50, half, 0, 0], [100, whole, whole - width / 2, whole + width / 2]])
+    assert verdict in more_labels_advice({"target": target}, {"accuracy_by_examples": curve})
