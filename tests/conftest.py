@@ -56,6 +56,7 @@ def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpo
     monkeypatch.setattr(
         default.replace("BACKBONES", "ZERO_SHOT_BACKBONE"), str(zero_shot_checkpoint)
     )
+    monkeypatch.setattr(default.replace("BACKBONES", "ANOMALY_BACKBONE"), str(backbones[2]))
     default = "keras_ensembles.encoders.text.sentences.DEFAULT_ENCODER"
     monkeypatch.setattr(default, str(sentence_encoder))
     connect = socket.socket.connect
@@ -168,6 +169,8 @@ def browser(tmp_path_factory):
     options.binary_location = shutil.which("chromium") or ""
     quiet = "background-networking", "component-update", "sync", "quic", "gpu"
     for argument in ("--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)):
+        options.add_argument(argument)
+    for argument in ("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"):
         options.add_argument(argument)
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")

@@ -168,3 +168,42 @@ def messages(rows, seed):
 def file_of(pixels, format="PNG"):
     Image.fromarray(pixels).save(content := io.BytesIO(), format)
     return content.getvalue()
+
+
+def tile(seed, defect=None, size=112):
+    """A striped surface. Returns it, and where its small `spot` or `scratch` is, from 0 to 1."""
+    random = np.random.default_rng([seed, size])
+    y, x = np.mgrid[:size, :size] / size
+    brightness = random.uniform(90, 160) + 40 * np.sin(random.uniform(4, 9) * (x + y) + seed)
+    pixels = brightness[..., None] + random.normal(0, 4, (size, size, 3))
+    place = random.uniform(0.2, 0.8, 2)
+    if defect:
+        is_inside = np.maximum(np.abs(y - place[0]), np.abs(x - place[1])) < 0.045
+        pixels[is_inside] = (250, 20, 20) if defect == "spot" else (10, 40, 250)
+    return np.clip(pixels, 0, 255).astype(np.uint8), place
+
+
+def write_tiles(root, counts, first_seed=0, size=112):
+    """`counts` maps each class to its number of images. `spot` and `scratch` are defects."""
+    seeds = iter(range(first_seed, first_seed + 10_000))
+    for name, count in counts.items():
+        (root / name).mkdir(parents=True)
+        for seed in (next(seeds) for _ in range(count)):
+            pixels, _ = tile(seed, name if name in ("spot", "scratch") else None, size)
+            Image.fromarray(pixels).save(root / name / f"{seed}.png")
+    return root
+
+
+def patients(rows, seed, weak_site=None):
+    """One patient in six is ill. At `weak_site`, the marker says nothing about that."""
+    random = np.random.default_rng(seed)
+    is_ill, site = random.random(rows) < 1 / 6, random.choice(list("ABCDE"), rows)
+    shows = np.where(site == weak_site, random.random(rows) < 0.5, is_ill)
+    return pd.DataFrame(
+        {
+            "marker": (2.5 * shows + random.normal(size=rows)).round(6),
+            "age": random.integers(20, 90, rows),
+            "site": site,
+            "label": np.where(is_ill, "ill", "well"),
+        }
+    )

@@ -80,6 +80,7 @@ def test_the_pipeline_names_no_particular_target():
     for path, part, nodes in modules():
         for name in imported(nodes):
             particular = name[1:2] == ["targets"] and name[2] in (
+                "anomaly",
                 "classification",
                 "regression",
                 "multi_label",

@@ -18,6 +18,25 @@ DATASET_SETTINGS = (
     "skip_unreadable",
     *READING_SETTINGS,
 )
+_RULES: dict[str, tuple[type, str]] = {
+    "costs": (
+        str,
+        "Add `decision`, the class of least expected cost, by a CSV file with the columns true, "
+        "predicted and cost. An unlisted mistake costs 1.",
+    ),
+    "min_accuracy": (
+        float,
+        "Add `accept`, for predictions that together reach this accuracy, as in 0.95.",
+    ),
+    "min_recall": (
+        str,
+        "Add `flagged`, which reaches this recall for a class or tag, as in ill:0.95.",
+    ),
+    "false_alarms": (
+        float,
+        "For an anomaly run: the share of good images that may be flagged. Default: the run's own.",
+    ),
+}
 _DEFINERS: dict[type, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -47,6 +66,16 @@ def given_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> di
     passed: dict[str, Any] = {name: values[name].value for name in present}
     checked = Settings(**passed)
     return {name: getattr(checked, name) for name in passed}
+
+
+def define_rules(values: flags.FlagValues) -> None:
+    """Defines the flags of the decision rules."""
+    for name, (kind, text) in _RULES.items():
+        define(values, kind, name, None, text)
+
+
+def given_rules(values: flags.FlagValues) -> dict[str, Any]:
+    return {name: values[name].value for name in _RULES}
 
 
 def define_finished_run(values: flags.FlagValues) -> None:

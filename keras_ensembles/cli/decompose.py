@@ -6,7 +6,15 @@ from keras_ensembles.cli import common_flags, console
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.errors import InputError
 
-_UNUSED_SETTINGS = ("members", "time_limit", "ray_address", "use_names")
+_UNUSED_SETTINGS = (
+    "members",
+    "time_limit",
+    "ray_address",
+    "use_names",
+    "patches",
+    "max_size",
+    "false_alarms",
+)
 
 
 def define(values: flags.FlagValues) -> None:

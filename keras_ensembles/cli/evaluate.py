@@ -6,7 +6,7 @@ from pathlib import Path
 
 from absl import flags
 
-from keras_ensembles.cli import common_flags
+from keras_ensembles.cli import common_flags, console
 
 
 def define(values: flags.FlagValues) -> None:
@@ -16,12 +16,16 @@ def define(values: flags.FlagValues) -> None:
     text = "The HTML page to write. Default: evaluation.html, in the run folder."
     common_flags.define(values, str, "output", None, text)
     common_flags.define(values, bool, "json", False, "Print every metric as JSON.")
+    text = "A column of the table, to get the metrics for each of its values. It need be no input."
+    common_flags.define(values, str, "by", None, text)
+    common_flags.define_rules(values)
     common_flags.define_settings(values, common_flags.DATASET_SETTINGS)
 
 
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
-    settings = common_flags.given_settings(values)
+    settings = common_flags.given_settings(values, common_flags.DATASET_SETTINGS)
+    settings |= common_flags.given_rules(values)
 
     from keras_ensembles.inspection.summary import details, summary
     from keras_ensembles.runs.ensemble import load
@@ -29,7 +33,8 @@ def run(values: flags.FlagValues) -> None:
     output = Path(values.output or run_dir / "evaluation.html").expanduser()
     # A run in a read-only folder is still scored, without writing the page.
     page = output if values.output or os.access(run_dir, os.W_OK) else None
-    metrics = load(run_dir).evaluate(values.dataset, output=page, **settings)
+    with console.reserve_stdout(values.json):
+        metrics = load(run_dir).evaluate(values.dataset, output=page, by=values.by, **settings)
     if values.json:
         print(json.dumps(metrics, indent=2))
         return

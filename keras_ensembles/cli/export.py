@@ -29,6 +29,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "output", None, text)
     for option in _OPTIONS:
         common_flags.define(values, *option)
+    common_flags.define_rules(values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -39,5 +40,6 @@ def run(values: flags.FlagValues) -> None:
 
     output = Path(values.output or run_dir / named_format(values.format).DEFAULT_NAME).expanduser()
     options: dict[str, Any] = {name: values[name].value for _, name, *_ in _OPTIONS}
+    options |= common_flags.given_rules(values)
     difference = load(run_dir).export(output, values.format, **options)
     print(f"Wrote {output}. Its scores are within {difference:.1e} of the ensemble's.")

@@ -64,6 +64,8 @@ def run(arguments: Sequence[str]) -> int:
         message = "Stopped."
         if arguments[0] in _RESUMABLE_COMMANDS:
             message += " Finished members are kept, and the same command resumes."
+        elif arguments[0] == "distill":
+            message += " The same command resumes."
         print(message, file=sys.stderr)
         return 143 if isinstance(stop, _Terminated) else 130
 

@@ -18,18 +18,17 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, float, "coverage", None, text)
     common_flags.define(values, bool, "probabilities", False, "Add a column for each class.")
     common_flags.define(values, list, "keep_columns", [], "Input columns to copy to the output.")
-    text = "Add a column `accept`, for predictions that together reach this accuracy, as in 0.95."
-    common_flags.define(values, float, "min_accuracy", None, text)
-    text = "Add a column `flagged`, which reaches this recall for a class or tag, as in ill:0.95."
-    common_flags.define(values, str, "min_recall", None, text)
+    common_flags.define_rules(values)
     common_flags.define_settings(values, READING_SETTINGS)
 
 
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
     inputs = common_flags.required_path(values, "inputs")
-    options = common_flags.given_settings(values)
-    for name in ("coverage", "probabilities", "keep_columns", "min_accuracy", "min_recall"):
+    options = common_flags.given_settings(values, READING_SETTINGS) | common_flags.given_rules(
+        values
+    )
+    for name in ("coverage", "probabilities", "keep_columns"):
         options[name] = values[name].value
 
     from keras_ensembles.runs.ensemble import load

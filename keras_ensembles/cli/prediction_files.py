@@ -9,7 +9,12 @@ from typing import IO
 from keras_ensembles.errors import InputError
 
 # A file that starts with one of these holds earlier predictions, and may be overwritten.
-_HEADERS = (b"input,label,confidence,", b"input,prediction,", b"input,labels,probability_")
+_HEADERS = (
+    b"input,label,confidence,",
+    b"input,prediction,",
+    b"input,labels,probability_",
+    b"input,anomaly_score,",
+)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from keras_ensembles.config.blocks import FeatureBlock
 
 RECIPES = ("paper", "tuned", "pretrained")
 DISTILLED = "distilled"  # A distilled run's identity has this in place of a recipe's name.
-TARGET_KINDS = ("class", "number", "tags")
+TARGET_KINDS = ("class", "number", "tags", "anomaly")
 LOSSES = ("cross_entropy", "cosine")
 OPTIMIZERS = ("sgd", "adam", "muon")
 RATE_SCHEDULES = ("step", "cosine")

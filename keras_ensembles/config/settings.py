@@ -65,9 +65,14 @@ class Settings:
     target: str | None = _setting(
         None,
         str,
-        "Classification, regression or multi-label. Default: inferred.",
+        "Classification, regression, multi-label, or anomaly detection from good images alone. "
+        "Default: inferred.",
         choices=TARGET_KINDS,
     )
+    false_alarms: float | None = _setting(
+        None, float, "For anomaly: the share of good images that may be flagged. Default: 0.05.",
+        within=(1e-4, 0.5),
+    )  # fmt: skip
     ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
     number_columns: Sequence[str] = _setting((), list, "Columns to use as numbers, as they are.")
     category_columns: Sequence[str] = _setting((), list, "Columns to use as categories.")
@@ -128,6 +133,13 @@ class Settings:
         None, bool, "For images: add SigLIP, which reads the class names. Default: under 25 "
         "examples per class, if it helps.",
     )  # fmt: skip
+    patches: bool | None = _setting(
+        None, bool, "For images: add members that look for small defects. Default: if the images "
+        "are alike, and it helps.",
+    )  # fmt: skip
+    max_size: str | None = _setting(
+        None, str, "For images: keep the backbones whose quantized export fits, as in 30MB."
+    )
     model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = _setting(
         None, list, "Models as family-depth-width, such as resnet-8-16. Members take them in turn."
     )
@@ -201,6 +213,8 @@ class Settings:
                 object.__setattr__(self, field.name, _validate(field, value))
         if self.label_columns and (self.label_column or self.target not in (None, "tags")):
             raise InputError("--label_columns is for tags. Leave out --label_column and --target.")
+        if self.max_bytes == 0:
+            raise InputError(f"--max_size is written as 30MB. Received: {self.max_size!r}.")
         if self.folds == 1:
             raise InputError("--folds is 0, for no cross-validation, or at least 2. Received: 1.")
         if self.seconds is not None and self.epochs is not None:
@@ -243,6 +257,16 @@ class Settings:
                 f"--time_limit needs a unit, as in 90s, 5m or 1.5h. Received: {self.time_limit!r}."
             )
         return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2][0]]
+
+    @property
+    def max_bytes(self) -> float | None:
+        """The limit on the export's size in bytes, or None if there is none. A typo gives 0."""
+        if self.max_size is None:
+            return None
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg])(i?)b?", self.max_size.strip().lower())
+        if match is None:
+            return 0
+        return float(float(match[1]) * (1024 if match[3] else 1000) ** ("kmg".index(match[2]) + 1))
 
 
 FLAGS = {field.name: field for field in dataclasses.fields(Settings)}

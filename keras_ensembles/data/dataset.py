@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.errors import InputError
 
 
@@ -27,6 +27,9 @@ class Split:
             separator and the index holds its line numbers.
         file_info: The size, format and colour mode of each example's image file, indexed by the
             file's hash.
+        all_cells: Like `cells`, but also with the columns that are no inputs.
+        read_at_shape: Is like `read`, but gives the images at another shape. It is None if `read`
+            gives them at their own size.
     """
 
     labels: np.ndarray
@@ -36,6 +39,8 @@ class Split:
     weights: np.ndarray | None = None
     cells: pd.DataFrame | None = None
     file_info: pd.DataFrame | None = None
+    all_cells: pd.DataFrame | None = None
+    read_at_shape: Callable[[np.ndarray, Shape], pd.DataFrame] | None = None
 
     @property
     def lines(self) -> pd.Index | None:
@@ -55,16 +60,28 @@ class Split:
 
     def __getitem__(self, rows: np.ndarray) -> "Split":
         """Returns the examples at ascending `rows`, which keep their names."""
-        return Split(
+        read_at_shape = self.read_at_shape
+        part = Split(
             self.labels[rows],
             lambda subset: self.read(rows[subset]),
             [self.name(row) for row in rows.tolist()],
             *(None if array is None else array[rows] for array in (self.groups, self.weights)),
             *(
                 None if table is None else table.iloc[rows]
-                for table in (self.cells, self.file_info)
+                for table in (self.cells, self.file_info, self.all_cells)
             ),
         )
+        if read_at_shape is None:
+            return part
+        return dataclasses.replace(
+            part, read_at_shape=lambda subset, shape: read_at_shape(rows[subset], shape)
+        )
+
+    def with_image_shape(self, shape: Shape) -> "Split":
+        """Returns the split with its images read at this shape, if they are resized at all."""
+        if (read_at_shape := self.read_at_shape) is None:
+            return self
+        return dataclasses.replace(self, read=lambda rows: read_at_shape(rows, shape))
 
     def read_all(self) -> pd.DataFrame:
         return self.read(np.arange(len(self.labels)))
@@ -114,7 +131,12 @@ class Dataset:
         names = [name for name in self.schema.names() if name not in reasons]
 
         def narrowed(split: Split) -> Split:
-            return dataclasses.replace(split, read=lambda rows: split.read(rows)[names])
+            read_at_shape = split.read_at_shape
+            return dataclasses.replace(
+                split,
+                read=lambda rows: split.read(rows)[names],
+                read_at_shape=read_at_shape and (lambda *given: read_at_shape(*given)[names]),
+            )
 
         return dataclasses.replace(
             self.map_splits(narrowed),

@@ -15,7 +15,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, as_label_texts
 from keras_ensembles.data.images import arrays
 from keras_ensembles.data.images.archives import load_zip
-from keras_ensembles.data.images.folders import list_folder
+from keras_ensembles.data.images.folders import list_folder, list_good_images
 from keras_ensembles.data.images.label_files import (
     in_test_split,
     read_folder_labels,
@@ -26,15 +26,25 @@ from keras_ensembles.data.images.npz import load_npz
 from keras_ensembles.data.images.resizing import Sizing
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import Schema, Shape
-from keras_ensembles.data.tables.label_columns import split_labels
+from keras_ensembles.data.tables.label_columns import (
+    MissingLabelsError,
+    split_labels,
+    with_label_column,
+)
 from keras_ensembles.data.tables.multi_label_cells import tag_separator
 from keras_ensembles.data.tables.row_per_label import merge_label_rows
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
 from keras_ensembles.data.tables.tables import as_frame, table_dataset, with_test_table
+from keras_ensembles.data.unlabelled import read_table
 from keras_ensembles.errors import InputError
 
 # A source is a data set's name, a path, a data frame with its labels, or `(inputs, labels)`.
-Source: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | pd.DataFrame | Dataset
+# For anomaly detection, it may also be an array or a list of good images.
+Source: TypeAlias = (
+    str | os.PathLike[str] | tuple[Any, Any] | pd.DataFrame | np.ndarray | list[Any] | Dataset
+)
+
+_GOOD = "good"  # This is the label of good images that come without one.
 
 
 def open_dataset(
@@ -70,7 +80,7 @@ def open_dataset(
 
 def source_path(source: Source) -> Path | None:
     """Returns the file or folder that `source` names, or None for a name or data in memory."""
-    if isinstance(source, tuple | pd.DataFrame | Dataset) or source in KNOWN_DATASETS:
+    if not isinstance(source, str | os.PathLike) or source in KNOWN_DATASETS:
         return None
     path = Path(source).expanduser()
     if path.exists():
@@ -90,12 +100,15 @@ def source_path(source: Source) -> Path | None:
 
 
 def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) -> Dataset:
+    is_anomaly = settings.target == "anomaly"
+
     def open_inputs(dataset: Dataset) -> Dataset:
         for kind in inputs_by_kind(dataset.schema):
             dataset = kind.open(dataset, settings, sizing)
         return dataset
 
     def open_table(name: str, table: pd.DataFrame, has_splits: bool = False) -> Dataset:
+        table = with_label_column(table, _GOOD, settings) if is_anomaly else table
         cells, labels, labelled = merge_label_rows(*split_labels(table, settings, schema), settings)
         if not (has_splits and (is_test := in_test_split(cells)).any()):
             return open_inputs(table_dataset(name, cells, labels, settings, labelled))
@@ -105,12 +118,17 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
     def open_folder(root: Path) -> Dataset:
         if (table := read_folder_labels(root, settings, schema)) is not None:
             return open_table(root.resolve().stem, table, has_splits=True)
-        return open_inputs(listing_dataset(root, list_folder(root), schema))
+        listings = list_good_images(root) if is_anomaly else list_folder(root)
+        return open_inputs(listing_dataset(root, listings, schema))
 
     if isinstance(source, Dataset):
         return source
     if isinstance(source, pd.DataFrame):
         return open_table("arrays", as_frame(source))
+    if isinstance(source, np.ndarray | list):
+        if not is_anomaly:
+            raise InputError("Pass the labels too, as `(inputs, labels)`.")
+        source = source, [_GOOD] * len(source)
     if isinstance(source, tuple):
         inputs, labels = source[0], _label_texts(source[0], source[1], settings)
         if settings.target == "tags" and not schema.columns:
@@ -135,7 +153,13 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
             f"Cannot train on {path}. Pass a folder, or a file ending in .zip, .npz, "
             f"{', '.join(TABLE_SUFFIXES).replace('.gz', '.csv.gz')}."
         )
-    return open_table(path.stem, read_label_file(path, settings, schema))
+    try:
+        table = read_label_file(path, settings, schema)
+    except MissingLabelsError:
+        if not is_anomaly or settings.label_column:
+            raise
+        table = read_table(path, schema)
+    return open_table(path.stem, table)
 
 
 def _open_by_name(name: str, settings: Settings, schema: Schema, sizing: Sizing) -> Dataset:

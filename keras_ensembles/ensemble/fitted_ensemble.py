@@ -56,6 +56,7 @@ class FittedEnsemble:
         if data.folds.count:
             self.cross_validation = cross_validate(data, self.healthy, store)
             self.target = self.cross_validation.target
+            self.target.check_calibration()
             self._kind_weights = self.cross_validation.weights
         self._weights = [self._kind_weights[t.kind] / self._counts[t.kind] for t in self._saved]
 

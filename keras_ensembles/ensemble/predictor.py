@@ -28,7 +28,8 @@ from keras_ensembles.targets.outputs import (
 from keras_ensembles.targets.target import Target
 from keras_ensembles.tensors import Tensor
 
-_BATCH_BYTES = 2**17  # The feature maps of this much input stay in the processor's cache.
+_PIXEL_BATCH_BYTES = 2**17  # The feature maps of this much input stay in the processor's cache.
+_BATCH_BYTES = 2**21
 _MAX_BATCH_SIZE = 1024
 _FIXED_BATCH_SIZE = 48  # This is a multiple of the tile size of any matrix-product kernel.
 # A row with a value that is out of range gets at least this out-of-distribution score.
@@ -110,7 +111,9 @@ class Predictor:
             batches = list(np.resize(np.arange(count), shape))
         else:
             row_bytes = sum(array[0].nbytes for array in features.values())
-            batches = batch_rows(count, min(_BATCH_BYTES // row_bytes + 1, _MAX_BATCH_SIZE))
+            has_pixels = any(array.ndim > 2 for array in features.values())
+            batch_bytes = _PIXEL_BATCH_BYTES if has_pixels else _BATCH_BYTES
+            batches = batch_rows(count, min(batch_bytes // row_bytes + 1, _MAX_BATCH_SIZE))
         thresholds = self.target.thresholds(coverage).astype(np.float32)
 
         def predict_batch(rows: np.ndarray) -> Outputs:

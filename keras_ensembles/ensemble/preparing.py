@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.ensemble.input_selection import useless_inputs
 from keras_ensembles.ensemble.leakage import find_leakage, recoded_labels
 from keras_ensembles.ensemble.recipes import resolve
-from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EncodedSplit, EnsembleRecipe
 from keras_ensembles.ensemble.time_validation import choose_folds, requested_time_column
 from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.errors import InputError
@@ -46,23 +47,31 @@ def open_for_training(source: Source, settings: Settings) -> Dataset:
 
 
 def open_prepared(
-    source: Source, settings: Settings, progress: ProgressCallback | None = None
+    source: Source,
+    settings: Settings,
+    progress: ProgressCallback | None = None,
+    earlier: dict[str, Any] | None = None,
 ) -> tuple[TrainingData, Settings]:
     """Returns the prepared data, and the settings with the recipe decided."""
     machine.share_gpus()
     dataset = open_for_training(source, settings)
     settings = resolve.resolve_settings(settings, dataset)
-    return prepare(dataset, settings, progress), settings
+    return prepare(dataset, settings, progress, earlier), settings
 
 
 def prepare(
-    dataset: Dataset, settings: Settings, progress: ProgressCallback | None = None
+    dataset: Dataset,
+    settings: Settings,
+    progress: ProgressCallback | None = None,
+    earlier: dict[str, Any] | None = None,
 ) -> TrainingData:
     """Fits the target and the encoders, assigns the folds, and chooses the inputs.
 
     With `progress` there is a user watching, who is told what was read before the slow encoding.
+    `earlier` is the config of the run that is being resumed, if there is one.
     """
     recipe = resolve.ensemble_recipe(settings, dataset.schema)
+    recipe = recipe.resuming(earlier) if earlier else recipe
     target = fit_target(dataset, settings)
     dataset = with_subset(with_target_labels(dataset, target), target, settings)
     if (size := len(dataset.train.labels)) > recipe.max_examples:
@@ -100,9 +109,13 @@ def prepare(
     if progress:
         _log.info("\n".join(f"{key + ':':<14}{text}" for key, text in describe(dataset).items()))
 
-    features = preprocessor.encode(frames[0], progress or no_progress)
+    unencoded = EncodedSplit(dataset, frames[0], groups, {})
+    preprocessor, (dataset, frames[0], _, features) = recipe.encode(
+        preprocessor, unencoded, target, settings, progress or no_progress
+    )
+    dataset = dataclasses.replace(dataset, schema=_fitted_schema(dataset.schema, preprocessor))
+    selected = preprocessor
     candidates = Examples(features, dataset.train.labels, None, groups, dataset.train.weights)
-    selected = recipe.prune(preprocessor, candidates, settings)
     if settings.time_column or (recipe.detects_drift and not dataset.published):
         targets = target.head.regression_targets(dataset.train.labels, target.output_size)
         folds = choose_folds(
@@ -126,7 +139,8 @@ def prepare(
     features = selected.encode_reusing(frames[0], preprocessor, features)
     train = dataclasses.replace(examples(dataset.train, frames[0], features), groups=groups)
     if dataset.test:
-        rows = frames[1].iloc[test_rows]
+        is_at_read_size = schema.shape == unencoded.dataset.schema.shape
+        rows = frames[1].iloc[test_rows] if is_at_read_size else dataset.test.read_all()
         test = examples(dataset.test, rows, selected.encode(rows, progress or no_progress))
     return TrainingData(
         dataset, recipe, target, selected, train, test, folds, describe(dataset), leakage

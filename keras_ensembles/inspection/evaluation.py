@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
@@ -14,8 +15,13 @@ from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import with_subset, with_target_labels
+from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.drift import DriftDetector
-from keras_ensembles.inspection.report_data import worst_mistakes
+from keras_ensembles.inspection.report_data import OUT_OF_FOLD, worst_mistakes
+from keras_ensembles.inspection.subgroups import column_values, metrics_by_value, weak_groups
+from keras_ensembles.targets.outputs import Outputs, ReportData
+from keras_ensembles.targets.rules import Rules
+from keras_ensembles.targets.target import Target
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +34,8 @@ def evaluate(
     source: Source,
     settings: Settings,
     is_own_data: bool,
+    rules: Rules,
+    by: str | None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Scores the source's test split or, without one, all of it, less any training examples.
 
@@ -37,6 +45,8 @@ def evaluate(
         source: The labelled data.
         settings: The settings to read it by.
         is_own_data: Whether it is the data set that the run was trained on.
+        rules: The decision rules to score.
+        by: A column for whose values the metrics are also wanted.
 
     Returns:
         The metrics, and the data for the evaluation page.
@@ -46,6 +56,8 @@ def evaluate(
     if is_own_data and dataset.test and not dataset.published:
         training_set = with_subset(with_target_labels(dataset, target), target, settings)
         split = _test_split_without_leaks(training_set, predictor)
+    if by:
+        column_values(split, by)  # This shows a mistake before the slow encoding.
     rows = split.read_all()
     features = predictor.preprocessor.encode(rows)
 
@@ -59,12 +71,13 @@ def evaluate(
         return run_metrics | metrics | {"accuracy_on_new": None, "shifted": None}, {}
 
     split, rows, features = split[np.flatnonzero(~seen)], rows[~seen], take_rows(features, ~seen)
-    outputs = predictor.predict_inputs(rows, features=features)
+    outputs = rules.apply(predictor.predict_inputs(rows, features=features))
     drift = DriftDetector(predictor)
     drift.add(rows, features, outputs)
     differences = drift.differences()
     member_scores = outputs["member_scores"].swapaxes(0, 1)
-    metrics |= target.metrics(outputs, split.labels, split.groups) | {
+    metrics |= _metrics(target, rules, by, split, outputs, split.groups) | {
+        "weak_groups": weak_groups(split, outputs, split.groups, target),
         "target": target.kind,
         "method": "test_split" if dataset.test else "other_data",
         f"member_{target.metric_plural}": [target.score(x, split.labels) for x in member_scores],
@@ -83,6 +96,62 @@ def evaluate(
         split, outputs, predictor
     )
     return metrics, page_data
+
+
+def evaluate_out_of_fold(
+    predictor: Predictor,
+    stored: ReportData,
+    source: Source | None,
+    settings: Settings,
+    rules: Rules,
+    by: str | None,
+) -> dict[str, Any]:
+    """Scores the rules, and the values of the column `by`, on a run's out-of-fold predictions.
+
+    Args:
+        predictor: The run's predictor.
+        stored: The run's report data.
+        source: The run's own data, which only `by` needs.
+        settings: The settings to read it by.
+        rules: The decision rules to score.
+        by: A column for whose values the metrics are also wanted.
+    """
+    outputs = {
+        k.removeprefix(OUT_OF_FOLD): x for k, x in stored.items() if k.startswith(OUT_OF_FOLD)
+    }
+    if not outputs or (by and source is None):
+        raise InputError("This run holds too little for that. Pass other labelled data to score.")
+    target, labels = predictor.target, stored["held_out_labels"]
+    split = Split(labels, read=lambda rows: pd.DataFrame())
+    if by and source is not None:
+        dataset = open_dataset(source, settings, predictor.schema)
+        train = with_subset(with_target_labels(dataset, target), target, settings).train
+        rows = stored["out_of_fold_rows"]
+        if rows.max() >= len(train.labels) or not np.allclose(train.labels[rows], labels):
+            raise InputError(f"{dataset.name} has changed since the run was trained. Train again.")
+        split = train[rows]
+    # A training example is in distribution, by definition.
+    outputs = rules.apply(outputs | {"unfamiliar": np.zeros(len(labels), bool)})
+    metrics = _metrics(target, rules, by, split, outputs, stored["out_of_fold_groups"])
+    return {k: x for k, x in metrics.items() if k != f"{target.metric}_interval"}
+
+
+def _metrics(
+    target: Target,
+    rules: Rules,
+    by: str | None,
+    split: Split,
+    outputs: Outputs,
+    groups: np.ndarray | None,
+) -> dict[str, Any]:
+    def score(outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> dict[str, Any]:
+        own = target.metrics(outputs, labels, groups)
+        return own | rules.metrics(outputs, labels, groups, target.names)
+
+    metrics = score(outputs, split.labels, groups)
+    if by:
+        metrics |= {"by_column": by, "by": metrics_by_value(split, by, outputs, groups, score)}
+    return metrics
 
 
 def _report_training_examples(split: Split, rows: list[int]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Writes the folder of `explain`: heat maps of images, and the effects of the other inputs."""
 
 import contextlib
+import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,7 +23,7 @@ from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.attributions import row_attributions
-from keras_ensembles.inspection.heat_maps import heat_map, overlay
+from keras_ensembles.inspection.heat_maps import heat_maps, overlay
 from keras_ensembles.inspection.importance import (
     MAX_IMPORTANCE_COLUMNS,
     HeldOutRows,
@@ -39,6 +40,7 @@ _OWN_FILE = re.compile(rf"{_IMPORTANCE}|{_REASONS}|{_HEAT_MAPS}|\d{{4,}}-.*\.hea
 _MIN_IMPORTANCE_ROWS = 20
 _MAX_IMPORTANCE_ROWS = 1000
 _MAX_EXPLAINED_ROWS = 200
+_IMAGES_PER_STEP = 32
 
 
 def explain(
@@ -151,20 +153,25 @@ def _write_heat_maps(
     """Writes a PNG file for each image input of each example, and returns a table of them."""
     image_inputs, records = predictor.schema.names(IMAGE), list[dict[str, Any]]()
     for chunk in chunks:
-        rows = (chunk.rows.iloc[[index]] for index in range(len(chunk.rows)))
-        for index, (name, error) in enumerate(zip(chunk.names, chunk.errors, strict=True)):
-            progress(index / len(chunk.names), f"{len(records)} images")
+        names = []
+        for name, error in zip(chunk.names, chunk.errors, strict=True):
             if error:
                 _log.warning("%s cannot be read (%s).", name, error)
-                continue
-            row = next(rows)
-            columns = list(predictor.target.columns(predictor.predict_inputs(row)).items())[:2]
-            record = {"input": name} | {key: values[0] for key, values in columns}
-            for image_input in image_inputs:
+            else:
+                names.append(name)
+        for start in range(0, len(names), _IMAGES_PER_STEP):
+            progress(start / len(names), f"{len(records)} images")
+            rows = chunk.rows.iloc[start : start + _IMAGES_PER_STEP]
+            maps = {x: heat_maps(predictor, rows, x) for x in image_inputs}
+            outputs = predictor.predict_inputs(rows, features=maps[image_inputs[0]].features)
+            columns = list(predictor.target.columns(outputs).items())[:2]
+            for row, image_input in itertools.product(range(len(rows)), image_inputs):
+                name = names[start + row]
                 stem = Path(name).stem if len(image_inputs) == 1 else image_input
                 file_name = f"{len(records):04}-{_safe_file_name(stem)}.heat.png"
-                heat = heat_map(predictor, row, image_input)
-                Image.fromarray(overlay(row[image_input].iloc[0], heat)).save(folder / file_name)
+                picture = overlay(rows[image_input].iloc[row], maps[image_input].grids[row])
+                Image.fromarray(picture).save(folder / file_name)
+                record = {"input": name} | {key: values[row] for key, values in columns}
                 records.append(record | {"heat_map": file_name})
     if not records:
         raise InputError("There is no image to explain. Check --inputs.")

@@ -24,7 +24,8 @@ def learning_curve(fitted: FittedEnsemble, validation: CrossValidation) -> dict[
         The report's data: the probe's name, and a row for each fraction with the number of
         examples, the out-of-fold metric and its interval. A run without probes has none.
     """
-    if not (kinds := [kind for kind in validation.weights if kind != NETWORKS]):
+    kinds = [kind for kind in validation.weights if kind != NETWORKS]
+    if not (kinds and validation.target.learns_from_labels):
         return {}
     kind, target = max(kinds, key=validation.weights.__getitem__), validation.target
     tasks = [task for task in fitted.healthy if task.kind == kind and task.fold is not None]

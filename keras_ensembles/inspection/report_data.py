@@ -17,12 +17,14 @@ from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.execution.scheduler import NETWORKS
-from keras_ensembles.inspection.heat_maps import heat_map
+from keras_ensembles.inspection.heat_maps import heat_maps
 from keras_ensembles.inspection.importance import out_of_fold_importance
 from keras_ensembles.inspection.learning_curve import learning_curve
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
 from keras_ensembles.targets.outputs import Outputs
+
+OUT_OF_FOLD = "out_of_fold_output_"  # The out-of-fold outputs are stored with this prefix.
 
 _MAX_MISTAKES = 24
 _AUGMENTED_IMAGES = 24
@@ -41,6 +43,12 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
         "accuracy_by_size": np.array(held_out.metrics_by_size),
         "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
     }
+    if not fitted.data.test:  # `evaluate` applies rules and `--by` to these.
+        data |= {f"{OUT_OF_FOLD}{name}": values for name, values in outputs.items()}
+        data |= {
+            "out_of_fold_rows": held_out.rows,
+            "out_of_fold_groups": np.asarray(held_out.groups),
+        }
     if fitted.data.source.train.groups is None:  # Otherwise the groups are subjects.
         data["duplicates"] = _duplicate_sets(fitted.data.source.train, fitted.data.folds.groups)
     if jobs and jobs[0].mean:  # Only a block of pixels has a mean.
@@ -103,21 +111,20 @@ def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict
     """Returns heat maps of the image input `name`, for one example of each class."""
     first_rows = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
     shown = examples[np.sort(first_rows[:_MAX_HEAT_MAPS])]
-    # Every cell costs a prediction, so many classes get coarser maps.
+    # In an occlusion map every cell costs a prediction, so many classes get coarser ones.
     grid_size = 5 if len(first_rows) <= 6 else 4 if len(first_rows) <= 20 else 3
     rows = shown.read_all()
     images = stack_images(rows[name], predictor.schema.shape)
     rows = rows.assign(**{name: image_cells(images)})
-    table = predictor.target.inspector.out_of_fold_table(
-        predictor.predict_inputs(rows), shown.labels
-    )
-    maps = [heat_map(predictor, rows.iloc[[row]], name, grid_size) for row in range(len(rows))]
+    grids, features = heat_maps(predictor, rows, name, grid_size)
+    outputs = predictor.predict_inputs(rows, features=features)
+    table = predictor.target.inspector.out_of_fold_table(outputs, shown.labels)
     return {
-        "heat_images": images,
+        "heat_images": _thumbnails(images),
         "heat_names": np.array(shown.names, str),
         "heat_predicted": _as_texts(table["predicted"]),
         "heat_labels": _as_texts(table["label"]),
-        "heat_maps": np.stack(maps),
+        "heat_maps": grids,
     }
 
 

@@ -7,6 +7,11 @@ import pandas as pd
 
 from keras_ensembles.targets.kinds import TARGETS
 from keras_ensembles.targets.outputs import ReportData
+from keras_ensembles.targets.reports.rules import (
+    RULE_EXPLANATIONS,
+    group_columns_of_rules,
+    summary_of_rules,
+)
 
 _MAX_CONFUSION_CLASSES = 12
 _EXAMPLES_OF_METHOD = {
@@ -54,6 +59,15 @@ def alarms(metrics: dict[str, Any]) -> list[str]:
             f"for them: {'; '.join(metrics['differences'])}. Go by the metrics below, or add such "
             "examples to the training data."
         )
+    for group in metrics.get("weak_groups", ()):
+        own, others = (
+            target.report.format_metric(group[x + target.metric]) for x in ("", "others_")
+        )
+        messages.append(
+            f"It is clearly worse where {group['column']} is {group['value']!r}: the "
+            f"{_metric_name(target.metric)} is {own} on those {group['examples']:,} examples, and "
+            f"{others} on the others."
+        )
     if metrics.get("contradicts_estimate"):
         result = target.report.format_metric(metrics[target.metric])
         estimate = target.report.format_metric(metrics["run_estimate"])
@@ -73,20 +87,36 @@ def details(metrics: dict[str, Any]) -> str:
         names = [name[:12] for name in metrics["per_class"]]
         confusion = pd.DataFrame(matrix, names, names).to_string()
         text += f"\n\nLabelled (down) and predicted (across):\n{confusion}"
+    if by_value := rows_by_value(metrics):
+        text += f"\n\n{pd.DataFrame(by_value).to_string(index=False)}"
     return text
+
+
+def rows_by_value(metrics: dict[str, Any]) -> list[dict[str, str]]:
+    """Returns a row of formatted metrics for each value of the column that `--by` named."""
+    target = TARGETS[metrics["target"]]
+    format_metric, rows = target.report.format_metric, []
+    for value, own in metrics.get("by", {}).items():
+        low, high = map(format_metric, own[f"{target.metric}_interval"])
+        name = _metric_name(target.metric)
+        row = {f"{metrics['by_column']} ": value, "Examples": f"{own['examples']:,}"}
+        row[name[0].upper() + name[1:]] = f"{format_metric(own[target.metric])} ({low} to {high})"
+        rows.append(row | target.report.group_columns(own) | group_columns_of_rules(own))
+    return rows
 
 
 def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
     """Returns the text of each main metric, by its name."""
     target = TARGETS[metrics["target"]]
     rows, format_metric = target.report.summary(metrics), target.report.format_metric
+    rows |= summary_of_rules(metrics)
     is_cross_validated = metrics["method"] == "cross_fitting"
     if distillation := metrics.get("distillation"):
         if is_cross_validated:
             rows["Note"] = "this tends to be low: what its teacher gets wrong counts as wrong"
         teacher_metric = format_metric(distillation[f"teacher_{target.metric}"])
         rows |= _compared_with_teacher(distillation, teacher_metric)
-    else:
+    elif target.learns_from_labels:
         members = metrics[f"member_{target.metric_plural}"]
         rows["One member alone"] = (
             f"{format_metric(statistics.fmean(members))} on average  ({len(members)} members, "
@@ -114,7 +144,7 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
 
 def explanations(metrics: dict[str, Any]) -> dict[str, str]:
     """Returns a line that says what each of `summary_rows` means, by its name."""
-    return _EXPLANATIONS | dict(TARGETS[metrics["target"]].report.explanations)
+    return _EXPLANATIONS | RULE_EXPLANATIONS | dict(TARGETS[metrics["target"]].report.explanations)
 
 
 def more_labels_advice(metrics: dict[str, Any], data: ReportData) -> str:
@@ -129,7 +159,7 @@ def more_labels_advice(metrics: dict[str, Any], data: ReportData) -> str:
     error, scale = (1 - before, 1) if target.sign > 0 else (before, 2 * after)
     format_metric = target.report.format_metric
     evidence = (
-        f"one member's {target.metric.replace('_', ' ').replace('rmse', 'RMSE')} is "
+        f"one member's {_metric_name(target.metric)} is "
         f"{format_metric(before)} with half of the labels, and {format_metric(after)} with all"
     )
     if target.sign * (after - before) > _MIN_ERROR_REDUCTION * error:
@@ -137,6 +167,10 @@ def more_labels_advice(metrics: dict[str, Any], data: ReportData) -> str:
     if high - low > _MAX_INTERVAL_FOR_PLATEAU * scale:
         return f"More labels may help, and will make the estimate more exact: {evidence}."
     return f"More labels of the same kind will probably help little: {evidence}."
+
+
+def _metric_name(key: str) -> str:
+    return key.replace("_", " ").replace("rmse", "RMSE")
 
 
 def _compared_with_teacher(distillation: dict[str, Any], teacher_metric: str) -> dict[str, str]:

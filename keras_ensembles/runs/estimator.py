@@ -71,6 +71,7 @@ class _Estimator(BaseEstimator):
         text_columns: Any = (),
         time_column: str | None = None,
         random_state: Any = None,
+        patches: bool | None = None,
     ) -> None:
         self.model = model
         self.members = members
@@ -98,6 +99,7 @@ class _Estimator(BaseEstimator):
         self.text_columns = text_columns
         self.time_column = time_column
         self.random_state = random_state
+        self.patches = patches
 
     def _fit(
         self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str, names: Any = None

@@ -10,19 +10,22 @@ import pandas as pd
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.rows import row_notes
 from keras_ensembles.data.unlabelled import Chunk
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.active_learning import select_by_margin
 from keras_ensembles.inspection.drift import DriftDetector, drift_warning
+from keras_ensembles.inspection.heat_maps import HEAT_MAP, heat_maps
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs
+from keras_ensembles.targets.rules import Rules
 from keras_ensembles.targets.target import coverage_warning
 
 _log = logging.getLogger(__name__)
 
 # An input that cannot be read is passed to a person.
-_VALUES_IF_UNREADABLE = {"accept": False, "flagged": True, "note": ""}
+_VALUES_IF_UNREADABLE = {"accept": False, "flagged": True, "anomalous": True, "note": ""}
 
 
 class PredictionTables:
@@ -33,30 +36,39 @@ class PredictionTables:
         predictor: Predictor,
         coverage: float | None = None,
         probabilities: bool = False,
-        min_accuracy: float | None = None,
-        min_recall: str | tuple[str, float] | None = None,
+        rules: Rules | None = None,
     ) -> None:
         target = predictor.target
         self._predictor, self._probabilities = predictor, probabilities
-        self._coverage = checked_coverage(predictor, coverage)
-        self._min_confidence = self._recall_rule = None
-        if min_accuracy is not None:
-            self._min_confidence = target.confidence_threshold(min_accuracy)
-        if min_recall is not None:
-            self._recall_rule = target.recall_threshold(*_parse_min_recall(min_recall))
+        self._coverage, self._rules = checked_coverage(predictor, coverage), rules or Rules()
         if probabilities and not target.has_probabilities:
             raise InputError(
                 f"--probabilities is for classes, and this run predicts {target.description}."
             )
 
-    def tables(self, chunks: Iterable[Chunk], check_drift: bool = False) -> Iterator[pd.DataFrame]:
-        """With `check_drift`, it warns at the end if the inputs differ from the training data."""
+    def tables(
+        self, chunks: Iterable[Chunk], check_drift: bool = False, with_heat_maps: bool = False
+    ) -> Iterator[pd.DataFrame]:
+        """Yields a table for each chunk.
+
+        Args:
+            chunks: The inputs.
+            check_drift: Whether to warn at the end if they differ from the training data.
+            with_heat_maps: Whether to add the column `HEAT_MAP`, for the first image input.
+        """
         preprocessor, drift = self._predictor.preprocessor, DriftDetector(self._predictor)
         for chunk in _at_least_one(chunks):
             # If no input can be read, synthetic ones give the table its columns.
             rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]
-            features = preprocessor.encode(rows)
-            table, outputs = self._table(chunk, rows, features)
+            if with_heat_maps and (images := self._predictor.schema.names(IMAGE)):
+                grids, features = heat_maps(self._predictor, rows, images[0])
+                table, outputs = self._table(chunk, rows, features)
+                table[HEAT_MAP] = pd.Series(
+                    list(grids[: len(chunk.rows)]), _readable(chunk), object
+                )
+            else:
+                features = preprocessor.encode(rows)
+                table, outputs = self._table(chunk, rows, features)
             if check_drift and len(chunk.rows):
                 drift.add(rows, features, outputs)
             yield table
@@ -99,17 +111,12 @@ class PredictionTables:
     def _columns(self, rows: pd.DataFrame, features: Features) -> tuple[dict[str, Any], Outputs]:
         predictor, target = self._predictor, self._predictor.target
         notes, out_of_range = row_notes(rows, predictor.schema)
-        outputs = predictor.predict(features, self._coverage, out_of_range)
+        outputs = self._rules.apply(predictor.predict(features, self._coverage, out_of_range))
         scores, is_unfamiliar = outputs["scores"], outputs["unfamiliar"]
         columns = target.columns(outputs)
         columns |= {"unfamiliarity": outputs["unfamiliarity"], "unfamiliar": is_unfamiliar}
         columns["error"] = ""
-        # The out-of-fold predictions promise nothing about out-of-distribution inputs.
-        if self._min_confidence is not None:
-            columns["accept"] = (outputs["confidence"] >= self._min_confidence) & ~is_unfamiliar
-        if self._recall_rule:
-            index, threshold = self._recall_rule
-            columns["flagged"] = (scores[:, index] >= threshold) | is_unfamiliar
+        columns |= self._rules.columns(outputs, target.names)
         if self._probabilities:
             columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}
         if not takes_only_an_image(predictor.schema):  # Notes are about cells.
@@ -121,7 +128,7 @@ class PredictionTables:
     ) -> tuple[pd.DataFrame, Outputs]:
         """Returns a row for each of the chunk's examples, including those that cannot be read."""
         columns, outputs = self._columns(rows, features)
-        readable = np.flatnonzero([not error for error in chunk.errors])
+        readable = _readable(chunk)
         table = pd.DataFrame(columns)[: len(readable)].set_index(readable)
         table = table.reindex(range(len(chunk.names)))
         table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))
@@ -138,6 +145,10 @@ class PredictionTables:
 def checked_coverage(predictor: Predictor, coverage: float | None) -> float:
     """Returns the coverage to use, and warns if the run has too few examples to reach it."""
     calibration = predictor.target.calibration
+    if not predictor.target.has_coverage:
+        if coverage is not None:
+            raise InputError("This run has no prediction sets or intervals. Leave out --coverage.")
+        return DEFAULT_COVERAGE
     if coverage is not None and calibration is None:
         raise InputError("--coverage needs a calibrated run. Train with --folds=5.")
     coverage = DEFAULT_COVERAGE if coverage is None else coverage
@@ -146,12 +157,8 @@ def checked_coverage(predictor: Predictor, coverage: float | None) -> float:
     return coverage
 
 
-def _parse_min_recall(value: str | tuple[str, float]) -> tuple[str, float]:
-    name, recall = value.rpartition(":")[::2] if isinstance(value, str) else value
-    try:
-        return name, float(recall)
-    except ValueError:
-        raise InputError(f"--min_recall is written as ill:0.95. Received: {value!r}.") from None
+def _readable(chunk: Chunk) -> np.ndarray:
+    return np.flatnonzero([not error for error in chunk.errors])
 
 
 def _at_least_one(chunks: Iterable[Chunk]) -> Iterator[Chunk]:

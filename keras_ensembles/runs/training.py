@@ -18,6 +18,7 @@ from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
 from keras_ensembles.ensemble.preparing import no_progress, open_for_training, open_prepared
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.inspection.report_data import collect_report_data
+from keras_ensembles.inspection.subgroups import weak_groups
 from keras_ensembles.runs.ensemble import Ensemble
 from keras_ensembles.runs.fitting import train_members
 from keras_ensembles.storage import folder
@@ -68,7 +69,8 @@ def train(
     folder.finish_replacing(run_dir)
     requested = with_stored_settings(given, run_dir, overwrite)
     opened = dataset if overwrite else _opened_if_resumable(dataset, requested, run_dir)
-    data, resolved = open_prepared(opened, requested, progress or no_progress)
+    resumed = None if overwrite else folder.earlier_config(run_dir)
+    data, resolved = open_prepared(opened, requested, progress or no_progress, resumed)
 
     with files.locked(run_dir), forest_baseline(data, resolved.seed) as forest_metrics:
         earlier = folder.earlier_config(run_dir)
@@ -82,13 +84,15 @@ def train(
         predictor = fitted.predictor()
         report_data = collect_report_data(fitted, predictor) | file_record(data.source.train)
         metrics = fitted.metrics() | forest_metrics(fitted.predicted_folds)
+        scored, outputs = fitted.scored
+        metrics["weak_groups"] = weak_groups(scored.examples, outputs, scored.groups, fitted.target)
 
         # The config keeps what the user chose rather than what was resolved, for `--overwrite`.
         use_names = given.use_names
         if use_names is None and earlier:
             use_names = earlier["settings"].get("use_names")
         config["settings"] |= {"recipe": requested.recipe, "use_names": use_names}
-        config["settings"]["target"] = given.target
+        config["settings"]["target"] = "anomaly" if requested.target == "anomaly" else given.target
         if earlier and earlier.get("members") != config["members"]:
             set_aside_exports(run_dir)
         files.write_json(destination / folder.CONFIG, config)

@@ -23,6 +23,7 @@ from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.storage import migrate, migrate_model
 from keras_ensembles.storage.placeholders import load_with_placeholders
 from keras_ensembles.targets.kinds import restore_target
+from keras_ensembles.targets.target import Target
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +38,11 @@ HELD_OUT = "held_out.csv"
 NEXT = ".next"  # A run that will replace this one is trained here.
 _READY = ".ready"  # That folder gets this name once it is complete, while it is moved in.
 
-_HELD_OUT_HEADERS = (b"input,label,label_probability,", b"input,label,predicted,lower,")
+_HELD_OUT_HEADERS = (
+    b"input,label,label_probability,",
+    b"input,label,predicted,lower,",
+    b"input,label,predicted,anomaly_score",
+)
 
 
 def earlier_config(run_dir: Path) -> dict[str, Any] | None:
@@ -67,8 +72,7 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
         target, schema = restore_target(config["target"]), Schema.from_config(config["schema"])
 
         path = run_dir / UNCERTAINTY
-        arrays = files.read_arrays(path)
-        arrays = migrate.uncertainty(arrays, run_dir / REPORT_DATA, run_dir / METRICS)
+        arrays = _read_uncertainty(run_dir)
         stored_detectors = (
             _from_arrays(OutOfDistributionDetector, f"detector_{index}_", arrays)
             for index in itertools.count()
@@ -94,6 +98,21 @@ def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
     target = dataclasses.replace(target, calibration=calibration)
     predictor_type = migrate_model.predictor_type(model)
     return predictor_type(model, schema, preprocessor, target, detectors, reference, load_whole)
+
+
+def load_target(run_dir: Path, config: dict[str, Any]) -> Target:
+    """Returns the run's calibrated target, without loading its model."""
+    target, arrays = restore_target(config["target"]), _read_uncertainty(run_dir)
+    try:
+        calibration = _from_arrays(target.calibration_type, "calibration_", arrays)
+    except TypeError as error:
+        raise files.damaged(run_dir / UNCERTAINTY, error) from error
+    return dataclasses.replace(target, calibration=calibration)
+
+
+def _read_uncertainty(run_dir: Path) -> dict[str, Any]:
+    arrays = files.read_arrays(run_dir / UNCERTAINTY)
+    return migrate.uncertainty(arrays, run_dir / REPORT_DATA, run_dir / METRICS)
 
 
 def read_report_data(run_dir: Path, config: dict[str, Any]) -> dict[str, np.ndarray]:

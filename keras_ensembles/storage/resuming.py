@@ -60,6 +60,10 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
     # A run of classes stays one, even if its labels would now be recognised as multi-label.
     if earlier["target"]["kind"] == "class" and not (overwrite or settings.label_columns):
         defaults["target"] = "class"
+    if earlier["target"]["kind"] == "anomaly" and settings.target in (None, "anomaly"):
+        defaults |= {"target": "anomaly", "false_alarms": stored["false_alarms"]}
+    if keeps_recipe:
+        defaults["max_size"] = stored.get("max_size")
     defaults = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     backbone = settings.backbone or (stored.get("backbone", ()) if keeps_recipe else ())
     return dataclasses.replace(settings, backbone=backbone, **defaults)
@@ -94,10 +98,18 @@ def check_same_settings(run_dir: Path, earlier: dict[str, Any], settings: Settin
     # A larger number may still be reduced to what the data allow.
     if settings.folds is not None and settings.folds < identity["folds"]:
         now["folds"] = settings.folds
+    has_patches = "unusual patches" in (identity.get("solved") or ()) or (
+        earlier["target"]["kind"] == "anomaly"
+    )
+    choices = {"patches": has_patches, "max_size": earlier["settings"].get("max_size")}
+    identity = identity | choices
+    now |= {key: x for key in choices if (x := getattr(settings, key)) is not None}
     if settings.recipe == "pretrained" and (stored := identity.get("backbones")):
         sizes = backbone_image_sizes(settings).items()
         wanted = [f"{x.name} {x.sha256[:12]} at {size} px" for x, size in sizes]
-        if not all(any(name.startswith(start) for name in stored) for start in wanted):
+        # A run may have dropped some default backbones, and may show DINOv2 larger images.
+        is_exact = settings.backbone and not settings.max_size and not has_patches
+        if is_exact and not all(any(name.startswith(x) for name in stored) for x in wanted):
             now["backbones"] = wanted
     changed = (key for key, value in now.items() if identity.get(key, value) != value)
     _refuse(run_dir, [_difference(key, identity[key], now[key]) for key in changed])

@@ -132,7 +132,12 @@ class Calibration:
         bound = stats.beta.ppf(_SIGNIFICANCE, right, wrong + 1)
         reached = (bound >= accuracy) & (np.diff(confidence, append=-1) < 0)
         if reached.any():
-            return float(confidence[reached][-1])
+            threshold = float(confidence[reached][-1])
+            _log.info(
+                f"`accept` is true from a confidence of {threshold:.4f}, which about "
+                f"{np.mean(confidence >= threshold):.0%} of inputs like the training data reach."
+            )
+            return threshold
         required = math.ceil(math.log(_SIGNIFICANCE) / math.log(accuracy) / self.effective_share)
         _log.warning(
             f"The {len(self.correct):,} held-out predictions cannot support an accuracy of "

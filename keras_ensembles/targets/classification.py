@@ -67,7 +67,8 @@ class Classification(Target):
         if np.count_nonzero(counts) < 2:
             raise InputError(
                 f"{dataset.name} has only one class, {self.names[counts.argmax()]!r}, and needs "
-                "two or more. For images, pass the folder that directly holds the class folders."
+                "two or more. For images, pass the folder that directly holds the class folders. "
+                "To find defects from good images alone, pass --target=anomaly."
             )
         if dataset.published:
             return
@@ -168,6 +169,14 @@ class Classification(Target):
         if self.calibration is None:
             raise InputError("--min_accuracy needs a calibrated run. Train with --folds=5.")
         return float(self.calibration.confidence_threshold(accuracy))
+
+    def held_out_probabilities(self, flag: str) -> tuple[np.ndarray, np.ndarray]:
+        if self.calibration is None or not len(self.calibration.probabilities):
+            raise InputError(
+                f"{flag} needs held-out predictions that this run lacks. Train it again, with "
+                "--folds=5 --overwrite."
+            )
+        return self.calibration.probabilities, self.calibration.positives
 
     def recall_threshold(self, name: str, recall: float) -> tuple[int, float]:
         return recall_threshold(self, name, recall)

@@ -5,13 +5,14 @@ from typing import Any
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.errors import InputError
+from keras_ensembles.targets.anomaly import Anomaly
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.multi_label import MultiLabel
 from keras_ensembles.targets.regression import Regression
 from keras_ensembles.targets.target import Target
 
 TARGETS: dict[str, type[Target]] = {
-    target.kind: target for target in (MultiLabel, Regression, Classification)
+    target.kind: target for target in (Anomaly, MultiLabel, Regression, Classification)
 }
 
 
@@ -22,6 +23,8 @@ def fit_target(dataset: Dataset, settings: Settings) -> Target:
         target_type = TARGETS[requested]
     else:
         target_type = next(target for target in TARGETS.values() if target.matches(dataset))
+    if settings.false_alarms and target_type is not Anomaly:
+        raise InputError("--false_alarms is for --target=anomaly. Pass both, or neither.")
     if target_type is not Classification:
         for name in ("loss", "samples_per_class", "class_weighting"):
             if getattr(settings, name):

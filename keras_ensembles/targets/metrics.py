@@ -75,15 +75,21 @@ def rate_metrics(
 
 def _format_rates(metrics: Mapping[str, Any], *names: str) -> dict[str, str]:
     """Formats those of the named rates that are present, with their intervals, by heading."""
-    formatted = {}
-    for name in names:
-        if name not in metrics:
-            continue
-        text = f"{metrics[name]:.0%}"
-        if interval := metrics.get(f"{name}_interval"):
-            text += f" ({interval[0]:.0%}–{interval[1]:.0%})"
-        formatted[name.replace("_", " ").capitalize()] = text
+    formatted = {
+        name.replace("_", " ").capitalize(): format_rate(metrics, name)
+        for name in names
+        if name in metrics
+    }
     return formatted | {"Examples": f"{metrics['examples']:,}"}
+
+
+def format_rate(metrics: Mapping[str, Any], name: str) -> str:
+    """Formats a rate with its interval. One that rests on no example is shown as a dash."""
+    if not (interval := metrics.get(f"{name}_interval")):
+        return f"{metrics[name]:.0%}"
+    if list(interval) == [0, 1]:
+        return "–"
+    return f"{metrics[name]:.0%} ({interval[0]:.0%}–{interval[1]:.0%})"
 
 
 def regression_metrics(

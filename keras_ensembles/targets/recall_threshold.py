@@ -2,13 +2,16 @@
 
 import logging
 import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import stats
 
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.targets.spellings import label_indices
-from keras_ensembles.targets.target import Target
+
+if TYPE_CHECKING:
+    from keras_ensembles.targets.target import Target
 
 _log = logging.getLogger(__name__)
 
@@ -16,7 +19,7 @@ _log = logging.getLogger(__name__)
 _SIGNIFICANCE = 0.05
 
 
-def recall_threshold(target: Target, name: str, recall: float) -> tuple[int, float]:
+def recall_threshold(target: "Target", name: str, recall: float) -> tuple[int, float]:
     """Returns the index of the class or tag `name`, and its threshold for this recall.
 
     It uses the held-out probabilities and labels in the target's calibration. If they are too few
@@ -35,14 +38,8 @@ def recall_threshold(target: Target, name: str, recall: float) -> tuple[int, flo
         )
     scores = calibration.probabilities[:, index]
     positives = calibration.positives[:, index]
-    effective_positives = int(calibration.effective_share * positives.sum())
-    # With at most this many misses among the positives, a binomial test supports the recall.
-    misses = (
-        int(stats.binom.ppf(_SIGNIFICANCE, effective_positives, 1 - recall)) - 1
-        if effective_positives
-        else -1
-    )
-    if misses < 0:
+    (threshold,) = recall_thresholds(calibration, index, np.array([recall]))
+    if np.isnan(threshold):
         required = math.ceil(
             math.log(_SIGNIFICANCE) / math.log(recall) / calibration.effective_share
         )
@@ -52,11 +49,21 @@ def recall_threshold(target: Target, name: str, recall: float) -> tuple[int, flo
             "or label more."
         )
         return index, 0.0
-    threshold = np.sort(scores[positives])[int(misses * positives.sum() / effective_positives)]
     flagged = scores >= threshold
     _log.info(
-        f"To catch {recall:.0%} of {name!r}, about {flagged.mean():.0%} of inputs like the "
-        f"training data are flagged. Expect a precision of {positives[flagged].mean():.0%} among "
-        "them."
+        f"To catch {recall:.0%} of {name!r}, `flagged` is true from a probability of "
+        f"{threshold:.4g}. So about {flagged.mean():.0%} of inputs like the training data are "
+        f"flagged. Expect a precision of {positives[flagged].mean():.0%} among them."
     )
     return index, float(threshold)
+
+
+def recall_thresholds(calibration: Any, index: int, recalls: np.ndarray) -> np.ndarray:
+    """Returns a threshold for each recall, or NaN where the positives are too few to support it."""
+    scores = np.sort(calibration.probabilities[calibration.positives[:, index], index])
+    if not (effective_positives := int(calibration.effective_share * len(scores))):
+        return np.full(len(recalls), np.nan)
+    # With at most this many misses among the positives, a binomial test supports the recall.
+    misses = stats.binom.ppf(_SIGNIFICANCE, effective_positives, 1 - recalls) - 1
+    ranks = (np.maximum(misses, 0) * len(scores) / effective_positives).astype(int)
+    return np.where(misses < 0, np.nan, scores[ranks])

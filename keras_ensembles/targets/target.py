@@ -34,6 +34,8 @@ class Target(abc.ABC):
         metric: The key of the main metric in `metrics`.
         metric_plural: The plural of that key, for the list of the members' values.
         has_probabilities: Whether `predict` can write a probability for each of its `names`.
+        has_coverage: Whether it has prediction sets or intervals, or might be asked for them.
+        learns_from_labels: Whether its members are fitted to the labels.
         sign: 1 if a higher metric is better, and -1 if a lower one is.
         leakage_threshold: The fraction of the labels' variance that a single column must explain
             to be reported as leaking them.
@@ -51,6 +53,8 @@ class Target(abc.ABC):
     metric: ClassVar[str]
     metric_plural: ClassVar[str]
     has_probabilities: ClassVar[bool] = True
+    has_coverage: ClassVar[bool] = True
+    learns_from_labels: ClassVar[bool] = True
     sign: ClassVar[int] = 1
     leakage_threshold: ClassVar[float] = 0.8
     calibration_type: ClassVar[Any]
@@ -137,6 +141,20 @@ class Target(abc.ABC):
         raise InputError(
             f"--min_recall is for classes and tags, and this run predicts {self.description}."
         )
+
+    def held_out_probabilities(self, flag: str) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the out-of-fold probabilities and the one-hot labels, which `flag` needs."""
+        raise InputError(f"{flag} is for classes, and this run's target is {self.kind}.")
+
+    def anomaly_threshold(self, false_alarms: float) -> float:
+        """Returns the anomaly score that this share of good images exceeds."""
+        raise InputError(
+            f"--false_alarms is for anomaly runs, and this run's target is {self.kind}. For a "
+            "class or a tag, see --min_recall."
+        )
+
+    def check_calibration(self) -> None:  # noqa: B027
+        """Raises an InputError if the calibration cannot support what the user asked for."""
 
     @property
     def output_size(self) -> int:

@@ -90,3 +90,26 @@ def test_mistakes_cost_nothing(image_run, table_run, photos, tmp_path):
         teacher.distill(photos, tmp_path / "small")
     with pytest.raises(InputError, match="is for runs of images"):
         keras_ensembles.load(table_run).distill(photos, tmp_path / "small")
+
+
+def test_an_interrupted_distillation_resumes_to_the_same_student(
+    pretrained_run, backbones, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(fine_tuning, "_STEP_LIMITS", (12, 12))
+    monkeypatch.setattr(fine_tuning, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("keras_ensembles.members.networks.loop._PROGRESS_SECONDS", 0)
+    teacher, (images, _) = keras_ensembles.load(pretrained_run), samples.pictures(10, 900)
+
+    def interrupt(share, text):
+        if text.startswith("fine-tuning") and share >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        teacher.distill(images, tmp_path / "small", progress=interrupt)
+    with caplog.at_level("INFO", "keras_ensembles"):
+        resumed = teacher.distill(images, tmp_path / "small")
+    assert "Resuming at epoch" in caplog.text and not (tmp_path / "small" / ".checkpoints").exists()
+    whole = teacher.distill(images, tmp_path / "whole")
+    np.testing.assert_allclose(
+        *(x.predict(images)["confidence"] for x in (resumed, whole)), atol=1e-4
+    )

@@ -1,7 +1,6 @@
 """The class names as a prior: they help where they fit, and cost nothing where they do not."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,10 +15,8 @@ from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.class_names import as_words, class_name_embeddings
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
-from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.ensemble import backbone_selection
 from keras_ensembles.ensemble.preparing import open_prepared
-from keras_ensembles.ensemble.recipes.pretrained import Pretrained
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
 from keras_ensembles.targets.heads import Softmax
@@ -57,26 +54,9 @@ def test_right_names_gain_and_wrong_ones_change_nothing(seed):
     assert accuracy(ZeroShotRidge(named(np.roll(range(8), 1 + seed))), seed) == plain
 
 
-@pytest.mark.parametrize("useful", [True, False])
-def test_the_zero_shot_backbone_stays_only_where_held_out_predictions_gain(useful):
-    good = embedded(6, 0)
-    noise = np.random.default_rng(1).normal(size=good.inputs.shape).astype("f")
-    model = SimpleNamespace(input_shape=(None, 8, 8, 3), compute_dtype="float32")
-    backbones = tuple(
-        FrozenBackbone({"name": name, "widths": [64], "sha256": "", "side": 8}, model)
-        for name in ("other", "reader")
-    )
-    names = {"reader": named(np.arange(8))[0].class_names}
-    encoder = BackboneEncoder(["images"], (8, 8, 3), backbones, names)
-    arrays = [noise, good.inputs] if useful else [good.inputs, noise]
-    features = {block.name: array for block, array in zip(encoder.blocks, arrays, strict=True)}
-    train = Examples(features, good.labels, groups=good.groups)
-    pruned = Pretrained().prune(Preprocessor((encoder,)), train, Settings())
-    assert [block.source for block in pruned.blocks] == ["other", "reader"][: 1 + useful]
-
-
 def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
-    monkeypatch.setattr(Pretrained, "prune", lambda self, preprocessor, *_: preprocessor)
+    monkeypatch.setattr(backbone_selection, "_MIN_GAIN_FROM_NAMES", -1)
+    monkeypatch.setattr(backbone_selection, "_MAX_ACCURACY_FOR_NAMES", 2)
 
     def joins(per_class, as_numbers=False, **settings):
         images, labels = samples.pictures(per_class, 0)
@@ -126,7 +106,8 @@ def test_real_weights_know_cifar_10_by_its_names():
         reader = find_checkpoint("siglip-base")
     except InputError as error:
         pytest.skip(str(error))
-    encoder = BackboneEncoder(["images"], (168, 168, 3)).with_class_names(names, reader)
+    encoder = BackboneEncoder(["images"], (224, 224, 3)).with_backbone(reader, 224)
+    encoder = encoder.with_class_names(names, reader)
     block = encoder.blocks[-1]
     embeddings = encoder.encode(image_frame(images))[block.name]
     guesses = (embeddings @ block.class_names.embeddings).argmax(axis=1)

@@ -63,9 +63,10 @@ def test_only_new_images_get_their_features_computed(backbones, tmp_path, monkey
     folder = samples.write_class_folders(tmp_path / "set", 4, first_seed=7000, names="abc")
     settings = {"backbone": backbones[0], "image_size": 32}
     keras_ensembles.train(folder, tmp_path / "first", **settings)
+    assert sum(counts) == 12
     Image.fromarray(samples.picture(0, 7999)).save(folder / "a" / "more.png")
     keras_ensembles.train(folder, tmp_path / "second", **settings)
-    assert counts == [12, 1]
+    assert sum(counts) == 13
 
 
 def test_a_damaged_cache_costs_only_time(backbones, photos, tmp_path, monkeypatch, caplog):

@@ -19,6 +19,7 @@ from keras_ensembles.runs.prediction_tables import PredictionTables
 from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.calibration import Calibration
+from keras_ensembles.targets.rules import RuleOptions, Rules
 
 
 def survey(count, seed):
@@ -127,7 +128,8 @@ def test_accepted_predictions_reach_the_asked_accuracy_on_fresh_data():
     for seed in range(10):
         with trained_in_memory(draw(250, seed), Settings(networks=False, folds=3)) as fitted:
             predictor, (rows, labels) = fitted.predictor(), draw(2000, 100 + seed)
-        (found,) = PredictionTables(predictor, min_accuracy=0.85).tables(
+        rules = Rules.fit(predictor.target, RuleOptions(min_accuracy=0.85), False)
+        (found,) = PredictionTables(predictor, rules=rules).tables(
             read_chunks(rows, predictor.schema)
         )
         correct = found["label"] == labels.astype(str)

@@ -14,6 +14,7 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.images.image_files import display_name, visible_entries
 from keras_ensembles.data.images.label_files import LABEL_FILES
 from keras_ensembles.data.images.listings import MAX_IMAGES
+from keras_ensembles.data.schema import Shape
 from keras_ensembles.errors import InputError
 
 MAX_UNPACKED_BYTES = 20 * 2**30
@@ -43,10 +44,10 @@ def load_zip(path: Path, load_folder: Callable[[Path], Dataset]) -> Dataset:
         unpacked, shown = display_name(folder.name), display_name(path.parent)
         names = [name.replace(unpacked, shown, 1) for name in split.names or ()]
 
-        def read(rows: np.ndarray, keeps_alive: object = folder) -> pd.DataFrame:
+        def read(rows: np.ndarray, *shape: Shape, keeps_alive: object = folder) -> pd.DataFrame:
             # The default argument keeps the temporary folder from being deleted.
-            return split.read(rows)
+            return (split.with_image_shape(*shape) if shape else split).read(rows)
 
-        return dataclasses.replace(split, names=names, read=read)
+        return dataclasses.replace(split, names=names, read=read, read_at_shape=read)
 
     return dataclasses.replace(load_folder(root).map_splits(inside_archive), name=path.stem)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.datasets import load_digits
 
@@ -44,9 +45,11 @@ def array_dataset(inputs: Any, labels: list[str], schema: Schema, sizing: Sizing
     schema = array_schema(inputs, schema, shape)
     images = image_list(inputs, schema)
     label_texts, (indices,) = index_labels(labels)
-    split = array_split(
-        indices, lambda rows: np.stack([resize_images(images[row], shape) for row in rows]), schema
-    )
+
+    def read(rows: np.ndarray, shape: Shape = shape) -> pd.DataFrame:
+        return image_frame((resize_images(images[row], shape) for row in rows), schema.names()[0])
+
+    split = Split(indices, read, read_at_shape=read)
     return Dataset("arrays", label_texts, split, None, schema, size)
 
 

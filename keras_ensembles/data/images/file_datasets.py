@@ -70,7 +70,7 @@ def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Da
         schema = dataclasses.replace(schema, shape=shape, pixel_range=fit_range(extents, schema))
 
     def loading(split: Split) -> Split:
-        def read(rows: np.ndarray) -> pd.DataFrame:
+        def read(rows: np.ndarray, shape: Shape = shape) -> pd.DataFrame:
             frame = split.read(rows)
             loaded = {name: _read_files(list(frame[name]), shape, schema) for name in inputs}
             return frame.assign(**loaded)
@@ -80,7 +80,9 @@ def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Da
         # The hash identifies a file, and is no property of it that could give the label away.
         file_info = file_info.set_index("digest")
         names = list(map(display_name, files))
-        return dataclasses.replace(split, read=read, names=names, file_info=file_info)
+        return dataclasses.replace(
+            split, read=read, names=names, file_info=file_info, read_at_shape=read
+        )
 
     return dataclasses.replace(dataset.map_splits(loading), schema=schema, image_size=size)
 

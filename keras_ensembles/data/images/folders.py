@@ -66,6 +66,14 @@ def list_folder(root: Path) -> list[Listing]:
     return [listing for listing in (train, test or val) if listing]
 
 
+def list_good_images(root: Path) -> list[Listing]:
+    """Lists a folder for anomaly detection, which may hold its images without a class folder."""
+    listing = list(itertools.islice(image_files.find_images(root), MAX_IMAGES + 1))
+    if any(path.parent != root for path in listing):
+        return list_folder(root)
+    return [[Listed(path, display_name(root.resolve().name)) for path in listing]]
+
+
 def _subfolder_names(folder: Path) -> set[str]:
     return {entry.name for entry in image_files.visible_entries(folder) if entry.is_dir()}
 

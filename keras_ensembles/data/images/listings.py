@@ -39,5 +39,6 @@ def listing_dataset(root: Path, listings: list[Listing], schema: Schema) -> Data
 
 def no_images_error(source: Path | str) -> InputError:
     return InputError(
-        f"{source} has no labelled images. Put each class's images in a folder named after it."
+        f"{source} has no labelled images. Put each class's images in a folder named after it. To "
+        "find defects from good images alone, pass --target=anomaly."
     )

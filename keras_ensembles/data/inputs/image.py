@@ -3,12 +3,14 @@
 import functools
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.config import machine
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import content_hashes
@@ -58,19 +60,18 @@ class ImageInput(InputKind):
         return open_image_files(dataset, settings, sizing)
 
     def load(self, values: pd.Series, schema: Schema) -> tuple[pd.Series, list[str]]:
-        assert schema.shape
-        images: list[np.ndarray | None] = []
-        errors = []
-        for value in values:
+        def load_image(value: Path | np.ndarray) -> tuple[np.ndarray | None, str]:
+            assert schema.shape
             try:
                 pixels = read_image(value, schema) if isinstance(value, Path) else value
             except UnreadableImageError as error:
-                images.append(None)
-                errors.append(str(error) or "unreadable")
-            else:
-                images.append(resize_images(pixels, schema.shape))
-                errors.append("")
-        return pd.Series(image_cells(images), values.index), errors
+                return None, str(error) or "unreadable"
+            return resize_images(pixels, schema.shape), ""
+
+        with ThreadPoolExecutor(machine.core_count()) as pool:
+            loaded = list(pool.map(load_image, values))
+        images = image_cells(image for image, _ in loaded)
+        return pd.Series(images, values.index), [error for _, error in loaded]
 
     def example_names(self, values: pd.Series) -> list[str] | None:
         if not any(isinstance(value, Path) for value in values):

@@ -65,6 +65,14 @@ def _read_below_header(path: Path, settings: Settings, schema: Schema) -> pd.Dat
         raise
 
 
+def with_label_column(cells: pd.DataFrame, label: str, settings: Settings) -> pd.DataFrame:
+    """Returns the cells with this label in every row that is not empty, unless they have labels."""
+    names = {*_DEFAULT_LABEL_COLUMNS, _SECOND_CHOICE}
+    if settings.label_column or names & set(map(column_key, cells)):
+        return cells
+    return cells.assign(label=np.where((cells != "").any(axis=1), label, ""))
+
+
 def split_labels(
     cells: pd.DataFrame, settings: Settings, schema: Schema
 ) -> tuple[pd.DataFrame, pd.Series, Schema]:

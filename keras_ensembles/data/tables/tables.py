@@ -25,6 +25,7 @@ def table_dataset(
     name: str, cells: pd.DataFrame, labels: pd.Series, settings: Settings, schema: Schema
 ) -> Dataset:
     """Reads a table by a stored run's schema or, if `schema` has no columns, fits one first."""
+    all_cells = cells
     cells, groups, left_out = _apply_column_settings(cells, settings, schema)
     label_texts, (label_indices,) = index_labels(labels)
     if schema.columns:
@@ -64,7 +65,9 @@ def table_dataset(
     return Dataset(
         name,
         label_texts,
-        Split(label_indices, rows.iloc.__getitem__, names, groups, cells=cells),
+        Split(
+            label_indices, rows.iloc.__getitem__, names, groups, cells=cells, all_cells=all_cells
+        ),
         None,
         schema,
         label_column=labels.name,

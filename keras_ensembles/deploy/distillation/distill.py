@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -36,6 +37,7 @@ _log = logging.getLogger(__name__)
 
 DEFAULT_STUDENT = "mobilenetv3-large"
 _IMAGE_SIZE_LIMITS = (128, 192)  # The student sees images at their own size, within these limits.
+_CHECKPOINTS = ".checkpoints"  # This folder of the output lasts until the student is saved.
 _TIMED_IMAGES = 8
 _NAME_THE_DATASET = "It scores the small network. Name it in --dataset."
 
@@ -73,7 +75,10 @@ def distill(
     with files.locked(output), tempfile.TemporaryDirectory() as scratch:
         unlabelled = soft_labelled_images(read, teacher, data, progress)
         store = MemberStore(Path(scratch))
-        data, tasks, agrees = fine_tune(data, unlabelled, out_of_fold, settings, store, progress)
+        checkpoints = MemberStore(output / _CHECKPOINTS)
+        data, tasks, agrees = fine_tune(
+            data, unlabelled, out_of_fold, settings, store, checkpoints, progress
+        )
         fitted = FittedEnsemble(data, tasks, store)
         student = fitted.predictor()
         both = {"teacher": teacher, "student": student}
@@ -96,6 +101,7 @@ def distill(
         )
         set_aside_exports(output)
         folder.replace_with_next(output)
+        shutil.rmtree(output / _CHECKPOINTS)
     return student
 
 
@@ -105,6 +111,8 @@ def _check_folders(teacher: Predictor, config: dict[str, Any], run_dir: Path, ou
             "`distill` is for runs of images, with one image as the only input. Ship any other run "
             "with `export`."
         )
+    if teacher.target.kind == "anomaly":
+        raise InputError("`distill` needs labels to teach. Ship an anomaly run with `export`.")
     if config["identity"]["recipe"] == DISTILLED:
         raise InputError(f"The run in {run_dir} is distilled already. Pass its teacher.")
     files.check_writable(output)
@@ -130,6 +138,8 @@ def _labelled_data(
         backbone=(backbone,),
         folds=5,
         use_names=False,
+        patches=None,
+        max_size=None,
         target="class" if teacher.target.kind == "class" else settings.target,
     )
     try:

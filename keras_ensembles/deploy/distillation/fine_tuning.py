@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-import math
+import logging
 from typing import NamedTuple
 
 import keras
@@ -29,6 +29,8 @@ from keras_ensembles.members.networks.network_member import NetworkMember
 from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork, split_head
 from keras_ensembles.targets.target import Target
 
+_log = logging.getLogger(__name__)
+
 _PASSES = 30  # The student sees each image about this often, within the limits on its steps.
 _STEP_LIMITS = (300, 3000)
 _MAX_STEPS_PER_EPOCH = 15
@@ -36,6 +38,7 @@ _BATCH_SIZE = 16
 _LEARNING_RATE = 0.008
 _FIRST_PHASE_SHARE = 0.8
 _MAX_HELD_OUT = 300
+_CHECKPOINT_SECONDS = 20.0
 
 
 class FineTunedStudent(NamedTuple):
@@ -70,6 +73,7 @@ def fine_tune(
     teacher_out_of_fold: np.ndarray,
     settings: Settings,
     store: MemberStore,
+    checkpoints: MemberStore,
     progress: ProgressCallback,
 ) -> FineTunedStudent:
     """Trains the student on the labelled and the soft-labelled images.
@@ -80,6 +84,7 @@ def fine_tune(
         teacher_out_of_fold: The teacher's out-of-fold predictions for the labelled examples.
         settings: The teacher's settings.
         store: Where to put the student's head.
+        checkpoints: Where an interrupted call has left its progress, and this one leaves its own.
         progress: A progress callback.
     """
     (encoder,), target = data.preprocessor.encoders, data.target
@@ -97,13 +102,22 @@ def fine_tune(
         pixels, encoder.backbones[0].model, data.train.inputs, target.output_size
     )
 
-    def train(examples: Examples, checkpoint: MemberState | None, pause: int | None) -> _Snapshot:
+    def train(examples: Examples, checkpoint: MemberState | None, pause: int) -> _Snapshot:
         job = MemberJob(student, target.output_size, examples, recipe, "float32", settings.seed, 0)
-        for reply in student.fit(TrainRequest(job, checkpoint, math.inf, pause)):
+        # The layers' names differ from call to call, so the key names the starting weights instead.
+        key = dataclasses.replace(
+            job, member=NetworkMember((pixels,), encoder.backbones[0].identity)
+        )
+        if stored := checkpoints.checkpoint(key):
+            _log.info("Resuming at epoch %d of %d.", len(stored.history), recipe.epochs)
+        request = TrainRequest(job, stored or checkpoint, _CHECKPOINT_SECONDS, pause)
+        for reply in student.fit(request):
             if isinstance(reply, int):
                 progress(reply / recipe.epochs, "fine-tuning the small network")
             else:
                 state = reply
+                if not state.diverged:
+                    checkpoints.save(key, state)
         if state.diverged:
             raise TrainingError("The small network's loss turned NaN. Try another --seed.")
         weights = state.arrays[: len(student.initial_weights)]
@@ -119,7 +133,7 @@ def fine_tune(
     )
     scores = target.head.scores(early.logits(unlabelled.inputs[compared]))
     agrees = target.inspector.agrees(scores, unlabelled.labels[compared])
-    final = train(all_examples, early.state, None)
+    final = train(all_examples, early.state, recipe.epochs)
 
     folds = Folds(1, np.where(is_held_out, 0, -1), data.folds.groups)
     data = _encoded_again(data, final.preprocessor, folds)

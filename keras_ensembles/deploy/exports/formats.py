@@ -66,6 +66,11 @@ def export(
     export_format = named_format(format_name)
     if options.quantize and not export_format.CAN_QUANTIZE:
         raise InputError(f"--quantize is for --format=tflite. Received: --format={format_name}.")
+    if options.rules.needs_unfamiliarity and not options.unfamiliarity:
+        raise InputError(
+            "`accept` and `flagged` depend on the out-of-distribution score. Leave out "
+            "--nounfamiliarity, or else --min_accuracy and --min_recall."
+        )
     if options.label is None:
         options = dataclasses.replace(options, label=export_format.HAS_LABEL)
     files.restore(output)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE, InputSignature
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs
+from keras_ensembles.targets.rules import Rules
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,12 +24,18 @@ class Options:
         unfamiliarity: Whether to include the out-of-distribution score.
         label: Whether to include the label as text. None leaves that to the format.
         quantize: Whether to store 8-bit weights.
+        rules: The decision rules, each of which adds its output.
     """
 
     coverage: float = DEFAULT_COVERAGE
     unfamiliarity: bool = True
     label: bool | None = None
     quantize: bool = False
+    rules: Rules = Rules()
+
+    def text_outputs(self, output_names: Collection[str]) -> list[str]:
+        """Returns the outputs that name a class. Each has its index in `NAME_index`."""
+        return [x for x in ("label", "decision") if self.label and f"{x}_index" in output_names]
 
 
 class Signature(NamedTuple):
@@ -73,8 +80,11 @@ class ExportGraph:
         thresholds = target.thresholds(options.coverage).astype(np.float32)
         outputs = self.predictor.graph(features, thresholds, out_of_range, options.unfamiliarity)
         del outputs["member_scores"]
-        if options.label and "label_index" in outputs:
-            outputs["label"] = tf.gather(tf.constant(target.names), outputs["label_index"])
+        outputs |= options.rules.graph(outputs)
+        for name in options.text_outputs(outputs):
+            outputs[name] = tf.gather(tf.constant(target.names), outputs[f"{name}_index"])
+        if "decision_index" in outputs and not options.label:
+            outputs["decision"] = tf.identity(outputs["decision_index"])
         return outputs
 
 

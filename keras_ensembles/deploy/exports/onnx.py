@@ -54,6 +54,8 @@ def write(graph: ExportGraph, path: Path) -> None:
     )
     proto = model.graph
     output_names = {output.name for output in proto.output} | {"label"}
+    if "decision" in (text_outputs := options.text_outputs(output_names)):
+        _drop_output(proto, "decision")  # It is an index so far, and is about to become text.
     _prefix_inner_names(proto)
     input_nodes = []
     for graph_input, spec in zip(proto.input, specs, strict=True):
@@ -66,11 +68,11 @@ def write(graph: ExportGraph, path: Path) -> None:
             input_nodes.append(onnx.helper.make_node("Identity", [graph_input.name], [inner]))
     for node in reversed(input_nodes):
         proto.node.insert(0, node)
-    if options.label and "label_index" in output_names:
-        names = _constant(proto, "/class_names", np.array(predictor.target.names, object))
-        proto.node.append(onnx.helper.make_node("Gather", [names, "label_index"], ["label"]))
+    for name in text_outputs:
+        names = _constant(proto, f"/{name}/names", np.array(predictor.target.names, object))
+        proto.node.append(onnx.helper.make_node("Gather", [names, f"{name}_index"], [name]))
         proto.output.append(
-            onnx.helper.make_tensor_value_info("label", onnx.TensorProto.STRING, [None])
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.STRING, [None])
         )
     if patterns:
         model.ir_version = max(model.ir_version, _TEXT_IR_VERSION)
@@ -98,6 +100,10 @@ def load(path: Path) -> dict[str, Callable[..., Outputs]]:
 def _as_where(context: Any, node: Any, name: str, arguments: Any) -> None:
     """tf2onnx would select by multiplying with 0 or 1, which lets a missing value's NaN through."""
     node.type = "Where"
+
+
+def _drop_output(graph: Any, name: str) -> None:
+    graph.output.remove(next(output for output in graph.output if output.name == name))
 
 
 def _prefix_inner_names(graph: Any) -> None:

@@ -55,11 +55,12 @@ def differences(predictor: Predictor, graph: ExportGraph, runners: Runners) -> d
         results = list(pool.map(predict, [None, *(x for x in SIGNATURES if x in runners)]))
     by_output: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for expected, *exported in zip(*results, strict=True):
+        expected = options.rules.apply(expected)
         del expected["member_scores"]
         if not options.unfamiliarity:
             del expected["unfamiliarity"], expected["unfamiliar"]
-        if options.label and "label_index" in expected:
-            expected["label"] = np.array(predictor.target.names, object)[expected["label_index"]]
+        for name in options.text_outputs(expected):
+            expected[name] = np.array(predictor.target.names, object)[expected[f"{name}_index"]]
         for outputs in exported:
             for name, values in expected.items():
                 actual = np.asarray(outputs.get(name, np.nan))
@@ -90,7 +91,7 @@ def _row_differences(name: str, actual: np.ndarray, expected: np.ndarray) -> np.
     """Returns each row's difference: relative for floats above 1, and 0 or 1 for other types."""
     if actual.shape != expected.shape:
         return np.full(len(expected), np.inf)
-    if name == "label":
+    if expected.dtype == object:
         change = np.array(list(map(tf.compat.as_text, actual)), object) != expected
     elif expected.dtype.kind == "f":
         magnitude = np.abs(expected[np.isfinite(expected)]).max(initial=1)

@@ -6,7 +6,9 @@ import io
 import itertools
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
@@ -14,8 +16,9 @@ from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name, 
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.deploy.serving.uploads import MAX_FILES, TooLargeError, Upload
 from keras_ensembles.errors import InputError
+from keras_ensembles.inspection.heat_maps import overlay
 
-_PREVIEW_SIZE = 192
+_PREVIEW_SIZE = 320
 _POSTSCRIPT_ERROR = "it is PostScript, a program. Send it as PNG or JPEG"
 
 
@@ -77,11 +80,15 @@ class SavedImages:
         }
         return cells.assign(**decoded)
 
-    def previews(self, predictions: pd.DataFrame) -> list[str]:
-        """Returns a data URL of each row's first image, or "" if there is none to show."""
+    def previews(self, predictions: pd.DataFrame, heat_maps: Sequence[Any] = ()) -> list[str]:
+        """Returns a data URL of each row's first image, or "" if there is none to show.
+
+        Any `heat_maps` are laid over the images.
+        """
+        rows = itertools.zip_longest(predictions["input"], predictions["error"], heat_maps)
         return [
-            _preview(Path(name), self._schema) if name in self._names and not error else ""
-            for name, error in zip(predictions["input"], predictions["error"], strict=True)
+            _preview(Path(name), self._schema, heat) if name in self._names and not error else ""
+            for name, error, heat in rows
         ]
 
     def with_client_names(self, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -97,16 +104,18 @@ def is_image_upload(upload: Upload) -> bool:
     return bool(IMAGE_SUFFIX.search(upload.name) or _image_format(upload.content))
 
 
-def thumbnail(path: Path, schema: Schema, size: int) -> bytes:
+def thumbnail(path: Path, schema: Schema, size: int, heat: np.ndarray | None = None) -> bytes:
     """Returns a JPEG of the image as the model reads it, since a browser may not show the file."""
     image, jpeg = Image.fromarray(read_image(path, schema)), io.BytesIO()
     image.thumbnail((size, size))
+    if heat is not None:
+        image = Image.fromarray(overlay(np.asarray(image), heat))
     image.save(jpeg, "JPEG")
     return jpeg.getvalue()
 
 
-def _preview(path: Path, schema: Schema) -> str:
-    encoded = base64.b64encode(thumbnail(path, schema, _PREVIEW_SIZE)).decode()
+def _preview(path: Path, schema: Schema, heat: np.ndarray | None) -> str:
+    encoded = base64.b64encode(thumbnail(path, schema, _PREVIEW_SIZE, heat)).decode()
     return f"data:image/jpeg;base64,{encoded}"
 
 

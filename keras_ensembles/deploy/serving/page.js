@@ -37,9 +37,22 @@ function showClassification(card, result) {
   }
 }
 
-function showCard(result, title, preview, problems) {
+function showAnomaly(card, result) {
+  add(card, "h2", result.anomalous ? "Anomalous" : "Looks good");
+  add(card, "p", `Anomaly score ${formatNumber(result.anomaly_score)}`);
+  add(card, "p", "The score says how far the most unusual spots are from anything in the good images.", "note");
+}
+
+function showRules(card, result) {
+  if ("decision" in result) add(card, "p", `Decision, given the costs of mistakes: ${result.decision}`);
+  if (result.flagged) add(card, "p", "Flagged, to reach the recall that was asked for.", "warning");
+  if (result.accept === false) add(card, "p", "Too unsure to accept. Pass it to a person.", "warning");
+}
+
+function showCard(result, title, preview, heatMap, problems) {
   const article = add(results, "article", "", "card");
   if (preview) Object.assign(add(article, "img"), {alt: "", src: preview});
+  if (heatMap) Object.assign(add(article, "img", "", "thumb"), {alt: "Heat map", src: heatMap, tabIndex: 0});
   const card = add(article, "div");
   if (title) add(card, "p", title, "note");
   if (result.error) {
@@ -50,7 +63,10 @@ function showCard(result, title, preview, problems) {
   }
   if ("prediction" in result) showRegression(card, result);
   else if ("labels" in result) showMultiLabel(card, result);
+  else if ("anomalous" in result) showAnomaly(card, result);
   else showClassification(card, result);
+  showRules(card, result);
+  if (heatMap) add(card, "p", "The second picture is yellow where the image matters most. Click it to enlarge it.", "note");
   for (const {column, message} of problems) add(card, "p", `${column}: ${message}`, "warning");
   if (result.unfamiliar && !problems.some((problem) => problem.is_out_of_distribution)) {
     add(card, "p", "This is unlike the training data, so do not trust the prediction.", "warning");
@@ -75,7 +91,7 @@ function showResponse(body, status, isForm) {
   body.predictions.slice(0, SHOWN).forEach((result, at) => {
     const isRow = fields.length && /^\d+$/.test(result.input);
     const title = isForm ? "" : isRow ? `Row ${at + 1}` : result.input;
-    showCard(result, title, body.previews[at], body.problems[at] ?? []);
+    showCard(result, title, body.previews[at], body.heat_maps[at], body.problems[at] ?? []);
   });
   if (isForm) markFields(body.problems[0]);
 }

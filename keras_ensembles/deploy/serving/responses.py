@@ -21,13 +21,16 @@ from keras_ensembles.deploy.serving.form import cell_problems
 from keras_ensembles.deploy.serving.image_uploads import SavedImages, is_image_upload
 from keras_ensembles.deploy.serving.uploads import Upload, read_json_rows, read_table_upload
 from keras_ensembles.errors import InputError
+from keras_ensembles.inspection.heat_maps import HEAT_MAP
 from keras_ensembles.spreadsheets import write_rows
 
 
 class Predictions(Protocol):
     """Makes the tables of `predict`, under one set of options."""
 
-    def tables(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]: ...
+    def tables(
+        self, chunks: Iterable[Chunk], *, with_heat_maps: bool
+    ) -> Iterator[pd.DataFrame]: ...
 
     def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame: ...
 
@@ -47,12 +50,14 @@ class PredictRequest(NamedTuple):
         encoding: The text encoding of an uploaded table, if the client gave one.
         for_page: Whether the response also holds what the page shows: previews, each cell's
             problems and a CSV file.
+        with_heat_maps: Whether that includes heat maps.
     """
 
     body: list[Upload] | bytes
     options: dict[str, Any]
     encoding: str | None
     for_page: bool
+    with_heat_maps: bool = False
 
     @property
     def size(self) -> int:
@@ -112,8 +117,12 @@ def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRe
         images = SavedImages(Path(folder), schema)
         inputs = _inputs(request, schema, images)
         chunks = read_chunks(inputs, schema)
-        table = pd.concat(predictions(**request.options).tables(chunks), ignore_index=True)
+        with_heat_maps = request.with_heat_maps and len(inputs) <= _MAX_SHOWN  # type: ignore[arg-type]
+        tables = predictions(**request.options).tables(chunks, with_heat_maps=with_heat_maps)
+        table = pd.concat(tables, ignore_index=True)
         if request.for_page:
+            grids = table.pop(HEAT_MAP) if with_heat_maps else None
+            extras["heat_maps"] = [] if grids is None else images.previews(table, list(grids))
             extras["previews"] = images.previews(table[:_MAX_SHOWN])
             extras["problems"] = (
                 cell_problems(inputs[:_MAX_SHOWN], schema)

@@ -22,6 +22,7 @@ from keras_ensembles.deploy.serving.responses import PredictionsFactory, Predict
 from keras_ensembles.deploy.serving.uploads import TooLargeError, TooSlowError, Upload
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.errors import InputError
+from keras_ensembles.inspection.heat_maps import has_quick_heat_maps
 from keras_ensembles.inspection.report.templates import template_environment
 
 Fraction = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
@@ -75,6 +76,7 @@ def application(
     schema = predictor.schema
     columns = () if takes_only_an_image(schema) else schema.columns
     queue = RequestQueue(functools.partial(respond, predictions, schema))
+    shows_heat_maps = has_quick_heat_maps(predictor)
     templates = template_environment("keras_ensembles.deploy.serving")
 
     @app.exception_handler(InputError)
@@ -122,6 +124,7 @@ def application(
         probabilities: bool = False,
         min_accuracy: Fraction = None,
         min_recall: str | None = None,
+        false_alarms: Fraction = None,
         encoding: str | None = None,
         page: Annotated[bool, fastapi.Query(include_in_schema=False)] = False,
     ) -> fastapi.Response:
@@ -134,9 +137,11 @@ def application(
             "probabilities": probabilities,
             "min_accuracy": min_accuracy,
             "min_recall": min_recall,
+            "false_alarms": false_alarms,
         }
         with queue.reservation() as reserve:
-            work = PredictRequest(await _read_body(request, reserve), options, encoding, page)
+            content = await _read_body(request, reserve)
+            work = PredictRequest(content, options, encoding, page, page and shows_heat_maps)
             kind = tuple(options.values()) if work.is_batchable(schema) else None
             text = await queue.submit(work, kind, request.is_disconnected)
         if text is None:

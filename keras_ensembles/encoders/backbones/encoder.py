@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -16,15 +17,23 @@ from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.data.schema import Shape
 from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
 from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
+from keras_ensembles.encoders.backbones.engines import map_in_parallel
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone, model_name
+from keras_ensembles.encoders.backbones.frozen_backbone import (
+    BATCH_SIZE,
+    FrozenBackbone,
+    model_name,
+)
+from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE, PATCH_BLOCKS, PATCHES
 from keras_ensembles.encoders.encoder import StoredLayers, Subspace
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.tensors import Tensor
 
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
 DEFAULT_ZERO_SHOT_BACKBONE = "siglip-base"
-_CACHE_BATCH_SIZE = 32
+DEFAULT_ANOMALY_BACKBONE = PATCH_BACKBONE
+_IMAGES_PER_EXTRA_BATCH = 100
+_MAX_BATCHES_PER_PART = 8
 _THUMBNAIL_SHAPE = (96, 96, 3)
 # A block of one of the first two depths counts as low-level if it is narrower than this.
 _MAX_LOW_LEVEL_WIDTH = 200
@@ -62,17 +71,13 @@ class BackboneEncoder(ImageEncoder):
         return dataclasses.replace(self, backbones=(*self.backbones, backbone))
 
     def with_class_names(self, names: Sequence[str], checkpoint: Checkpoint) -> Self:
-        """Returns a copy with the names embedded by `checkpoint`, which is added if it is new."""
-        encoder = self
-        if all(backbone.name != checkpoint.name for backbone in self.backbones):
-            encoder = self.with_backbone(checkpoint, checkpoint.backbone.image_size)
+        """Returns a copy with the names embedded by `checkpoint`, one of its backbones."""
         embedded = ClassNames(tuple(names), class_name_embeddings(checkpoint, names))
-        return dataclasses.replace(encoder, class_names={checkpoint.name: embedded})
+        return dataclasses.replace(self, class_names={checkpoint.name: embedded})
 
-    def without_class_names(self) -> Self:
-        """Returns a copy without the class names and the backbone that embedded them."""
-        backbones = tuple(x for x in self.backbones if x.name not in self.class_names)
-        return dataclasses.replace(self, backbones=backbones, class_names={})
+    def with_backbones(self, backbones: Iterable[FrozenBackbone]) -> Self:
+        """Returns a copy with these backbones in place of its own."""
+        return dataclasses.replace(self, backbones=tuple(backbones))
 
     @property
     def pretrained_models(self) -> list[str]:
@@ -88,7 +93,7 @@ class BackboneEncoder(ImageEncoder):
             block
             for name in self.columns
             for backbone in self.backbones
-            for block in self._blocks_of(name, backbone)
+            for block in self.blocks_of(name, backbone)
         ]
 
     def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
@@ -99,8 +104,7 @@ class BackboneEncoder(ImageEncoder):
             distinct = rows[name].iloc[np.unique(indices, return_index=True)[1]]
             outputs = self._compute(distinct, progress)
             for backbone, output in zip(self.backbones, outputs, strict=True):
-                arrays = np.split(output[indices], np.cumsum(backbone.record["widths"])[:-1], 1)
-                features |= self._by_block(name, backbone, arrays)
+                features |= self.split_blocks(name, backbone, output[indices])
         return features
 
     def encode_resized(self, name: str, images: Tensor) -> dict[str, Tensor]:
@@ -110,6 +114,10 @@ class BackboneEncoder(ImageEncoder):
             features |= self._by_block(name, backbone, keras.tree.flatten(call(images)))
         return features
 
+    def embedding(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The patch features describe a small part of an image, and are left out."""
+        return {x.name: features[x.name] for x in self.blocks if x.source != PATCHES}
+
     @property
     def subspaces(self) -> list[Subspace]:
         """The last layers detect other subjects, and the first layers noise and blank images.
@@ -118,7 +126,10 @@ class BackboneEncoder(ImageEncoder):
         """
         subspaces = []
         for name in self.columns:
-            by_backbone = [self._blocks_of(name, backbone) for backbone in self.backbones]
+            by_backbone = [
+                [block for block in self.blocks_of(name, backbone) if block.source != PATCHES]
+                for backbone in self.backbones
+            ]
             last = [blocks[-1].name for blocks in by_backbone]
             first = [
                 block.name
@@ -142,55 +153,73 @@ class BackboneEncoder(ImageEncoder):
     @classmethod
     def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         backbones = tuple(
-            FrozenBackbone(record, layers[model_name(index)])
+            FrozenBackbone(record, layers[record.get("layer", model_name(index))])
             for index, record in enumerate(config["backbones"])
         )
         return cls(tuple(config["columns"]), tuple(config["shape"]), backbones)
 
-    def _blocks_of(self, name: str, backbone: FrozenBackbone) -> list[FeatureBlock]:
-        widths = backbone.record["widths"]
+    def blocks_of(self, name: str, backbone: FrozenBackbone) -> list[FeatureBlock]:
+        """Returns a block for each of the backbone's outputs, for the image input `name`."""
+        widths, identity = backbone.record["widths"], backbone.identity
+        patch_blocks = PATCH_BLOCKS if PATCHES in backbone.record else ()
+        depths = len(widths) - len(patch_blocks)
         return [
             FeatureBlock(
                 f"{name}: {backbone.name}, depth {depth}",
                 (width,),
                 backbone.name,
                 (name,),
-                f"{backbone.identity}, depth {depth}",
-                class_names=self.class_names.get(backbone.name) if depth == len(widths) else None,
+                f"{identity}, depth {depth}",
+                class_names=self.class_names.get(backbone.name) if depth == depths else None,
             )
-            for depth, width in enumerate(widths, start=1)
+            for depth, width in enumerate(widths[:depths], start=1)
+        ] + [
+            FeatureBlock(f"{name}: {part}", (width,), PATCHES, (name,), f"{identity}, {part}")
+            for part, width in zip(patch_blocks, widths[depths:], strict=True)
         ]
+
+    def split_blocks(self, name: str, backbone: FrozenBackbone, values: np.ndarray) -> Features:
+        """Splits a backbone's outputs, which are side by side, into its blocks."""
+        arrays = np.split(values, np.cumsum(backbone.record["widths"])[:-1], axis=1)
+        return self._by_block(name, backbone, arrays)
 
     def _by_block(
         self, name: str, backbone: FrozenBackbone, outputs: Sequence[Tensor]
     ) -> dict[str, Tensor]:
-        names = (block.name for block in self._blocks_of(name, backbone))
+        names = (block.name for block in self.blocks_of(name, backbone))
         return dict(zip(names, outputs, strict=True))
 
     def _compute(self, images: pd.Series, progress: ProgressCallback | None) -> list[np.ndarray]:
         """Returns each backbone's features. With `progress`, they go through the feature cache."""
-        cache = FeatureCache()
-        outputs = [
-            np.empty((len(images), sum(backbone.record["widths"])), np.float32)
-            for backbone in self.backbones
-        ]
-        for start in range(0, len(images), _CACHE_BATCH_SIZE):
+        cache, count = FeatureCache(), len(images)
+        outputs = {
+            x: np.empty((count, sum(x.record["widths"])), np.float32) for x in self.backbones
+        }
+        # Small parts keep every core busy to the end, and larger ones save writes to the cache.
+        size = BATCH_SIZE * min(count // _IMAGES_PER_EXTRA_BATCH + 1, _MAX_BATCHES_PER_PART)
+
+        def compute(part: tuple[int, FrozenBackbone]) -> int:
+            start, backbone = part
+            batch = stack_images(images.iloc[start : start + size], self.shape)
+            outputs[backbone][start : start + size] = (
+                cache.features(backbone.identity, batch, backbone.compute)
+                if progress
+                else backbone.compute(batch)
+            )
+            return start
+
+        parts = itertools.product(range(0, count, size), reversed(self.backbones))
+        for start in map_in_parallel(compute, parts):
             if progress:
-                progress(start / len(images), f"{start}/{len(images)} images")
-            rows = slice(start, start + _CACHE_BATCH_SIZE)
-            batch = stack_images(images.iloc[rows], self.shape)
-            for backbone, output in zip(self.backbones, outputs, strict=True):
-                if progress:
-                    output[rows] = cache.features(backbone.identity, batch, backbone.compute)
-                else:
-                    output[rows] = backbone.compute(batch)
-        return outputs
+                progress(start / count, f"{start}/{count} images")
+        return list(outputs.values())
 
 
 def backbone_image_sizes(settings: Settings) -> dict[Checkpoint, int]:
     """Returns each backbone's image size, in whole patches. It downloads any missing weights."""
     sizes = {}
-    for checkpoint in map(find_checkpoint, settings.backbone or DEFAULT_BACKBONES):
+    default = [DEFAULT_ANOMALY_BACKBONE] if settings.target == "anomaly" else DEFAULT_BACKBONES
+    for checkpoint in map(find_checkpoint, settings.backbone or default):
         size = settings.image_size or checkpoint.backbone.image_size
         patch_size = checkpoint.backbone.patch_size
         sizes[checkpoint] = max(round(size / patch_size), 1) * patch_size

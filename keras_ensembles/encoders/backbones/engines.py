@@ -3,8 +3,11 @@
 Both compute in float32, and their features agree to about five digits.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+import collections
+import queue
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
 
 import keras
 import numpy as np
@@ -16,6 +19,9 @@ from keras_ensembles.encoders.backbones.openvino_layers import import_openvino, 
 
 # An engine takes float32 images, and returns an array for each output. Threads may share it.
 Engine: TypeAlias = Callable[[np.ndarray], Sequence[np.ndarray]]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MAX_STREAMS = 8  # Each stream takes time to compile. With more cores, each gets several threads.
 
@@ -30,6 +36,24 @@ def concurrent_batches() -> int:
     return min(machine.core_count(), _MAX_STREAMS)
 
 
+def map_in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yields the results in order, and computes only a few ahead, so that memory stays flat.
+
+    It has one thread more than there are streams, which prepares its batch while the others run.
+    """
+    pending: collections.deque[Future[Result]] = collections.deque()
+    threads = concurrent_batches() + 1
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def openvino_engine(graph: LayerGraph, output_names: Sequence[str]) -> Engine:
     openvino = import_openvino()
     assert openvino
@@ -40,12 +64,18 @@ def openvino_engine(graph: LayerGraph, output_names: Sequence[str]) -> Engine:
         "ENABLE_CPU_PINNING": False,  # Several backbones would be pinned to the same cores.
     }
     compiled = openvino.Core().compile_model(translate(graph, output_names), "CPU", options)
+    idle_requests: queue.LifoQueue[Any] = queue.LifoQueue()
+    for _ in range(concurrent_batches() + 1):
+        idle_requests.put(compiled.create_infer_request())
 
     def run(images: np.ndarray) -> Sequence[np.ndarray]:
-        request = compiled.create_infer_request()
-        request.start_async([images])
-        request.wait()
-        return [tensor.data.copy() for tensor in request.output_tensors]
+        request = idle_requests.get()
+        try:
+            request.start_async([images])
+            request.wait()
+            return [tensor.data.copy() for tensor in request.output_tensors]
+        finally:
+            idle_requests.put(request)
 
     return run
 

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import sqlite3
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class FeatureCache:
 
     def __init__(self) -> None:
         self._usable = True
+        self._lock = threading.Lock()
 
     def features(
         self, backbone: str, images: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]
@@ -60,6 +62,10 @@ class FeatureCache:
         return np.stack([np.frombuffer(cached[key], "<f4") for key in keys])
 
     def _execute(self, statement: str, values: list) -> list[tuple[bytes, bytes]]:
+        with self._lock:
+            return self._execute_or_mend(statement, values)
+
+    def _execute_or_mend(self, statement: str, values: list) -> list[tuple[bytes, bytes]]:
         """Runs an SQL statement, and replaces a damaged file. Another failure ends the caching."""
         if not self._usable:
             return []

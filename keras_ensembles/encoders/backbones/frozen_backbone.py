@@ -20,6 +20,7 @@ from keras_ensembles.encoders.backbones.openvino_layers import can_translate
 
 BATCH_SIZE = 4  # The feature maps of this many images stay in the processor's cache.
 MODEL_PREFIX = "backbone_"
+DISTANCE_MAP = "patch_distances"  # This patch layer gives the distance of each patch.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,8 +28,9 @@ class FrozenBackbone:
     """A backbone that gives pooled features at several depths.
 
     Attributes:
-        record: What a run's config stores of it: `name`, `repository`, `revision`, `sha256`, the
-            image size `side`, and the number of features at each depth, `widths`.
+        record: What a run's config stores of it: `name`, `repository`, `revision`, `sha256`, its
+            `layer` in `ensemble.keras`, the image size `side`, and the number of features at each
+            depth, `widths`. With `patches`, the last two widths are those of the patch features.
         network: The network, from 0-255 images to a list of features, the deepest last. A stored
             run gives it as a layer graph, since predicting needs no Keras model.
     """
@@ -47,6 +49,7 @@ class FrozenBackbone:
             "repository": checkpoint.backbone.repository if checkpoint.revision else None,
             "revision": checkpoint.revision,
             "sha256": checkpoint.sha256,
+            "layer": model.name,
             "side": size,
             "widths": [output.shape[-1] for output in model.outputs],
         }
@@ -65,12 +68,14 @@ class FrozenBackbone:
     @property
     def identity(self) -> str:
         """Everything that decides an image's features. It is the key of the feature cache."""
-        return f"{self.description} in float32"
+        patches = self.record.get("patches")
+        return f"{self.description} in float32" + (f" with {patches['centres']}" if patches else "")
 
     @functools.cached_property
     def model(self) -> keras.Model:
         network = self.network
-        return network.to_model() if isinstance(network, LayerGraph) else network
+        with tf.init_scope():  # An export asks for it while it is being traced.
+            return network.to_model() if isinstance(network, LayerGraph) else network
 
     @functools.cached_property
     def graph(self) -> LayerGraph:
@@ -86,22 +91,16 @@ class FrozenBackbone:
         """The model as a traced function, which the signatures of an export share."""
         return engines.traced(self.model)
 
-    def numbered(self, index: int) -> Self:
-        """Returns the backbone as a run's backbone number `index`."""
-        if self.model.name == model_name(index):
-            return self
-        renamed = keras.Model(self.model.input, self.model.outputs, name=model_name(index))
-        backbone = type(self)(self.record, renamed)
-        backbone._engines.extend(self._engines)  # It need not be compiled again.
-        return backbone
-
     def compute(self, images: np.ndarray) -> np.ndarray:
         """Returns the features of every depth side by side. Threads may call it at once."""
         starts = range(0, len(images), BATCH_SIZE)
         return np.vstack([self.compute_with_maps(images[x : x + BATCH_SIZE])[0] for x in starts])
 
     def compute_with_maps(self, images: np.ndarray) -> tuple[np.ndarray, Sequence[np.ndarray]]:
-        """Returns one batch's features, and the values of `feature_maps` from the same pass."""
+        """Returns one batch's features, and the values of `feature_maps` from the same pass.
+
+        A backbone with patch layers gives its map of distances after those.
+        """
         outputs, depths = self.engine(images.astype(np.float32)), len(self.record["widths"])
         return np.hstack(outputs[:depths]), outputs[depths:]
 
@@ -121,6 +120,7 @@ class FrozenBackbone:
 
     def _compile(self) -> engines.Engine:
         names = [*self.graph.output_names, *(x.name for x in self.feature_maps)]
+        names += [DISTANCE_MAP] * (DISTANCE_MAP in self.graph.operations)
         if self.uses_openvino:
             return engines.openvino_engine(self.graph, names)
         return engines.tensorflow_engine(self.model, names)

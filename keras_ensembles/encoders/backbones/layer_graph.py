@@ -1,5 +1,6 @@
 """A Keras functional model as plain data, which is far quicker to load than the model itself."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +55,11 @@ class LayerGraph:
 
     def to_model(self) -> keras.Model:
         """Builds the Keras model, in the safe mode that refuses to run any stored code."""
-        serialized = {"module": "keras", "class_name": "Functional", "config": self.config}
+        serialized = {
+            "module": "keras",
+            "class_name": "Model",
+            "config": copy.deepcopy(self.config),
+        }
         model = keras.saving.deserialize_keras_object(serialized, safe_mode=True)
         for layer in model.layers:
             layer.set_weights(self.weights.get(layer.name, ()))
@@ -66,7 +71,7 @@ class LayerGraph:
         return {operation.name: operation for operation in self._operations()}
 
     @property
-    def input_shape(self) -> tuple[int | None, ...]:
+    def input_shape(self) -> tuple[Any, ...]:
         return tuple(next(iter(self.operations.values())).config["batch_shape"])
 
     @property

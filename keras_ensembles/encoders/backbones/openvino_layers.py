@@ -81,7 +81,7 @@ def _activation_name(operation: Operation) -> str:
 
 
 def _floats(values: Any) -> Node:
-    return _ops().constant(np.require(values, np.float32, "CW"), shared_memory=True)
+    return _ops().constant(np.require(values, np.float32, ["C", "W"]), shared_memory=True)
 
 
 def _integers(values: Any) -> Node:
@@ -185,6 +185,11 @@ def _get_item(operation: Operation, x: Node, key: Sequence[slice | int]) -> Node
     return x
 
 
+def _sort(operation: Operation, x: Node) -> Node:
+    count = _integers(operation.arguments[0].shape[-1])
+    return _ops().topk(x, count, -1, "min", "value").output(0)
+
+
 _ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
     "linear": lambda x: x,
     "relu": lambda x: _ops().relu(x),
@@ -210,6 +215,7 @@ _TRANSLATORS: dict[str, Callable[..., Node | _ChannelsFirst]] = {
     "InputLayer": lambda op: _ops().parameter([-1, *op.config["batch_shape"][1:]], np.float32),
     "LayerNormalization": _layer_normalization,
     "Matmul": lambda op, x, y: _ops().matmul(x, y, False, False),
+    "Max": lambda op, x: _ops().reduce_max(x, _integers(op.config["axis"]), False),
     "Mean": lambda op, x: _ops().reduce_mean(x, _integers(op.config["axis"]), False),
     "Multiply": lambda op, x, y: _elementwise(_ops().multiply, x, y),
     "Permute": lambda op, x: _ops().transpose(x, _integers([0, *op.config["dims"]])),
@@ -217,6 +223,7 @@ _TRANSLATORS: dict[str, Callable[..., Node | _ChannelsFirst]] = {
     "Reshape": lambda op, x: _reshaped(x, op.config["target_shape"]),
     "Resizing": _resizing,
     "Softmax": lambda op, x: _ops().softmax(x, op.config["axis"]),
+    "Sort": _sort,
     "UnitNormalization": lambda op, x: _ops().normalize_l2(x, _integers([-1]), 1e-12, "max"),
     "ZeroPadding1D": _zero_padding,
     "ZeroPadding2D": _zero_padding,

@@ -11,12 +11,13 @@ import pandas as pd
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary, Recipe
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.examples import Examples, Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.targets.target import Target
 
 
 class BaselineFeatures(NamedTuple):
@@ -24,6 +25,15 @@ class BaselineFeatures(NamedTuple):
 
     rows: np.ndarray
     allows_full_forest: bool
+
+
+class EncodedSplit(NamedTuple):
+    """A data set, with the inputs, the groups and the features of its training split."""
+
+    dataset: Dataset
+    rows: pd.DataFrame
+    groups: np.ndarray
+    features: Features
 
 
 class EnsembleRecipe(abc.ABC):
@@ -63,11 +73,20 @@ class EnsembleRecipe(abc.ABC):
     ) -> Preprocessor:
         """Returns the encoders, fitted to the training rows."""
 
-    def prune(
-        self, preprocessor: Preprocessor, train: Examples, settings: Settings
-    ) -> Preprocessor:
-        """Returns the preprocessor without any part that the examples show to be of no use."""
-        return preprocessor
+    def encode(
+        self,
+        preprocessor: Preprocessor,
+        split: EncodedSplit,
+        target: Target,
+        settings: Settings,
+        progress: ProgressCallback,
+    ) -> tuple[Preprocessor, EncodedSplit]:
+        """Encodes the training split. A recipe may revise its encoders by what it then finds."""
+        return preprocessor, split._replace(features=preprocessor.encode(split.rows, progress))
+
+    def resuming(self, config: dict[str, Any]) -> "EnsembleRecipe":
+        """Returns a recipe that repeats the choices of the stored run with this config."""
+        return self
 
     # These methods choose the members.
 

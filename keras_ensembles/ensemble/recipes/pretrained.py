@@ -1,26 +1,27 @@
 """The `pretrained` recipe: linear probes on the features of frozen backbones."""
 
-import logging
-from collections.abc import Sequence
+import dataclasses
+from typing import Any
 
 import pandas as pd
 
 from keras_ensembles.config.backbones import BACKBONES
-from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import DataSummary, Recipe
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.examples import Examples
+from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.backbones.encoder import (
     BackboneEncoder,
     backbone_image_sizes,
-    zero_shot_checkpoint,
 )
+from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE, PATCHES
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS
-from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.ensemble.backbone_selection import BackboneSelection, StoredChoice
+from keras_ensembles.ensemble.probe_comparison import last_layers, linear_probe
+from keras_ensembles.ensemble.recipes.ensemble_recipe import EncodedSplit, EnsembleRecipe
 from keras_ensembles.ensemble.recipes.from_pixels import inputs_beside_first_image
 from keras_ensembles.ensemble.recipes.tuned_tables import (
     fit_table_encoders,
@@ -29,19 +30,15 @@ from keras_ensembles.ensemble.recipes.tuned_tables import (
 )
 from keras_ensembles.errors import InputError
 from keras_ensembles.members.probes.kernel import KernelRidge
-from keras_ensembles.members.probes.probe import Probe, as_regression
-from keras_ensembles.members.probes.ridge import Ridge
-from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
-from keras_ensembles.targets.heads import Softmax, calibrated_log_loss
-
-_log = logging.getLogger(__name__)
-
-# From this many examples per class, the class names gain too little to be worth their time.
-_MAX_EXAMPLES_PER_CLASS_FOR_NAMES = 25
-_MIN_GAIN_FROM_NAMES = 0.02  # This is a share of the leave-one-out log loss.
+from keras_ensembles.members.probes.mean_of_features import MeanOfFeatures
+from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.targets.target import Target
 
 
+@dataclasses.dataclass(frozen=True)
 class Pretrained(EnsembleRecipe):
+    stored: StoredChoice | None = None
+
     probe_recipe = Recipe(epochs=1)
     max_examples = 30_000
 
@@ -49,97 +46,81 @@ class Pretrained(EnsembleRecipe):
         return inputs_beside_first_image(schema)
 
     def image_size(self, settings: Settings) -> int:
-        return max(backbone_image_sizes(settings).values())
+        sizes = backbone_image_sizes(settings)
+        if settings.patches and all(checkpoint.name != PATCH_BACKBONE for checkpoint in sizes):
+            raise InputError(f"Comparing patches needs {PATCH_BACKBONE}. Add it to --backbone.")
+        return max(sizes.values())
 
     def fit_preprocessor(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
     ) -> Preprocessor:
-        images = BackboneEncoder.pretrained(inputs_for_encoder(dataset.schema, "image"), settings)
-        if _uses_class_names(dataset, settings):
-            images = images.with_class_names(dataset.label_texts, zero_shot_checkpoint(settings))
+        columns = inputs_for_encoder(dataset.schema, "image")
+        if settings.use_names and dataset.train.labels.ndim > 1:
+            raise InputError("--use_names is for classes. Leave it out for any other target.")
+        if settings.patches and len(columns) > 1:
+            raise InputError(
+                "Comparing patches takes one image an example. Leave out the others with "
+                "--ignore_columns."
+            )
+        if settings.max_size and not takes_only_an_image(dataset.schema):
+            raise InputError(
+                "--max_size is for runs whose only input is an image. Leave out the other columns "
+                "with --ignore_columns."
+            )
+        images = BackboneEncoder.pretrained(columns, settings)
         return Preprocessor((images, *fit_table_encoders(rows, dataset, settings)))
 
-    def prune(
-        self, preprocessor: Preprocessor, train: Examples, settings: Settings
-    ) -> Preprocessor:
-        """Drops a zero-shot backbone that nobody asked for, unless it lowers the held-out loss."""
+    def encode(
+        self,
+        preprocessor: Preprocessor,
+        split: EncodedSplit,
+        target: Target,
+        settings: Settings,
+        progress: ProgressCallback,
+    ) -> tuple[Preprocessor, EncodedSplit]:
         images, *others = preprocessor.encoders
         assert isinstance(images, BackboneEncoder)
-        if not images.class_names or settings.use_names or settings.backbone:
-            return preprocessor
-        ((backbone, class_names),) = images.class_names.items()
-        without_names = images.without_class_names()
-        loss_with, loss_without = (
-            _held_out_loss(encoder.blocks, train, len(class_names.texts), settings.seed)
-            for encoder in (images, without_names)
-        )
-        if loss_with < (1 - _MIN_GAIN_FROM_NAMES) * loss_without:
-            return preprocessor
-        _log.info("%s and the class names gain nothing here, and are left out.", backbone)
-        return Preprocessor((without_names, *others))
+        split = split._replace(features=Preprocessor(tuple(others)).encode(split.rows, progress))
+        selection = BackboneSelection(images, split, target, settings, progress, self.stored)
+        images, split = selection.run()
+        return Preprocessor((images, *others)), split
+
+    def resuming(self, config: dict[str, Any]) -> EnsembleRecipe:
+        fitted = config["preprocessing"]
+        fitted = fitted["encoders"][0]["preprocessing"] if "encoders" in fitted else fitted
+        if not (records := fitted.get("backbones")):
+            return self
+        names, has_patches = [x["name"] for x in records], any(PATCHES in x for x in records)
+        return Pretrained(StoredChoice(names, fitted["shape"][0], has_patches))
 
     def probes(self, data: DataSummary) -> dict[str, Probe]:
         """The last layers encode objects and the middle ones textures, and either may suit."""
+        if data.target == "anomaly":
+            return {"patch distances": MeanOfFeatures(data.blocks_from(PATCHES)[-1:])}
         every_layer = data.blocks_from(*BACKBONES)
-        last_layers = _last_layers(every_layer)
-        backbones = list(dict.fromkeys(block.source for block in last_layers))
+        last = last_layers(every_layer)
+        backbones = list(dict.fromkeys(block.source for block in last))
         block_sets = {
-            f"{name}, last layer": [block for block in last_layers if block.source == name]
+            f"{name}, last layer": [block for block in last if block.source == name]
             for name in backbones
         }
         if len(backbones) > 1:
-            block_sets["all last layers"] = last_layers
-        block_sets["all middle layers"] = [x for x in every_layer if x not in last_layers]
+            block_sets["all last layers"] = last
+        block_sets["all middle layers"] = [x for x in every_layer if x not in last]
         block_sets["all layers"] = list(every_layer)
+        block_sets["unusual patches"] = list(data.blocks_from(PATCHES))
         probes: dict[str, Probe] = {
-            name: _linear_probe(blocks) for name, blocks in block_sets.items() if blocks
+            name: linear_probe(blocks) for name, blocks in block_sets.items() if blocks
         }
 
         texts = text_blocks(data)
         others = (*data.blocks_from(COLUMNS, BINS), *texts)
         if others:
-            probes["all inputs, linear"] = _linear_probe([*last_layers, *others])
+            probes["all inputs, linear"] = linear_probe([*last, *others])
         if len({name for block in data.blocks for name in block.inputs}) > 1:
             # A kernel can learn that one input changes what another means.
-            blocks = (*last_layers, *data.blocks_from(COLUMNS), *texts)
+            blocks = (*last, *data.blocks_from(COLUMNS), *texts)
             probes["all inputs, kernel"] = KernelRidge(
                 blocks, "gaussian", "plain", standardise=True
             )
         return probes | table_probes(data)
-
-
-def _uses_class_names(dataset: Dataset, settings: Settings) -> bool:
-    labels = dataset.train.labels
-    if labels.ndim > 1:
-        if settings.use_names:
-            raise InputError(
-                "--use_names is for classes. Leave it out for regression and multi-label targets."
-            )
-        return False
-    if settings.use_names is not None:
-        return settings.use_names
-    if settings.backbone:
-        return any(x.backbone.has_text_encoder for x in backbone_image_sizes(settings))
-    return len(labels) < _MAX_EXAMPLES_PER_CLASS_FOR_NAMES * len(dataset.label_texts)
-
-
-def _last_layers(blocks: Sequence[FeatureBlock]) -> list[FeatureBlock]:
-    """Returns the deepest block of each backbone, for each image input."""
-    return list({(block.inputs, block.source): block for block in blocks}.values())
-
-
-def _linear_probe(blocks: Sequence[FeatureBlock]) -> Ridge:
-    """Returns a ridge probe, with zero-shot logits from the first block that has class names."""
-    named = next((block for block in blocks if block.class_names), None)
-    if named is None:
-        return Ridge(tuple(blocks))
-    return ZeroShotRidge((*(block for block in blocks if block != named), named))
-
-
-def _held_out_loss(
-    blocks: Sequence[FeatureBlock], train: Examples, classes: int, seed: int
-) -> float:
-    """Returns the leave-one-group-out log loss of a probe on the last layers among `blocks`."""
-    probe, head = _linear_probe(_last_layers(blocks)), Softmax()
-    fit = probe.fit_ridge(as_regression(train.select(probe.blocks), head, classes), head, seed)
-    return calibrated_log_loss(fit.held_out_predictions, fit.held_out_targets.argmax(axis=1))

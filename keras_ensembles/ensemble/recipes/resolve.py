@@ -39,6 +39,7 @@ OVERRIDES = tuple(
 # The settings that say how networks are built and trained.
 _NETWORK_SETTINGS = {"model", "members", "time_limit", "augmentation", *OVERRIDES}
 _NETWORK_SETTINGS -= {"class_weighting"}
+_PRETRAINED_SETTINGS = ("backbone", "use_names", "patches", "max_size")
 
 _MIN_IMAGE_SIZE_FOR_PRETRAINED = 24
 _DEFAULT_FOLDS = 5
@@ -72,14 +73,18 @@ def resolve_settings(settings: Settings, dataset: Dataset) -> Settings:
 
 def _with_recipe_name(settings: Settings, image_size: int) -> Settings:
     """`image_size` is the images' original size, or 0 if there are none."""
-    flag = "--backbone" if settings.backbone else "--use_names" if settings.use_names else None
+    flag = next((f"--{name}" for name in _PRETRAINED_SETTINGS if getattr(settings, name)), None)
+    if settings.target == "anomaly":
+        if settings.patches is False:
+            raise InputError("--target=anomaly compares patches. Leave out --nopatches.")
+        flag, settings = "--target=anomaly", dataclasses.replace(settings, patches=True)
     is_suited = image_size >= _MIN_IMAGE_SIZE_FOR_PRETRAINED and not asks_for_networks(settings)
     name = settings.recipe or ("pretrained" if flag or is_suited else "tuned")
     settings = dataclasses.replace(settings, recipe=name)
     variants = ENSEMBLE_RECIPES[name]
     recipe = variants.with_images if image_size else variants.without_images
     if recipe is None:
-        raise InputError(f"--recipe={name} is for images. Leave it out for a table.")
+        raise InputError(f"{flag or f'--recipe={name}'} is for images. Leave it out for a table.")
     if not settings.networks and not recipe.probe_recipe:
         raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
     if (flags := network_flags(settings)) and not has_networks(settings):

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import hashlib
 import io
 import os
 from collections.abc import Sequence
@@ -21,10 +22,10 @@ from keras_ensembles.inspection.summary import (
     alarms,
     explanations,
     more_labels_advice,
+    rows_by_value,
     summary_rows,
 )
 from keras_ensembles.storage import folder
-from keras_ensembles.targets.kinds import restore_target
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
 
@@ -61,7 +62,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
     """
     run_dir = Path(run_dir)
     config, metrics = folder.read_records(run_dir)
-    data, target = folder.read_report_data(run_dir, config), restore_target(config["target"])
+    data, target = folder.read_report_data(run_dir, config), folder.load_target(run_dir, config)
     images = {
         key: plots.render(functools.partial(draw, data=data, target=target))
         for key, (draw, array, min_length) in _PLOTS.items()
@@ -104,15 +105,20 @@ def _render(
 ) -> str:
     environment = template_environment()
     environment.filters.update(percent="{:.1%}".format, png=_data_url, overlay=overlay)
+    script = environment.get_template("thresholds.js").render()
     return environment.get_template(template).render(
         target=target,
         metrics=metrics,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        threshold_choices=[x._asdict() for x in target.inspector.threshold_choices(data)],
+        by_value=rows_by_value(metrics),
         alarms=alarms(metrics),
         summary=summary_rows(metrics),
         explanations=explanations(metrics),
         prediction_plots=[
             (heading, caption, plots.render(functools.partial(draw, data=data)))
-            for heading, caption, draw in target.report.plots(target.names)
+            for heading, caption, draw in target.report.plots(target.names, data)
         ],
         mistakes=_records(data, "mistake_", _MISTAKE_FIELDS),
         mistake_rows=split_rows(list(data.get("mistake_rows", ()))),

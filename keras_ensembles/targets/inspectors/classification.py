@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.targets.inspectors.inspector import TargetInspector
-from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.data.formatting import format_flag
+from keras_ensembles.targets.inspectors.inspector import TargetInspector, ThresholdChoice
+from keras_ensembles.targets.outputs import Outputs, ReportData
+from keras_ensembles.targets.recall_threshold import recall_thresholds
 
 if TYPE_CHECKING:
     from keras_ensembles.targets.classification import Classification  # noqa: F401
@@ -41,7 +43,29 @@ class ClassificationInspector(TargetInspector["Classification"]):
             "labels": labels,
             "predicted": outputs["label_index"],
             "confidence": outputs["confidence"],
+            "scores": outputs["scores"].astype(np.float32),
         }
+
+    def threshold_choices(self, data: ReportData) -> list[ThresholdChoice]:
+        """With two classes, offers the thresholds of `--min_recall`, the rarer class's first."""
+        calibration, names = self.target.calibration, self.target.names
+        if (
+            len(names) != 2
+            or "scores" not in data
+            or not len(getattr(calibration, "positives", ()))
+        ):
+            return []
+        choices, recalls = [], np.arange(1, 1000) / 1000
+        for index in np.argsort(calibration.positives.sum(axis=0), kind="stable"):
+            thresholds = recall_thresholds(calibration, index, recalls)
+            flags = {
+                threshold: format_flag("min_recall", f"{names[index]}:{recall:g}")
+                for threshold, recall in zip(thresholds, recalls, strict=True)
+                if not np.isnan(threshold)
+            }
+            scores, positives = data["scores"][:, index], data["labels"] == index
+            choices += ThresholdChoice.of(names[index], scores, positives, flags)
+        return choices
 
     def agrees(self, scores: np.ndarray, soft_labels: np.ndarray) -> np.ndarray:
         return np.asarray(scores.argmax(axis=1) == soft_labels.argmax(axis=1))

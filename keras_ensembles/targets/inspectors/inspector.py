@@ -2,14 +2,49 @@
 
 import abc
 import dataclasses
-from typing import Generic, TypeVar
+from collections.abc import Mapping
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.targets.outputs import Outputs, ReportData
 
 TargetType = TypeVar("TargetType")
+
+
+class ThresholdChoice(NamedTuple):
+    """What flagging one class would do at each threshold, for the report's slider.
+
+    Attributes:
+        name: The class.
+        positives: The number of examples of that class.
+        negatives: The number of the others.
+        steps: The threshold, the misses, the false alarms, and the flag that sets it.
+    """
+
+    name: str
+    positives: int
+    negatives: int
+    steps: list[tuple[float, int, int, str]]
+
+    @classmethod
+    def of(
+        cls, name: str, scores: np.ndarray, positives: np.ndarray, flags: Mapping[float, str]
+    ) -> list["ThresholdChoice"]:
+        """Returns a list of one, or an empty list if there is nothing to trade off."""
+        if len(flags) < 2 or positives.all() or not positives.any():
+            return []
+        steps = [
+            (
+                float(x),
+                int(np.sum(scores[positives] < x)),
+                int(np.sum(scores[~positives] >= x)),
+                flag,
+            )
+            for x, flag in sorted(flags.items())
+        ]
+        return [cls(name, int(positives.sum()), int((~positives).sum()), steps)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +72,15 @@ class TargetInspector(abc.ABC, Generic[TargetType]):
     @abc.abstractmethod
     def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the arrays that `plots` draws."""
+
+    def errors(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        """Returns whether each prediction is wrong or, for a number, by how much."""
+        is_wrong = self.target.predicted_labels(outputs) != labels  # type: ignore[attr-defined]
+        return np.asarray(is_wrong.reshape(len(labels), -1).any(axis=1))
+
+    def threshold_choices(self, data: ReportData) -> list[ThresholdChoice]:
+        """Returns the thresholds to choose from, if the prediction is a yes or a no."""
+        return []
 
     def soft_labels(self, outputs: Outputs) -> np.ndarray:
         """Returns the predictions as soft labels for distillation, `[example, output]`."""

@@ -41,6 +41,9 @@ class RegressionInspector(TargetInspector["Regression"]):
     def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
         return {"labels": self.target.transform.values(labels), "predicted": outputs["prediction"]}
 
+    def errors(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        return np.asarray(np.abs(outputs["prediction"] - self.target.transform.values(labels)))
+
     def soft_labels(self, outputs: Outputs) -> np.ndarray:
         return self.target.predicted_labels(outputs)
 

@@ -4,12 +4,15 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from keras_ensembles.targets.metrics import (
+    format_rate,
     weakest_label,
     worst_first,
 )
-from keras_ensembles.targets.outputs import Plot
-from keras_ensembles.targets.reports import plots
+from keras_ensembles.targets.outputs import Plot, ReportData
+from keras_ensembles.targets.reports import curves, plots
 from keras_ensembles.targets.reports.report import TargetReport
 
 
@@ -73,7 +76,12 @@ class ClassificationReport(TargetReport):
     def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
         return worst_first("Class", metrics["per_class"], "recall", "precision", "coverage")
 
-    def plots(self, names: Sequence[str]) -> list[Plot]:
+    def group_columns(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        """With two classes, a group's two recalls show which kind of mistake it gets."""
+        per_class = metrics["per_class"] if len(metrics["per_class"]) == 2 else {}
+        return {f"Recall of {name}": format_rate(x, "recall") for name, x in per_class.items()}
+
+    def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:
         confusion = functools.partial(plots.confusion, class_names=names)
         return [
             plots.RELIABILITY,
@@ -83,4 +91,15 @@ class ClassificationReport(TargetReport):
                 "Counts on the diagonal are right. Any other shows which classes it mixes up.",
                 confusion,
             ),
+            *(_curves(names, data) if "scores" in data else ()),
         ]
+
+
+def _curves(names: Sequence[str], data: ReportData) -> list[Plot]:
+    """Of two classes only the rarer is drawn, since the other's ROC curve is its mirror image."""
+    positives, drawn = data["labels"][:, None] == np.arange(len(names)), list(range(len(names)))
+    if len(names) == 2:
+        drawn = [int(positives.sum(axis=0).argmin())]
+    return curves.curve_plots(
+        data["scores"][:, drawn], positives[:, drawn], [names[index] for index in drawn]
+    )

@@ -7,8 +7,8 @@ from keras_ensembles.targets.metrics import (
     weakest_label,
     worst_first,
 )
-from keras_ensembles.targets.outputs import Plot
-from keras_ensembles.targets.reports import plots
+from keras_ensembles.targets.outputs import Plot, ReportData
+from keras_ensembles.targets.reports import curves, plots
 from keras_ensembles.targets.reports.report import TargetReport
 
 
@@ -57,5 +57,5 @@ class MultiLabelReport(TargetReport):
     def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
         return worst_first("Tag", metrics["per_tag"], "average_precision", "recall", "precision")
 
-    def plots(self, names: Sequence[str]) -> list[Plot]:
-        return [plots.TAG_RELIABILITY]
+    def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:
+        return [plots.TAG_RELIABILITY, *curves.curve_plots(data["scores"], data["labels"], names)]

@@ -52,7 +52,7 @@ def _reliability(axes: Axes, probabilities: np.ndarray, outcomes: np.ndarray) ->
     axes.plot(confidence, accuracy, color=BLUE, linewidth=1)
     axes.scatter(confidence, accuracy, 8 + 250 * counts / counts.sum(), BLUE, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))
-    _percent_axes(axes)
+    percent_axes(axes)
 
 
 def accuracy_by_acceptance(axes: Axes, data: ReportData) -> None:
@@ -67,7 +67,7 @@ def accuracy_by_acceptance(axes: Axes, data: ReportData) -> None:
     axes.set(
         xlabel="Share of predictions accepted, most confident first", ylabel="Accuracy", xlim=(0, 1)
     )
-    _percent_axes(axes)
+    percent_axes(axes)
 
 
 def confusion(axes: Axes, data: ReportData, class_names: Sequence[str]) -> None:
@@ -99,7 +99,7 @@ def shortened(name: str) -> str:
     return name if len(name) <= 22 else f"{name[:21]}…"
 
 
-def _percent_axes(axes: Axes) -> None:
+def percent_axes(axes: Axes) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         in_percent(axis)
 

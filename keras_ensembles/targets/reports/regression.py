@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from keras_ensembles.targets.outputs import Plot
+from keras_ensembles.targets.outputs import Plot, ReportData
 from keras_ensembles.targets.reports import plots
 from keras_ensembles.targets.reports.report import TargetReport
 
@@ -48,5 +48,5 @@ class RegressionReport(TargetReport):
             rows["90% intervals"] = f"{covered:.1%} hold the true value  ({width} wide on average)"
         return rows
 
-    def plots(self, names: Sequence[str]) -> list[Plot]:
+    def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:
         return [plots.PREDICTED_AGAINST_TRUE, plots.RESIDUALS]

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from keras_ensembles.targets.outputs import Plot
+from keras_ensembles.targets.outputs import Plot, ReportData
 
 
 class TargetReport(abc.ABC):
@@ -13,6 +13,10 @@ class TargetReport(abc.ABC):
     # These say in a plain line what each row of `summary` and each column of `details` means.
     explanations: ClassVar[Mapping[str, str]] = {}
     column_explanations: ClassVar[Mapping[str, str]] = {}
+    mistakes_note: ClassVar[str] = (
+        "Members that were not trained on these examples predict another label, so either the "
+        "label is wrong or the example is hard. The largest disagreement comes first."
+    )
 
     def format_metric(self, value: float) -> str:
         """Formats a value of the main metric."""
@@ -30,6 +34,10 @@ class TargetReport(abc.ABC):
         """Returns a row of formatted metrics for each class or tag, with the worst first."""
         return []
 
+    def group_columns(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        """Formats what `evaluate --by` shows of one group, beside its main metric."""
+        return {}
+
     @abc.abstractmethod
-    def plots(self, names: Sequence[str]) -> list[Plot]:
-        """Returns the plots of the report."""
+    def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:
+        """Returns those plots of the report for which `data` has the arrays."""

@@ -1,0 +1,1 @@
+"""The methods of `Ensemble`, with a base class for each kind of job."""

@@ -1,0 +1,198 @@
+"""Defines anomaly detection, which learns from good images alone."""
+
+import dataclasses
+import logging
+import math
+import re
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+from sklearn.metrics import roc_auc_score
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.formatting import listed
+from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets.inspectors.anomaly import AnomalyInspector
+from keras_ensembles.targets.metrics import rate_metrics, thin_to_effective_size
+from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.reports.anomaly import AnomalyReport
+from keras_ensembles.targets.spellings import label_key
+from keras_ensembles.targets.target import Target
+from keras_ensembles.tensors import Tensor
+
+_log = logging.getLogger(__name__)
+
+DEFAULT_FALSE_ALARMS = 0.05
+# In labelled data, a class with one of these names holds good images.
+_GOOD_NAME = re.compile(
+    r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GoodScores:
+    """The ascending out-of-fold scores of good images, thinned to their effective number."""
+
+    scores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def lowest_rate(self) -> float:
+        """The chance that a new good image scores above all of these."""
+        return 1 / (len(self) + 1)
+
+    def threshold(self, false_alarms: float) -> float:
+        """Returns the conformal threshold, or the highest score if there are too few for it."""
+        return float(self.scores[-max(int((len(self) + 1) * false_alarms + 1e-9), 1)])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Anomaly(Target):
+    """Scores how far an image's most unusual patches are from those of good images.
+
+    Its only name is that of the good class. A label is 0 for a good image, and 1 for any other.
+    """
+
+    false_alarms: float | None = None
+
+    kind = "anomaly"
+    metric = "false_alarm_rate"
+    metric_plural = "false_alarm_rates"
+    description = "whether an image differs from the good ones of"
+    has_probabilities = False
+    has_coverage = False
+    learns_from_labels = False
+    sign = -1
+    calibration_type = GoodScores
+    report = AnomalyReport()
+    inspector_type = AnomalyInspector
+
+    @classmethod
+    def matches(cls, dataset: Dataset) -> bool:
+        return False
+
+    @classmethod
+    def fit(cls, dataset: Dataset, settings: Settings) -> Self:
+        names = [dataset.label_texts[label] for label in np.unique(dataset.train.labels)]
+        if len(names) > 1:
+            raise InputError(
+                f"--target=anomaly trains on good images alone, and {dataset.name} has the classes "
+                f"{listed(names)}. Pass only the good ones, in one folder. Or leave out --target, "
+                "to learn every class."
+            )
+        if not takes_only_an_image(dataset.schema):
+            raise InputError(
+                "--target=anomaly takes one image and no other input. Leave out the other columns "
+                "with --ignore_columns."
+            )
+        if settings.folds == 0:
+            raise InputError("--target=anomaly sets its threshold on folds. Leave out --folds=0.")
+        return cls(tuple(names), "squared", false_alarms=settings.false_alarms)
+
+    def read(self, dataset: Dataset, split: Split) -> np.ndarray:
+        texts, present = dataset.label_texts, np.unique(split.labels)
+        is_good = np.array(
+            [
+                label_key(x) == label_key(self.names[0]) or bool(_GOOD_NAME.fullmatch(x))
+                for x in texts
+            ]
+        )
+        if not is_good.any() and len(present) == 1:
+            _log.warning("All the images of %r are taken to be good.", texts[present[0]])
+            is_good[:] = True
+        elif not is_good.any():
+            raise InputError(
+                f"It is not clear which of {listed(texts)} holds the good images. Name that class "
+                f"'good' or {self.names[0]!r}."
+            )
+        return np.asarray(~is_good[split.labels, None], np.float32)
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, 0].astype(int)
+
+    def overview(self, labels: np.ndarray) -> dict[str, str]:
+        return {"Good images": f"{self.names[0]} ({len(labels):,})"}
+
+    def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
+        """Before calibration, the threshold comes from the good images among these scores."""
+        if not len(good := scores[labels[:, 0] == 0, 0]):
+            return 0.0
+        calibration = self.calibration or GoodScores(np.sort(good))
+        return float(np.mean(good > calibration.threshold(self._rate)))
+
+    def member_weights(self, member_scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.full(member_scores.shape[1], 1 / member_scores.shape[1])
+
+    def calibrated(
+        self,
+        member_outputs: MemberOutputs,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        growth: EnsembleGrowth | None = None,
+    ) -> Self:
+        scores = thin_to_effective_size(member_outputs.scores[:, 0], groups)
+        return dataclasses.replace(self, calibration=GoodScores(scores))
+
+    def thresholds(self, coverage: float) -> np.ndarray:
+        return np.array([self.calibration.threshold(self._rate)])
+
+    def anomaly_threshold(self, false_alarms: float) -> float:
+        if not 0 < false_alarms < 1:
+            raise InputError(
+                f"--false_alarms is between 0 and 1, such as 0.05. Received: {false_alarms}."
+            )
+        if false_alarms < self.calibration.lowest_rate:
+            raise InputError(
+                f"The run's good images count as {len(self.calibration)} independent ones, and a "
+                f"false alarm rate of {false_alarms:g} needs {math.ceil(1 / false_alarms) - 1}. "
+                "Train on more, or ask for at least "
+                f"--false_alarms={math.ceil(1000 * self.calibration.lowest_rate) / 1000}."
+            )
+        return float(self.calibration.threshold(false_alarms))
+
+    def check_calibration(self) -> None:
+        if self.false_alarms:
+            self.anomaly_threshold(self.false_alarms)
+
+    def graph(self, member_outputs: MemberOutputs, thresholds: Tensor) -> Outputs:
+        weights = member_outputs.weights[..., None]
+        scores = tf.reduce_sum(member_outputs.member_scores * weights, axis=1)
+        score = scores[:, 0]
+        return {"scores": scores, "anomaly_score": score, "anomalous": score > thresholds[0]}
+
+    def columns(self, outputs: Outputs) -> dict[str, Any]:
+        return {name: outputs[name] for name in ("anomaly_score", "anomalous")}
+
+    def per_example_loss(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        """Returns how far each score lies on the wrong side of the threshold."""
+        excess = outputs["anomaly_score"] - self.calibration.threshold(self._rate)
+        return np.where(labels[:, 0] == 0, excess, -excess)
+
+    def predicted_labels(self, outputs: Outputs) -> np.ndarray:
+        return np.asarray(outputs["anomalous"][:, None], np.float32)
+
+    def metrics(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
+    ) -> dict[str, Any]:
+        is_defective, is_flagged = labels[:, 0] > 0, outputs["anomalous"]
+        has_both = 0 < is_defective.sum() < len(labels)
+        return {
+            **rate_metrics("false_alarm_rate", is_flagged, ~is_defective, groups),
+            **rate_metrics("recall", is_flagged, is_defective, groups),
+            "roc_auc": float(roc_auc_score(is_defective, outputs["anomaly_score"]))
+            if has_both
+            else None,
+            "examples": len(labels),
+            "anomalies": int(is_defective.sum()),
+            "false_alarms": max(self._rate, self.calibration.lowest_rate),
+            "threshold": self.calibration.threshold(self._rate),
+        }
+
+    @property
+    def _rate(self) -> float:
+        return self.false_alarms or DEFAULT_FALSE_ALARMS

@@ -1,0 +1,77 @@
+"""The metrics of an anomaly run, in words and plots."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from keras_ensembles.targets.metrics import format_rate
+from keras_ensembles.targets.outputs import Plot, ReportData
+from keras_ensembles.targets.reports import curves
+from keras_ensembles.targets.reports.plots import BLUE, ORANGE
+from keras_ensembles.targets.reports.report import TargetReport
+
+
+class AnomalyReport(TargetReport):
+    explanations: ClassVar[Mapping[str, str]] = {
+        "False alarms": "The share of good images that it flags.",
+        "Anomalies found": "The share of defective images that it flags (the recall).",
+        "ROC AUC": "How well it ranks defective images above good ones. 1 is perfect, and 0.5 is "
+        "chance.",
+        "Threshold": "An image is flagged if its anomaly score is above this.",
+    }
+    mistakes_note = (
+        "These good images scored highest when they were held out. One with a defect should leave "
+        "the folder."
+    )
+
+    def headline(self, metrics: Mapping[str, Any]) -> str:
+        def in_100(key: str, noun: str) -> str:
+            rate, low, high = (
+                f"{100 * x:.0f}" for x in (metrics[key], *metrics[f"{key}_interval"])
+            )
+            return f"{rate} in 100 {noun} images (between {low} and {high})"
+
+        sentences = []
+        if metrics["anomalies"]:
+            sentences.append(f"It finds about {in_100('recall', 'defective')}.")
+        if metrics["anomalies"] < metrics["examples"]:
+            sentences.append(f"It flags about {in_100('false_alarm_rate', 'good')}.")
+        if not metrics["anomalies"]:
+            sentences.append("To learn how many defects it finds, `evaluate` it on some.")
+        return " ".join(sentences)
+
+    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        def with_interval(key: str) -> str:
+            low, high = metrics[f"{key}_interval"]
+            return f"{metrics[key]:.2%}  (95% interval {low:.1%} to {high:.1%})"
+
+        rows = {}
+        if metrics["anomalies"] < metrics["examples"]:
+            rows["False alarms"] = with_interval("false_alarm_rate")
+        if metrics["anomalies"]:
+            rows["Anomalies found"] = with_interval("recall")
+        if metrics["roc_auc"] is not None:
+            rows["ROC AUC"] = f"{metrics['roc_auc']:.3f}"
+        rate = metrics["false_alarms"]
+        return rows | {"Threshold": f"{metrics['threshold']:.4f}  (for {rate:.1%} false alarms)"}
+
+    def group_columns(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+        return {"Anomalies found": format_rate(metrics, "recall")}
+
+    def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:
+        caption = "Images to the right of the dashed line are flagged."
+        histogram: Plot = ("Anomaly scores", caption, _score_histogram)
+        return [histogram, *curves.curve_plots(data["scores"], data["labels"], ["anomalous"])]
+
+
+def _score_histogram(axes: Axes, data: ReportData) -> None:
+    scores, is_defective = data["scores"][:, 0], data["labels"][:, 0]
+    bins = np.histogram_bin_edges(scores, 30).tolist()
+    for name, rows, color in (("Good", ~is_defective, BLUE), ("Defective", is_defective, ORANGE)):
+        if rows.any():
+            axes.hist(scores[rows], bins, color=color, alpha=0.6, label=name)
+    axes.axvline(data["threshold"][0], color="grey", linestyle="--", linewidth=1)
+    axes.set(xlabel="Anomaly score", ylabel="Images")
+    axes.legend(frameon=False)

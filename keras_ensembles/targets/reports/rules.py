@@ -1,0 +1,56 @@
+"""The metrics of the decision rules, in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from keras_ensembles.data.formatting import format_number
+from keras_ensembles.targets.metrics import format_rate
+
+RULE_EXPLANATIONS = {
+    "Mean cost": "The cost for each example of acting on `decision`, with your costs of mistakes.",
+    "Without costs": "The same cost with two simpler ways of deciding.",
+    "Accepted": "The predictions that are sure enough to use, and how many of those are right.",
+    "Flagged": "The examples that are flagged, the share of the class that they catch (the "
+    "recall), and the share of them that belong to it (the precision).",
+}
+
+
+def summary_of_rules(metrics: Mapping[str, Any]) -> dict[str, str]:
+    """Formats the result of `Rules.metrics` as text, by heading."""
+    rows = {}
+    if "mean_cost" in metrics:
+        low, high = (format_number(x, 3) for x in metrics["mean_cost_interval"])
+        cost, likeliest, constant = (
+            format_number(metrics[f"mean_cost{x}"], 3)
+            for x in ("", "_of_likeliest", "_of_constant")
+        )
+        rows["Mean cost"] = f"{cost}  (95% interval {low} to {high})"
+        rows["Without costs"] = (
+            f"{likeliest} for the likeliest class; {constant} for always "
+            f"{metrics['constant_label']!r}"
+        )
+    if accept := metrics.get("accept"):
+        accuracy = f"  (accuracy {accept['accuracy']:.1%})" if accept["share"] else ""
+        rows["Accepted"] = f"{accept['share']:.1%}{accuracy}"
+    if flagged := metrics.get("flagged"):
+        rows["Flagged"] = (
+            f"{flagged['share']:.1%}  (recall {flagged['recall']:.1%} and precision "
+            f"{flagged['precision']:.1%} for {flagged['label']!r})"
+        )
+    return rows
+
+
+def group_columns_of_rules(metrics: Mapping[str, Any]) -> dict[str, str]:
+    """Formats the rules' main metrics for one row of `evaluate --by`."""
+    columns = {}
+    if "mean_cost" in metrics:
+        cost, low, high = (
+            format_number(x, 3) for x in (metrics["mean_cost"], *metrics["mean_cost_interval"])
+        )
+        columns["Mean cost"] = f"{cost} ({low} to {high})"
+    if accept := metrics.get("accept"):
+        columns["Accepted"] = f"{accept['share']:.0%}"
+    if flagged := metrics.get("flagged"):
+        columns["Flagged"] = f"{flagged['share']:.0%}"
+        columns["Recall of flagged"] = format_rate(flagged, "recall")
+    return columns

@@ -1,0 +1,215 @@
+"""Decision rules on top of a run's probabilities: costs, a target recall and a target accuracy.
+
+`predict`, `evaluate`, the server and the exports all apply them through `Rules.graph`.
+"""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import tensorflow as tf
+from scipy import optimize, special, stats
+
+from keras_ensembles.errors import InputError
+from keras_ensembles.targets.costs import Costs, cost_matrix
+from keras_ensembles.targets.metrics import effective_sample_size, rate_metrics
+from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.targets.target import Target
+
+_log = logging.getLogger(__name__)
+
+_MIN_PROBABILITY = 1e-20
+_MAX_STATED_THRESHOLDS = 5
+
+
+class RuleOptions(NamedTuple):
+    """The flags that ask for rules. See `Ensemble.predict`."""
+
+    costs: Costs | None = None
+    min_accuracy: float | None = None
+    min_recall: str | tuple[str, float] | None = None
+    false_alarms: float | None = None
+
+
+class LeastCost(NamedTuple):
+    """Decides on the class of least expected cost.
+
+    Attributes:
+        matrix: The costs, as `[true, predicted]`.
+        slope: A factor on the log probabilities.
+        offsets: What is then added to each class's. The two undo the class weights of training.
+    """
+
+    matrix: np.ndarray
+    slope: float
+    offsets: np.ndarray
+
+    def decide(self, probabilities: Any) -> tf.Tensor:
+        logits = tf.math.log(tf.maximum(probabilities, _MIN_PROBABILITY))
+        corrected = tf.nn.softmax(self.slope * logits + self.offsets.astype(np.float32))
+        # A product and a sum keep the costs exact, where quantizing would round a matrix product.
+        scaled = (self.matrix / max(self.matrix.max(), 1e-30)).astype(np.float32)
+        return tf.argmin(tf.reduce_sum(corrected[:, :, None] * scaled, axis=1), 1, tf.int32)
+
+    def threshold(self, first: int, second: int) -> float:
+        """Returns the share of the two classes' probability above which `first` is the cheaper."""
+        miss = self.matrix[first, second] - self.matrix[first, first]
+        false_alarm = self.matrix[second, first] - self.matrix[second, second]
+        if miss <= 0 or false_alarm <= 0:
+            return float(miss <= 0)
+        log_odds = math.log(false_alarm / miss) - self.offsets[first] + self.offsets[second]
+        return float(special.expit(log_odds / self.slope))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rules:
+    """The rules that a user asked for. Each is None otherwise.
+
+    Attributes:
+        least_cost: It gives the output `decision_index`.
+        min_confidence: The confidence from which a prediction gets `accept`.
+        recall: The index of a class or tag, and the probability from which it is `flagged`.
+        anomaly_threshold: A replacement for the run's own threshold of `anomalous`.
+    """
+
+    least_cost: LeastCost | None = None
+    min_confidence: float | None = None
+    recall: tuple[int, float] | None = None
+    anomaly_threshold: float | None = None
+
+    @classmethod
+    def fit(cls, target: Target, options: RuleOptions, had_class_weights: bool) -> Self:
+        """Sets each threshold from the run's out-of-fold predictions, and logs it."""
+        costs, min_accuracy, min_recall, false_alarms = options
+        rules = cls(
+            None if costs is None else _least_cost(target, costs, had_class_weights),
+            None if min_accuracy is None else target.confidence_threshold(min_accuracy),
+            None if min_recall is None else target.recall_threshold(*_parse_recall(min_recall)),
+            None if false_alarms is None else target.anomaly_threshold(false_alarms),
+        )
+        if rules.anomaly_threshold is not None:
+            _log.info("`anomalous` is true above a score of %.4f.", rules.anomaly_threshold)
+        return rules
+
+    @property
+    def needs_unfamiliarity(self) -> bool:
+        return self.min_confidence is not None or self.recall is not None
+
+    def graph(self, outputs: Outputs) -> Outputs:
+        """Returns the rules' outputs, from the predictor's tensors or arrays."""
+        added: Outputs = {}
+        if self.least_cost:
+            added["decision_index"] = self.least_cost.decide(outputs["scores"])
+        # The out-of-fold predictions promise nothing about out-of-distribution inputs.
+        if self.min_confidence is not None:
+            is_confident = outputs["confidence"] >= np.float32(min(self.min_confidence, 2))
+            added["accept"] = is_confident & ~outputs["unfamiliar"]
+        if self.recall:
+            index, threshold = self.recall
+            is_likely = outputs["scores"][:, index] >= np.float32(threshold)
+            added["flagged"] = is_likely | outputs["unfamiliar"]
+        if self.anomaly_threshold is not None:
+            added["anomalous"] = outputs["anomaly_score"] > np.float32(self.anomaly_threshold)
+        return added
+
+    def apply(self, outputs: Outputs) -> Outputs:
+        """Returns the predictor's arrays with those of the rules."""
+        return outputs | {name: np.asarray(x) for name, x in self.graph(outputs).items()}
+
+    def columns(self, outputs: Outputs, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """Returns the columns that the rules add to `predict`, from the result of `apply`."""
+        columns: Outputs = {
+            name: outputs[name] for name in ("accept", "flagged") if name in outputs
+        }
+        if self.least_cost:
+            return {"decision": np.array(names, object)[outputs["decision_index"]]} | columns
+        return columns
+
+    def metrics(
+        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None, names: Sequence[str]
+    ) -> dict[str, Any]:
+        """Scores the rules on labelled examples, from the result of `apply`."""
+        metrics: dict[str, Any] = {}
+        if self.least_cost:
+            matrix = self.least_cost.matrix
+            costs, constant = matrix[labels, outputs["decision_index"]], matrix[labels].mean(axis=0)
+            margin = (
+                stats.norm.ppf(0.975) * costs.std() / effective_sample_size(costs, groups) ** 0.5
+            )
+            metrics |= {
+                "mean_cost": float(costs.mean()),
+                "mean_cost_interval": [max(costs.mean() - margin, 0.0), costs.mean() + margin],
+                "mean_cost_of_likeliest": float(matrix[labels, outputs["label_index"]].mean()),
+                "mean_cost_of_constant": float(constant.min()),
+                "constant_label": names[constant.argmin()],
+            }
+        if self.min_confidence is not None:
+            is_correct, accepted = outputs["label_index"] == labels, outputs["accept"]
+            metrics["accept"] = {
+                "threshold": min(self.min_confidence, 1.0),
+                "share": float(accepted.mean()),
+                **rate_metrics("accuracy", is_correct, accepted, groups),
+            }
+        if self.recall:
+            (index, threshold), flagged = self.recall, outputs["flagged"]
+            positives = labels == index if labels.ndim == 1 else labels[:, index] > 0.5
+            metrics["flagged"] = {
+                "label": names[index],
+                "threshold": threshold,
+                "share": float(flagged.mean()),
+                **rate_metrics("recall", flagged, positives, groups),
+                **rate_metrics("precision", positives, flagged, groups),
+            }
+        return metrics
+
+
+def _least_cost(target: Target, costs: Costs, had_class_weights: bool) -> LeastCost:
+    probabilities, positives = target.held_out_probabilities("--costs")
+    matrix, names = cost_matrix(costs, target.names), target.names
+    slope, offsets = 1.0, np.zeros(len(names))
+    if had_class_weights and np.ptp(positives.sum(axis=0)):
+        slope, offsets = _prior_correction(probabilities, positives)
+    rule = LeastCost(matrix, slope, offsets)
+    # Each pair is stated from the side of the class that costs more to miss.
+    is_stated = (matrix > matrix.T) | np.triu(np.equal(matrix, matrix.T) & (matrix != 1), 1)
+    pairs = np.argwhere(is_stated)[:_MAX_STATED_THRESHOLDS] if is_stated.any() else [(1, 0)]
+    sentences = [
+        f" Between {names[a]!r} and {names[b]!r}, it is {names[a]!r} from a probability of "
+        f"{rule.threshold(a, b):.4g}."
+        for a, b in pairs
+    ]
+    _log.info("`decision` is the class of least expected cost.%s", "".join(sentences))
+    return rule
+
+
+def _prior_correction(probabilities: np.ndarray, positives: np.ndarray) -> tuple[float, np.ndarray]:
+    """Fits a slope and an offset for each class to the out-of-fold probabilities.
+
+    Class weights make members predict as if all classes were equally common. How far they do so
+    depends on the member, so the offsets are fitted, and only drawn towards the classes' shares.
+    """
+    logits = np.log(np.maximum(probabilities.astype(float), _MIN_PROBABILITY))
+    log_shares = np.log(positives.sum(axis=0) + 1.0)
+    prior = np.append(0.0, (log_shares - log_shares.mean()) / 2)
+    precisions = np.append(4.0, np.ones(len(log_shares)))
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled = np.exp(parameters[0]) * logits
+        log_probabilities = special.log_softmax(scaled + parameters[1:], axis=1)
+        errors, pull = np.exp(log_probabilities) - positives, precisions * (parameters - prior)
+        loss = pull @ (parameters - prior) / 2 - log_probabilities[positives].sum()
+        return loss, np.append(np.sum(errors * scaled), errors.sum(axis=0)) + pull
+
+    fitted = optimize.minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B").x
+    return math.exp(fitted[0]), fitted[1:]
+
+
+def _parse_recall(value: str | tuple[str, float]) -> tuple[str, float]:
+    name, recall = value.rpartition(":")[::2] if isinstance(value, str) else value
+    try:
+        return str(name), float(recall)
+    except ValueError:
+        raise InputError(f"--min_recall is written as ill:0.95. Received: {value!r}.") from None
