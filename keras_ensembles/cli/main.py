@@ -9,7 +9,7 @@ from types import ModuleType
 
 from absl import flags
 
-from keras_ensembles.cli import console
+from keras_ensembles.cli import console, startup
 from keras_ensembles.config import machine
 from keras_ensembles.errors import InputError, TrainingError, unknown_name
 
@@ -36,6 +36,8 @@ def main() -> None:
     """Runs the `keras-ensembles` command, and exits with its status."""
     os.environ.update(machine.kernel_environment(), KERAS_BACKEND="tensorflow")
     console.silence_libraries()
+    startup.skip_unused_imports()
+    startup.collect_garbage_rarely()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run(sys.argv[1:]))

@@ -72,6 +72,9 @@ class Encoder(abc.ABC):
     def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
         """Returns the blocks' arrays. With `progress`, features that are slow may be cached."""
 
+    def start_compiling(self) -> None:  # noqa: B027
+        """Starts, in the background, whatever the first `encode` would otherwise wait for."""
+
     def encode_online(self, rows: pd.DataFrame) -> Features:
         """Encodes a few rows with low latency. The last bits may differ from `encode`'s."""
         return self.encode(rows)

@@ -123,6 +123,12 @@ class Predictor:
         outputs = concatenate_outputs(list(map(predict_batch, batches)))
         return {name: values[:count] for name, values in outputs.items()}
 
+    def warm_up(self) -> None:
+        """Traces the graph while the encoders compile theirs, rather than one after the other."""
+        for encoder in self.preprocessor.encoders:
+            encoder.start_compiling()
+        _ = self._traced
+
     def predict_inputs(
         self,
         rows: pd.DataFrame,

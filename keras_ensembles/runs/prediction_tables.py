@@ -57,6 +57,7 @@ class PredictionTables:
             with_heat_maps: Whether to add the column `HEAT_MAP`, for the first image input.
         """
         preprocessor, drift = self._predictor.preprocessor, DriftDetector(self._predictor)
+        self._predictor.warm_up()
         for chunk in _at_least_one(chunks):
             # If no input can be read, synthetic ones give the table its columns.
             rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]

@@ -52,6 +52,7 @@ class LoadedModel(NamedTuple):
 
 
 def load_with_placeholders(path: Path) -> LoadedModel:
+    """Loads the model in safe mode. Only a backbone that OpenVINO could run gets a placeholder."""
     with zipfile.ZipFile(path) as archive:
         config = read_config(archive)
         entries = [

@@ -118,21 +118,17 @@ def _is_duplicate(original: np.ndarray, candidate: np.ndarray, transform: np.nda
 
     It refines `transform` by Gauss–Newton steps, from coarse to fine.
     """
+    greys = original.mean(axis=-1), candidate.mean(axis=-1)
     for size, blur in ((12, 2.5), (24, 1.0)):
-        source, target = (
-            ndimage.gaussian_filter(x.mean(axis=-1), blur) for x in (original, candidate)
-        )
+        source, target = (ndimage.gaussian_filter(grey, blur) for grey in greys)
         gradients = np.gradient(source)
         grid = _grid(size)
         target = _sample(target, _coordinates(np.eye(2, 3), size))
         for _ in range(6):
             coordinates = _coordinates(transform, size)
             inside = _inside(coordinates)
-            jacobian = [
-                _sample(gradient, coordinates) * axis * _FINE_SIZE / 2
-                for gradient in gradients
-                for axis in grid
-            ]
+            slopes = (_sample(gradient, coordinates) for gradient in gradients)
+            jacobian = [slope * axis * _FINE_SIZE / 2 for slope in slopes for axis in grid]
             design = np.column_stack([*jacobian, -target, grid[2]])[inside]
             step = np.linalg.lstsq(design, -_sample(source, coordinates)[inside], rcond=1e-4)[0]
             transform = transform + step[:6].reshape(2, 3)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import keras
@@ -106,6 +107,13 @@ class BackboneEncoder(ImageEncoder):
             for backbone, output in zip(self.backbones, outputs, strict=True):
                 features |= self.split_blocks(name, backbone, output[indices])
         return features
+
+    def start_compiling(self) -> None:
+        pool = ThreadPoolExecutor(1)
+        for backbone in reversed(self.backbones):
+            if backbone.uses_openvino:  # It compiles without holding the interpreter's lock.
+                pool.submit(getattr, backbone, "engine")
+        pool.shutdown(wait=False)
 
     def encode_resized(self, name: str, images: Tensor) -> dict[str, Tensor]:
         features: dict[str, Tensor] = {}

@@ -1,23 +1,28 @@
 """The report's plots of training and of the inputs, which every kind of target shares."""
 
+from __future__ import annotations
+
 import io
 import warnings
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.reports.plots import BLUE, ORANGE, in_percent, shortened
 from keras_ensembles.targets.target import Target
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
+    from matplotlib.axes import Axes
 
 _MAX_COLUMNS = 12
 
 
 def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4)) -> bytes:
     """Returns a PNG file of what `draw` draws."""
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=size, dpi=130, layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
@@ -46,7 +51,7 @@ def training_history(axes: Axes, data: ReportData, target: Target) -> None:
     right.set_ylabel("Training accuracy", color=ORANGE)
     right.set_ylim(0, 1.02)
     right.spines["top"].set_visible(False)
-    right.yaxis.set_major_formatter(PercentFormatter(1))
+    in_percent(right.yaxis)
 
 
 def metric_by_ensemble_size(axes: Axes, data: ReportData, target: Target) -> None:
@@ -54,7 +59,7 @@ def metric_by_ensemble_size(axes: Axes, data: ReportData, target: Target) -> Non
     axes.plot(np.arange(1, len(values) + 1), values, "o-", color=BLUE)
     axes.set(xlabel="Members that predict each example")
     axes.set(xlim=(0.5, len(values) + 0.5))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.locator_params("x", integer=True, min_n_ticks=1)
     _label_metric_axis(axes, target)
 
 

@@ -1,16 +1,20 @@
 """The metrics of an anomaly run, in words and plots."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from keras_ensembles.targets.metrics import format_rate
 from keras_ensembles.targets.outputs import Plot, ReportData
 from keras_ensembles.targets.reports import curves
 from keras_ensembles.targets.reports.plots import BLUE, ORANGE
 from keras_ensembles.targets.reports.report import TargetReport
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
+    from matplotlib.axes import Axes
 
 
 class AnomalyReport(TargetReport):

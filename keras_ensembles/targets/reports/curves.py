@@ -1,15 +1,19 @@
 """Draws ROC and precision-recall curves, for each class or tag against the rest."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from sklearn import metrics
 
 from keras_ensembles.targets.outputs import Plot, ReportData
 from keras_ensembles.targets.reports.plots import percent_axes, shortened
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
+    from matplotlib.axes import Axes
 
 _MAX_CURVES = 6
 

@@ -1,17 +1,20 @@
 """Draws the report's plots of each target's predictions."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import MultipleLocator, PercentFormatter
 from sklearn.metrics import confusion_matrix
 
 from keras_ensembles.targets.metrics import reliability
 from keras_ensembles.targets.outputs import Plot, ReportData
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 BLUE = "#0072b2"
 ORANGE = "#d55e00"
@@ -76,9 +79,7 @@ def confusion(axes: Axes, data: ReportData, class_names: Sequence[str]) -> None:
     counts = confusion_matrix(data["labels"], data["predicted"], labels=classes)
     fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     inches = min(4 + 0.25 * len(classes), 10)
-    figure = axes.figure
-    assert isinstance(figure, Figure)
-    figure.set_size_inches(inches, inches)
+    axes.figure.figure.set_size_inches(inches, inches)
     axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     axes.set(xlabel="Predicted class", ylabel="Labelled class")
     if len(class_names) > _MAX_NAMED_CLASSES:
@@ -108,7 +109,9 @@ def in_percent(axis: Axis) -> None:
     """Puts the ticks on whole percentages, so that their labels are evenly spaced."""
     low, high = axis.get_view_interval()
     step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2, math.inf) if high - low < 7 * step)
-    axis.set(major_locator=MultipleLocator(min(step, 0.5)), major_formatter=PercentFormatter(1, 0))
+    ticks = np.arange(0, 1.001, min(step, 0.5))
+    ticks = ticks[(low - 1e-9 <= ticks) & (ticks <= high + 1e-9)]
+    axis.set_ticks(ticks, [f"{tick:.0%}" for tick in ticks])
 
 
 RELIABILITY: Plot = (
