@@ -27,7 +27,7 @@ def only_useful(backbones, monkeypatch, tmp_path):
         def compute(backbone, images):
             width, rows = sum(backbone.record["widths"]), []
             for image in images:
-                random = np.random.default_rng([int(image.sum()), width])
+                random = np.random.default_rng([1, int(image.sum()), width])
                 signal = np.arange(width) % 3 == round(image[..., 0].mean() / 100)
                 rows.append(random.normal(size=width) + 0.9 * signal * (backbone.name in names))
             return np.array(rows, np.float32)
