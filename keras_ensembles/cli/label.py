@@ -1,4 +1,4 @@
-"""Label images or rows in a browser, the most useful first, and write a file for train."""
+"""Label images or rows in a browser, the most useful first, and train a model on them."""
 
 from absl import flags
 
@@ -14,7 +14,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "output", "labels.csv", "The CSV to write, or to continue.")
     common_flags.define(values, str, "run_dir", None, "A run whose classes and encoder are used.")
     common_flags.define(values, int, "port", 8000, "The port to listen on. 0 picks a free one.")
-    common_flags.define_settings(values, (*POOL_SETTINGS, "use_names"))
+    common_flags.define_settings(values, (*POOL_SETTINGS, "use_names", "target"))
 
 
 def run(values: flags.FlagValues) -> None:

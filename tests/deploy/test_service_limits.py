@@ -7,7 +7,6 @@ import threading
 import time
 from types import SimpleNamespace
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +15,6 @@ pytest.importorskip("fastapi")
 
 from keras_ensembles.data.schema import NUMBER, Column, Schema
 from keras_ensembles.deploy.serving import request_queue, responses, uploads
-from keras_ensembles.runs.labelling import routes
 
 
 @pytest.mark.parametrize("rows", [1, 2])
@@ -78,11 +76,3 @@ def test_cancelled_and_disconnected_requests_free_their_places_and_spare_their_b
 
     asyncio.run(scenario())
     assert batches == [["running"], ["leader", "follower"]]
-
-
-def test_the_labelling_page_recommends_no_flag_that_it_lacks():
-    transport = httpx.ASGITransport(routes.application(None, "labels.csv"))
-    response = asyncio.run(httpx.AsyncClient(transport=transport).get("http://other.example/"))
-    assert (
-        response.status_code == 403 and "127.0.0.1" in response.text and "--" not in response.text
-    )

@@ -3,8 +3,8 @@
 import contextlib
 import logging
 import os
-import threading
-from collections.abc import Sequence
+import secrets
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,21 @@ import filelock
 from keras_ensembles import files
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.deploy.serving.extra import check_installed
+from keras_ensembles.deploy.serving.handle import ServerHandle
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.labelling.label_file import LabelFile
-from keras_ensembles.runs.labelling.session import Session
+from keras_ensembles.runs.ensemble import load
+from keras_ensembles.runs.labelling.identities import Identities
+from keras_ensembles.runs.labelling.reader import Reader
+from keras_ensembles.runs.labelling.store import LabelStore
+from keras_ensembles.runs.labelling.trainer import Trainer
 from keras_ensembles.runs.labelling.zero_shot import ZeroShotClassifier
 from keras_ensembles.runs.pool import Pool
-from keras_ensembles.storage import folder
 
 _log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.2
+_HOST = "127.0.0.1"
+# The page's own model takes these settings from the run in `run_dir`, unless they are given.
+_ENCODER_SETTINGS = ("backbone", "text_encoder")
 
 
 def label(
@@ -33,16 +38,23 @@ def label(
     run_dir: str | os.PathLike[str] | None = None,
     port: int = 8000,
     **settings: Any,
-) -> None:
+) -> ServerHandle:
     """Serves the labelling page on the loopback address, until it is interrupted.
+
+    In a notebook, it starts the server in the background and returns at once.
 
     Args:
         inputs: A folder of images, or a table.
-        output: The CSV file of labels. If it exists, labelling continues in it.
+        output: The CSV file of labels. If it exists, labelling continues in it. The page trains
+            its model beside it, as in `labels_model`.
         classes: The class names. The page can add more.
-        run_dir: A finished run, whose classes and encoders are used.
+        run_dir: A finished run, whose classes and encoders are used. It is not changed.
         port: The port. With 0, any free one is taken.
-        **settings: `train`'s settings for reading and encoding the inputs, and `use_names`.
+        **settings: `train`'s settings, for reading the inputs and for the page's model. With
+            `target="tags"`, an input may have several classes.
+
+    Returns:
+        A handle with the page's `url` and `stop()`.
 
     Raises:
         InputError: If the `serve` extra is missing, `output` holds something else, or another
@@ -53,59 +65,56 @@ def label(
     >>> label("new/", "labels.csv", classes=["cat", "dog"])  # doctest: +SKIP
     """
     check_installed("label")
-    from keras_ensembles.deploy.serving.server import listening_socket, run
+    from keras_ensembles.deploy.serving.server import listening_socket, run, server_url
     from keras_ensembles.runs.labelling.routes import application
 
-    predictor, path = None, Path(output).expanduser()
+    given, path = Settings.from_keywords(settings), Path(output).expanduser().absolute()
+    classes = [classes] if isinstance(classes, str) else list(classes)
+    predictor, target = None, given.target
     if run_dir is not None:
-        predictor = folder.load_predictor(Path(run_dir), folder.read_records(Path(run_dir))[0])
-        if predictor.target.kind != "class":
-            raise InputError(
-                "`label` gives each input one class. For regression and multi-label targets, use "
-                "`suggest`."
-            )
-        classes = [*classes, *predictor.target.names]
+        ensemble = load(run_dir)
+        predictor, stored = ensemble._predictor, ensemble._config["settings"]
+        classes += ensemble.class_names
+        target = target or (None if predictor.target.kind == "class" else predictor.target.kind)
+        settings = {name: stored[name] for name in _ENCODER_SETTINGS if stored.get(name)} | settings
+    if target == "number":
+        raise InputError("`label` gives inputs classes. For a regression target, use `suggest`.")
+
+    with contextlib.ExitStack() as resources:
+        resources.enter_context(_locked(path))
+        socket = resources.enter_context(listening_socket(_HOST, port))
+        pool = Pool(Path(inputs).expanduser().absolute(), given, predictor)
+        identities = Identities(pool, path.parent)
+        store = LabelStore(path, identities, classes)
+        if target:
+            _set_multi_label(store, target == "tags")
+        use_names = given.use_names
+        if use_names is None:
+            use_names = not (given.backbone or predictor)
+        reader = Reader(pool, ZeroShotClassifier(pool, given) if use_names else None)
+        labelled = [identities.ids[key] for key in store.read().labels if key in identities.ids]
+        resources.enter_context(reader.running([identities.rows[x] for x in labelled]))
+        trainer = resources.enter_context(contextlib.closing(Trainer(store, settings)))
+        url = server_url(_HOST, socket)
+        _log.info("Label at %s. Ctrl-C ends it, and loses nothing.", url)
+        return run(application(store, reader, trainer), socket, resources, url)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
     files.check_writable(path.parent)
     path.parent.mkdir(parents=True, exist_ok=True)
+    # In a notebook, it is the server's thread that releases the lock.
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0, thread_local=False)
     try:
-        lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), timeout=0).acquire()
+        held = lock.acquire()
     except filelock.Timeout:
         raise InputError(f"Another `label` is writing {path}. Use its page, or stop it.") from None
-
-    with lock, listening_socket("127.0.0.1", port) as socket:
-        given = Settings.from_keywords(settings)
-        pool = Pool(Path(inputs).expanduser(), given, predictor)
-        file = LabelFile(path, pool)
-        session = Session(pool, file, classes)
-        use_names = (
-            not (given.backbone or predictor) if given.use_names is None else given.use_names
-        )
-        if (
-            use_names
-            and len(file.classes) < 2
-            and ZeroShotClassifier.applies(pool, session.classes)
-        ):
-            session.zero_shot = ZeroShotClassifier(pool, given)
-        stop, batches = threading.Event(), pool.batches(first=list(file.by_row()))
-        reader = threading.Thread(target=_read_pool, args=(session, batches, stop))
-        reader.start()
-        try:
-            port = socket.getsockname()[1]
-            _log.info("Label at http://127.0.0.1:%d. Ctrl-C ends it, and loses nothing.", port)
-            run(application(session, str(path)), socket, contextlib.ExitStack(), "")
-        finally:
-            stop.set()
-            reader.join()
+    with held:
+        yield
 
 
-def _read_pool(session: Session, batches: list[list[int]], stop: threading.Event) -> None:
-    try:
-        for batch in (batch for batch in batches if not stop.is_set()):
-            session.pool.read(batch)
-            session.update_zero_shot_guesses()
-        while session.zero_shot and not stop.wait(_POLL_SECONDS):
-            session.update_zero_shot_guesses()
-    except Exception as error:  # The page must say why nothing more comes.
-        session.zero_shot = None
-        session.failure = f"Reading the inputs failed: {error}"
-        _log.warning(session.failure)
+def _set_multi_label(store: LabelStore, multi_label: bool) -> None:
+    if store.read().multi_label != multi_label:
+        text = f"Allowed {'several classes' if multi_label else 'only one class'} for an input"
+        store.apply(secrets.token_hex(8), text, lambda x: x.with_multi_label(multi_label))

@@ -1,69 +1,164 @@
-"""The CSV file of labels, which `train` reads as it is."""
+"""The CSV file of labels, which `train` reads as it is, and which the user may edit at any time."""
 
+import contextlib
 import csv
+import hashlib
 import io
+import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from keras_ensembles import files
-from keras_ensembles.data.images.image_files import relative_path
-from keras_ensembles.data.schema import IMAGE
-from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.data.tables.categories import category_text
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.pool import Pool
+from keras_ensembles.runs.labelling.identities import Identities, Key
 from keras_ensembles.spreadsheets import safe_cell
 
-_Key = tuple[str, ...]  # An example is identified by its cells.
+Label = tuple[str, ...]  # The sorted classes of one input. It is empty if none of them applies.
+
+# These are a formula's equals sign, a function call, a DDE link and a link to another workbook.
+_ACTIVE_FORMULA = re.compile(r"^\s*=|\w\s*\(|\|.*!|['\]]\w*![\w$]", re.S)
+
+
+class ConflictError(InputError):
+    """Raised when an action was chosen on a page that no longer shows what is on disk."""
+
+
+class _Line(NamedTuple):
+    number: int
+    key: Key
+    cells: list[str]
+    label: str
 
 
 class LabelFile:
-    """Holds the labels of a pool's examples. Lines about other examples are kept as they are."""
+    """Reads and writes the labels. Lines about other inputs are kept, and so is the order.
 
-    def __init__(self, path: Path, pool: Pool) -> None:
-        self._path, folder = path, path.parent.resolve()
-        table, images = pool.cells.copy(), pool.schema.names(IMAGE)
-        for name in images:
-            table[name] = [_relative_path(file, folder) if file else "" for file in table[name]]
-        if list(table) == list(images[:1]):
-            table.columns = ["path"]
-        if "label" in map(column_key, table):
-            raise InputError("The table has a column named label already. Rename or remove it.")
-        self._header = [*map(safe_cell, table), "label"]
-        self._keys = [tuple(map(safe_cell, cells)) for cells in table.to_numpy().tolist()]
-        self._labels = self._read() if path.exists() else {}
+    A label is a class name or, in a multi-label file, a JSON list of names.
+    """
+
+    def __init__(self, path: Path, identities: Identities) -> None:
+        self.path, self._identities = path, identities
+        self._content = b""
+        self._lines: list[_Line] = []
+        self._multi_label = False
 
     @property
-    def classes(self) -> list[str]:
-        return sorted(set(self._labels.values()))
+    def version(self) -> str:
+        """A hash of the file, as it was last read or written."""
+        return hashlib.sha256(self._content).hexdigest()
 
-    def by_row(self) -> dict[int, str]:
-        return {row: self._labels[key] for row, key in enumerate(self._keys) if key in self._labels}
+    def read(self, multi_label: bool) -> tuple[dict[Key, Label], bool]:
+        """Returns the labels that are on disk now, and whether they are multi-label.
 
-    def change(self, labels: Mapping[int, str | None]) -> None:
-        """Sets labels by row, and None removes one. They are on disk when this returns."""
-        changed = self._labels | {self._keys[row]: label for row, label in labels.items()}
-        kept = {key: label for key, label in changed.items() if label}
-        with (
-            files.staged(self._path) as temporary,
-            temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
-        ):
-            csv.writer(file).writerows([self._header, *((*key, x) for key, x in kept.items())])
+        They are if `multi_label` says so, or if the file holds only lists.
+        """
+        if (content := self._on_disk()) != self._content:
+            self._lines, self._content = self._parse(content), content
+        texts = {line.label for line in self._lines}
+        if given := texts - {""}:
+            multi_label = multi_label or all(_as_list(text) is not None for text in given)
+        parsed = {text: _parse_label(text, multi_label) for text in texts}
+        labels: dict[Key, Label] = {}
+        for line in self._lines:
+            label = parsed[line.label]
+            if label is not None and labels.setdefault(line.key, label) != label:
+                raise InputError(
+                    f"Line {line.number} of {self.path} gives another label to an input that an "
+                    "earlier line has labelled. Delete one of the two."
+                )
+        self._multi_label = multi_label
+        return labels, multi_label
+
+    def write(self, changes: Mapping[Key, Label | None], multi_label: bool) -> None:
+        """Changes the file as it was last read. None removes a label.
+
+        Raises:
+            ConflictError: If another program has changed the file since then.
+        """
+        lines: list[_Line] = []
+        known = {line.key for line in self._lines}
+        added = (_Line(0, key, list(key), "") for key in changes if key not in known)
+        for line in (*self._lines, *added):
+            if line.key in changes:
+                if (label := changes[line.key]) is None:
+                    continue
+                text = json.dumps(label, ensure_ascii=False) if multi_label else label[0]
+                line = line._replace(label=text)
+            elif multi_label and not self._multi_label and not line.label:
+                continue  # From now on, its empty cell would say that no class applies.
+            if line.key in self._identities.cells:
+                line = line._replace(cells=list(map(_stored, self._identities.cells[line.key])))
+            lines.append(line._replace(number=len(lines) + 2))
+
+        header = [*map(_stored, self._identities.columns), "label"]
+        stream = io.StringIO(newline="")
+        csv.writer(stream).writerows([header, *([*x.cells, x.label] for x in lines)])
+        content = stream.getvalue().encode("utf-8", "surrogateescape")
+        if content == self._content:
+            return
+        with files.staged(self.path.resolve()) as temporary, temporary.open("wb") as file:
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        self._labels = kept
+            if self._on_disk() != self._content:
+                raise ConflictError(f"Another program has just changed {self.path}. Try again.")
+        self._lines, self._content = lines, content
 
-    def _read(self) -> dict[_Key, str]:
-        text = self._path.read_bytes().decode("utf-8-sig", "surrogateescape")
-        lines = [line for line in csv.reader(io.StringIO(text, newline="")) if line]
-        if lines and (lines[0] != self._header or any(len(x) != len(self._header) for x in lines)):
+    def _on_disk(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def _parse(self, content: bytes) -> list[_Line]:
+        text = content.decode("utf-8-sig", "surrogateescape")
+        csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+        reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+        try:
+            rows = [(reader.line_num, row) for row in reader if any(row)]
+        except csv.Error as error:
             raise InputError(
-                f"{self._path} holds something else than these labels. Choose another --output."
+                f"Line {reader.line_num} of {self.path} cannot be read: {error}. Check its quotes."
+            ) from None
+        header = [*self._identities.columns, "label"]
+        if rows and list(map(safe_cell, rows[0][1])) != list(map(safe_cell, header)):
+            raise InputError(
+                f"{self.path} holds something else than these labels, whose first line is "
+                f"{','.join(header)[:200]}. Correct it, or choose another --output."
             )
-        return {tuple(cells): label for *cells, label in lines[1:] if label}
+        for number, row in rows:
+            if len(row) != len(header):
+                raise InputError(
+                    f"Line {number} of {self.path} has {len(row)} cells, and needs {len(header)}. "
+                    "Correct it."
+                )
+        return [
+            _Line(number, self._identities.key(cells), cells, label.strip())
+            for number, (*cells, label) in rows[1:]
+        ]
 
 
-def _relative_path(file: Path, folder: Path) -> str:
-    """With a dot in front, no path looks like a spreadsheet formula."""
-    path = relative_path(file.parent.resolve() / file.name, folder)
-    return path if os.path.isabs(path) else f"./{path}"
+def _stored(cell: str) -> str:
+    """Escapes a text only if a spreadsheet could run it, since `train` reads the apostrophe too."""
+    return str(safe_cell(cell)) if _ACTIVE_FORMULA.search(cell) else cell
+
+
+def _parse_label(text: str, multi_label: bool) -> Label | None:
+    """Returns None for a cell that `train` would take for no label, such as `?`."""
+    if not category_text(text):
+        return () if multi_label and not text else None
+    if not multi_label:
+        return (text,)
+    names = text.split(";") if (listed := _as_list(text)) is None else listed
+    return tuple(sorted({name.strip() for name in names} - {""}))
+
+
+def _as_list(text: str) -> list[str] | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        if text.startswith("[") and all(isinstance(x, str) for x in json.loads(text)):
+            return list(json.loads(text))
+    return None

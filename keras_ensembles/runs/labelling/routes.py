@@ -1,71 +1,101 @@
-"""The labelling page's routes. The only files that they serve are thumbnails of the inputs."""
+"""The labelling page's routes. Of the user's files, they serve only pictures of the inputs."""
 
+import importlib.resources
+import json
 import secrets
-import threading
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import fastapi
-import jinja2
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse
 
 from keras_ensembles.deploy.serving.hosts import SameOriginMiddleware
 from keras_ensembles.deploy.serving.image_uploads import thumbnail
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.labelling.session import Session
+from keras_ensembles.inspection.report.templates import template_environment
+from keras_ensembles.runs.labelling.actions import Action, perform
+from keras_ensembles.runs.labelling.label_file import ConflictError
+from keras_ensembles.runs.labelling.model_routes import PRIVATE_HEADERS, add_model_routes
+from keras_ensembles.runs.labelling.reader import Reader
+from keras_ensembles.runs.labelling.store import LabelStore
+from keras_ensembles.runs.labelling.trainer import Trainer
+from keras_ensembles.runs.labelling.views import Views
 
+_PAGE_PACKAGE = f"{__package__}.page"
 _CONTENT_SECURITY_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src 'self'; style-src 'unsafe-inline'"
+    "default-src 'none'; connect-src 'self'; img-src 'self' data:; style-src 'unsafe-inline'; "
+    "frame-src 'self'; frame-ancestors 'none'"
 )
 _HOST_ADVICE = "Open it at 127.0.0.1. From another machine, forward its port with `ssh -L`."
+_THUMBNAIL_SIZE, _ENLARGED_SIZE = 320, 1600
+
+Ids = Annotated[list[str], fastapi.Body(default_factory=list)]
 
 
-def application(session: Session, output: str) -> fastapi.FastAPI:
-    app, lock = fastapi.FastAPI(openapi_url=None), threading.Lock()
+def application(store: LabelStore, reader: Reader, trainer: Trainer) -> fastapi.FastAPI:
+    app, views = fastapi.FastAPI(openapi_url=None), Views(store, reader)
     app.add_middleware(SameOriginMiddleware, hosts=(), host_advice=_HOST_ADVICE)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(str(__package__), ""), autoescape=True
-    )
+    _add_page_routes(app, store, reader)
+    add_model_routes(app, trainer)
 
     @app.exception_handler(InputError)
     @app.exception_handler(OSError)
-    def refuse(request: fastapi.Request, error: Exception) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 422)
+    def refuse(request: fastapi.Request, error: Exception) -> fastapi.Response:
+        return _json({"detail": str(error)}, 409 if isinstance(error, ConflictError) else 422)
 
-    def state_after(change: Callable[..., None], *arguments: Any) -> dict[str, Any]:
-        with lock:
-            change(*arguments)
-            return session.state()
+    def full_state() -> dict[str, Any]:
+        state = views.state()
+        return state | trainer.state(state["version"])
+
+    @app.get("/state")
+    def state() -> fastapi.Response:
+        return _json(full_state())
+
+    @app.post("/actions")
+    def act(action: Annotated[Action, fastapi.Body()]) -> fastapi.Response:
+        notice = perform(action, store)
+        return _json(full_state() | {"notice": notice})
+
+    @app.post("/batch")
+    def batch(
+        keep: Ids, skip: Ids, unskip: Annotated[bool, fastapi.Body()] = False
+    ) -> fastapi.Response:
+        store.set_skipped(lambda skipped: frozenset() if unskip else skipped | set(skip))
+        return _json(views.batch(keep))
+
+    @app.get("/review")
+    def review() -> fastapi.Response:
+        return _json(views.review())
+
+    return app
+
+
+def _add_page_routes(app: fastapi.FastAPI, store: LabelStore, reader: Reader) -> None:
+    template = template_environment(_PAGE_PACKAGE).get_template("page.html")
+    page_files = importlib.resources.files(_PAGE_PACKAGE).iterdir()
+    scripts = {file.name: file.read_bytes() for file in page_files if file.name.endswith(".js")}
 
     @app.get("/")
     def page() -> HTMLResponse:
         nonce = secrets.token_hex()
-        policy = f"{_CONTENT_SECURITY_POLICY}; frame-ancestors 'none'; script-src 'nonce-{nonce}'"
-        text = templates.get_template("page.html").render(output=output, nonce=nonce)
-        return HTMLResponse(text, headers={"Content-Security-Policy": policy})
+        policy = f"{_CONTENT_SECURITY_POLICY}; script-src 'nonce-{nonce}'"
+        text = template.render(output=str(store.path), nonce=nonce).encode(errors="replace")
+        return HTMLResponse(text, headers=PRIVATE_HEADERS | {"Content-Security-Policy": policy})
 
-    @app.get("/picture/{row}")
-    def picture(row: int) -> fastapi.Response:
-        if row not in session.pool.embeddings or not (path := session.pool.image_path(row)):
+    @app.get("/scripts/{name}")
+    async def script(name: str) -> fastapi.Response:
+        if name not in scripts:
             raise fastapi.HTTPException(404)
-        content = thumbnail(path, session.pool.schema, 320)
-        headers = {"Cross-Origin-Resource-Policy": "same-origin", "Cache-Control": "no-store"}
-        return fastapi.Response(content, headers=headers, media_type="image/jpeg")
+        return fastapi.Response(scripts[name], 200, PRIVATE_HEADERS, "text/javascript")
 
-    @app.get("/state")
-    def state() -> dict[str, Any]:
-        return state_after(lambda: None)
+    @app.get("/picture/{input_id}")
+    def picture(input_id: str, large: bool = False) -> fastapi.Response:
+        pool, row = reader.pool, store.identities.rows.get(input_id)
+        if row is None or row in pool.errors or not (path := pool.image_path(row)):
+            raise fastapi.HTTPException(404)
+        content = thumbnail(path, pool.schema, _ENLARGED_SIZE if large else _THUMBNAIL_SIZE)
+        return fastapi.Response(content, 200, PRIVATE_HEADERS, "image/jpeg")
 
-    @app.post("/labels")
-    def labels(labels_by_row: dict[int, str | None]) -> dict[str, Any]:
-        return state_after(session.set_labels, labels_by_row)
 
-    @app.post("/classes")
-    def classes(name: Annotated[str, fastapi.Body(embed=True)]) -> dict[str, Any]:
-        return state_after(session.add_class, name)
-
-    @app.post("/undo")
-    def undo() -> dict[str, Any]:
-        return state_after(session.undo)
-
-    return app
+def _json(content: dict[str, Any], status: int = 200) -> fastapi.Response:
+    """The text is ASCII, since a file's name or a hand-edited label may not be valid Unicode."""
+    return fastapi.Response(json.dumps(content), status, PRIVATE_HEADERS, "application/json")

@@ -1,0 +1,1 @@
+"""The HTML, the style and the scripts of the labelling page."""

@@ -1,0 +1,56 @@
+// These helpers build the page. Whatever the user wrote goes in as text, never as markup.
+export const $ = (selector) => document.querySelector(selector);
+export const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const labelText = (label) => label.join(", ") || "none of the classes";
+export const baseName = (item) => item.name.split(/[\\/]/).pop();
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+// A key or a click that comes this soon after new content was meant for what was there before.
+export const SETTLE_MILLISECONDS = 250;
+
+export function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+export function button(text, key, onclick, className = "") {
+  return make("button", {type: "button", onclick, className}, text, ...(key ? [" ", make("kbd", {}, key)] : []));
+}
+
+// Setting the same text again would make a screen reader repeat it.
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+export function setLines(element, lines, className = "") {
+  if (element.textContent === lines.join("")) return;
+  element.replaceChildren(...lines.map((line) => make("div", {className}, line)));
+}
+
+// Unlike a disabled button, this one keeps the keyboard's focus.
+export const setEnabled = (element, isEnabled) => element.setAttribute("aria-disabled", !isEnabled);
+
+export function content(item, isLarge = false) {
+  const parts = [];
+  if (item.has_image) {
+    parts.push(make("img", {loading: "lazy", alt: "", draggable: false, src: `picture/${item.id}${isLarge ? "?large=true" : ""}`}));
+  }
+  const cells = item.cells.flatMap(([name, cell]) => [make("dt", {}, name), make("dd", {}, cell)]);
+  if (cells.length) parts.push(make("dl", {className: "cells"}, ...cells));
+  return parts;
+}
+
+// While new content loads, the page ignores the keys and clicks that would change a label.
+let busyCount = 0;
+export const isBusy = () => busyCount > 0;
+
+export async function whileBusy(work) {
+  $("main").setAttribute("aria-busy", ++busyCount > 0);
+  try {
+    return await work();
+  } finally {
+    await sleep(SETTLE_MILLISECONDS);
+    $("main").setAttribute("aria-busy", --busyCount > 0);
+  }
+}

@@ -1,0 +1,98 @@
+// This module starts the page, switches between its views, and handles the keys and undo.
+import {classesView} from "./classes_view.js";
+import {$, isBusy, make, setEnabled, setLines, setText, whileBusy} from "./dom.js";
+import {labelView} from "./label_view.js";
+import {reviewView} from "./review_view.js";
+import {act, dismissAlerts, start, store, subscribe} from "./store.js";
+import {trainView} from "./train_view.js";
+import {pressInViewer} from "./viewer.js";
+
+const VIEWS = {classes: classesView, label: labelView, review: reviewView, train: trainView};
+let current = null;
+let undone = null;
+let wasBlocked = false;
+let drawnLegend = "";
+
+function showView() {
+  const name = location.hash.slice(1);
+  if (!Object.hasOwn(VIEWS, name)) {
+    history.replaceState(null, "", store.view.classes.length ? "#label" : "#classes");
+    return showView();
+  }
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  for (const other in VIEWS) {
+    $(`#${other}-view`).hidden = other !== name;
+    $(`nav [href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+  }
+  current = VIEWS[name];
+  scrollTo(0, 0);
+  current.update?.();
+  return current.enter?.() ?? whileBusy(() => {});
+}
+
+function undo() {
+  const step = store.view?.history.at(-1);
+  if (!step || isBusy()) return;
+  $("#viewer").close();
+  const saving = act({type: "undo", step: step.id, text: `Undo of “${step.text}”`});
+  if (store.blocked) return;
+  undone = step;
+  saving.then((isSaved) => { if (!isSaved) undone = null; });
+  if (step.changes_classes) whileBusy(() => saving.then(() => current.enter?.()));
+  else current.showUndone?.(step.input ? [step.input] : step.changes.map(({id}) => id));
+}
+
+function update() {
+  const {view, blocked, alerts, pending} = store;
+  $("#blocked").hidden = !blocked;
+  setText($("#blocked"), blocked && `Nothing can be saved now. ${blocked}`);
+  $("#alerts").hidden = !alerts.length;
+  setLines($("#alerts div"), alerts.map(({text}) => text));
+  if (!view) return;
+  if (pending.some(({type}) => type !== "undo")) undone = null;
+  const last = view.history.at(-1), status = pending.length ? "Saving…" : blocked ? "Waiting" : "Saved";
+  setText($("#last"), last ? `Last: ${last.text}` : "Nothing to undo");
+  setText($("#saving"), undone && !pending.length ? `${status}. Undone: ${undone.text}` : status);
+  setEnabled($("#undo"), Boolean(last));
+  $("#count").replaceChildren(`${view.labels.size.toLocaleString("en")} of ${view.total.toLocaleString("en")}`, make("span", {}, " labelled"));
+  const keyed = view.classes.filter(({key}) => key), legend = JSON.stringify(keyed.map(({name, key}) => [name, key]));
+  if (drawnLegend !== legend) $("#legend").replaceChildren(...keyed.map(({name, key}) => make("span", {}, make("kbd", {}, key), ` ${name}`)));
+  drawnLegend = legend;
+  current?.update?.();
+  const hasReconnected = wasBlocked && !blocked;
+  wasBlocked = Boolean(blocked);
+  if (hasReconnected) current?.reconnect?.();
+}
+
+document.onkeydown = (event) => {
+  const key = event.key === "Backspace" ? "delete" : event.key.toLowerCase();
+  if (!current || event.ctrlKey || event.metaKey || event.altKey || $("#class-dialog").open) return;
+  if (event.target.matches("input:not([type=checkbox]), select")) return;
+  // A key that is held down acts once.
+  if (event.repeat && !/^(arrow|page|tab)/.test(key)) return event.preventDefault();
+  if ((key === "enter" || key === " ") && event.target.closest("button, a, summary, input")) return;
+  if (key === "u") undo();
+  else if (!isBusy() && ($("#viewer").open ? pressInViewer(key) : current.press?.(key))) event.preventDefault();
+};
+
+// The second click of a double click never acts, since the first may have put something else there.
+document.addEventListener("click", (event) => {
+  if ((event.detail > 1 && event.target.closest("button, a, .tile, [type=checkbox]")) || event.target.closest("[aria-disabled=true]")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, {capture: true});
+
+// The browser would leave the page to show a dropped file.
+document.ondragover = (event) => event.preventDefault();
+document.ondrop = (event) => {
+  event.preventDefault();
+  current?.drop?.(event.dataTransfer.files);
+};
+
+$("#undo").onclick = undo;
+$("#alerts button").onclick = dismissAlerts;
+subscribe(update);
+await start();
+addEventListener("hashchange", showView);
+showView();
