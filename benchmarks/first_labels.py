@@ -6,6 +6,7 @@ Each SET is a folder with a folder for each class, which stands in for the user'
 of five seeds, a random half is offered for labelling and the page's model is scored on the rest.
 """
 
+import operator
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,9 +16,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs.labelling.label_file import LabelFile
+from keras_ensembles.runs.labelling.identities import Identities
 from keras_ensembles.runs.labelling.online_probe import fit_probe
-from keras_ensembles.runs.labelling.session import GRID_SIZE, Session
+from keras_ensembles.runs.labelling.reader import Reader
+from keras_ensembles.runs.labelling.store import LabelStore
+from keras_ensembles.runs.labelling.views import BATCH_SIZE, Views
 from keras_ensembles.runs.pool import Pool
 
 _GRIDS = 5
@@ -36,13 +39,18 @@ def accuracies(
     pool.embeddings = {row: embeddings[row] for row in offered.tolist()}
     pool.errors = dict.fromkeys(test.tolist(), "kept for scoring")
     with tempfile.TemporaryDirectory() as folder:
-        label_file = LabelFile(Path(folder, "labels.csv"), pool)
-        session = Session(pool, label_file, sorted(set(labels)))
-        for rows in offered[: _GRIDS * GRID_SIZE].reshape(_GRIDS, GRID_SIZE).tolist():
+        identities, reader = Identities(pool, Path(folder)), Reader(pool)
+        reader.is_done = True
+        store = LabelStore(Path(folder, "labels.csv"), identities, sorted(set(labels)))
+        keys = {row: identities.keys[input_id] for input_id, row in identities.rows.items()}
+        given: dict[int, tuple[str, ...]] = {}
+        for rows in offered[: _GRIDS * BATCH_SIZE].reshape(_GRIDS, BATCH_SIZE).tolist():
             if strategy == "page":
-                rows = [tile["id"] for tile in session.state()["grid"]]
-            session.set_labels({row: labels[row] for row in rows})
-            probe = fit_probe(embeddings, pool.hashes, label_file.by_row())
+                rows = [identities.rows[x["id"]] for x in Views(store, reader).batch()["items"]]
+            given |= {row: (str(labels[row]),) for row in rows}
+            changes = {keys[row]: given[row] for row in rows}
+            store.apply(str(len(given)), "", operator.methodcaller("with_labels", changes))
+            probe = fit_probe(embeddings, pool.hashes, given)
             assert probe
             predicted = np.array(probe.classes)[probe.predict(test_embeddings).argmax(axis=1)]
             yield 100 * np.mean(predicted == labels[test])
@@ -59,7 +67,7 @@ def main(plot: Path, folders: list[Path]) -> None:
         for strategy in ("page", "random"):
             curves = [list(accuracies(pool, embeddings, seed, strategy)) for seed in range(_SEEDS)]
             means = np.mean(curves, axis=0)
-            axes.plot(GRID_SIZE * np.arange(1, _GRIDS + 1), means, "o-", label=strategy)
+            axes.plot(BATCH_SIZE * np.arange(1, _GRIDS + 1), means, "o-", label=strategy)
             print(folder.name, len(embeddings), strategy, means.round(1), flush=True)
         axes.set(title=folder.name, xlabel="Labels")
         axes.grid(alpha=0.3)

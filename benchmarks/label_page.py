@@ -2,8 +2,9 @@
 
     python -m benchmarks.label_page CLASS_FOLDERS
 
-It starts `label` with an empty cache, and times the first grid and its guesses. Once every image
-is read, it labels ten grids by the images' folders, and times each next one with its pictures.
+It starts `label` with an empty cache, and times the first batch and its guesses. Once every image
+is read, it labels ten batches by the images' folders. It times each save, and each next batch with
+its pictures.
 """
 
 import os
@@ -12,11 +13,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import httpx
+
+Fetch = Callable[[], dict[str, Any]]
+
+
+def _label(item: dict[str, Any]) -> list[str]:
+    return [Path(item["name"]).parent.name]
 
 
 def main(inputs: Path, scratch: str) -> None:
@@ -30,26 +37,37 @@ def main(inputs: Path, scratch: str) -> None:
         address = next(filter(None, (re.search(r"http://[\d.]+:\d+", x) for x in process.stdout)))
         client = httpx.Client(base_url=address[0], timeout=60, trust_env=False)
 
-        def wait_for(what: str, condition: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
-            while not condition(state := client.get("/state").json()):
+        def wait_for(what: str, fetch: Fetch, is_waiting: str) -> dict[str, Any]:
+            while (result := fetch())[is_waiting]:
                 time.sleep(0.5)
             print(f"{what} after {time.perf_counter() - started:.0f} s", flush=True)
-            return state
+            return result
+
+        def state() -> dict[str, Any]:
+            return dict(client.get("/state").json())
+
+        def batch(keep: Sequence[str] = ()) -> dict[str, Any]:
+            return dict(client.post("/batch", json={"keep": keep}).json())
 
         try:
-            wait_for("The first grid", lambda state: state["grid"])
-            grid = wait_for("Its guesses", lambda state: not state["guessing"])["grid"]
-            print(sum(x["guess"] == Path(x["name"]).parent.name for x in grid), "are right")
-            state = wait_for("All read", lambda state: state["read"] == state["total"])
-            latencies = []
-            for _ in range(10):
-                labels = {tile["id"]: Path(tile["name"]).parent.name for tile in state["grid"]}
+            ids = [item["id"] for item in wait_for("The first batch", batch, "is_waiting")["items"]]
+            wait_for("Its guesses", state, "is_guessing")
+            items = batch(ids)["items"]
+            print(sum(item["guess"] == _label(item) for item in items), "are right")
+            last = wait_for("All read", state, "is_reading")
+            saves, batches = [], []
+            for number in range(10):
+                changes = [{"id": x["id"], "before": None, "after": _label(x)} for x in items]
+                action = {"type": "label", "id": str(number), "file": last["file"], "text": ""}
+                action |= {"changes": changes, "multi_label": False}
                 sent_at = time.perf_counter()
-                state = client.post("/labels", json=labels).json()
-                for tile in state["grid"]:
-                    client.get(f"/picture/{tile['id']}").raise_for_status()
-                latencies.append(f"{time.perf_counter() - sent_at:.2f}")
-            print(f"The next grids of {state['total']:,} images: {', '.join(latencies)} s")
+                client.post("/actions", json=action).raise_for_status()
+                saves.append(f"{(saved_at := time.perf_counter()) - sent_at:.3f}")
+                for item in (items := batch()["items"]):
+                    client.get(f"/picture/{item['id']}").raise_for_status()
+                batches.append(f"{time.perf_counter() - saved_at:.2f}")
+            print(f"The saves: {', '.join(saves)} s")
+            print(f"The next batches of {last['total']:,} images: {', '.join(batches)} s")
         finally:
             process.terminate()
 

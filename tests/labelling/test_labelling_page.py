@@ -88,13 +88,13 @@ def test_a_stale_or_disconnected_page_saves_nothing(page, command, folder, outpu
 
 def test_labels_and_classes_are_reviewed_and_changed(page, command, folder, output):
     labels = {path.name: CLASSES[true_class(path.name)] for path in sorted(folder.iterdir())}
-    labels[wrong := next(iter(labels))] = "bars"
+    labels |= dict.fromkeys(list(labels)[:4], "bars")
     output.write_text("path,label\n" + "".join(f"new/{x},{y}\n" for x, y in labels.items()))
     page.open(command.url)
     assert "Every input has a label" in page.text("#batch")
     page.go("review")
     doubted = page.tiles()[0]
-    assert (doubted["name"], doubted["group"]) == (wrong, "Labels that look wrong")
+    assert doubted["group"] == "Labels that look wrong"
     assert {tile["name"] for tile in page.tiles()} == set(labels)
     page.press(Keys.RIGHT, "s", Keys.ENTER, " ")
     page.ready()
@@ -105,7 +105,8 @@ def test_labels_and_classes_are_reviewed_and_changed(page, command, folder, outp
     labels[changed["name"]] = "bars"
     assert saved_labels(output) == labels
     page.reload()
-    assert [x["group"][:4] for x in page.tiles() if x["name"] == wrong] == ["bars"]
+    (confirmed,) = [tile for tile in page.tiles() if tile["name"] == doubted["name"]]
+    assert confirmed["group"].startswith(labels[doubted["name"]])
 
     page.go("classes")
     page.change_class("Rename", "bars", "stripes")

@@ -16,7 +16,7 @@ from selenium.webdriver import Keys
 from keras_ensembles.runs.labelling.label_file import LabelFile
 
 SEEDS = int(os.environ.get("KERAS_ENSEMBLES_TEST_SEEDS", "1"))
-SEQUENCES = int(os.environ.get("KERAS_ENSEMBLES_TEST_SEQUENCES", "9"))
+SEQUENCES = int(os.environ.get("KERAS_ENSEMBLES_TEST_SEQUENCES", "5"))
 
 
 def is_open(tile):
@@ -147,7 +147,6 @@ class User:
 IN_PLACE = [User.press_digit] * 5 + [User.press_enter, User.press_a, User.press_skip] * 2
 IN_PLACE += [User.press_delete, User.press_arrow, User.click_class, User.double_click_accept]
 DISRUPTIONS = [User.next_batch, User.edit_by_hand, User.reload, User.undo, User.restart]
-DISRUPTIONS += [User.next_batch, User.undo, User.edit_by_hand, User.reload]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

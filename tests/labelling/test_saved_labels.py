@@ -11,7 +11,7 @@ import pandas as pd
 import pydantic
 import pytest
 import samples
-from label_page import CLASSES, saved_labels
+from label_page import CLASSES, Command, saved_labels
 
 import keras_ensembles
 from keras_ensembles import InputError
@@ -166,6 +166,25 @@ def test_rows_get_several_labels_that_train_reads(output, tmp_path):
     assert 2 in [rows[item["id"]] for item in views.review()["doubted"]]
     trained = keras_ensembles.train(output, tmp_path / "run", networks=False, folds=2)
     assert set(trained.class_names) == {"tall", "wide, green"}
+
+
+def test_with_a_run_its_classes_are_used_and_a_wrong_label_is_doubted(table_run, output, tmp_path):
+    table = samples.plants()
+    table.drop(columns="label").to_csv(tmp_path / "rows.csv", index=False)
+    cells = pd.read_csv(tmp_path / "rows.csv", dtype=str, keep_default_na=False)
+    labels = table["label"].mask(table.index == 2, "007")
+    cells.assign(label=labels)[:60].to_csv(output, index=False)
+    with (
+        Command(tmp_path / "rows.csv", output, run_dir=table_run) as command,
+        httpx.Client(base_url=command.url, trust_env=False) as client,
+    ):
+        while (state := client.get("/state").json())["is_reading"]:
+            time.sleep(0.05)
+        review, batch = client.get("/review").json(), client.post("/batch").json()
+    assert [x["name"] for x in state["classes"]] == ["007", "None", "fern"]
+    assert (review["doubted"][0]["name"], review["doubted"][0]["guess"]) == ("line 4", ["fern"])
+    truths = [[table["label"][int(item["name"][5:]) - 2]] for item in batch["items"]]
+    assert np.mean([x["guess"] == y for x, y in zip(batch["items"], truths, strict=True)]) > 0.9
 
 
 def test_training_spares_a_folder_of_the_users_own(output):

@@ -1,5 +1,10 @@
-"""Goes in a browser from unlabelled inputs to an export that gives the page's predictions."""
+"""Goes in a browser from unlabelled inputs to an export that gives the page's predictions.
 
+Each worker process has to import TensorFlow, so only the cancelled job gets one. With
+KERAS_ENSEMBLES_TEST_ALL_PROCESSES set, every job does.
+"""
+
+import os
 import re
 import shutil
 
@@ -13,7 +18,25 @@ from label_page import CLASSES, Command, true_class, write_photos
 from PIL import Image
 from selenium.webdriver import Keys
 
+from keras_ensembles.runs.labelling import worker
+
 SECONDS = 600
+
+
+class JobInThisProcess:
+    is_running = False
+
+    def __init__(self, request, on_result):
+        self.state = {"task": (task := request.pop("task")), "status": "done", "warnings": []}
+        on_result(worker._TASKS[task](lambda **_: None, **request))
+
+    def cancel(self):
+        pass
+
+
+def spare_the_process(monkeypatch):
+    if not os.environ.get("KERAS_ENSEMBLES_TEST_ALL_PROCESSES"):
+        monkeypatch.setattr("keras_ensembles.runs.labelling.trainer.Job", JobInThisProcess)
 
 
 def train(page):
@@ -52,10 +75,11 @@ def check_same(outputs, label, confidence):
     assert outputs["confidence"].numpy()[0] == pytest.approx(confidence, abs=0.01)
 
 
-def test_from_a_folder(page, backbones, output, downloads, tmp_path):
+def test_from_a_folder(page, backbones, output, downloads, tmp_path, monkeypatch):
     folder = write_photos(tmp_path / "new", 24)
     (folder / "broken.png").write_text("no image")
-    with Command(folder, output, backbone=backbones[1], image_size=32, use_names=False) as command:
+    settings = {"backbone": backbones[1], "image_size": 32, "use_names": False, "folds": 2}
+    with Command(folder, output, **settings) as command:
         page.open(command.url)
         page.find("#new-class").send_keys(*(f"{name}\n" for name in CLASSES))
         page.ready()
@@ -75,6 +99,7 @@ def test_from_a_folder(page, backbones, output, downloads, tmp_path):
         page.wait(lambda: "…" in page.text("#training"))
         page.click("#cancel-training")
         page.wait(lambda: "cancelled. There is no model" in page.text("#training"))
+        spare_the_process(monkeypatch)
         train(page)
         Image.fromarray(pixels := samples.picture(1, 500, (24, 24))).save(tmp_path / "a.png")
         label, confidence = predict(page, "#files", str(tmp_path / "a.png"))
@@ -85,7 +110,8 @@ def test_from_a_folder(page, backbones, output, downloads, tmp_path):
     check_same(model.signatures["serving_default"](images=pixels[np.newaxis]), label, confidence)
 
 
-def test_from_a_table_of_texts(page, sentence_encoder, output, downloads, tmp_path):
+def test_from_a_table_of_texts(page, sentence_encoder, output, downloads, tmp_path, monkeypatch):
+    spare_the_process(monkeypatch)
     texts, words = [f"@help {text}" for text in samples.messages(40, 0)], ["card", "rain", "room"]
     pd.DataFrame({"message": texts}).to_csv(table := tmp_path / "messages.csv", index=False)
     settings = {"text_encoder": str(sentence_encoder), "networks": False, "folds": 2}

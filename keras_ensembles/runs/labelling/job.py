@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from keras_ensembles.errors import InputError
 from keras_ensembles.runs.labelling.worker import kill_tree
 
 _log = logging.getLogger(__name__)
@@ -33,7 +34,13 @@ class Job:
             "text": "Starting",
             "warnings": [],
         }
-        line = json.dumps(request, default=os.fspath) + "\n"
+        try:
+            line = json.dumps(request, default=os.fspath) + "\n"
+        except TypeError:
+            raise InputError(
+                "The page's settings can only be names, numbers and paths. For any other, call "
+                "`train` on the label file."
+            ) from None
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM],

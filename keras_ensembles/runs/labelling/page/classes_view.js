@@ -22,7 +22,7 @@ function ask(question, verb, field, toAction) {
     event.preventDefault();
     dialog.close();
     await change(toAction(field?.value));
-    if (document.activeElement === document.body) $("#new-class").focus({preventScroll: true});
+    if (document.activeElement === document.body) $("#class-list").focus({preventScroll: true});
   };
   dialog.showModal();
   field?.select?.();

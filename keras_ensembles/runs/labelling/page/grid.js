@@ -82,7 +82,7 @@ export class Grid {
 
   // When the cursor leaves a group by itself, A still means the group that the user was working in.
   #advance(from) {
-    if (!this.end) return;
+    if (!this.end || store.blocked) return;
     const tiles = this.tiles;
     this.moveTo(tiles.slice(tiles.indexOf(from) + 1).find((tile) => isOpen(tile.item)));
     this.activeGroup = from.group;
@@ -146,7 +146,7 @@ const acceptable = (group) => group.tiles.filter((tile) => isOpen(tile.item) && 
 
 function isInView(element) {
   const {top, bottom} = element.getBoundingClientRect(), middle = (top + bottom) / 2;
-  return middle > $("header").getBoundingClientRect().bottom && middle < $("#history").getBoundingClientRect().top;
+  return middle > $("header").getBoundingClientRect().bottom && middle < $("footer").getBoundingClientRect().top;
 }
 
 function updateTile({item, element, label: labelElement, detail}, isCursor) {

@@ -87,7 +87,7 @@ function update() {
   $("#guess").classList.toggle("primary", areGuessesReady);
   const waiting = batch?.is_guessing ? "Guessing from the class names. The first time, this downloads 813 MB." : "";
   setText($("#guess-status"), areGuessesReady ? "The guesses from the class names are done." : waiting);
-  const reading = view.is_reading ? [`${view.read.toLocaleString("en")} of the inputs are read so far.`] : [];
+  const reading = view.is_reading ? [`Read so far: ${plural(view.read, "input")}.`] : [];
   const unreadable = view.unreadable ? [`${plural(view.unreadable, "input")} cannot be read, such as:`] : [];
   setLines($("#reading"), [...reading, ...unreadable, ...view.problems]);
 }

@@ -90,6 +90,11 @@ document.ondrop = (event) => {
   current?.drop?.(event.dataTransfer.files);
 };
 
+// The footer grows with its messages, and must not cover the input that a key would label.
+new ResizeObserver(() => {
+  document.documentElement.style.scrollPaddingBottom = `${$("footer").offsetHeight}px`;
+}).observe($("footer"));
+
 $("#undo").onclick = undo;
 $("#alerts button").onclick = dismissAlerts;
 subscribe(update);

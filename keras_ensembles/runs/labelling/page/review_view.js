@@ -4,14 +4,14 @@ import {Grid} from "./grid.js";
 import {labelOf, refresh, request, store, warn} from "./store.js";
 
 const grid = new Grid($("#labelled"));
-const inHundred = (share) => `${Math.round(100 * share)} in 100`;
+const percent = (share) => `${Math.round(100 * share)}%`;
 const DOUBTED_NOTE = "A quick model that has not seen these inputs gives them another label. Change the label, or open the input and say that yours is right (K).";
 
 function groups({items, doubted, recall}) {
   const recalls = new Map(recall);
   const byClass = store.view.classes.map(({name}) => {
     const own = items.filter(({id}) => labelOf(id)?.includes(name));
-    return {title: `${name} (${own.length})`, items: own, note: recalls.has(name) ? `The quick model finds ${inHundred(recalls.get(name))} of these.` : ""};
+    return {title: `${name} (${own.length})`, items: own, note: recalls.has(name) ? `The quick model recognises ${percent(recalls.get(name))} of these.` : ""};
   });
   const classless = items.filter(({id}) => labelOf(id)?.length === 0);
   return [
@@ -28,7 +28,7 @@ async function load() {
     await refresh();
     const review = await request("review"), others = store.view.other_labels;
     if (review.accuracy !== null) {
-      setText($("#accuracy"), `A quick model agrees with ${inHundred(review.accuracy)} of your labels, when it has not seen the input. The page picks hard inputs, so a trained model usually does better on new ones.`);
+      setText($("#accuracy"), `A quick model agrees with ${percent(review.accuracy)} of your labels, when it has not seen the input. The page picks hard inputs, so a trained model usually does better on new ones.`);
     }
     const notes = review.items.length ? [] : ["Nothing is labelled yet."];
     if (others) notes.push(`The file also holds ${plural(others, "label")} of other inputs than these, which it keeps for training.`);

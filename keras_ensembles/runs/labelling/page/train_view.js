@@ -37,7 +37,7 @@ function update() {
   let done = "There is no model yet.";
   if (model) done = model.is_current ? "The model is trained on your present labels." : "Your labels have changed since this model was trained. Train again to use them.";
   showJob($("#training"), training, {done, cancelled: `Training was cancelled. ${done}`});
-  showJob($("#exporting"), exporting, {done: exporting ? "The file is ready, and is among your browser's downloads." : "", cancelled: "The export was cancelled."});
+  showJob($("#exporting"), exporting, {done: exporting ? "The file is ready. If your browser has not saved it, click its button again." : "", cancelled: "The export was cancelled."});
   $("#cancel-export").hidden = !(isRunning && exporting);
   for (const element of exportButtons) setEnabled(element, !isRunning);
 
