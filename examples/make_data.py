@@ -46,7 +46,9 @@ def shape_photo(name: str, random: np.random.Generator, size: int = 90) -> Image
     draw, corners = ImageDraw.Draw(image), _SHAPE_CORNERS[name]
     angles = random.uniform(0, 2 * np.pi) + 2 * np.pi * np.arange(corners) / corners
     radii = random.uniform(0.6, 1.2) * size * np.resize([1, 0.5 if name == "star" else 1], corners)
-    points = random.uniform(1.3, 2.7, 2) * size + np.c_[radii * np.cos(angles), radii * np.sin(angles)]
+    points = (
+        random.uniform(1.3, 2.7, 2) * size + np.c_[radii * np.cos(angles), radii * np.sin(angles)]
+    )
     draw.polygon(points.ravel().tolist(), tuple(random.integers(150, 256, 3)))
     for _ in range(4):
         ends = random.uniform(0, 4 * size, 4).tolist()
@@ -64,7 +66,9 @@ def part_photo(name: str, random: np.random.Generator, size: int = 336) -> Image
     draw.circle(tuple(random.normal(0.22, 0.02, 2) * size), 0.09 * size, 30)
     place, shade = random.uniform(0.4, 0.9, 2) * size, int(random.uniform(60, 115))
     if name == "scratch":
-        draw.line([*place, *(place + random.uniform(8, 25, 2) * random.choice([-1, 1], 2))], shade, 2)
+        draw.line(
+            [*place, *(place + random.uniform(8, 25, 2) * random.choice([-1, 1], 2))], shade, 2
+        )
     elif name == "pit":
         draw.circle(tuple(place), random.uniform(2, 4), shade)
     return image.filter(ImageFilter.GaussianBlur(0.6))
@@ -75,7 +79,9 @@ def messages(count: int, random: np.random.Generator) -> pd.DataFrame:
     teams = np.resize(list(_MESSAGES), count)
     texts = [
         random.choice(["", "Hello, ", "Sorry, but ", "Help: "])
-        + random.choice(_MESSAGES[team]).format(item=random.choice(_ITEMS), when=random.choice(_TIMES))
+        + random.choice(_MESSAGES[team]).format(
+            item=random.choice(_ITEMS), when=random.choice(_TIMES)
+        )
         for team in teams
     ]
     return pd.DataFrame({"message": texts, "team": teams}).drop_duplicates("message")

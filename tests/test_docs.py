@@ -3,59 +3,58 @@
 import doctest
 import inspect
 import re
-import shlex
+import shutil
 
 import pandas as pd
 import pytest
 import samples
-from absl import flags
-from PIL import Image
 
 import keras_ensembles
-from keras_ensembles.cli import main
+from docs.scripts import make_reference
+from docs.scripts.code_blocks import code_blocks
+from examples import make_data
 from keras_ensembles.ensemble.recipes import tuned_images
 from keras_ensembles.runs import fitting
 
-PAGES = [samples.ROOT / "README.md", *sorted((samples.ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*samples.ROOT.glob("*.md"), *(samples.ROOT / "docs").rglob("*.md")])
+# The tests have no CIFAR-10, so an experiment that is really run gets `run_all.sh --quick`'s flags.
+QUICK = ["--dataset=digits", "--members=2", "--epochs=1", "--workers=0"]
 
 
 def examples(page):
-    """Python blocks, and the lines of `sh` blocks that call the command."""
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.S):
-        if language == "python":
-            yield code
+    """Yields the Python blocks, and the arguments of each call of the command in an `sh` block."""
+    for block in code_blocks(page.read_text("utf-8")):
+        if block.language == "python":
+            yield block.code
         else:
-            lines = code.replace("\\\n", " ").splitlines()
-            calls = (line for line in lines if line.startswith("keras-ensembles "))
-            yield from (shlex.split(line, comments=True)[1:] for line in calls)
+            yield from (words[1:] for words in block.commands() if words[0] == "keras-ensembles")
+
+
+@pytest.fixture(scope="module")
+def example_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example_data")
+    make_data.main(folder, share=0.25)
+    leaves = samples.plants(40).drop(columns="label")
+    leaves = leaves.assign(rust=leaves["soil"] == "clay", miner=leaves.index % 2)
+    leaves.to_csv(folder / "leaves.csv", index=False)
+    paths = sorted(path.relative_to(folder) for path in folder.glob("more_photos/*/*"))
+    doses = pd.DataFrame({"path": paths, "dose": [row / 4 for row in range(len(paths))]})
+    doses.assign(label=[path.parent.name for path in paths]).to_csv(
+        folder / "train.csv", index=False
+    )
+    doses[:2].to_csv(folder / "new.csv", index=False)
+    return folder
 
 
 @pytest.fixture
-def workplace(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        keras_ensembles.Ensemble, "serve", lambda *_, **__: None
-    )  # It would not end.
-    monkeypatch.setattr("keras_ensembles.runs.labelling.command.label", lambda *_, **__: None)
-    monkeypatch.chdir(tmp_path)
-    names = ("cat", "dog", "owl")
-    samples.write_class_folders(tmp_path / "photos", per_class=5, names=names, size=(24, 24))
-    samples.write_class_folders(tmp_path / "checked", per_class=2, first_seed=99, names=names)
-    (tmp_path / "new").mkdir()
-    Image.fromarray(samples.picture(0, 500)).save(tmp_path / "new" / "a.jpg")
-    samples.plants().rename(columns={"label": "species"}).to_csv("plants.csv", index=False)
-    samples.plants(6, seed=1).drop(columns="label").to_csv("new_plants.csv", index=False)
-    for new, rows in {"": 40, "new_": 4}.items():
-        samples.houses(rows, 0).to_csv(f"{new}houses.csv", index=False)
-        messages = pd.DataFrame({"message": samples.messages(rows, rows)})
-        messages.assign(label=messages.index % 3).to_csv(f"{new}messages.csv", index=False)
-        leaves = samples.plants(rows).drop(columns="label")
-        leaves.assign(rust=leaves["soil"] == "clay", miner=leaves.index % 2).to_csv(
-            f"{new}leaves.csv", index=False
-        )
-    paths = sorted(path.relative_to(tmp_path) for path in tmp_path.glob("photos/*/*"))
-    doses = pd.DataFrame({"path": paths, "dose": [row / 4 for row in range(len(paths))]})
-    doses.assign(label=[path.parent.name for path in paths]).to_csv("train.csv", index=False)
-    doses[:2].to_csv("new.csv", index=False)
+def workplace(example_data, tmp_path, monkeypatch):
+    def open_the_page(app, server_socket, *_):
+        """The real function would not return."""
+        assert TestClient(app, "http://localhost").get("/").status_code == 200
+
+    TestClient = pytest.importorskip("fastapi.testclient").TestClient
+    monkeypatch.setattr("keras_ensembles.deploy.serving.server.run", open_the_page)
+    monkeypatch.chdir(shutil.copytree(example_data, tmp_path / "tutorial"))
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
     monkeypatch.setattr(tuned_images, "_MUON_STEPS", tuned_images._StepBudget(1, 20))
     monkeypatch.setattr(tuned_images.TunedImages, "networks", lambda *_: (("compact-7-2",), 2))
@@ -64,17 +63,23 @@ def workplace(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if any(examples(x))], ids=lambda x: f"{x.parent.name}/{x.name}"
+)
 def test_the_examples_run(page, workplace, cli):
-    namespace = {}
-    for module in ("tf2onnx", "ai_edge_litert") * (page.name in ("deploying.md", "text.md")):
-        pytest.importorskip(module)
+    namespace, text = {"__name__": __name__}, page.read_text("utf-8")
+    for module in ("onnxruntime", "ai_edge_litert"):
+        if f"import {module}" in text or f"from {module}" in text:
+            pytest.importorskip(module)
     for example in examples(page):
         if isinstance(example, str):
             exec(example, namespace)
-        else:
-            status, _, errors = cli(*example)
-            assert status == 0, (example, errors)
+            continue
+        extra = QUICK if example[0] == "study" and "--dry_run" not in example else []
+        status, _, errors = cli(
+            *example, *(["--port=0"] if example[0] in ("serve", "label") else extra)
+        )
+        assert status == 0, (example, errors)
 
 
 def test_the_docstring_examples_hold():
@@ -83,16 +88,14 @@ def test_the_docstring_examples_hold():
     assert tried and not failed
 
 
-def test_the_reference_names_every_flag_and_python_name():
-    reference = (samples.ROOT / "docs" / "reference.md").read_text("utf-8")
-    for command in main.COMMANDS:
-        values = flags.FlagValues()
-        main._command(command).define(values)
-        assert [name for name in values if not re.search(rf"--(no)?{name}\b", reference)] == []
-    assert [name for name in keras_ensembles.__all__ if f"`{name}" not in reference] == []
+def test_the_reference_is_that_of_the_code():
+    for path, text in make_reference.pages().items():
+        assert path.read_text("utf-8") == text, "Run python -m docs.scripts.make_reference."
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r'(?<!")\]\((?!http)([^)#]+)', page.read_text("utf-8"))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
+def test_links_lead_somewhere_and_outputs_are_recorded(page):
+    text = page.read_text("utf-8")
+    targets = re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"```.*?```", "", text, flags=re.S))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert "```text\n```" not in text

@@ -38,7 +38,8 @@ def main() -> None:
         if index:
             arrow((2 * index - 1.2, 0.15), (2 * index - 0.8, 0.15), _BLUE)
     text = "Each example is predicted by members that were not trained on it.\n"
-    text += "Those predictions set the weights, the calibration and the\nthresholds, and give the estimate of the accuracy."
+    text += "Those predictions set the weights, the calibration and the\n"
+    text += "thresholds, and give the estimate of the accuracy."
     box(6, -1.55, 5.0, "Cross-validation", text, _ORANGE)
     arrow((4, -0.45), (4, -0.95), _ORANGE)
     for x in (6, 8):

@@ -63,7 +63,9 @@ def _flag_table(defined: list[flags.Flag]) -> str:
 
 def python_page() -> Iterator[str]:
     yield from ("# Python", _NOTICE, _PYTHON_INTRODUCTION)
-    names = sorted(keras_ensembles.__all__, key=lambda x: (x not in ("train", "load"), x != "Ensemble"))
+    names = sorted(
+        keras_ensembles.__all__, key=lambda x: (x not in ("train", "load"), x != "Ensemble")
+    )
     for name in names:
         value = getattr(keras_ensembles, name)
         yield from _entry("##", name, value)
@@ -76,13 +78,15 @@ def python_page() -> Iterator[str]:
 
 def _entry(heading: str, name: str, value: Any) -> Iterator[str]:
     yield f"{heading} `{name}`"
-    if inspect.isfunction(value) or name.startswith("DeepEnsemble") and inspect.isclass(value):
+    if inspect.isfunction(value) or (name.startswith("DeepEnsemble") and inspect.isclass(value)):
         parameters = (
             x.replace(annotation=x.empty)
             for x in inspect.signature(value).parameters.values()
             if x.name != "self"
         )
-        signature = textwrap.fill(f"{name}{inspect.Signature(list(parameters))}", 96, subsequent_indent="    ")
+        signature = textwrap.fill(
+            f"{name}{inspect.Signature(list(parameters))}", 96, subsequent_indent="    "
+        )
         yield f"```py\n{signature}\n```"
     introduction, *sections = _SECTION.split((inspect.getdoc(value) or "") + "\n")
     yield introduction.strip()

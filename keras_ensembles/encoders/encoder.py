@@ -68,6 +68,11 @@ class Encoder(abc.ABC):
         """Names any pre-trained networks that it uses, for a run's identity."""
         return []
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        """The variables that its part of an export reads."""
+        return []
+
     @abc.abstractmethod
     def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
         """Returns the blocks' arrays. With `progress`, features that are slow may be cached."""

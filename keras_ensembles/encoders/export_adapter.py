@@ -11,7 +11,8 @@ import tensorflow as tf
 
 DEFAULT_SIGNATURE = "serving_default"
 BYTES_SIGNATURE = "serving_bytes"  # This one takes images as encoded files.
-SIGNATURES = (DEFAULT_SIGNATURE, BYTES_SIGNATURE)
+ROWS_SIGNATURE = "serving_rows"  # This one takes tokens with a text's windows in its own row.
+SIGNATURES = (DEFAULT_SIGNATURE, BYTES_SIGNATURE, ROWS_SIGNATURE)
 
 
 class EncodedTensors(NamedTuple):

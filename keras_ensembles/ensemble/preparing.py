@@ -36,6 +36,8 @@ from keras_ensembles.targets.target import Target
 _log = logging.getLogger(__name__)
 
 _DEFAULT_DIGITS_PER_CLASS = 10
+_MANY_IMAGES = 1000
+_IMAGES_PER_PART = 100
 
 
 def open_for_training(source: Source, settings: Settings) -> Dataset:
@@ -81,7 +83,7 @@ def prepare(
             "--recipe=tuned."
         )
     dataset = dataset.without_inputs(recipe.unsupported_inputs(dataset.schema, settings))
-    frames = [split.read_all() for split in dataset.splits]
+    frames = [_read(split, progress or no_progress) for split in dataset.splits]
     requested_time_column(frames[0], settings)  # This shows a mistake before the slow encoding.
     recoded = recoded_labels(_optional_inputs(recipe, dataset, settings), frames[0], dataset)
     dataset = dataset.without_inputs(dict.fromkeys(recoded, "it is the label under another name"))
@@ -89,6 +91,8 @@ def prepare(
 
     preprocessor = recipe.fit_preprocessor(frames[0], dataset, settings)
     strata = [target.strata(split.labels) for split in dataset.splits]
+    if progress and dataset.image_size and size >= _MANY_IMAGES:
+        _log.info("Looking for near-duplicates among the images.")
     canonical_frames = list(map(preprocessor.canonical_inputs, frames))
     groups, test_rows, duplicates = find_groups(dataset, canonical_frames, np.hstack(strata))
     dataset = dataclasses.replace(
@@ -175,6 +179,18 @@ def summarize(source: str, settings: Settings) -> DataSummary:
     (height, width, channels), classes = KNOWN_DATASETS[source]
     shape = (settings.image_size or height, settings.image_size or width, channels)
     return DataSummary(source, classes, classes * (settings.samples_per_class or 1), shape)
+
+
+def _read(split: Split, progress: ProgressCallback) -> pd.DataFrame:
+    """Reads a split. Many image files take long enough to be read in parts, with progress."""
+    count = len(split.labels)
+    if split.file_info is None or count < _MANY_IMAGES:
+        return split.read_all()
+    parts = []
+    for rows in np.array_split(np.arange(count), count // _IMAGES_PER_PART):
+        progress(rows[0] / count, f"reading {rows[0]}/{count} images")
+        parts.append(split.read(rows))
+    return pd.concat(parts)
 
 
 def _optional_inputs(recipe: EnsembleRecipe, dataset: Dataset, settings: Settings) -> list[str]:

@@ -5,12 +5,15 @@ import functools
 import hashlib
 import logging
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_ensembles import files
+from keras_ensembles.config import machine
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, source_path
 from keras_ensembles.ensemble.planning import largest_step, plan_members
@@ -150,6 +153,20 @@ def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
+def _announce_device(settings: Settings) -> None:
+    if settings.ray_address:
+        _log.info("Training runs on the Ray cluster at %s.", settings.ray_address)
+    elif gpus := tf.config.list_physical_devices("GPU"):
+        _log.info("Training runs on %d of this machine's GPUs.", len(gpus))
+    else:
+        _log.info("Training runs on %d of the processor's cores.", machine.core_count())
+        if shutil.which("nvidia-smi"):
+            _log.warning(
+                "An NVIDIA driver is installed, but TensorFlow finds no GPU that it can use. On "
+                'Linux, pip install ".[gpu]" brings its CUDA libraries.'
+            )
+
+
 def _announce(
     identity: dict[str, Any], settings: Settings, tasks: list[Task], missing: list[Task]
 ) -> None:
@@ -164,6 +181,7 @@ def _announce(
     if stored := sum(task.is_saved and task not in missing for task in tasks):
         message += f" {stored} are already stored."
     _log.info(message)
+    _announce_device(settings)
     if note := symmetry_note(settings, tasks[0].job.recipe):
         _log.info(note)
     if identity["folds"] and settings.recipe == "paper":

@@ -1,4 +1,4 @@
-"""Reads and writes the files of a run folder. `docs/run-folder.md` describes them."""
+"""Reads and writes the files of a run folder. See `docs/reference/run-folder.md`."""
 
 import contextlib
 import dataclasses

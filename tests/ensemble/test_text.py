@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import keras_ensembles
 from keras_ensembles.data.tables.free_text import is_free_text
 from keras_ensembles.encoders.text import sentences
+from keras_ensembles.encoders.text.exporting import TextAdapter
 from keras_ensembles.encoders.text.tokens import padded
 from keras_ensembles.encoders.text.word_pieces import window_maker
 
@@ -79,6 +80,14 @@ def test_a_saved_model_takes_raw_text_and_no_export_holds_a_training_word(run, t
     assert found["label"][0] == b"weather"
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()).lower()
     assert b"weather" in stored and b"ermintrude" not in stored
+
+
+def test_a_saved_model_of_tokens_takes_them_row_by_row(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(TextAdapter, "takes_strings", False)
+    run.export(tmp_path / "model")
+    rows = table(3, 5).assign(Message=["rain", "my card " * 100, ""])
+    found = samples.run_export(run, rows, tmp_path / "model", "saved_model", "serving_rows")
+    np.testing.assert_allclose(found["confidence"], run.predict(rows)["confidence"], atol=1e-4)
 
 
 def test_ngrams_alone_download_nothing_and_learn_many_classes(tmp_path, monkeypatch):

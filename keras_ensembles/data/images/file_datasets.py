@@ -28,6 +28,7 @@ from keras_ensembles.errors import InputError
 _log = logging.getLogger(__name__)
 
 _MAX_LISTED_ERRORS = 50
+_MANY_IMAGES = 1000
 
 
 class _FileInfo(NamedTuple):
@@ -56,6 +57,8 @@ def open_image_files(dataset: Dataset, settings: Settings, sizing: Sizing) -> Da
         dataset = dataset.map_splits(lambda split: _grouped_by_path(split, inputs[0], pattern))
     if settings.pixel_range and not schema.shape:
         schema = dataclasses.replace(schema, windowed=False)
+    if len(paths) >= _MANY_IMAGES:
+        _log.info("Checking %s image files.", f"{len(paths):,}")
     readable = _inspect_files(list(dict.fromkeys(paths)), settings, schema)
     if len(readable) < len(set(paths)):
         dataset = _without_unreadable(dataset, inputs, set(readable))

@@ -81,7 +81,9 @@ def export(
     # The check runs on the CPU. A GPU would round more coarsely than the export's runtimes do.
     with files.staged(output) as temporary, tf.device("/CPU:0"):
         graph = ExportGraph(without_training_rows(predictor), options, export_format.IS_PORTABLE)
+        _log.info("Converting the model to %s.", format_name)
         export_format.write(graph, temporary)
+        _log.info("Checking it against `predict`.")
         runners = export_format.load(temporary)
         if options.quantize:
             largest_difference = check_quantized(graph, runners, samples)

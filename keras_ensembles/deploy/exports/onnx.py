@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import importlib.util
 import json
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -21,6 +23,7 @@ DEFAULT_NAME = "ensemble.onnx"
 CAN_QUANTIZE = False
 HAS_LABEL = True
 IS_PORTABLE = True
+_MIN_KERNEL_SIZE = 256
 _PRODUCER = "keras_ensembles"
 # tf2onnx writes up to 18. Version 20 changes none of the operations used, and adds RegexFullMatch.
 _OPSET, _TEXT_OPSET, _TEXT_IR_VERSION = 18, 20, 9
@@ -46,13 +49,26 @@ def write(graph: ExportGraph, path: Path) -> None:
     function, specs = without_label.signatures()[DEFAULT_SIGNATURE]
     # A column may be named as an output or an operation is, so inputs get their names last.
     numbered_specs = [tf.TensorSpec(x.shape, x.dtype, f"input_{at}") for at, x in enumerate(specs)]
+    # The converter holds dozens of copies of every constant. So the large kernels pass through it
+    # as inputs, and get their values afterwards.
+    variables = (x for encoder in predictor.preprocessor.encoders for x in encoder.variables)
+    kernels = [x for x in variables if x.ndim == 2 and math.prod(x.shape) >= _MIN_KERNEL_SIZE]
+    kernel_specs = [tf.TensorSpec(x.shape, x.dtype, f"kernel_{at}") for at, x in enumerate(kernels)]
+
+    def with_kernels(*tensors: tf.Tensor) -> Outputs:
+        with keras.StatelessScope(list(zip(kernels, tensors[len(specs) :], strict=True))):
+            return function(*tensors[: len(specs)])
+
     model, _ = tf2onnx.convert.from_function(
-        tf.function(function, autograph=False),
-        numbered_specs,
+        tf.function(with_kernels, autograph=False),
+        [*numbered_specs, *kernel_specs],
         _OPSET,
         custom_op_handlers={"SelectV2": (_as_where, [])},
     )
     proto = model.graph
+    for kernel, graph_input in zip(kernels, proto.input[len(specs) :], strict=True):
+        _constant(proto, graph_input.name, kernel.numpy())
+    del proto.input[len(specs) :]
     output_names = {output.name for output in proto.output} | {"label"}
     if "decision" in (text_outputs := options.text_outputs(output_names)):
         _drop_output(proto, "decision")  # It is an index so far, and is about to become text.

@@ -108,6 +108,11 @@ class BackboneEncoder(ImageEncoder):
                 features |= self.split_blocks(name, backbone, output[indices])
         return features
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        """They are not constants, which would be copied at every step of writing an export."""
+        return [variable for backbone in self.backbones for variable in backbone.model.variables]
+
     def start_compiling(self) -> None:
         pool = ThreadPoolExecutor(1)
         for backbone in reversed(self.backbones):
@@ -118,8 +123,8 @@ class BackboneEncoder(ImageEncoder):
     def encode_resized(self, name: str, images: Tensor) -> dict[str, Tensor]:
         features: dict[str, Tensor] = {}
         for backbone in self.backbones:
-            call = backbone.model if keras.backend.is_keras_tensor(images) else backbone.forward
-            features |= self._by_block(name, backbone, keras.tree.flatten(call(images)))
+            outputs = keras.tree.flatten(backbone.model(images, training=False))
+            features |= self._by_block(name, backbone, outputs)
         return features
 
     def embedding(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:

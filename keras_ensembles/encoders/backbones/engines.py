@@ -83,7 +83,9 @@ def openvino_engine(graph: LayerGraph, output_names: Sequence[str]) -> Engine:
 def tensorflow_engine(model: keras.Model, output_names: Sequence[str]) -> Engine:
     operations = {operation.name: operation for operation in model.operations}
     wanted = keras.Model(model.inputs[0], [operations[name].output for name in output_names])
-    forward = traced(wanted).get_concrete_function()
+    forward = tf.function(
+        lambda images: keras.tree.flatten(wanted(images, training=False)), autograph=False
+    ).get_concrete_function(tf.TensorSpec(model.input_shape))
 
     def run(images: np.ndarray) -> Sequence[np.ndarray]:
         # On AVX2, oneDNN convolves a batch of one about 500 times as slowly as a batch of two.
@@ -91,16 +93,3 @@ def tensorflow_engine(model: keras.Model, output_names: Sequence[str]) -> Engine
         return [output.numpy()[: len(images)] for output in forward(tf.constant(batch))]
 
     return run
-
-
-def traced(model: keras.Model) -> tf.types.experimental.PolymorphicFunction:
-    """Returns the model as a function from images to a list of outputs.
-
-    Its weights stay variables, because constants would be copied at every step of writing and
-    loading an export.
-    """
-    return tf.function(
-        lambda images: keras.tree.flatten(model(images, training=False)),
-        [tf.TensorSpec(model.input_shape)],
-        autograph=False,
-    )

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
@@ -85,11 +85,6 @@ class FrozenBackbone:
     @functools.cached_property
     def feature_maps(self) -> list[FeatureMap]:
         return find_feature_maps(self.graph)
-
-    @functools.cached_property
-    def forward(self) -> Callable[[tf.Tensor], list[tf.Tensor]]:
-        """The model as a traced function, which the signatures of an export share."""
-        return engines.traced(self.model)
 
     def compute(self, images: np.ndarray) -> np.ndarray:
         """Returns the features of every depth side by side. Threads may call it at once."""

@@ -1,6 +1,7 @@
 """Images as the inputs of an export: as pixels of any size, or as encoded files."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -47,13 +48,20 @@ class ImageAdapter(ExportAdapter):
     def _signature(
         self, specs: list[tf.TensorSpec], to_resized: Callable[[tf.Tensor], tf.Tensor]
     ) -> InputSignature:
+        encode_resized = self.encode_resized if self.portable else self._traced_once
+
         def encode(*tensors: tf.Tensor) -> EncodedTensors:
             features: dict[str, tf.Tensor] = {}
             for column, tensor in zip(self.names, tensors, strict=True):
-                features |= self.encode_resized(column, to_resized(tensor))
+                features |= encode_resized(column, to_resized(tensor))
             return EncodedTensors(features)
 
         return InputSignature(specs, encode)
+
+    @functools.cached_property
+    def _traced_once(self) -> Callable[[str, tf.Tensor], dict[str, tf.Tensor]]:
+        """The signatures share one trace of the backbones, which takes seconds to make."""
+        return tf.function(lambda *given: self.encode_resized(*given), autograph=False)
 
     def _from_pixels(self, images: tf.Tensor) -> tf.Tensor:
         return (resize_by_products if self.portable else resize)(images, self.shape)

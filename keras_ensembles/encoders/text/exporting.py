@@ -1,7 +1,7 @@
 """Text as the inputs of an export: raw strings if it can tokenize them, and otherwise tokens."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import keras
 import numpy as np
@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras_ensembles.data.schema import Column
 from keras_ensembles.encoders.export_adapter import (
     DEFAULT_SIGNATURE,
+    ROWS_SIGNATURE,
     EncodedTensors,
     ExportAdapter,
     InputSignature,
@@ -65,7 +66,10 @@ class TextAdapter(ExportAdapter):
                 for name in names
                 for part in parts
             ]
-        return {DEFAULT_SIGNATURE: InputSignature(specs, encode)}
+        signatures = {DEFAULT_SIGNATURE: InputSignature(specs, encode)}
+        if not (self.takes_strings or self.portable):
+            signatures[ROWS_SIGNATURE] = _by_rows(encode, names)
+        return signatures
 
     def feed(self, rows: pd.DataFrame, signature: str) -> dict[str, np.ndarray]:
         arguments = {}
@@ -75,7 +79,11 @@ class TextAdapter(ExportAdapter):
                 arguments[name] = texts
                 continue
             arguments[f"{name}_characters"] = code_points(texts)
-            if self.tokenizer:
+            if self.tokenizer and signature == ROWS_SIGNATURE:
+                windows, text_of_window = self.tokenizer.windows(texts)
+                by_text = tf.RaggedTensor.from_value_rowids(padded(windows), text_of_window)
+                arguments[f"{name}_tokens"] = by_text.to_tensor(-1).numpy()
+            elif self.tokenizer:
                 windows, text_of_window = self.tokenizer.windows(texts)
                 arguments[f"{name}_tokens"] = padded(windows)
                 is_own_window = np.arange(len(texts))[:, None] == text_of_window
@@ -86,6 +94,22 @@ class TextAdapter(ExportAdapter):
         if self.takes_strings or not self.tokenizer:
             return {}
         return {"tokenizer.json": self.tokenizer.definition}
+
+
+def _by_rows(encode: Callable[..., EncodedTensors], names: Sequence[str]) -> InputSignature:
+    """TensorFlow Serving's row format needs the texts along the first axis of every input."""
+
+    def encode_rows(*tensors: tf.Tensor) -> EncodedTensors:
+        parts = []
+        for characters, tokens in zip(tensors[::2], tensors[1::2], strict=True):
+            places = tf.where(tokens[:, :, 0] >= 0)
+            is_own_window = tf.one_hot(places[:, 0], tf.shape(tokens)[0], axis=0)
+            parts += [characters, tf.gather_nd(tokens, places), is_own_window]
+        return encode(*parts)
+
+    shapes = {"characters": [None, None], "tokens": [None, None, None]}
+    specs = [tf.TensorSpec(shapes[x], tf.int32, f"{name}_{x}") for name in names for x in shapes]
+    return InputSignature(specs, encode_rows)
 
 
 def _code_points(texts: tf.Tensor) -> tf.Tensor:
