@@ -54,6 +54,14 @@ def test_keys_and_clicks_apply_to_what_was_shown(page, command, output):
     assert saved_labels(output) == expected
     assert page.browser.execute_script("return scrollY") == scrolled > 0
 
+    # Enter, after a click on Undo, means the marked input and not that button.
+    page.click("#undo", twice=True)
+    page.press(Keys.ENTER)
+    page.settle()
+    for tile in [x for x in tiles if x["group"] == tiles[-1]["group"]][1:]:
+        del expected[tile["name"]]
+    assert saved_labels(output) == expected
+
     while page.tiles():
         page.press("n")
         page.ready()

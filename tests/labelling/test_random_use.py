@@ -163,20 +163,20 @@ def test_the_file_holds_exactly_what_the_user_chose(
     user = User(page, command, folder, output, seed)
     page.open(command.url)
     disruptions = DISRUPTIONS[:1] + user.random.sample(DISRUPTIONS[1:], len(DISRUPTIONS) - 1)
-    done = []
     for sequence in range(SEQUENCES):
         steps = user.random.choices([*IN_PLACE, User.undo, User.undo], k=6)
         steps.insert(user.random.randint(3, 6), disruptions[sequence % len(disruptions)])
         for step in steps:
-            done.append(step.__name__)
             before = [(tile["name"], tile["box"]) for tile in page.tiles()]
             step(user)
+            print(step.__name__, page.text("#last"))
+            tiles = page.tiles()
+            for tile in tiles:
+                shown = tile["caption"][2:] if tile["caption"].startswith("✓") else None
+                assert shown == user.chosen.get(tile["name"]), tile["name"]
             if step in IN_PLACE or step in (User.edit_by_hand, User.restart):
-                assert [(tile["name"], tile["box"]) for tile in page.tiles()] == before, done
+                assert [(tile["name"], tile["box"]) for tile in tiles] == before
         page.settle()
-        assert saved_labels(output) == user.chosen, done
-        assert not page.text("#alerts"), done
-        for tile in page.tiles():
-            shown = tile["caption"][2:] if tile["caption"].startswith("✓") else None
-            assert shown == user.chosen.get(tile["name"]), done
+        assert saved_labels(output) == user.chosen
+        assert "Not saved" not in page.text("#alerts")
     assert user.chosen

@@ -81,7 +81,7 @@ def test_from_a_folder(page, backbones, output, downloads, tmp_path, monkeypatch
     settings = {"backbone": backbones[1], "image_size": 32, "use_names": False, "folds": 2}
     with Command(folder, output, **settings) as command:
         page.open(command.url)
-        page.find("#new-class").send_keys(*(f"{name}\n" for name in CLASSES))
+        page.find("#new-class").send_keys(*(name + Keys.ENTER for name in CLASSES))
         page.ready()
         page.go("train")
         page.click("#start-training")

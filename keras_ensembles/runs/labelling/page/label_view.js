@@ -118,6 +118,6 @@ export const labelView = {
   showUndone(ids) {
     const tile = grid.tiles.find(({item}) => ids.includes(item.id));
     if (tile) grid.moveTo(tile);
-    else if (ids.length) load({keep: ids}, ids[0]);
+    else if (ids.length) return load({keep: ids}, ids[0]);
   },
 };

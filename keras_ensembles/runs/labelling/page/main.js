@@ -38,8 +38,8 @@ function undo() {
   if (store.blocked) return;
   undone = step;
   saving.then((isSaved) => { if (!isSaved) undone = null; });
-  if (step.changes_classes) whileBusy(() => saving.then(() => current.enter?.()));
-  else current.showUndone?.(step.input ? [step.input] : step.changes.map(({id}) => id));
+  if (step.changes_classes) return whileBusy(() => saving.then(() => current.enter?.()));
+  return current.showUndone?.(step.input ? [step.input] : step.changes.map(({id}) => id));
 }
 
 function update() {
@@ -83,6 +83,11 @@ document.addEventListener("click", (event) => {
   }
 }, {capture: true});
 
+// A clicked button does not take the focus, or Enter would press it again while an input is marked.
+document.onmousedown = (event) => {
+  if (event.target.closest(":is(#label-view, #review-view, footer) :is(button, summary)")) event.preventDefault();
+};
+
 // The browser would leave the page to show a dropped file.
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
@@ -95,7 +100,11 @@ new ResizeObserver(() => {
   document.documentElement.style.scrollPaddingBottom = `${$("footer").offsetHeight}px`;
 }).observe($("footer"));
 
-$("#undo").onclick = undo;
+// If the keyboard pressed this button, a second Enter must undo again and not accept a guess.
+$("#undo").onclick = async (event) => {
+  await undo();
+  if (!event.detail) $("#undo").focus();
+};
 $("#alerts button").onclick = dismissAlerts;
 subscribe(update);
 await start();
