@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 from label_page import CLASSES, saved_labels, true_class
 from selenium.webdriver import Keys
 
@@ -95,12 +96,11 @@ def test_a_stale_or_disconnected_page_saves_nothing(page, command, folder, outpu
 
 
 def test_labels_and_classes_are_reviewed_and_changed(page, command, folder, output):
-    labels = {path.name: CLASSES[true_class(path.name)] for path in sorted(folder.iterdir())}
-    labels |= dict.fromkeys(list(labels)[:4], "bars")
+    labels = {path.name: CLASSES[true_class(path.name)] for path in sorted(folder.iterdir())[::2]}
+    labels |= dict.fromkeys(list(labels)[:2], "bars")
     output.write_text("path,label\n" + "".join(f"new/{x},{y}\n" for x, y in labels.items()))
-    page.open(command.url)
-    assert "Every input has a label" in page.text("#batch")
-    page.go("review")
+    page.wait(lambda: not httpx.get(f"{command.url}/state", trust_env=False).json()["is_reading"])
+    page.open(f"{command.url}/#review")
     doubted = page.tiles()[0]
     assert doubted["group"] == "Labels that look wrong"
     assert {tile["name"] for tile in page.tiles()} == set(labels)
