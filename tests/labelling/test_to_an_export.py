@@ -78,7 +78,13 @@ def check_same(outputs, label, confidence):
 def test_from_a_folder(page, backbones, output, downloads, tmp_path, monkeypatch):
     folder = write_photos(tmp_path / "new", 24)
     (folder / "broken.png").write_text("no image")
-    settings = {"backbone": backbones[1], "image_size": 32, "use_names": False, "folds": 2}
+    settings = {
+        "backbone": backbones[1],
+        "image_size": 32,
+        "use_names": False,
+        "folds": 2,
+        "workers": 0,
+    }
     with Command(folder, output, **settings) as command:
         page.open(command.url)
         page.find("#new-class").send_keys(*(name + Keys.ENTER for name in CLASSES))
@@ -114,7 +120,7 @@ def test_from_a_table_of_texts(page, sentence_encoder, output, downloads, tmp_pa
     spare_the_process(monkeypatch)
     texts, words = [f"@help {text}" for text in samples.messages(40, 0)], ["card", "rain", "room"]
     pd.DataFrame({"message": texts}).to_csv(table := tmp_path / "messages.csv", index=False)
-    settings = {"text_encoder": str(sentence_encoder), "networks": False, "folds": 2}
+    settings = {"text_encoder": str(sentence_encoder), "networks": False, "folds": 2, "workers": 0}
     with Command(table, output, words, text_columns=["message"], **settings) as command:
         page.open(command.url)
         page.label_batch(lambda tile: texts.index(tile["text"]) % 3)
