@@ -59,7 +59,7 @@ def decoded(path: Path, schema: Schema, draft: bool = False) -> Decoded:
     except UnidentifiedImageError:
         if path.suffix.lower() in (".heic", ".heif") and "pillow_heif" not in globals():
             raise NeedsUserError(missing_extra("HEIC", "formats")) from None
-        raise UnreadableImageError("not an image that Pillow opens") from None
+        raise UnreadableImageError("not an image, or in a format that cannot be read") from None
     except Exception as error:  # Decoders raise many exception types on damaged files.
         raise UnreadableImageError(getattr(error, "strerror", None) or str(error)) from error
 
