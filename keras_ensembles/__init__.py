@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from keras_ensembles.inspection.subnetworks import decompose
     from keras_ensembles.members.networks.architectures import build_member
     from keras_ensembles.members.networks.flops import count_flops
+    from keras_ensembles.runs.comparing import compare
     from keras_ensembles.runs.ensemble import Ensemble, load
     from keras_ensembles.runs.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
     from keras_ensembles.runs.labelling.command import label
@@ -27,6 +28,7 @@ __all__ = [
     "TrainingError",
     "average_members",
     "build_member",
+    "compare",
     "count_flops",
     "decompose",
     "label",
@@ -45,6 +47,7 @@ _MODULES = {
     "TrainingError": "errors",
     "average_members": "ensemble.averaging",
     "build_member": "members.networks.architectures",
+    "compare": "runs.comparing",
     "count_flops": "members.networks.flops",
     "decompose": "inspection.subnetworks",
     "label": "runs.labelling.command",
@@ -58,6 +61,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    importlib.import_module(f"{__name__}.runs.notebook").silence_tensorflow()
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

@@ -9,6 +9,10 @@ import numpy as np
 import tensorflow as tf
 from keras import KerasTensor
 
+from keras_ensembles.errors import InputError
+
+_RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
+
 
 def convolution(
     inputs: KerasTensor, filters: int, size: int, stride: int = 1, use_bias: bool = False
@@ -73,3 +77,44 @@ def dense(inputs: KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> KerasTen
     return apply_with_weights(
         keras.layers.Dense(len(bias), kernel_initializer="zeros"), inputs, kernel, bias
     )
+
+
+def canonical_config(config: Any, subject: str, names: dict[str, str] | None = None) -> Any:
+    """Normalises a Keras config, and refuses any layer or function that is not built in.
+
+    It removes what varies between builds (layer names and object ids), and the seeds, which would
+    make all members alike. `names` collects the new name of each layer, and an error's message
+    starts with `subject`.
+    """
+    names = {} if names is None else names
+    if isinstance(config, list):
+        # Layers refer to each other as [name, node, tensor].
+        if len(config) == 3 and isinstance(config[0], str) and config[0] in names:
+            return [names[config[0]], *config[1:]]
+        return [canonical_config(item, subject, names) for item in config]
+    if not isinstance(config, dict):
+        return config
+    package = (config.get("module", "keras") or "").split(".")[0]
+    if config.get("class_name") in _RUN_CODE or package != "keras":
+        kind = config["config"] if config["class_name"] == "function" else config["class_name"]
+        raise InputError(
+            f"{subject} uses built-in Keras layers only, so that the saved ensemble loads "
+            f"anywhere. Replace its {kind}."
+        )
+    if isinstance(config.get("config"), dict) and "inbound_nodes" in config:
+        _assign_name(config, names)
+    for layer in config.get("layers", ()):
+        _assign_name(layer["config"], names)
+    result = {key: canonical_config(value, subject, names) for key, value in config.items()}
+    result.pop("shared_object_id", None)
+    if "layers" in result:
+        _assign_name(config, names)
+    if result.get("name") in names:
+        result["name"] = names[result["name"]]
+    if "seed" in result:
+        result["seed"] = None
+    return result
+
+
+def _assign_name(config: dict[str, Any], names: dict[str, str]) -> None:
+    names.setdefault(config["name"], f"layer_{len(names)}")

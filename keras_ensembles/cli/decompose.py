@@ -10,6 +10,8 @@ _UNUSED_SETTINGS = (
     "members",
     "time_limit",
     "ray_address",
+    "backbone_preprocessing",
+    "fine_tune",
     "use_names",
     "patches",
     "max_size",

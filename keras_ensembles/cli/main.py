@@ -16,6 +16,7 @@ from keras_ensembles.errors import InputError, TrainingError, unknown_name
 COMMANDS = (
     "train",
     "evaluate",
+    "compare",
     "predict",
     "export",
     "report",

@@ -47,6 +47,8 @@ _UNSUPPORTED_SETTINGS = (
     "time_limit",
     "folds",
     "backbone",
+    "backbone_preprocessing",
+    "fine_tune",
     "use_names",
     "patches",
     "max_size",

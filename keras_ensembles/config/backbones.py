@@ -1,6 +1,7 @@
-"""Lists the pre-trained networks that `--backbone` can name."""
+"""Lists the pre-trained networks that `--backbone` can name, and what input they expect."""
 
 import dataclasses
+from typing import Any, NamedTuple
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,18 +19,41 @@ class Backbone:
         mean: The mean that its publisher subtracts from each channel. The default is ImageNet's.
         std: The standard deviation that each channel is then divided by.
         has_text_encoder: Whether it also embeds text, in the same space as images.
+        layout: The key in `encoders.backbones.layouts` of the names that its weights have.
+        options: The keyword arguments of its family's `features`.
     """
 
     family: str
-    marker: str
-    repository: str
-    revision: str
-    sha256: str
+    marker: str = ""
+    repository: str = ""
+    revision: str = ""
+    sha256: str = ""
+    _: dataclasses.KW_ONLY
     image_size: int
     patch_size: int
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     has_text_encoder: bool = False
+    layout: str = ""
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+class PixelScale(NamedTuple):
+    """A Keras model takes `(pixels - mean) / std`, for 0-255 pixels in RGB or BGR order."""
+
+    mean: Any
+    std: Any
+    is_bgr: bool = False
+
+
+# The last three are the modes of Keras's `preprocess_input`.
+PIXEL_SCALES = {
+    "0-255": PixelScale(0.0, 1.0),
+    "0-1": PixelScale(0.0, 255.0),
+    "tf": PixelScale(127.5, 127.5),
+    "torch": PixelScale((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "caffe": PixelScale((103.939, 116.779, 123.68), 1.0, is_bgr=True),
+}
 
 
 BACKBONES = {

@@ -29,6 +29,7 @@ class FeatureBlock:
             weights, the image size and the precision. Cache and store keys include it.
         mean: For pixels, the mean of each channel on a scale of 0 to 1, which members subtract.
         class_names: The class names, if they can be compared with the block's features.
+        depth: For a backbone's pooled features, their place among its depths, from 1. Otherwise 0.
     """
 
     name: str
@@ -38,6 +39,7 @@ class FeatureBlock:
     identity: str = ""
     mean: tuple[float, ...] = ()
     class_names: ClassNames | None = None
+    depth: int = 0
 
     @property
     def size(self) -> int:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from keras_ensembles.config.backbones import BACKBONES
+from keras_ensembles.config.backbones import BACKBONES, PIXEL_SCALES
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import (
     AUGMENTATIONS,
@@ -126,8 +126,16 @@ class Settings:
         "images, or tuned.",
         choices=RECIPES,
     )
-    backbone: Sequence[str] = _setting(
-        (), list, f"For pretrained: folders of weights, or from {', '.join(BACKBONES)}."
+    backbone: Sequence[Any] = _setting(
+        (), list, "For pretrained: hub repositories, folders of weights, .keras files, or from "
+        f"{', '.join(BACKBONES)}.",
+    )  # fmt: skip
+    backbone_preprocessing: str | None = _setting(
+        None, str, "The pixels that a Keras backbone takes. Default: detected, or else asked for.",
+        choices=tuple(PIXEL_SCALES),
+    )  # fmt: skip
+    fine_tune: bool | None = _setting(
+        None, bool, "For pretrained: also train copies of the first backbone. Default: no."
     )
     use_names: bool | None = _setting(
         None, bool, "For images: add SigLIP, which reads the class names. Default: under 25 "

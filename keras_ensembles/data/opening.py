@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from keras_ensembles.config.recipe import KNOWN_DATASETS
@@ -24,6 +25,7 @@ from keras_ensembles.data.images.label_files import (
 from keras_ensembles.data.images.listings import listing_dataset
 from keras_ensembles.data.images.npz import load_npz
 from keras_ensembles.data.images.resizing import Sizing
+from keras_ensembles.data.in_memory import TEXT_COLUMN, as_one_column, plain_source
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.data.tables.label_columns import (
@@ -34,14 +36,25 @@ from keras_ensembles.data.tables.label_columns import (
 from keras_ensembles.data.tables.multi_label_cells import tag_separator
 from keras_ensembles.data.tables.row_per_label import merge_label_rows
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
-from keras_ensembles.data.tables.tables import as_frame, table_dataset, with_test_table
+from keras_ensembles.data.tables.tables import (
+    array_as_frame,
+    as_frame,
+    table_dataset,
+    with_test_table,
+)
 from keras_ensembles.data.unlabelled import read_table
 from keras_ensembles.errors import InputError
 
-# A source is a data set's name, a path, a data frame with its labels, or `(inputs, labels)`.
-# For anomaly detection, it may also be an array or a list of good images.
+# A source is a data set's name, a path, a data frame with its labels, `(inputs, labels)`, or a
+# `tf.data.Dataset` of those. For anomaly detection, it may also be good images alone.
 Source: TypeAlias = (
-    str | os.PathLike[str] | tuple[Any, Any] | pd.DataFrame | np.ndarray | list[Any] | Dataset
+    str
+    | os.PathLike[str]
+    | tuple[Any, Any]
+    | pd.DataFrame
+    | tf.data.Dataset
+    | Iterable[Any]
+    | Dataset
 )
 
 _GOOD = "good"  # This is the label of good images that come without one.
@@ -123,6 +136,7 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
 
     if isinstance(source, Dataset):
         return source
+    source = plain_source(source, multi_label=settings.target == "tags")
     if isinstance(source, pd.DataFrame):
         return open_table("arrays", as_frame(source))
     if isinstance(source, np.ndarray | list):
@@ -133,8 +147,12 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
         inputs, labels = source[0], _label_texts(source[0], source[1], settings)
         if settings.target == "tags" and not schema.columns:
             schema = dataclasses.replace(schema, tag_separator=tag_separator(set(labels), True))
-        if isinstance(inputs, pd.DataFrame) or np.ndim(inputs[0]) == 1:
-            cells = as_frame(inputs)
+        if (column := as_one_column(inputs, schema)) is not None:
+            if not schema.columns and TEXT_COLUMN in column and settings.recipe != "paper":
+                settings = dataclasses.replace(settings, text_columns=(TEXT_COLUMN,))
+            inputs = column
+        if (is_frame := isinstance(inputs, pd.DataFrame)) or np.ndim(inputs[0]) == 1:
+            cells = as_frame(inputs) if is_frame else array_as_frame(inputs, schema)
             return open_inputs(table_dataset("arrays", cells, pd.Series(labels), settings, schema))
         return arrays.array_dataset(inputs, labels, schema, sizing)
 

@@ -5,10 +5,12 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
+from PIL import Image
 
 from keras_ensembles.data.images import arrays
 from keras_ensembles.data.images.image_columns import (
@@ -19,6 +21,7 @@ from keras_ensembles.data.images.image_columns import (
 from keras_ensembles.data.images.image_files import find_images
 from keras_ensembles.data.images.npz import npz_images
 from keras_ensembles.data.images.server_paths import with_local_images
+from keras_ensembles.data.in_memory import as_batch, plain_inputs
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_by_kind
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables import label_studio
@@ -26,11 +29,21 @@ from keras_ensembles.data.tables.cells import raise_first_error, select_columns
 from keras_ensembles.data.tables.rows import check_rows, read_rows
 from keras_ensembles.data.tables.table_files import read_cells
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
-from keras_ensembles.data.tables.tables import as_frame, with_run_column_names
+from keras_ensembles.data.tables.tables import array_as_frame, as_frame, with_run_column_names
 from keras_ensembles.errors import InputError
 
-# The inputs are a path, a data frame, an array of rows or images, or a list of paths or images.
-Inputs: TypeAlias = str | os.PathLike[str] | pd.DataFrame | np.ndarray | Sequence[object]
+# The inputs are a path, a data frame, an array of rows or images, a data set, one image, or a list
+# of paths, images or texts.
+Inputs: TypeAlias = (
+    str
+    | os.PathLike[str]
+    | pd.DataFrame
+    | np.ndarray
+    | tf.data.Dataset
+    | Image.Image
+    | Iterable[Any]
+)
+_PlainInputs: TypeAlias = Path | pd.DataFrame | np.ndarray | list[Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,8 +68,11 @@ class Chunk:
         return self.rows
 
 
-def read_chunks(inputs: Inputs, schema: Schema, keep: Sequence[str] = ()) -> Iterator[Chunk]:
+def read_chunks(given: Inputs, schema: Schema, keep: Sequence[str] = ()) -> Iterator[Chunk]:
     """Reads unlabelled inputs by a run's schema. `keep` names columns to carry through."""
+    inputs = as_batch(plain_inputs(given), schema)
+    if isinstance(inputs, list) and not inputs:
+        raise InputError("There are no inputs. Pass at least one.")
     if isinstance(inputs, str | os.PathLike):
         inputs = Path(inputs).expanduser()
         if not inputs.exists():
@@ -77,13 +93,12 @@ def read_table(path: Path, schema: Schema) -> pd.DataFrame:
     return with_local_images(cells) if label_studio.is_export(cells) else cells
 
 
-def _is_table(inputs: Inputs, schema: Schema) -> bool:
+def _is_table(inputs: _PlainInputs, schema: Schema) -> bool:
     """Returns whether the inputs are a table, rather than images with no other columns."""
     if isinstance(inputs, pd.DataFrame):
         return True
     if isinstance(inputs, Path):
         return inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file()
-    assert not isinstance(inputs, str | os.PathLike)
     if takes_only_an_image(schema):
         return False
     first = next(iter(inputs), ())
@@ -91,18 +106,14 @@ def _is_table(inputs: Inputs, schema: Schema) -> bool:
     return not (is_path or np.ndim(np.asarray(first, object)) > 1)
 
 
-def _as_cells(inputs: Inputs, schema: Schema) -> pd.DataFrame:
+def _as_cells(inputs: _PlainInputs, schema: Schema) -> pd.DataFrame:
     if isinstance(inputs, Path):
         cells = read_table(inputs, schema)
         # An empty line is a row of missing values, except in a list of image files.
         return cells[(cells != "").any(axis=1)] if takes_only_an_image(schema) else cells
     if isinstance(inputs, pd.DataFrame):
         return inputs if "separator" in inputs.attrs else as_frame(inputs)
-    # An array's columns go by position, unless the run was trained on an array too.
-    cells = as_frame(inputs)
-    if not set(schema.names()) <= set(cells) and cells.shape[1] == len(schema.columns):
-        cells.columns = schema.names()
-    return cells
+    return array_as_frame(inputs, schema)
 
 
 def _table_chunks(cells: pd.DataFrame, schema: Schema, keep: Sequence[str]) -> Iterator[Chunk]:
@@ -116,14 +127,17 @@ def _table_chunks(cells: pd.DataFrame, schema: Schema, keep: Sequence[str]) -> I
         yield dataclasses.replace(chunk, kept=kept.iloc[part])
 
 
-def _images(inputs: Inputs, schema: Schema) -> Iterable[Path | np.ndarray]:
+def _images(inputs: _PlainInputs, schema: Schema) -> Iterable[Path | np.ndarray]:
     """Returns each image's file or its pixels."""
     if isinstance(inputs, Path):
         if inputs.suffix.lower() == ".npz":
             return npz_images(inputs, "x_test", schema)
         return find_images(inputs) if inputs.is_dir() else [inputs]
-    if isinstance(inputs, Sequence) and all(isinstance(x, str | os.PathLike) for x in inputs):
-        return [Path(str(path)) for path in inputs]
+    if isinstance(inputs, list):
+        return [
+            Path(x) if isinstance(x, str | os.PathLike) else arrays.image_list([x], schema)[0]
+            for x in inputs
+        ]
     return arrays.image_list(inputs, schema)
 
 

@@ -13,8 +13,10 @@ import numpy as np
 import tensorflow as tf
 from sklearn.metrics.pairwise import euclidean_distances
 
+from keras_ensembles.data.examples import Features
 from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.encoders.encoder import Subspace
+from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.tensors import Tensor
 
 _FALSE_ALARM_RATE = 0.01
@@ -119,6 +121,16 @@ def fit_detectors(
         spans = np.array([span_of[name] for name in names])
         detectors.append(dataclasses.replace(detector, spans=spans, cosine=cosine))
     return detectors
+
+
+def semantic_embedding(preprocessor: Preprocessor, features: Features) -> np.ndarray:
+    """Returns a point for each example, in the subspaces where neighbours share their labels."""
+    blocks = preprocessor.embedding_blocks(features)
+    return np.hstack([
+        subspace_points([blocks[name] for name in subspace.blocks], subspace.cosine)
+        for subspace in preprocessor.subspaces
+        if subspace.is_semantic
+    ])  # fmt: skip
 
 
 def subspace_points(blocks: Sequence[Tensor], cosine: bool) -> tf.Tensor:

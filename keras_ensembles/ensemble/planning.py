@@ -50,7 +50,9 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
         to_predict = tuple(examples.select(member.blocks) for examples in needed)
         return Task(job, to_predict, kind, fold, is_saved)
 
-    networks = []
+    networks: list[tuple[Member, Recipe]] = []
+    if data.pretrained_network:
+        networks.append((data.pretrained_network, resolve.resolve_recipe(settings, None, summary)))
     for model in settings.models:
         recipe = resolve.resolve_recipe(settings, model, summary)
         shape = recipe.input_shape(summary.shape)

@@ -14,6 +14,7 @@ from keras_ensembles.data.splitting import Folds
 from keras_ensembles.encoders.images.pixels import PIXELS
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork
 from keras_ensembles.targets.target import Target
 
 
@@ -46,6 +47,12 @@ class TrainingData:
     @property
     def network_blocks(self) -> tuple[FeatureBlock, ...]:
         return self.recipe.network_blocks(self.preprocessor.blocks)
+
+    @functools.cached_property
+    def pretrained_network(self) -> PretrainedNetwork | None:
+        """The network to fine-tune, if the recipe has one."""
+        outputs = self.target.output_size
+        return self.recipe.pretrained_network(self.preprocessor, self.train, outputs)
 
     @functools.cached_property
     def summary(self) -> DataSummary:

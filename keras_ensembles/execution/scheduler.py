@@ -72,6 +72,7 @@ class Update:
     share: float  # This is the fraction of the task that is complete.
     done: bool = False
     error: str | None = None
+    history: np.ndarray | None = None  # A network's loss and accuracy in each epoch so far.
 
 
 def run_tasks(
@@ -150,7 +151,7 @@ def _run_task(task: Task, store: MemberStore, worker: Worker) -> Iterator[Update
             if isinstance(reply, MemberState):
                 store.save(job, reply)
             else:
-                yield Update(task, int(reply) / job.recipe.epochs)
+                yield Update(task, len(reply) / job.recipe.epochs, history=reply)
     member = store.member(job)
     for examples in task.held_out:
         if not store.has_logits(job, examples):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -119,7 +120,7 @@ def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.Dat
     if len(rows) < _MIN_IMPORTANCE_ROWS:
         return None
     with contextlib.suppress(MissingLabelsError):
-        if not isinstance(inputs, np.ndarray):
+        if isinstance(inputs, str | os.PathLike | pd.DataFrame):
             dataset = open_dataset(inputs, settings, schema)
             rows, labels = dataset.train.read_all(), target.read(dataset, dataset.train)
     features = predictor.preprocessor.encode(rows)

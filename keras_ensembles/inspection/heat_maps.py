@@ -48,9 +48,16 @@ class _Deviation(NamedTuple):
 
 
 def has_quick_heat_maps(predictor: Predictor) -> bool:
-    """Returns whether one forward pass gives a heat map. An occlusion map takes dozens."""
-    encoders = (x for x in predictor.preprocessor.encoders if isinstance(x, BackboneEncoder))
-    return any(backbone.feature_maps for encoder in encoders for backbone in encoder.backbones)
+    """Returns whether one forward pass gives a heat map. An occlusion map takes dozens.
+
+    A class activation map of the frozen backbones would leave out any fine-tuned members.
+    """
+    return any(
+        PATCHES in backbone.record or (backbone.feature_maps and not encoder.fine_tuned_input)
+        for encoder in predictor.preprocessor.encoders
+        if isinstance(encoder, BackboneEncoder)
+        for backbone in encoder.backbones
+    )
 
 
 def heat_maps(
@@ -66,6 +73,7 @@ def heat_maps(
 
     assert isinstance(encoder, BackboneEncoder)
     others = preprocessor.select(set(preprocessor.inputs) - {name}).encode(rows)
+    others |= encoder.pixels(rows)
 
     def of_batch(start: int) -> HeatMaps:
         part = slice(start, start + BATCH_SIZE)

@@ -42,6 +42,7 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
     data = predictor.target.inspector.report_data(outputs, held_out.examples.labels) | {
         "accuracy_by_size": np.array(held_out.metrics_by_size),
         "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
+        "history": _history(fitted),
     }
     if not fitted.data.test:  # `evaluate` applies rules and `--by` to these.
         data |= {f"{OUT_OF_FOLD}{name}": values for name, values in outputs.items()}
@@ -130,6 +131,17 @@ def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict
 
 def _as_texts(values: Iterable[Any]) -> np.ndarray:
     return np.array([format_number(x, 6) if isinstance(x, float) else x for x in values], str)
+
+
+def _history(fitted: FittedEnsemble) -> np.ndarray:
+    """Returns the member, the epoch, the loss and the accuracy for each saved network's epochs."""
+    jobs = (task.job for task in fitted.healthy if task.kind == NETWORKS and task.is_saved)
+    rows = [
+        (job.index, epoch, *metrics)
+        for job in jobs
+        for epoch, metrics in enumerate(fitted.store.member(job).history.tolist())
+    ]
+    return np.array(rows, np.float32).reshape(-1, 4)
 
 
 def _resampled(history: np.ndarray) -> np.ndarray:

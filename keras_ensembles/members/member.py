@@ -18,7 +18,7 @@ from keras_ensembles.data.examples import Examples
 
 @dataclasses.dataclass(frozen=True)
 class Member(abc.ABC):
-    """An untrained member of an ensemble. Its `str` is a part of its store key.
+    """An untrained member of an ensemble. Its `identity` is a part of its store key.
 
     Attributes:
         blocks: The feature blocks that it takes, side by side in this order.
@@ -26,9 +26,13 @@ class Member(abc.ABC):
 
     blocks: tuple[FeatureBlock, ...]
 
+    @property
+    def identity(self) -> str:
+        return str(self)
+
     @abc.abstractmethod
-    def fit(self, request: "TrainRequest") -> Iterator["int | MemberState"]:
-        """Yields any counts of finished epochs and checkpoints, and then the final state."""
+    def fit(self, request: "TrainRequest") -> Iterator["np.ndarray | MemberState"]:
+        """Yields now and then its history so far or a checkpoint, and last the final state."""
 
     @abc.abstractmethod
     def logits(self, request: "LogitsRequest") -> np.ndarray:
@@ -78,7 +82,7 @@ class MemberJob:
     def key(self) -> str:
         """The name under which the member store keeps the result."""
         identity = {
-            "architecture": str(self.member),
+            "architecture": self.member.identity,
             "classes": self.classes,
             "examples": self.examples.fingerprint,
             "mean": self.mean,
@@ -145,7 +149,7 @@ class TrainRequest:
     def network(self) -> Network:
         return self.job.network
 
-    def replies(self) -> Iterator[int | MemberState]:
+    def replies(self) -> Iterator[np.ndarray | MemberState]:
         return self.job.member.fit(self)
 
 

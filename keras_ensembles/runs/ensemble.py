@@ -8,6 +8,7 @@ import keras
 
 from keras_ensembles.config import machine
 from keras_ensembles.ensemble.averaging import members_of
+from keras_ensembles.inspection.report.card import summary_card
 from keras_ensembles.runs.methods.deployment import DeploymentMethods
 from keras_ensembles.runs.methods.inspection import InspectionMethods
 from keras_ensembles.runs.methods.prediction import PredictionMethods
@@ -18,8 +19,9 @@ class Ensemble(PredictionMethods, InspectionMethods, DeploymentMethods):
     """A trained ensemble. `train` and `load` return one; do not construct it yourself.
 
     Wherever a method takes `inputs`, they may be a path (an image, a folder of images, an `.npz`
-    file or a table), a list of image paths, an array or a list of images, an array of rows, or a
-    data frame. A run with several inputs takes a table, in which an image is its file's path.
+    file or a table), a data frame, an array of images or of rows, a `tf.data.Dataset`, or a list of
+    image paths, of Pillow images, of arrays or of texts. A run with several inputs takes a table,
+    in which an image is its file's path.
 
     Wherever it takes `**reading`, those are `train`'s settings for reading a file, such as
     `encoding`, `sheet` or `decimal`.
@@ -55,6 +57,14 @@ class Ensemble(PredictionMethods, InspectionMethods, DeploymentMethods):
     def metrics(self) -> dict[str, Any]:
         """The content of `metrics.json`."""
         return self._metrics
+
+    def __repr__(self) -> str:
+        target, recipe = self._predictor.target, self._config["identity"]["recipe"]
+        score = f"{target.metric}={self._metrics[target.metric]:.4g}"
+        return f"Ensemble(run_dir={str(self._run_dir)!r}, recipe={recipe!r}, {score})"
+
+    def _repr_html_(self) -> str:
+        return summary_card(self._run_dir, self._config, self._metrics)
 
 
 def load(run_dir: str | os.PathLike[str]) -> Ensemble:

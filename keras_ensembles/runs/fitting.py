@@ -6,9 +6,11 @@ import hashlib
 import logging
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -16,6 +18,7 @@ from keras_ensembles import files
 from keras_ensembles.config import machine
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, source_path
+from keras_ensembles.encoders.backbones.sources import recorded_backbones
 from keras_ensembles.ensemble.planning import largest_step, plan_members
 from keras_ensembles.ensemble.recipes.resolve import (
     resolve_ensemble,
@@ -28,6 +31,7 @@ from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import NETWORKS, ProgressTracker, Task, Update, run_tasks
 from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.runs.callbacks import epoch_reporter
 from keras_ensembles.storage import folder
 from keras_ensembles.storage.resuming import check_same_run
 
@@ -45,6 +49,7 @@ def train_members(
     progress: ProgressCallback | None,
     started_at: float = 0.0,
     is_disposable: bool = False,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> tuple[list[Task], dict[str, Any]]:
     """Fills the member store. The caller holds the folder's lock.
 
@@ -57,6 +62,7 @@ def train_members(
         started_at: The moment on the monotonic clock from which a time limit counts.
         is_disposable: Whether members in the folder that do not fit the settings are deleted,
             rather than being a reason to refuse.
+        callbacks: Keras callbacks, which see the epochs of every network, even a stored one.
 
     Returns:
         Every member's task, and the run's config.
@@ -93,16 +99,29 @@ def train_members(
         _announce(config["identity"], adapted, tasks, missing)
         tracker = ProgressTracker(len(missing), progress, sum(map(_work, missing)), _work)
         failures = []
+        watched = _saved_networks(tasks) if callbacks else []
+        epochs, has_accuracy = tasks[0].job.recipe.epochs, data.target.has_probabilities
 
         def on_update(update: Update) -> None:
             tracker(update)
+            job = update.task.job
             if update.error:
-                failures.append(f"Member {update.task.job.index} failed: {update.error}.")
+                failures.append(f"Member {job.index} failed: {update.error}.")
+            elif update.task in watched:
+                history = store.member(job).history if update.history is None else update.history
+                report_epochs(job.index, history)
 
-        run_tasks(iter(missing), store, workers, on_update)
+        with epoch_reporter(callbacks, len(watched), epochs, has_accuracy) as report_epochs:
+            for job in (task.job for task in watched if task not in missing):
+                report_epochs(job.index, store.member(job).history)
+            run_tasks(iter(missing), store, workers, on_update)
     if failures:
         raise TrainingError(f"{failures[0][:500]} Finished members are kept for the next try.")
     return tasks, config
+
+
+def _saved_networks(tasks: list[Task]) -> list[Task]:
+    return [task for task in tasks if task.kind == NETWORKS and task.is_saved]
 
 
 def _work(task: Task) -> float:
@@ -114,7 +133,7 @@ def _config(
 ) -> dict[str, Any]:
     """Returns the content of `config.json`. `adapted` has the choices for a time limit too."""
     job, path = tasks[0].job, source_path(source)
-    networks = [task for task in tasks if task.kind == NETWORKS and task.is_saved]
+    networks = _saved_networks(tasks)
     # A user's own architecture is named by a hash, which is known only once it has a member.
     model_names = [
         model
@@ -123,10 +142,13 @@ def _config(
         for index, model in enumerate(resolve_ensemble(adapted, data.summary).models)
         if isinstance(model, str) or index < len(networks)
     ]
+    if data.pretrained_network:
+        model_names = [f"fine-tuned {data.preprocessor.blocks[0].source}"]
+    recorded = {k: v for k, v in vars(settings).items() if k not in _UNRECORDED_SETTINGS}
     return data.get_config() | {
         "class_names": data.target.names,
         "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
-        "settings": {k: v for k, v in vars(settings).items() if k not in _UNRECORDED_SETTINGS},
+        "settings": recorded | {"backbone": recorded_backbones(settings)},
         "identity": {
             "recipe": settings.recipe,
             "model": model_names,
@@ -172,7 +194,7 @@ def _announce(
 ) -> None:
     """Tells the user what is about to be trained."""
     members, training = [], f"{identity['recipe']} recipe"
-    if networks := sum(task.kind == NETWORKS and task.is_saved for task in tasks):
+    if networks := len(_saved_networks(tasks)):
         members.append(f"{networks} × {', '.join(identity['model'])}")
         training += f", {identity['epochs']} epochs, {identity['precision']}"
     if identity["solved"]:

@@ -9,22 +9,23 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import image_frame, with_image_input
 from keras_ensembles.data.images.image_files import display_name, find_images
 from keras_ensembles.data.images.path_columns import find_image_column, resolve_paths
+from keras_ensembles.data.in_memory import as_one_column, plain_inputs
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
-from keras_ensembles.data.tables.tables import with_run_column_names
-from keras_ensembles.data.unlabelled import read_chunks, read_table
-from keras_ensembles.ensemble.out_of_distribution import subspace_points
+from keras_ensembles.data.tables.tables import as_frame, with_run_column_names
+from keras_ensembles.data.unlabelled import Inputs, read_chunks, read_table
+from keras_ensembles.ensemble.out_of_distribution import semantic_embedding
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.ensemble.recipes.unlabelled import fit_without_labels
 from keras_ensembles.errors import InputError
 from keras_ensembles.inspection.active_learning import MAX_COVERAGE_CANDIDATES, select_for_coverage
+from keras_ensembles.runs.notebook import shown_progress
 
 _MAX_EXAMPLES = 30_000
 # A batch is this many times smaller than a chunk of `predict`, so that the page fills quickly.
@@ -47,16 +48,15 @@ class Pool:
     """
 
     def __init__(
-        self, inputs: Path, settings: Settings, predictor: Predictor | None = None
+        self, inputs: Path | pd.DataFrame, settings: Settings, predictor: Predictor | None = None
     ) -> None:
-        if not inputs.exists():
+        if isinstance(inputs, Path) and not inputs.exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
         schema = (predictor.schema if predictor else Schema()).with_settings(settings)
         self.cells, schema = _read_pool(inputs, schema)
         if not 0 < len(self) <= _MAX_EXAMPLES:
-            raise InputError(
-                f"{inputs} has {len(self):,} inputs, and needs 1 to {_MAX_EXAMPLES:,}."
-            )
+            name = inputs if isinstance(inputs, Path) else "The pool"
+            raise InputError(f"{name} has {len(self):,} inputs, and needs 1 to {_MAX_EXAMPLES:,}.")
         if predictor:
             self.schema, self.preprocessor = schema, predictor.preprocessor
         else:
@@ -91,25 +91,21 @@ class Pool:
             features = self.preprocessor.encode(chunk.rows, no_progress)
             hashes = self.preprocessor.content_hashes(chunk.rows, features, self.schema)
             self.hashes.update(zip(readable, hashes.tolist(), strict=True))
-            self.embeddings.update(zip(readable, self._semantic_embedding(features), strict=True))
-
-    def _semantic_embedding(self, features: Features) -> np.ndarray:
-        blocks = self.preprocessor.embedding_blocks(features)
-        return np.hstack([
-            subspace_points([blocks[name] for name in subspace.blocks], subspace.cosine)
-            for subspace in self.preprocessor.subspaces
-            if subspace.is_semantic
-        ])  # fmt: skip
+            embeddings = semantic_embedding(self.preprocessor, features)
+            self.embeddings.update(zip(readable, embeddings, strict=True))
 
 
-def _read_pool(inputs: Path, schema: Schema) -> tuple[pd.DataFrame, Schema]:
+def _read_pool(inputs: Path | pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, Schema]:
     """Returns the cells, and the schema with an image input if the examples are plain images."""
-    if inputs.is_dir() or inputs.suffix.lower() not in TABLE_SUFFIXES:
+    if isinstance(inputs, pd.DataFrame):
+        cells = as_frame(inputs)
+    elif inputs.is_dir() or inputs.suffix.lower() not in TABLE_SUFFIXES:
         schema = with_image_input(schema)
         paths = find_images(inputs) if inputs.is_dir() else [inputs]
         return image_frame(paths, schema.names()[0]), schema
-    cells = read_table(inputs, schema)
-    cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]
+    else:
+        cells = read_table(inputs, schema)
+        cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]
     if not schema.columns and find_image_column(cells):
         schema = with_image_input(schema)
     if images := schema.names(IMAGE):
@@ -120,8 +116,20 @@ def _read_pool(inputs: Path, schema: Schema) -> tuple[pd.DataFrame, Schema]:
     return cells, schema
 
 
+def _path_or_table(inputs: Any) -> Path | pd.DataFrame:
+    if isinstance(inputs, str | os.PathLike):
+        return Path(inputs).expanduser()
+    if isinstance(inputs, pd.DataFrame):
+        return inputs
+    if (column := as_one_column(inputs, Schema())) is not None:
+        return column
+    if len(inputs) and np.ndim(inputs[0]) > 1:
+        raise InputError("Without a run, `suggest` names images by their files. Pass their paths.")
+    return pd.DataFrame(inputs)
+
+
 def suggest(
-    inputs: str | os.PathLike[str],
+    inputs: Inputs,
     count: int = 20,
     *,
     progress: ProgressCallback | None = None,
@@ -132,7 +140,7 @@ def suggest(
     Once there is a trained run, `Ensemble.suggest` chooses better.
 
     Args:
-        inputs: A folder of images, or a table.
+        inputs: A folder of images, a table, a data frame, or a list of image paths or texts.
         count: How many to choose.
         progress: Called with the share of the work done and a short text.
         **settings: `train`'s settings for reading and encoding the inputs.
@@ -141,7 +149,7 @@ def suggest(
         The chosen rows of the table or, for images, their paths in a column `input`.
 
     Raises:
-        InputError: If no input can be read.
+        InputError: If no input can be read, or the images are not in files.
 
     Example:
 
@@ -149,11 +157,12 @@ def suggest(
     """
     if count < 1:
         raise InputError(f"--count is 1 or more. Received: {count}.")
-    pool = Pool(Path(inputs).expanduser(), Settings.from_keywords(settings))
-    wanted, progress = min(len(pool), MAX_COVERAGE_CANDIDATES), progress or no_progress
-    for batch in (batch for batch in pool.batches() if len(pool.embeddings) < wanted):
-        progress(len(pool.embeddings) / wanted, f"{len(pool.embeddings)}/{wanted} inputs")
-        pool.read(batch)
+    pool = Pool(_path_or_table(plain_inputs(inputs)), Settings.from_keywords(settings))
+    wanted = min(len(pool), MAX_COVERAGE_CANDIDATES)
+    with shown_progress(progress) as progress:
+        for batch in (batch for batch in pool.batches() if len(pool.embeddings) < wanted):
+            progress(len(pool.embeddings) / wanted, f"{len(pool.embeddings)}/{wanted} inputs")
+            pool.read(batch)
     if not pool.embeddings:
         raise InputError(f"No input can be read: {next(iter(pool.errors.values()))}.")
     chosen = select_for_coverage(np.array(list(pool.embeddings.values())), [], count)

@@ -87,6 +87,10 @@ def report_data(stored: dict[str, Any], class_names: Sequence[str]) -> dict[str,
     for key in stored.keys() & {"mistake_labels", "mistake_predicted", "heat_predicted"}:
         if stored[key].dtype.kind in "iu":
             stored[key] = np.array(class_names)[stored[key]]
+    if "history" not in stored:  # The plotted curves hold every epoch of a short run.
+        curves = (np.unique(curve, axis=0) for curve in stored.get("curves", ()))
+        rows = [(member, x[0] - 1, *x[1:]) for member, curve in enumerate(curves) for x in curve]
+        stored["history"] = np.array(rows).reshape(-1, 4)
     return _renamed(stored, {"held_out_lessons": "held_out_soft_labels"})
 
 

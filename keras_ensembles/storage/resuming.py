@@ -32,7 +32,9 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
     recipe, folds = earlier["identity"]["recipe"], earlier["identity"]["folds"]
     if overwrite:
         recipe, folds = recipe if recipe == "pretrained" else stored["recipe"], None
-        if recipe == "pretrained" and asks_for_networks(settings):
+        fine_tunes = stored.get("fine_tune") if settings.fine_tune is None else settings.fine_tune
+        fine_tunes = fine_tunes and not settings.model
+        if recipe == "pretrained" and asks_for_networks(settings) and not fine_tunes:
             return settings
     elif recipe == DISTILLED:
         raise InputError(
@@ -64,6 +66,9 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
         defaults |= {"target": "anomaly", "false_alarms": stored["false_alarms"]}
     if keeps_recipe:
         defaults["max_size"] = stored.get("max_size")
+        defaults["fine_tune"] = stored.get("fine_tune")
+        if not (overwrite and settings.backbone):  # Another backbone may take other pixels.
+            defaults["backbone_preprocessing"] = stored.get("backbone_preprocessing")
     defaults = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     backbone = settings.backbone or (stored.get("backbone", ()) if keeps_recipe else ())
     return dataclasses.replace(settings, backbone=backbone, **defaults)
@@ -102,6 +107,7 @@ def check_same_settings(run_dir: Path, earlier: dict[str, Any], settings: Settin
         earlier["target"]["kind"] == "anomaly"
     )
     choices = {"patches": has_patches, "max_size": earlier["settings"].get("max_size")}
+    choices["fine_tune"] = bool(earlier["settings"].get("fine_tune"))
     identity = identity | choices
     now |= {key: x for key in choices if (x := getattr(settings, key)) is not None}
     if settings.recipe == "pretrained" and (stored := identity.get("backbones")):

@@ -24,6 +24,8 @@ _UNSUPPORTED = (
     "time_limit",
     "folds",
     "backbone",
+    "backbone_preprocessing",
+    "fine_tune",
     "use_names",
     "patches",
     "max_size",

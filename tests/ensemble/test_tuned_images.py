@@ -112,7 +112,7 @@ def test_images_grow_and_a_member_resumes_on_either_side_of_that():
         batches = list(batch_stream(examples, (0.5,) * 3, short, 0, epoch))
         assert [batch[0].shape[1] for batch in batches] == [side] * (2 if epoch else 6)
     job = samples.image_job("compact-7-2", examples, short)
-    states = [x for x in job.member.fit(TrainRequest(job, None, 0)) if not isinstance(x, int)]
+    states = [x for x in job.member.fit(TrainRequest(job, None, 0)) if hasattr(x, "arrays")]
     for checkpoint in states[1:3]:
         *_, resumed = job.member.fit(TrainRequest(job, checkpoint))
         assert all(map(np.array_equal, resumed.arrays, states[-1].arrays))

@@ -38,8 +38,8 @@ def array_dataset(inputs: Any, labels: list[str], schema: Schema, sizing: Sizing
     shapes = {_validate(np.asarray(image)[None]).shape[1:] for image in inputs}
     size = statistics.median_low(max(shape[:2]) for shape in shapes)
     shape = (
-        shapes.pop()
-        if len(shapes) == 1
+        max(shapes)  # Grey images among coloured ones get three channels.
+        if len({shape[:2] for shape in shapes}) == 1
         else sizing(size) or (DEFAULT_IMAGE_SIZE, DEFAULT_IMAGE_SIZE, 3)
     )
     schema = array_schema(inputs, schema, shape)

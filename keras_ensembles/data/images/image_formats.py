@@ -21,7 +21,7 @@ from keras_ensembles.data.images.decoded import (
 )
 from keras_ensembles.data.images.dicom import read_dicom
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.errors import missing_extra
+from keras_ensembles.errors import InputError, missing_extra
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # These are tag numbers of TIFF and EXIF.
@@ -70,6 +70,17 @@ def is_image(path: Path) -> bool:
         header = file.read(132)
         return header[128:] == b"DICM" or header[:4] in _TIFF_SIGNATURES or bool(Image.open(file))
     return False
+
+
+def pillow_pixels(image: Image.Image) -> np.ndarray:
+    """Returns the present frame of a Pillow image of any mode, as its file would be read."""
+    try:
+        frame = image.convert("LA") if image.mode == "La" else image.copy()
+        frame = frame.convert("RGBA") if frame.mode == "RGBa" else frame
+        # Its mode says that a last band is transparency, which a file leaves open.
+        return _decode_with_pillow(frame, Schema(first_bands=True), draft=False).pixels
+    except (OSError, ValueError) as error:
+        raise InputError(f"A Pillow image cannot be read ({error}). Open it again.") from error
 
 
 def _decode_with_pillow(image: Image.Image, schema: Schema, draft: bool) -> Decoded:

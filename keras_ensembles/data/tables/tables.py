@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,14 @@ def as_frame(rows: np.ndarray | pd.DataFrame) -> pd.DataFrame:
     if names.has_duplicates:
         raise InputError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")
     return frame
+
+
+def array_as_frame(rows: Any, schema: Schema) -> pd.DataFrame:
+    """An array's columns go by position, unless the run was trained on an array too."""
+    cells = as_frame(rows)
+    if not set(schema.names()) <= set(cells) and cells.shape[1] == len(schema.columns):
+        cells.columns = schema.names()
+    return cells
 
 
 def name_by_position(

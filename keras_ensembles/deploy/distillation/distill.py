@@ -48,7 +48,7 @@ def distill(
     source: Source | None,
     read: ChunkReader,
     output: Path,
-    backbone: str | os.PathLike[str] | None,
+    backbone: Any,
     progress: ProgressCallback,
 ) -> Predictor:
     """Trains a student, saves it as a run in `output`, and returns its predictor.
@@ -59,7 +59,7 @@ def distill(
         source: The teacher's labelled data, if that is not where its config says.
         read: Reads the unlabelled images.
         output: The student's run folder.
-        backbone: The name or folder of the student's backbone.
+        backbone: The student's backbone, as for `--backbone`, or None for the default.
         progress: A progress callback.
     """
     config, metrics = folder.read_records(run_dir)
@@ -69,7 +69,7 @@ def distill(
         config["dataset"] = os.path.abspath(path)
     source = config["dataset"] if source is None else source
     stored = folder.read_report_data(run_dir, config)
-    data = _labelled_data(source, settings, os.fspath(backbone or DEFAULT_STUDENT), teacher, stored)
+    data = _labelled_data(source, settings, backbone or DEFAULT_STUDENT, teacher, stored)
     out_of_fold = _teacher_out_of_fold(stored, data)
 
     with files.locked(output), tempfile.TemporaryDirectory() as scratch:
@@ -125,7 +125,7 @@ def _check_folders(teacher: Predictor, config: dict[str, Any], run_dir: Path, ou
 def _labelled_data(
     source: Source | None,
     settings: Settings,
-    backbone: str,
+    backbone: Any,
     teacher: Predictor,
     report_data: dict[str, np.ndarray],
 ) -> TrainingData:
@@ -139,6 +139,8 @@ def _labelled_data(
         folds=5,
         use_names=False,
         patches=None,
+        fine_tune=None,
+        backbone_preprocessing=None,
         max_size=None,
         target="class" if teacher.target.kind == "class" else settings.target,
     )

@@ -99,25 +99,21 @@ def fine_tune(
     recipe = _recipe(labelled.inputs, data, settings, len(first_examples), len(all_examples))
     pixels = FeatureBlock("inputs", encoder.shape, PIXELS, mean=(0.0, 0.0, 0.0))
     student = PretrainedNetwork.from_backbone(
-        pixels, encoder.backbones[0].model, data.train.inputs, target.output_size
+        pixels, encoder.backbones[0], data.train.inputs, target.output_size
     )
 
     def train(examples: Examples, checkpoint: MemberState | None, pause: int) -> _Snapshot:
         job = MemberJob(student, target.output_size, examples, recipe, "float32", settings.seed, 0)
-        # The layers' names differ from call to call, so the key names the starting weights instead.
-        key = dataclasses.replace(
-            job, member=NetworkMember((pixels,), encoder.backbones[0].identity)
-        )
-        if stored := checkpoints.checkpoint(key):
+        if stored := checkpoints.checkpoint(job):
             _log.info("Resuming at epoch %d of %d.", len(stored.history), recipe.epochs)
         request = TrainRequest(job, stored or checkpoint, _CHECKPOINT_SECONDS, pause)
         for reply in student.fit(request):
-            if isinstance(reply, int):
-                progress(reply / recipe.epochs, "fine-tuning the small network")
+            if isinstance(reply, np.ndarray):
+                progress(len(reply) / recipe.epochs, "fine-tuning the small network")
             else:
                 state = reply
                 if not state.diverged:
-                    checkpoints.save(key, state)
+                    checkpoints.save(job, state)
         if state.diverged:
             raise TrainingError("The small network's loss turned NaN. Try another --seed.")
         weights = state.arrays[: len(student.initial_weights)]

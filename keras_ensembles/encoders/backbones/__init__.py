@@ -1,5 +1,5 @@
-"""Holds a module for each pre-trained network in `config.backbones.BACKBONES`.
+"""Finds, builds and runs the pre-trained networks for images.
 
-Each has `features(images, weights)`, which returns pooled features at several depths, with the
-deepest last. The widths and the numbers of blocks are inferred from the weights.
+Each family's module has `features(images, weights)`, which returns pooled features at several
+depths, with the deepest last. The widths and the numbers of blocks are inferred from the weights.
 """

@@ -1,12 +1,16 @@
 """Finds a backbone's weights, on the Hugging Face hub or in a folder, and checks them."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
+import importlib
+import re
 from pathlib import Path
 
 import numpy as np
 import safetensors
+from keras import KerasTensor, layers
 
 from keras_ensembles.config.backbones import BACKBONES, Backbone
 from keras_ensembles.encoders.backbones.downloads import (
@@ -15,11 +19,26 @@ from keras_ensembles.encoders.backbones.downloads import (
     fetch_command,
     offline_advice,
 )
+from keras_ensembles.encoders.backbones.layouts import renamed
 from keras_ensembles.errors import InputError, unknown_name
 
 TOKENIZER_FILE = "tokenizer.json"
 # Image features do not need these weights, which can be half of the file.
 _UNUSED_PREFIXES = ("head.fc", "classifier", "text_model")
+# Any other weight that a family's module does not read belongs to a layer that it lacks.
+_UNREAD_WEIGHTS = re.compile(r"^(fc|head|conv_head|pooler)\.|num_batches_tracked|mask_token")
+
+
+class _TrackedWeights(collections.UserDict[str, np.ndarray]):
+    """Weights that note which of them have not been read."""
+
+    def __init__(self, weights: dict[str, np.ndarray]) -> None:
+        super().__init__(weights)
+        self.unread = set(weights)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self.unread.discard(name)
+        return super().__getitem__(name)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +58,31 @@ class Checkpoint:
             names = (n for n in file.keys() if not n.startswith(unwanted))  # noqa: SIM118
             return {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}
 
+    @property
+    def record(self) -> dict[str, str]:
+        """What a run's config stores of how the network is built."""
+        return {"family": self.backbone.family}
+
+    def features(self, images: KerasTensor) -> list[KerasTensor]:
+        """Applies the network to 0-255 images, and returns its features at several depths."""
+        backbone = self.backbone
+        mean, std = np.array([backbone.mean, backbone.std])
+        x = layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(images)
+        family = importlib.import_module(f"{__package__}.{backbone.family}")
+        try:
+            weights = _TrackedWeights(renamed(self.weights(), backbone.layout))
+            features = family.features(x, weights, **dict(backbone.options))
+            unread = sorted(name for name in weights.unread if not _UNREAD_WEIGHTS.search(name))
+            if unread and self.name not in BACKBONES:
+                raise ValueError(f"it also has {unread[0]}")
+        except (LookupError, ValueError, TypeError, safetensors.SafetensorError) as error:
+            expected = backbone.repository if self.name in BACKBONES else "its family"
+            raise InputError(
+                f"{self.path} is not laid out as {expected} is "
+                f"({type(error).__name__}: {str(error)[:100]}). Use the publisher's file."
+            ) from error
+        return list(features)
+
     def sibling_file(self, name: str) -> Path:
         """Returns the path of another file of the same repository or folder."""
         if self.revision:
@@ -46,20 +90,28 @@ class Checkpoint:
         return self.path.with_name(name)
 
 
+def built_in_name(given: str) -> str | None:
+    """Returns the built-in backbone that has this name or repository, if there is one."""
+    key = given.strip().lower()
+    return next((k for k, x in BACKBONES.items() if key in (k, x.repository.lower())), None)
+
+
 def find_checkpoint(given: str) -> Checkpoint:
-    """Returns the checkpoint for a backbone's name, its repository's name, or a local path."""
-    for name, backbone in BACKBONES.items():
-        if given.strip().lower() in (name, backbone.repository.lower()):
-            return _from_hub(name, backbone)
+    """Returns a built-in backbone's checkpoint, by its name, its repository or a local path."""
+    if name := built_in_name(given):
+        return _from_hub(name, BACKBONES[name])
     path = Path(given).expanduser()
     if not path.exists():
-        raise InputError(f"{unknown_name('backbone', given, BACKBONES)} Or pass a folder.")
+        raise InputError(
+            f"{unknown_name('backbone', given, BACKBONES)} Or pass a folder, a .keras file, or a "
+            "hub repository such as timm/resnet18.a1_in1k."
+        )
     return _from_file(path / WEIGHTS_FILE if path.is_dir() else path)
 
 
 def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
     path = _download(backbone, WEIGHTS_FILE)
-    digest = _digest(path)
+    digest = file_digest(path)
     if digest != backbone.sha256:
         raise InputError(
             f"The download of {name} is damaged. Delete {path.resolve()} and try again."
@@ -97,11 +149,14 @@ def _from_file(path: Path) -> Checkpoint:
         ) from error
     for name, backbone in BACKBONES.items():
         if backbone.marker in names:
-            return Checkpoint(name, backbone, path, None, _digest(path))
-    raise InputError(f"{path} holds the weights of none of these: {', '.join(BACKBONES)}.")
+            return Checkpoint(name, backbone, path, None, file_digest(path))
+    raise InputError(
+        f"{path} holds the weights of none of these: {', '.join(BACKBONES)}. For another network, "
+        "put its repository's config files beside it."
+    )
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     return _cached_digest(path.resolve(), path.stat().st_mtime_ns)
 
 

@@ -1,4 +1,7 @@
-"""Builds DINOv2's vision transformer (Oquab et al., 2023) from a `transformers` checkpoint."""
+"""Builds DINOv2 (Oquab et al., 2023) from a `transformers` checkpoint.
+
+A plain vision transformer (Dosovitskiy et al., 2021) is the same without the layer scales.
+"""
 
 import numpy as np
 from keras import KerasTensor, layers, ops
@@ -19,21 +22,24 @@ from keras_ensembles.encoders.backbones.transformers import (
 )
 
 
-def features(images: KerasTensor, weights: Weights) -> list[KerasTensor]:
+def features(
+    images: KerasTensor, weights: Weights, heads: int | None = None, epsilon: float = 1e-6
+) -> list[KerasTensor]:
     """Returns the class token joined to the mean patch token, after each quarter of the blocks."""
     x = _tokens(images, weights)
     pooled = []
     blocks = block_names(weights, "encoder.layer")
     for number, name in enumerate(blocks, start=1):
-        normed = layer_norm(x, weights, f"{name}.norm1")
+        normed = layer_norm(x, weights, f"{name}.norm1", epsilon)
         projections = [f"{name}.attention.attention.{part}" for part in ("query", "key", "value")]
-        residual = attention(normed, normed, weights, projections)
-        scales = weights[f"{name}.layer_scale1.lambda1"], weights[f"{name}.layer_scale2.lambda1"]
+        residual = attention(normed, normed, weights, projections, heads)
+        scales = [weights.get(f"{name}.layer_scale{x}.lambda1", 1.0) for x in (1, 2)]
         x += linear(residual, weights, f"{name}.attention.output.dense", scale=scales[0])
-        residual = gelu(linear(layer_norm(x, weights, f"{name}.norm2"), weights, f"{name}.mlp.fc1"))
+        normed = layer_norm(x, weights, f"{name}.norm2", epsilon)
+        residual = gelu(linear(normed, weights, f"{name}.mlp.fc1"))
         x += linear(residual, weights, f"{name}.mlp.fc2", scale=scales[1])
         if 4 * number % len(blocks) == 0:
-            normed = layer_norm(x, weights, "layernorm")
+            normed = layer_norm(x, weights, "layernorm", epsilon)
             pooled.append(layers.Concatenate()([normed[:, 0], ops.mean(normed[:, 1:], axis=1)]))
     return pooled
 

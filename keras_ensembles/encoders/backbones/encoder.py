@@ -26,8 +26,10 @@ from keras_ensembles.encoders.backbones.frozen_backbone import (
     model_name,
 )
 from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE, PATCH_BLOCKS, PATCHES
+from keras_ensembles.encoders.backbones.sources import find_backbone
 from keras_ensembles.encoders.encoder import StoredLayers, Subspace
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
+from keras_ensembles.encoders.images.pixels import PIXELS
 from keras_ensembles.tensors import Tensor
 
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
@@ -48,10 +50,12 @@ class BackboneEncoder(ImageEncoder):
         backbones: The networks, which all image inputs share.
         class_names: The embedded class names, by the name of the backbone that embedded them.
             Only training needs them, so they are not stored.
+        fine_tuned_input: The image input whose pixels are a block too, for fine-tuned members.
     """
 
     backbones: tuple[FrozenBackbone, ...] = ()
     class_names: dict[str, ClassNames] = dataclasses.field(default_factory=dict)
+    fine_tuned_input: str | None = None
 
     kind = "backbones"
     is_exact = False
@@ -95,7 +99,12 @@ class BackboneEncoder(ImageEncoder):
             for name in self.columns
             for backbone in self.backbones
             for block in self.blocks_of(name, backbone)
-        ]
+        ] + self._pixel_blocks(self.columns)
+
+    def pixels(self, rows: pd.DataFrame) -> Features:
+        """Returns the block of pixels, if there is one."""
+        blocks = self._pixel_blocks(self.columns)
+        return {x.name: stack_images(rows[x.inputs[0]], self.shape) for x in blocks}
 
     def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
         features: Features = {}
@@ -106,7 +115,7 @@ class BackboneEncoder(ImageEncoder):
             outputs = self._compute(distinct, progress)
             for backbone, output in zip(self.backbones, outputs, strict=True):
                 features |= self.split_blocks(name, backbone, output[indices])
-        return features
+        return features | self.pixels(rows)
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -125,11 +134,11 @@ class BackboneEncoder(ImageEncoder):
         for backbone in self.backbones:
             outputs = keras.tree.flatten(backbone.model(images, training=False))
             features |= self._by_block(name, backbone, outputs)
-        return features
+        return features | {block.name: images for block in self._pixel_blocks([name])}
 
     def embedding(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The patch features describe a small part of an image, and are left out."""
-        return {x.name: features[x.name] for x in self.blocks if x.source != PATCHES}
+        """Pixels are left out, as are patch features, which describe a small part of an image."""
+        return {x.name: features[x.name] for x in self.blocks if x.depth}
 
     @property
     def subspaces(self) -> list[Subspace]:
@@ -161,7 +170,8 @@ class BackboneEncoder(ImageEncoder):
 
     def get_config(self) -> dict[str, Any]:
         records = [backbone.record for backbone in self.backbones]
-        return {"columns": self.columns, "shape": self.shape, "backbones": records}
+        config = {"columns": self.columns, "shape": self.shape, "backbones": records}
+        return config | ({"fine_tuned_input": x} if (x := self.fine_tuned_input) else {})
 
     @classmethod
     def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
@@ -169,7 +179,8 @@ class BackboneEncoder(ImageEncoder):
             FrozenBackbone(record, layers[record.get("layer", model_name(index))])
             for index, record in enumerate(config["backbones"])
         )
-        return cls(tuple(config["columns"]), tuple(config["shape"]), backbones)
+        columns, shape = tuple(config["columns"]), tuple(config["shape"])
+        return cls(columns, shape, backbones, fine_tuned_input=config.get("fine_tuned_input"))
 
     def blocks_of(self, name: str, backbone: FrozenBackbone) -> list[FeatureBlock]:
         """Returns a block for each of the backbone's outputs, for the image input `name`."""
@@ -184,6 +195,7 @@ class BackboneEncoder(ImageEncoder):
                 (name,),
                 f"{identity}, depth {depth}",
                 class_names=self.class_names.get(backbone.name) if depth == depths else None,
+                depth=depth,
             )
             for depth, width in enumerate(widths[:depths], start=1)
         ] + [
@@ -195,6 +207,13 @@ class BackboneEncoder(ImageEncoder):
         """Splits a backbone's outputs, which are side by side, into its blocks."""
         arrays = np.split(values, np.cumsum(backbone.record["widths"])[:-1], axis=1)
         return self._by_block(name, backbone, arrays)
+
+    def _pixel_blocks(self, names: Collection[str]) -> list[FeatureBlock]:
+        """A fine-tuned backbone scales its own input, so no mean is subtracted."""
+        if (name := self.fine_tuned_input) is None or name not in names:
+            return []
+        identity, mean = f"pixels at {self.shape}", (0.0, 0.0, 0.0)
+        return [FeatureBlock(f"{name}: {PIXELS}", self.shape, PIXELS, (name,), identity, mean)]
 
     def _by_block(
         self, name: str, backbone: FrozenBackbone, outputs: Sequence[Tensor]
@@ -232,7 +251,7 @@ def backbone_image_sizes(settings: Settings) -> dict[Checkpoint, int]:
     """Returns each backbone's image size, in whole patches. It downloads any missing weights."""
     sizes = {}
     default = [DEFAULT_ANOMALY_BACKBONE] if settings.target == "anomaly" else DEFAULT_BACKBONES
-    for checkpoint in map(find_checkpoint, settings.backbone or default):
+    for checkpoint in (find_backbone(x, settings) for x in settings.backbone or default):
         size = settings.image_size or checkpoint.backbone.image_size
         patch_size = checkpoint.backbone.patch_size
         sizes[checkpoint] = max(round(size / patch_size), 1) * patch_size
@@ -241,6 +260,6 @@ def backbone_image_sizes(settings: Settings) -> dict[Checkpoint, int]:
 
 def zero_shot_checkpoint(settings: Settings) -> Checkpoint:
     """Returns the first of the user's backbones that has a text encoder, or else the default."""
-    checkpoints = map(find_checkpoint, settings.backbone)
+    checkpoints = (find_backbone(x, settings) for x in settings.backbone)
     with_text_encoder = (x for x in checkpoints if x.backbone.has_text_encoder)
     return next(with_text_encoder, None) or find_checkpoint(DEFAULT_ZERO_SHOT_BACKBONE)

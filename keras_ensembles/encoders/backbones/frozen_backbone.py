@@ -31,6 +31,7 @@ class FrozenBackbone:
         record: What a run's config stores of it: `name`, `repository`, `revision`, `sha256`, its
             `layer` in `ensemble.keras`, the image size `side`, and the number of features at each
             depth, `widths`. With `patches`, the last two widths are those of the patch features.
+            A user's Keras model has its `pixel_scale`, and any other network its `family`.
         network: The network, from 0-255 images to a list of features, the deepest last. A stored
             run gives it as a layer graph, since predicting needs no Keras model.
     """
@@ -52,6 +53,7 @@ class FrozenBackbone:
             "layer": model.name,
             "side": size,
             "widths": [output.shape[-1] for output in model.outputs],
+            **checkpoint.record,
         }
         return cls(record, model)
 
@@ -110,8 +112,9 @@ class FrozenBackbone:
 
     @property
     def uses_openvino(self) -> bool:
-        """Other networks than the built-in ones may use layers in ways that are not translated."""
-        return self.name in BACKBONES and engines.prefers_openvino() and can_translate(self.graph)
+        """A user's own Keras model may use layers in ways that are not translated."""
+        is_built_here = self.name in BACKBONES or "family" in self.record
+        return is_built_here and engines.prefers_openvino() and can_translate(self.graph)
 
     def _compile(self) -> engines.Engine:
         names = [*self.graph.output_names, *(x.name for x in self.feature_maps)]

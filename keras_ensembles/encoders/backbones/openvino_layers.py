@@ -142,6 +142,12 @@ def _average_pooling(operation: Operation, x: Node) -> _ChannelsFirst:
     return _ChannelsFirst(_ops().avg_pool(_channels_first(x), size, [0, 0], [0, 0], size, True))
 
 
+def _max_pooling(operation: Operation, x: Node) -> _ChannelsFirst:
+    size, strides = (list(operation.config[key]) for key in ("pool_size", "strides"))
+    pooled = _ops().max_pool(_channels_first(x), strides, [1, 1], [0, 0], [0, 0], size)
+    return _ChannelsFirst(pooled.output(0))
+
+
 def _global_average_pooling(operation: Operation, x: Node) -> Node | _ChannelsFirst:
     if not isinstance(x, _ChannelsFirst):
         return _ops().reduce_mean(x, _integers([1, 2]), operation.config["keepdims"])
@@ -196,6 +202,8 @@ _ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
     "hard_sigmoid": lambda x: _ops().hsigmoid(x),
     "hard_silu": lambda x: _ops().hswish(x),
     "hard_swish": lambda x: _ops().hswish(x),
+    "sigmoid": lambda x: _ops().sigmoid(x),
+    "silu": lambda x: _ops().swish(x),
 }
 # Each of these takes the operation, and then the arguments of its call.
 _TRANSLATORS: dict[str, Callable[..., Node | _ChannelsFirst]] = {
@@ -216,6 +224,7 @@ _TRANSLATORS: dict[str, Callable[..., Node | _ChannelsFirst]] = {
     "LayerNormalization": _layer_normalization,
     "Matmul": lambda op, x, y: _ops().matmul(x, y, False, False),
     "Max": lambda op, x: _ops().reduce_max(x, _integers(op.config["axis"]), False),
+    "MaxPooling2D": _max_pooling,
     "Mean": lambda op, x: _ops().reduce_mean(x, _integers(op.config["axis"]), False),
     "Multiply": lambda op, x, y: _elementwise(_ops().multiply, x, y),
     "Permute": lambda op, x: _ops().transpose(x, _integers([0, *op.config["dims"]])),

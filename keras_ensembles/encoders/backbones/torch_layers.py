@@ -25,15 +25,20 @@ def linear(
 
 
 def convolution(
-    inputs: KerasTensor, kernel: np.ndarray, bias: np.ndarray, stride: int, padded: bool = True
+    inputs: KerasTensor,
+    kernel: np.ndarray,
+    bias: np.ndarray,
+    stride: int,
+    padded: bool = True,
+    from_tensorflow: bool = False,
 ) -> KerasTensor:
     """Applies a `Conv2d`.
 
     `kernel` is `[outputs, inputs, height, width]`, with a single input if it is depthwise.
     """
     size = kernel.shape[-1]
-    padding = "same" if padded and stride == 1 else "valid"
-    if padded and stride > 1:  # PyTorch pads both sides equally, and "same" does not.
+    padding = "same" if padded and (stride == 1 or size == 1 or from_tensorflow) else "valid"
+    if padded and padding == "valid":  # PyTorch pads both sides equally, and "same" does not.
         inputs = layers.ZeroPadding2D(size // 2)(inputs)
     if kernel.shape[1] == 1:
         layer = layers.DepthwiseConv2D(size, stride, padding, depthwise_initializer="zeros")
@@ -42,8 +47,29 @@ def convolution(
     return apply_with_weights(layer, inputs, kernel.transpose(2, 3, 1, 0), bias)
 
 
-def layer_norm(inputs: KerasTensor, weights: Weights, name: str) -> KerasTensor:
-    return apply_with_weights(layers.LayerNormalization(epsilon=1e-6), inputs, *pair(weights, name))
+def normalized_convolution(
+    inputs: KerasTensor,
+    weights: Weights,
+    name: str,
+    norm: str,
+    activation: str | None,
+    stride: int = 1,
+    from_tensorflow: bool = False,
+) -> KerasTensor:
+    """Applies a convolution with the batch normalisation `norm` folded in."""
+    epsilon = 1e-3 if from_tensorflow else 1e-5
+    scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + epsilon)
+    bias = weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]
+    kernel = weights[f"{name}.weight"] * scale[:, None, None, None]
+    x = convolution(inputs, kernel, bias, stride, from_tensorflow=from_tensorflow)
+    return layers.Activation(activation)(x) if activation else x
+
+
+def layer_norm(
+    inputs: KerasTensor, weights: Weights, name: str, epsilon: float = 1e-6
+) -> KerasTensor:
+    layer = layers.LayerNormalization(epsilon=epsilon)
+    return apply_with_weights(layer, inputs, *pair(weights, name))
 
 
 def pair(weights: Weights, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples, Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.targets.target import Target
 
@@ -97,6 +98,12 @@ class EnsembleRecipe(abc.ABC):
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         """Returns the architectures that the networks take in turn, and the number of networks."""
         return (), 0
+
+    def pretrained_network(
+        self, preprocessor: Preprocessor, train: Examples, outputs: int
+    ) -> PretrainedNetwork | None:
+        """Returns the network that every network starts as, unless they start at random."""
+        return None
 
     def network_recipe(
         self, model: ModelName | None, data: DataSummary, epochs: int | None

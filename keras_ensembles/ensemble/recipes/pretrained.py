@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.dataset import Dataset
@@ -91,13 +90,13 @@ class Pretrained(EnsembleRecipe):
         if not (records := fitted.get("backbones")):
             return self
         names, has_patches = [x["name"] for x in records], any(PATCHES in x for x in records)
-        return Pretrained(StoredChoice(names, fitted["shape"][0], has_patches))
+        return type(self)(StoredChoice(names, fitted["shape"][0], has_patches))
 
     def probes(self, data: DataSummary) -> dict[str, Probe]:
         """The last layers encode objects and the middle ones textures, and either may suit."""
         if data.target == "anomaly":
             return {"patch distances": MeanOfFeatures(data.blocks_from(PATCHES)[-1:])}
-        every_layer = data.blocks_from(*BACKBONES)
+        every_layer = [block for block in data.blocks if block.depth]
         last = last_layers(every_layer)
         backbones = list(dict.fromkeys(block.source for block in last))
         block_sets = {

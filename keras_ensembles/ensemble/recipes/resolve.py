@@ -11,6 +11,7 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.ensemble.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.ensemble.recipes.fine_tuned import FineTuned
 from keras_ensembles.ensemble.recipes.paper import PaperImages, PaperTables
 from keras_ensembles.ensemble.recipes.pretrained import Pretrained
 from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
@@ -29,6 +30,7 @@ ENSEMBLE_RECIPES = {
     "tuned": _Variants(TunedImages(), TunedTables()),
     "pretrained": _Variants(Pretrained(), None),
 }
+_FINE_TUNED = _Variants(FineTuned(), None)  # This takes the place of `pretrained`.
 
 # The settings that replace the field of the same name in a network's training recipe.
 OVERRIDES = tuple(
@@ -39,7 +41,7 @@ OVERRIDES = tuple(
 # The settings that say how networks are built and trained.
 _NETWORK_SETTINGS = {"model", "members", "time_limit", "augmentation", *OVERRIDES}
 _NETWORK_SETTINGS -= {"class_weighting"}
-_PRETRAINED_SETTINGS = ("backbone", "use_names", "patches", "max_size")
+_PRETRAINED_SETTINGS = ("backbone", "fine_tune", "use_names", "patches", "max_size")
 
 _MIN_IMAGE_SIZE_FOR_PRETRAINED = 24
 _DEFAULT_FOLDS = 5
@@ -50,7 +52,7 @@ _MIN_CELLS_OF_LARGE_TABLE = 4_000_000
 
 def ensemble_recipe(settings: Settings, data: Schema | DataSummary) -> EnsembleRecipe:
     """Returns the variant of the settings' recipe that suits these inputs."""
-    variants = ENSEMBLE_RECIPES[settings.recipe or "tuned"]
+    variants = _variants(settings)
     has_images = inputs_for_encoder(data, "image") if isinstance(data, Schema) else _is_pixels(data)
     return variants.with_images if has_images else variants.without_images or variants.with_images
 
@@ -58,7 +60,7 @@ def ensemble_recipe(settings: Settings, data: Schema | DataSummary) -> EnsembleR
 def resolve_image_size(settings: Settings, original_size: int) -> int | None:
     """Returns the size at which the run's recipe wants images of this size to be read."""
     settings = _with_recipe_name(settings, original_size)
-    return ENSEMBLE_RECIPES[settings.recipe or "tuned"].with_images.image_size(settings)
+    return _variants(settings).with_images.image_size(settings)
 
 
 def resolve_settings(settings: Settings, dataset: Dataset) -> Settings:
@@ -81,7 +83,8 @@ def _with_recipe_name(settings: Settings, image_size: int) -> Settings:
     is_suited = image_size >= _MIN_IMAGE_SIZE_FOR_PRETRAINED and not asks_for_networks(settings)
     name = settings.recipe or ("pretrained" if flag or is_suited else "tuned")
     settings = dataclasses.replace(settings, recipe=name)
-    variants = ENSEMBLE_RECIPES[name]
+    _check_fine_tuning(settings)
+    variants = _variants(settings)
     recipe = variants.with_images if image_size else variants.without_images
     if recipe is None:
         raise InputError(f"{flag or f'--recipe={name}'} is for images. Leave it out for a table.")
@@ -89,11 +92,28 @@ def _with_recipe_name(settings: Settings, image_size: int) -> Settings:
         raise InputError(f"--recipe={name} has only networks. Leave out --nonetworks.")
     if (flags := network_flags(settings)) and not has_networks(settings):
         message = f"This run of {name} trains no network. Leave out {', '.join(flags)}"
-        alternative = ", or pass --recipe=tuned to train networks from scratch"
+        alternative = ", or pass --recipe=tuned to train networks from scratch, or --fine_tune"
         raise InputError(f"{message}{'' if recipe.has_networks else alternative}.")
     if flag and name != "pretrained":
         raise InputError(f"{flag} is for --recipe=pretrained. Received: --recipe={name}.")
     return settings
+
+
+def _variants(settings: Settings) -> _Variants:
+    if settings.fine_tune and settings.recipe == "pretrained":
+        return _FINE_TUNED
+    return ENSEMBLE_RECIPES[settings.recipe or "tuned"]
+
+
+def _check_fine_tuning(settings: Settings) -> None:
+    conflicts = {
+        "--model, whose networks start from random weights": settings.model,
+        "--nonetworks": not settings.networks,
+        "--max_size, which counts frozen backbones only": settings.max_size,
+        "--target=anomaly, which has no labels to learn from": settings.target == "anomaly",
+    }
+    if settings.fine_tune and (conflict := next(filter(conflicts.get, conflicts), None)):
+        raise InputError(f"--fine_tune does not go with {conflict}. Leave out one of the two.")
 
 
 def asks_for_networks(settings: Settings) -> bool:
@@ -112,8 +132,7 @@ def without_network_flags(settings: Settings) -> Settings:
 
 
 def has_networks(settings: Settings) -> bool:
-    recipe = ENSEMBLE_RECIPES[settings.recipe or "tuned"].with_images
-    return settings.networks and recipe.has_networks
+    return settings.networks and _variants(settings).with_images.has_networks
 
 
 def resolve_folds(settings: Settings, has_test: bool) -> int:
@@ -145,7 +164,9 @@ def resolve_probes(settings: Settings, data: DataSummary) -> dict[str, tuple[Pro
 
 def resolve_precision(settings: Settings, data: DataSummary) -> str:
     """Only convolutions run in bfloat16, so other members are the same on every processor."""
-    return machine.resolve_precision(settings.precision) if _is_pixels(data) else "float32"
+    # A backbone is fine-tuned in the precision that its features are computed in.
+    uses_setting = _is_pixels(data) and not settings.fine_tune
+    return machine.resolve_precision(settings.precision) if uses_setting else "float32"
 
 
 def resolve_workers(settings: Settings, data: DataSummary) -> Settings:
@@ -173,7 +194,9 @@ def resolve_ensemble(settings: Settings, data: DataSummary) -> Settings:
     )
 
 
-def resolve_recipe(settings: Settings, model: str | MemberBuilder, data: DataSummary) -> Recipe:
+def resolve_recipe(
+    settings: Settings, model: str | MemberBuilder | None, data: DataSummary
+) -> Recipe:
     """Returns how one network is trained: the named recipe's choice, with the user's overrides."""
     name = ModelName.parse(model) if isinstance(model, str) else None
     if name is not None:

@@ -29,13 +29,6 @@ from keras_ensembles.storage import folder
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
 
-# Each plot has a function that draws it, the array that it needs, and that array's least length.
-_PLOTS = {
-    "curves": (plots.training_history, "curves", 1),
-    "size": (plots.metric_by_ensemble_size, "accuracy_by_size", 2),
-    "examples": (plots.learning_curve, "accuracy_by_examples", 2),
-    "importance": (plots.importance, "importance_column", 1),
-}
 _GENERATOR_TAG = b'<meta name="generator" content="keras_ensembles">'
 _MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "images")
 
@@ -63,11 +56,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
     run_dir = Path(run_dir)
     config, metrics = folder.read_records(run_dir)
     data, target = folder.read_report_data(run_dir, config), folder.load_target(run_dir, config)
-    images = {
-        key: plots.render(functools.partial(draw, data=data, target=target))
-        for key, (draw, array, min_length) in _PLOTS.items()
-        if len(data.get(array, ())) >= min_length
-    }
+    images = {name: plots.render(draw) for name, draw in plots.run_plots(data, target).items()}
     page = _render(
         "report.html",
         target,

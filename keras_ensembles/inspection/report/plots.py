@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import io
-import warnings
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -16,22 +15,38 @@ from keras_ensembles.targets.target import Target
 if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
     from matplotlib.axes import Axes
 
+    from keras_ensembles.inspection.report.notebook_figure import NotebookFigure
+
 _MAX_COLUMNS = 12
+
+
+def empty_figure(inches: tuple[float, float]) -> NotebookFigure:
+    from keras_ensembles.inspection.report.notebook_figure import NotebookFigure
+
+    return NotebookFigure(figsize=inches, dpi=130, layout="constrained")
+
+
+def figure(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4)) -> NotebookFigure:
+    """Returns a figure of what `draw` draws."""
+    result = empty_figure(size)
+    axes = result.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    draw(axes)
+    return result
 
 
 def render(draw: Callable[[Axes], None], size: tuple[float, float] = (4.8, 3.4)) -> bytes:
     """Returns a PNG file of what `draw` draws."""
-    from matplotlib.figure import Figure
+    return figure(draw, size)._repr_png_()
 
-    figure = Figure(figsize=size, dpi=130, layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    draw(axes)
-    png = io.BytesIO()
-    # Matplotlib's font lacks many scripts. The table of classes has every name in full.
-    with warnings.catch_warnings(action="ignore"):
-        figure.savefig(png, format="png")
-    return png.getvalue()
+
+def run_plots(data: ReportData, target: Target) -> dict[str, functools.partial[None]]:
+    """Returns a function that draws each of this module's plots for which there is data."""
+    return {
+        name: functools.partial(draw, data=data, target=target)
+        for name, (draw, array, min_length) in _PLOTS.items()
+        if len(data.get(array, ())) >= min_length
+    }
 
 
 def training_history(axes: Axes, data: ReportData, target: Target) -> None:
@@ -87,3 +102,12 @@ def _label_metric_axis(axes: Axes, target: Target) -> None:
         low, high = axes.get_ylim()
         axes.set_ylim(max(low - 0.02, 0), min(high + 0.02, 1.005))
         in_percent(axes.yaxis)
+
+
+# Each plot has a function that draws it, the array that it needs, and that array's least length.
+_PLOTS = {
+    "training_history": (training_history, "curves", 1),
+    "ensemble_size": (metric_by_ensemble_size, "accuracy_by_size", 2),
+    "learning_curve": (learning_curve, "accuracy_by_examples", 2),
+    "importance": (importance, "importance_column", 1),
+}

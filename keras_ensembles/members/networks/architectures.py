@@ -6,7 +6,6 @@ import the user's code.
 
 import json
 import logging
-from typing import Any
 
 import keras
 import numpy as np
@@ -15,7 +14,7 @@ from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.config.settings import MemberBuilder
 from keras_ensembles.errors import InputError
-from keras_ensembles.layers import ends_in_softmax
+from keras_ensembles.layers import canonical_config, ends_in_softmax
 from keras_ensembles.members.networks.compact import compact
 from keras_ensembles.members.networks.densenet import densenet_bc
 from keras_ensembles.members.networks.edges import edges
@@ -25,6 +24,9 @@ from keras_ensembles.members.networks.vgg import vgg
 
 _log = logging.getLogger(__name__)
 
+_RANDOM_WEIGHTS = (
+    "Every member starts from random weights. To keep a model's own, pass it as `backbone`."
+)
 _FAMILIES = {
     "resnet": resnet,
     "vgg": vgg,
@@ -73,9 +75,10 @@ def build_network(network: Network) -> keras.Model:
 def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int) -> str:
     """Validates the model that `builder` makes, and returns its architecture as JSON.
 
-    The text is the same on every call, so that it can be part of a store key.
+    The text is the same on every call, so that it can be part of a store key. A model may stand
+    in for its builder.
     """
-    model = builder(input_shape, classes)
+    model = builder if isinstance(builder, keras.Model) else builder(input_shape, classes)
     if not isinstance(model, keras.Model) or not getattr(model, "inputs", None):
         raise InputError(
             "A member builder returns a Keras functional model, or a Sequential that starts "
@@ -89,51 +92,12 @@ def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int)
     if ends_in_softmax(model):
         raise InputError("A member returns logits. Remove the softmax from its last layer.")
     # Fresh kernels are random, so equal ones in a second build were loaded, trained or seeded.
-    pairs = zip(model.get_weights(), builder(input_shape, classes).get_weights(), strict=False)
-    if any(len(a.shape) > 1 and a.std() > 0 and np.array_equal(a, b) for a, b in pairs):
-        _log.warning(
-            "The weights that the model function sets are dropped: every member starts from random "
-            "ones. For pre-trained networks, use --recipe=pretrained."
-        )
+    second = [] if model is builder else builder(input_shape, classes).get_weights()
+    pairs = zip(model.get_weights(), second, strict=False)
+    if model is builder:
+        _log.warning("Only the architecture of %s is used. %s", model.name, _RANDOM_WEIGHTS)
+    elif any(len(a.shape) > 1 and a.std() > 0 and np.array_equal(a, b) for a, b in pairs):
+        _log.warning("The weights that the model function sets are dropped. %s", _RANDOM_WEIGHTS)
     config = json.loads(model.to_json())
     config.pop("compile_config", None)
-    return json.dumps(_canonical(config, names={}))
-
-
-def _canonical(config: Any, names: dict[str, str]) -> Any:
-    """Normalises a Keras config.
-
-    It removes what varies between builds (layer names and object ids), and the seeds, which would
-    make all members alike. `names` collects the new name of each layer.
-    """
-    if isinstance(config, list):
-        # Layers refer to each other as [name, node, tensor].
-        if len(config) == 3 and isinstance(config[0], str) and config[0] in names:
-            return [names[config[0]], *config[1:]]
-        return [_canonical(item, names) for item in config]
-    if not isinstance(config, dict):
-        return config
-    if "module" in config and (
-        config["class_name"] == "Lambda" or (config["module"] or "").split(".")[0] != "keras"
-    ):
-        raise InputError(
-            "A member uses built-in Keras layers only, so that the saved ensemble loads "
-            f"anywhere. Replace its {config['class_name']}."
-        )
-    if isinstance(config.get("config"), dict) and "inbound_nodes" in config:
-        _assign_name(config, names)
-    for layer in config.get("layers", ()):
-        _assign_name(layer["config"], names)
-    result = {key: _canonical(value, names) for key, value in config.items()}
-    result.pop("shared_object_id", None)
-    if "layers" in result:
-        _assign_name(config, names)
-    if result.get("name") in names:
-        result["name"] = names[result["name"]]
-    if "seed" in result:
-        result["seed"] = None
-    return result
-
-
-def _assign_name(config: dict[str, Any], names: dict[str, str]) -> None:
-    names.setdefault(config["name"], f"layer_{len(names)}")
+    return json.dumps(canonical_config(config, "A member"))

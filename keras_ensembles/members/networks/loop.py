@@ -99,11 +99,11 @@ class Trainer:
 
 def train_member(
     request: TrainRequest, initial_model: Callable[[], keras.Model]
-) -> Iterator[int | MemberState]:
+) -> Iterator[np.ndarray | MemberState]:
     """Trains one network, from the request's checkpoint or else from `initial_model()`.
 
     Yields:
-        The number of finished epochs, a checkpoint now and then, and last the final state.
+        The history of the finished epochs, a checkpoint now and then, and last the final state.
     """
     job, checkpoint = request.job, request.checkpoint
     schedule = job.recipe.schedule(len(job.examples))
@@ -143,7 +143,7 @@ def train_member(
         if not np.isfinite(history[-1]).all():
             break
         if time.monotonic() - reported_at >= _PROGRESS_SECONDS:
-            yield len(history)
+            yield np.array(history)
             reported_at = time.monotonic()
     yield state(finished=request.pause_at_epoch is None)
 

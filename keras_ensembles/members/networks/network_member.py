@@ -47,7 +47,7 @@ class NetworkMember(Member):
         fit_stem(model, job.examples.inputs)
         return model
 
-    def fit(self, request: TrainRequest) -> Iterator[int | MemberState]:
+    def fit(self, request: TrainRequest) -> Iterator[np.ndarray | MemberState]:
         return train_member(request, functools.partial(self.initial_model, request.job))
 
     def logits(self, request: LogitsRequest) -> np.ndarray:

@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
 # The page's own model takes these settings from the run in `run_dir`, unless they are given.
-_ENCODER_SETTINGS = ("backbone", "text_encoder")
+_ENCODER_SETTINGS = ("backbone", "backbone_preprocessing", "text_encoder")
 
 
 def label(
@@ -69,6 +69,10 @@ def label(
     from keras_ensembles.runs.labelling.routes import application
 
     given, path = Settings.from_keywords(settings), Path(output).expanduser().absolute()
+    if not isinstance(inputs, str | os.PathLike):
+        raise InputError("`label` continues from files. Pass the path of a folder or of a table.")
+    if not all(isinstance(backbone, str) for backbone in given.backbone):
+        raise InputError("The page trains in another process. Pass the model as a .keras file.")
     classes = [classes] if isinstance(classes, str) else list(classes)
     predictor, target = None, given.target
     if run_dir is not None:

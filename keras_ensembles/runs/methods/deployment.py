@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import keras
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.in_memory import plain_inputs, plain_source
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.unlabelled import Inputs, read_chunks
 from keras_ensembles.deploy.distillation.distill import distill
@@ -20,9 +22,9 @@ from keras_ensembles.deploy.exports.formats import export
 from keras_ensembles.deploy.exports.graph import Options
 from keras_ensembles.deploy.serving.extra import check_installed
 from keras_ensembles.deploy.serving.handle import ServerHandle
-from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.errors import InputError
 from keras_ensembles.runs.methods.stored_run import StoredRun
+from keras_ensembles.runs.notebook import shown_progress
 from keras_ensembles.runs.prediction_tables import PredictionTables, checked_coverage
 from keras_ensembles.targets.costs import Costs
 from keras_ensembles.targets.rules import RuleOptions, Rules
@@ -84,7 +86,7 @@ class DeploymentMethods(StoredRun):
         output: str | os.PathLike[str],
         *,
         dataset: Source | None = None,
-        student: str | os.PathLike[str] | None = None,
+        student: str | os.PathLike[str] | keras.Model | None = None,
         progress: ProgressCallback | None = None,
     ) -> Self:
         """Fine-tunes one small network on this run's predictions, and saves it as a run.
@@ -93,7 +95,7 @@ class DeploymentMethods(StoredRun):
             inputs: Unlabelled images.
             output: The new run's folder.
             dataset: This run's labelled data, if that has moved or was given as arrays.
-            student: The name or folder of the backbone to fine-tune. Default: MobileNetV3-Large.
+            student: The network to fine-tune, as for `backbone`. Default: MobileNetV3-Large.
             progress: Called with the share of the work done and a short text.
 
         Returns:
@@ -107,11 +109,16 @@ class DeploymentMethods(StoredRun):
 
         >>> small = ensemble.distill("unlabelled/", "runs/photos-small")  # doctest: +SKIP
         """
-        read, output = functools.partial(read_chunks, inputs), Path(output).expanduser()
-        progress = progress or no_progress
-        predictor = distill(
-            self._predictor, self._run_dir, dataset, read, output, student, progress
+        read, output = (
+            functools.partial(read_chunks, plain_inputs(inputs)),
+            Path(output).expanduser(),
         )
+        if dataset is not None:
+            dataset = plain_source(dataset, self._config["settings"].get("target") == "tags")
+        with shown_progress(progress) as progress:
+            predictor = distill(
+                self._predictor, self._run_dir, dataset, read, output, student, progress
+            )
         return type(self)(predictor, output)
 
     def serve(

@@ -2,21 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.in_memory import plain_inputs
 from keras_ensembles.data.opening import Source
 from keras_ensembles.data.unlabelled import Inputs
-from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.inspection.evaluation import evaluate, evaluate_out_of_fold
 from keras_ensembles.inspection.explanations import explain
+from keras_ensembles.inspection.report.figures import available_figures, draw_figure
 from keras_ensembles.inspection.report.page import check_page_path, write_evaluation
 from keras_ensembles.runs.methods.stored_run import StoredRun
+from keras_ensembles.runs.notebook import shown_progress
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.costs import Costs
 from keras_ensembles.targets.rules import RuleOptions
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
+    from matplotlib.figure import Figure
 
 
 class InspectionMethods(StoredRun):
@@ -115,5 +120,44 @@ class InspectionMethods(StoredRun):
         >>> ensemble.explain("why/", "new.csv")  # doctest: +SKIP
         """
         stored = folder.read_report_data(self._run_dir, self._config) if inputs is None else {}
-        settings, progress = self._settings(reading), progress or no_progress
-        return explain(self._predictor, stored, inputs, Path(output), settings, progress)
+        settings = self._settings(reading)
+        inputs = None if inputs is None else plain_inputs(inputs)  # They are read several times.
+        with shown_progress(progress) as progress:
+            return explain(self._predictor, stored, inputs, Path(output), settings, progress)
+
+    def plot(self, name: str) -> "Figure":
+        """Draws one of the report's figures.
+
+        Args:
+            name: One of `plot_names`, such as `confusion_matrix`, `reliability`, `roc_curve`,
+                `residuals`, `learning_curve`, `training_history`, `importance` or `heat_maps`.
+
+        Returns:
+            A new Matplotlib figure, which a notebook shows and `savefig` writes.
+
+        Raises:
+            InputError: If this run has no such figure.
+
+        Example:
+
+        >>> ensemble.plot("confusion_matrix").savefig("confusion.pdf")  # doctest: +SKIP
+        """
+        stored = folder.read_report_data(self._run_dir, self._config)
+        return draw_figure(name, stored, self._predictor.target)
+
+    @property
+    def plot_names(self) -> list[str]:
+        """The names that `plot` takes for this run. They depend on its target and its members."""
+        stored = folder.read_report_data(self._run_dir, self._config)
+        return list(available_figures(stored, self._predictor.target))
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The training `loss` and `accuracy` of each network, by `member` and `epoch`.
+
+        Both count from 0. Regression has no accuracy, and a run without networks has no rows.
+        """
+        rows = folder.read_report_data(self._run_dir, self._config)["history"]
+        table = pd.DataFrame(rows, columns=["member", "epoch", "loss", "accuracy"], dtype=float)
+        table = table.astype({"member": int, "epoch": int})
+        return table if self._predictor.target.has_probabilities else table.drop(columns="accuracy")

@@ -9,10 +9,11 @@ import pandas as pd
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.unlabelled import Inputs
-from keras_ensembles.ensemble.preparing import no_progress
+from keras_ensembles.ensemble.out_of_distribution import semantic_embedding
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.inspection.heat_maps import at_image_size, heat_maps
 from keras_ensembles.runs.methods.stored_run import StoredRun
+from keras_ensembles.runs.notebook import shown_progress
 from keras_ensembles.runs.prediction_tables import PredictionTables
 from keras_ensembles.targets.costs import Costs
 from keras_ensembles.targets.rules import RuleOptions
@@ -89,7 +90,26 @@ class PredictionMethods(StoredRun):
     ) -> Iterator[pd.DataFrame]:
         """Yields the rows of `predict` a few hundred at a time, for inputs too large for memory.
 
-        It takes the same arguments and raises the same errors as `predict`.
+        Args:
+            inputs: What to predict.
+            coverage: As in `predict`.
+            probabilities: As in `predict`.
+            keep_columns: As in `predict`.
+            costs: As in `predict`.
+            min_accuracy: As in `predict`.
+            min_recall: As in `predict`.
+            false_alarms: As in `predict`.
+            **reading: How to read the file.
+
+        Yields:
+            Data frames of consecutive rows.
+
+        Raises:
+            InputError: Where `predict` does.
+
+        Example:
+
+        >>> sum(len(rows) for rows in ensemble.predict_chunks("archive/"))  # doctest: +SKIP
         """
         rules = self._rules(RuleOptions(costs, min_accuracy, min_recall, false_alarms))
         tables = PredictionTables(self._predictor, coverage, probabilities, rules)
@@ -124,7 +144,37 @@ class PredictionMethods(StoredRun):
         >>> ensemble.suggest("new/", count=10)["input"]  # doctest: +SKIP
         """
         chunks = self._chunks(inputs, keep_columns, reading)
-        return PredictionTables(self._predictor).suggestions(chunks, count, progress or no_progress)
+        with shown_progress(progress) as progress:
+            return PredictionTables(self._predictor).suggestions(chunks, count, progress)
+
+    def embed(self, inputs: Inputs, **reading: Any) -> np.ndarray:
+        """Returns a vector for each input, such that similar inputs lie close together.
+
+        For images it holds each frozen backbone's last features, and for texts and columns their
+        encoded values. A run that was trained from scratch on pixels has only image statistics.
+
+        Args:
+            inputs: What to embed.
+            **reading: How to read the file.
+
+        Returns:
+            A float32 array of the shape `[example, feature]`, in the order of `predict`'s rows.
+
+        Raises:
+            InputError: If an input cannot be read, or there is none.
+
+        Example:
+
+        >>> sklearn.cluster.KMeans(5).fit_predict(ensemble.embed("new/"))  # doctest: +SKIP
+        """
+        preprocessor = self._predictor.preprocessor
+        parts = [
+            semantic_embedding(preprocessor, preprocessor.encode(chunk.all_rows()))
+            for chunk in self._chunks(inputs, (), reading)
+        ]
+        if not parts:
+            raise InputError("There are no inputs. Pass at least one.")
+        return np.vstack(parts, dtype=np.float32)
 
     def heat_maps(self, inputs: Inputs, *, column: str | None = None, **reading: Any) -> np.ndarray:
         """Shows which parts of each image the prediction rests on.
