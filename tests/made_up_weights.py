@@ -47,13 +47,14 @@ def mobilenet_v3():
     }
 
 
-def write(folder, family, seed=0):
+def write(folder, family, seed=0, convolution_biases=True):
     random, (shapes, plain) = np.random.default_rng(seed), family()
     weights = {name: random.uniform(0.2, 0.6, shape) for name, shape in plain.items()}
     for name, shape in shapes.items():
         kernel = random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
         weights[f"{name}.weight"] = kernel if len(shape) > 1 else np.ones(shape)
-        weights[f"{name}.bias"] = random.normal(0, 0.1, shape[0])
+        if convolution_biases or len(shape) < 4:
+            weights[f"{name}.bias"] = random.normal(0, 0.1, shape[0])
     folder.mkdir(parents=True, exist_ok=True)
     save_file({k: v.astype(np.float32) for k, v in weights.items()}, folder / "model.safetensors")
     return folder

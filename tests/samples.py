@@ -36,6 +36,13 @@ def pictures(per_class, first_seed=0, size=(16, 16)):
     return np.stack(images), labels
 
 
+def waves(size):
+    """Returns an image whose channels differ, and which no flip or rotation leaves unchanged."""
+    y, x = np.mgrid[:size, :size] / size
+    channels = np.sin(19 * x + 7 * y * y), np.cos(31 * x * y), 2 * x * x - y / 2 - 0.5
+    return np.clip(128 + 100 * np.stack(channels, axis=-1), 0, 255).astype(np.uint8)
+
+
 def write_class_folders(root, per_class=12, first_seed=0, size=(16, 16), names=CLASS_NAMES):
     for row, (image, label) in enumerate(zip(*pictures(per_class, first_seed, size), strict=True)):
         folder = root / names[label].replace("<", "<" if os.name == "posix" else "(")

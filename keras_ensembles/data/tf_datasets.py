@@ -48,7 +48,7 @@ def unlabelled_examples(dataset: tf.data.Dataset) -> Any:
     first = list(itertools.islice(_examples(dataset), _COMPARED_EXAMPLES))
     if not _is_repeatable(dataset, first):
         if paths := getattr(dataset, "file_paths", None):
-            return list(paths)
+            return sorted(paths)
         _log.warning(
             "The data set differs from one pass to the next, so the rows of the result cannot be "
             "matched to its examples. Build it without shuffling or augmentation."

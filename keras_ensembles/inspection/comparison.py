@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 # Besides the main metric, those of these that the runs have are compared.
 _OTHER_METRICS = ("balanced_accuracy", "log_loss", "calibration_error", "mae", "interval_coverage")
-_MAX_JACKKNIFE_BLOCKS = 100
+_MAX_JACKKNIFE_BLOCKS = 50
 _MIN_GROUPS = 3
 _TIMED_EXAMPLES = 16
 _TIMED_ROUNDS = 7

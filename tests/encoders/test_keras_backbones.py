@@ -55,9 +55,9 @@ def test_the_scale_is_detected_or_known_or_asked_for(caplog):
         np.testing.assert_allclose(found, nested(IMAGES, training=False), atol=1e-5)
     assert "scales its own input" in caplog.text
     assert find_backbone(convolutions(name="vgg16"), Settings()).pixel_scale == "caffe"
-    for unknown in (convolutions(), convolutions(layers.Rescaling(2, -1), name="resnet50")):
+    for first in ([], [layers.Rescaling(2, -1)], [layers.ReLU(max_value=1)]):
         with pytest.raises(InputError, match="Pass backbone_preprocessing"):
-            last_features(unknown)
+            last_features(convolutions(*first, name="resnet50"))
 
 
 def test_a_grey_classifier_gives_the_input_of_its_last_layer():

@@ -14,15 +14,8 @@ from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 
-# For each backbone and depth, this holds eight evenly spaced features of `waves`, and their norm.
+# For each backbone and depth, this holds eight spaced features of `samples.waves`, and their norm.
 REFERENCE = json.loads((samples.ROOT / "tests/fixtures/backbone_features.json").read_text("utf-8"))
-
-
-def waves(size):
-    """Returns an image whose channels differ, and which no flip or rotation leaves unchanged."""
-    y, x = np.mgrid[:size, :size] / size
-    channels = np.sin(19 * x + 7 * y * y), np.cos(31 * x * y), 2 * x * x - y / 2 - 0.5
-    return np.clip(128 + 100 * np.stack(channels, axis=-1), 0, 255).astype(np.uint8)
 
 
 @pytest.mark.downloads
@@ -36,7 +29,7 @@ def test_real_weights_give_the_reference_features(name):
         pytest.skip(str(error))
     size = BACKBONES[name].image_size
     backbone = FrozenBackbone.load(checkpoint, size, size, index=0)
-    features = backbone.compute(waves(size)[None])[0]
+    features = backbone.compute(samples.waves(size)[None])[0]
     depths = np.split(features, np.cumsum(backbone.record["widths"])[:-1])
     for found, expected in zip(depths, REFERENCE[name], strict=True):
         assert np.linalg.norm(found) == pytest.approx(expected["norm"], rel=1e-3)

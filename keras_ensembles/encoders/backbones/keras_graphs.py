@@ -8,7 +8,8 @@ import numpy as np
 from keras import KerasTensor, layers
 
 _MAX_RESOLUTIONS = 4  # Features are pooled at this many of the smallest resolutions.
-_TRAINING_ONLY = ("Dropout", "GaussianNoise", "Random", "RandAugment", "AugMix", "CutMix", "MixUp")
+# A layer with one of these in its class name leaves its input unchanged, except in training.
+_TRAINING_ONLY = ("Dropout", "StochasticDepth", "Noise", "Rand", "AugMix", "CutMix", "MixUp")
 
 
 class _Call(NamedTuple):
@@ -95,7 +96,7 @@ def _gives_probabilities(operation: keras.Operation) -> bool:
 
 
 def _is_feature_map(call: _Call) -> bool:
-    shape = getattr(call.outputs, "shape", ())
+    shape = list(getattr(call.outputs, "shape", ()))
     is_padding = isinstance(call.operation, layers.ZeroPadding2D)
     return len(shape) == 4 and shape[1] > 1 and not is_padding
 

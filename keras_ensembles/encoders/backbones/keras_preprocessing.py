@@ -73,18 +73,22 @@ def scaled_pixels(images: KerasTensor, scale: str, channels: int) -> KerasTensor
 
 
 def _scales_pixels_itself(model: keras.Model, shape: tuple[int, ...]) -> bool:
-    """Shows the model a black and a white image, and looks at what reaches its first kernel."""
+    """Shows the model a black, a grey and a white image, and sees what reaches its first kernel."""
 
     def call(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
         if has_kernel(operation):
             raise _FirstKernelReached(keras.tree.flatten(args)[0])
         return operation(*args, **kwargs)
 
-    images = np.stack([np.zeros(shape, np.float32), np.full(shape, 255, np.float32)])
+    images = np.stack([np.full(shape, value, np.float32) for value in (0, 127.5, 255)])
     try:
         values = replay(model, keras.ops.convert_to_tensor(images), call)
     except _FirstKernelReached as reached:
         (values,) = reached.args
     values = keras.ops.convert_to_numpy(values).astype(float)
-    is_scaled = np.abs(values).max() < _MAX_SCALED_VALUE and np.ptp(values) > 0
-    return bool(is_scaled or 255 > values.max() > 0 > _MAX_CENTRED_BLACK > values.min())
+    black, grey, white = values.reshape(3, -1)
+    # A model that clips pixels from 0 to 1 gives small values too, but its grey is as white.
+    is_linear = np.any(black != white) and np.allclose(grey, (black + white) / 2, atol=0.05)
+    is_scaled = np.abs(values).max() < _MAX_SCALED_VALUE
+    is_centred = black.min() < _MAX_CENTRED_BLACK and 0 < white.max() < 255
+    return bool(is_linear and (is_scaled or is_centred))

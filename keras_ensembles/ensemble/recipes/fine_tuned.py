@@ -3,8 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
@@ -66,9 +64,9 @@ class FineTuned(Pretrained):
     ) -> Recipe:
         """The augmentation keeps colours, and flips or rotates only if that keeps the labels."""
         can_flip, can_rotate = data.symmetries
-        limits = (data.epochs_for(steps, _BATCH_SIZE) for steps in _STEP_LIMITS)
+        fewest, most = (data.epochs_for(steps, _BATCH_SIZE) for steps in _STEP_LIMITS)
         return Recipe(
-            epochs=epochs or int(np.clip(_EPOCHS, *limits)),
+            epochs=epochs or min(max(_EPOCHS, fewest), most),
             augmentation=dataclasses.replace(
                 AUGMENTATIONS["light"], flip=can_flip, turn=can_rotate
             ),

@@ -95,7 +95,7 @@ def describe(builder: MemberBuilder, input_shape: tuple[int, ...], classes: int)
     second = [] if model is builder else builder(input_shape, classes).get_weights()
     pairs = zip(model.get_weights(), second, strict=False)
     if model is builder:
-        _log.warning("Only the architecture of %s is used. %s", model.name, _RANDOM_WEIGHTS)
+        _log.warning("Only the model's architecture is used. %s", _RANDOM_WEIGHTS)
     elif any(len(a.shape) > 1 and a.std() > 0 and np.array_equal(a, b) for a, b in pairs):
         _log.warning("The weights that the model function sets are dropped. %s", _RANDOM_WEIGHTS)
     config = json.loads(model.to_json())

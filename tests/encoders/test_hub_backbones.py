@@ -1,0 +1,96 @@
+"""Backbones that a repository's or a folder's config describes."""
+
+import json
+
+import made_up_weights
+import numpy as np
+import pytest
+import samples
+
+from keras_ensembles import InputError
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.encoders.backbones import engines
+from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.backbones.sources import find_backbone
+
+# For each repository, this holds 16 evenly spaced last features of `samples.waves`, from `timm`.
+REFERENCE = json.loads((samples.ROOT / "tests/fixtures/hub_features.json").read_text("utf-8"))
+PREPROCESSING = {"input_size": [3, 32, 32], "mean": [0.5] * 3, "std": [0.25] * 3}
+
+
+def resnet():
+    shapes = {"conv1": (4, 3, 7, 7), "bn1": (4,)}
+    for stage in range(1, 5):
+        name = f"layer{stage}.0"
+        shapes |= {f"{name}.conv{x}": (4, 4, 3, 3) for x in (1, 2)}
+        shapes |= {f"{name}.{x}": (4,) for x in ("bn1", "bn2", "downsample.1")}
+        shapes[f"{name}.downsample.0"] = (4, 4, 1, 1)
+    norms = [name for name, shape in shapes.items() if len(shape) == 1]
+    return shapes, {f"{name}.running_{x}": (4,) for name in norms for x in ("mean", "var")}
+
+
+def folder_of(path, config, family=resnet):
+    made_up_weights.write(path, family, convolution_biases=False)
+    (path / "config.json").write_text(json.dumps(config))
+    return str(path)
+
+
+def loaded(source):
+    checkpoint = find_backbone(source, Settings())
+    size = checkpoint.backbone.image_size
+    return FrozenBackbone.load(checkpoint, size, size, 0)
+
+
+@pytest.mark.downloads
+@pytest.mark.parametrize("repository", REFERENCE)
+def test_real_weights_give_the_features_of_timm(repository):
+    try:
+        backbone = loaded(repository)
+    except InputError as error:
+        if "Could not download" not in str(error):
+            raise
+        pytest.skip(str(error))
+    last = backbone.compute(samples.waves(224)[None])[0, -backbone.record["widths"][-1] :]
+    np.testing.assert_allclose(last[:: len(last) // 16][:16], REFERENCE[repository], atol=1e-4)
+
+
+def test_the_config_decides_the_preprocessing_and_both_engines_agree(tmp_path):
+    plain, doubled = (
+        loaded(folder_of(tmp_path / str(std), {"architecture": "resnet18", "pretrained_cfg": x}))
+        for std in (1, 2)
+        for x in [PREPROCESSING | {"mean": [0] * 3, "std": [std] * 3}]
+    )
+    assert plain.identity != doubled.identity and plain.record["side"] == 32
+    images = samples.waves(32)[None] // 2
+    features = plain.compute(images)
+    np.testing.assert_allclose(features, doubled.compute(2 * images), atol=1e-5)
+    in_tensorflow = engines.tensorflow_engine(plain.model, plain.graph.output_names)
+    np.testing.assert_allclose(features, np.hstack(in_tensorflow(images.astype("f"))), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"architecture": "swin_tiny_patch4_window7_224"}, "is a swin_tiny.*supported families"),
+        ({"architecture": "resnet18", "model_args": {"act_layer": "gelu"}}, "changes act_layer"),
+        ({"architecture": "resnet18"}, "incomplete or damaged"),
+        ({"model_type": "bert"}, "is a bert model"),
+        ({"model_type": "vit", "auto_map": {"AutoModel": "own.Model"}}, "never run"),
+        ({"model_type": "vit", "hidden_act": "relu"}, "has hidden_act=relu"),
+        ({"model_type": "resnet"}, "preprocessor_config.json is missing"),
+        ({"architecture": "convnext_nano", "pretrained_cfg": PREPROCESSING}, "not laid out"),
+    ],
+)
+def test_any_other_network_is_refused(config, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        loaded(folder_of(tmp_path, config))
+
+
+def test_a_layer_that_would_be_skipped_is_refused(tmp_path):
+    def with_gate():
+        shapes, plain = resnet()
+        return shapes | {"layer1.0.se.fc1": (2, 4)}, plain
+
+    config = {"architecture": "resnet18", "pretrained_cfg": PREPROCESSING}
+    with pytest.raises(InputError, match=r"also has layer1\.0\.se"):
+        loaded(folder_of(tmp_path, config, with_gate))
