@@ -34,6 +34,8 @@ nav:
       - docs/guide/mixed-inputs.md
       - docs/guide/targets.md
       - docs/guide/recipes.md
+      - docs/guide/own-models.md
+      - docs/guide/notebooks.md
       - docs/guide/uncertainty.md
       - docs/guide/decisions.md
       - docs/guide/labelling.md

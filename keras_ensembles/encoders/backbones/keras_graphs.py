@@ -83,11 +83,19 @@ def _copy(operation: keras.Operation, name: str) -> keras.Operation:
     if not isinstance(operation, keras.Layer):
         return type(operation).from_config({k: x for k, x in config.items() if k != "name"})
     if isinstance(operation, layers.Normalization):
-        # This layer ignores `set_weights`, so its statistics become a part of its config.
-        for key in ("mean", "variance"):
-            config[key] = np.squeeze(keras.ops.convert_to_numpy(getattr(operation, key))).tolist()
+        return _as_rescaling(operation, name)
     config |= {"name": name, "trainable": False, "dtype": "float32"}
     return type(operation).from_config(config)
+
+
+def _as_rescaling(layer: layers.Normalization, name: str) -> layers.Rescaling:
+    """A copy of this layer would ignore `set_weights`, and could not be exported to ONNX."""
+    mean, variance = (keras.ops.convert_to_numpy(x) for x in (layer.mean, layer.variance))
+    if mean.size > np.atleast_1d(mean).shape[-1]:
+        raise ValueError("its Normalization layer needs axis=-1 or axis=None")
+    mean, std = np.squeeze(mean), np.maximum(np.sqrt(np.squeeze(variance)), keras.config.epsilon())
+    scale, offset = (std, mean) if layer.invert else (1 / std, -mean / std)
+    return layers.Rescaling(scale.tolist(), offset.tolist(), name=name)
 
 
 def _gives_probabilities(operation: keras.Operation) -> bool:

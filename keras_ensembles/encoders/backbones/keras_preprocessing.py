@@ -55,7 +55,8 @@ def choose_pixel_scale(model: keras.Model, shape: tuple[int, ...], given: str | 
     raise InputError(
         f"The model {model.name} does not say how its pixels are scaled, and a wrong scale would "
         "spoil its features. Pass backbone_preprocessing: '0-255', '0-1', 'tf' for -1 to 1, or "
-        "'torch' or 'caffe' as in Keras's `preprocess_input`."
+        "'torch' or 'caffe' as in Keras's `preprocess_input`. Or start the model with a Rescaling "
+        "layer for pixels from 0 to 255."
     )
 
 
