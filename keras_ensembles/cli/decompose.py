@@ -43,6 +43,10 @@ def run(values: flags.FlagValues) -> None:
     dataset = values.dataset
     defaults = {"recipe": "paper", "model": "mlp-10-100", "augmentation": "none"}
     if earlier := earlier_config(run_dir):
+        if earlier["settings"].get("fine_tune"):
+            raise InputError(
+                f"`decompose` splits an MLP, and {run_dir} holds fine-tuned backbones."
+            )
         dataset = dataset or earlier["dataset"]
         defaults = {**earlier["settings"], "model": earlier["identity"]["model"]}
     if dataset is None:

@@ -30,7 +30,7 @@ def silence_tensorflow() -> None:
     Its C++ code writes to file descriptor 2 before it reads any setting, so that descriptor leads
     to the null device until TensorFlow has looked for its devices.
     """
-    if not in_notebook() or os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
+    if not in_notebook() or os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1"):
         return
     if "tensorflow" not in sys.modules:
         os.environ.update(machine.kernel_environment(), TF_CPP_MIN_LOG_LEVEL="3")
