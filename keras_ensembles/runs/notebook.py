@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,6 +45,8 @@ def silence_tensorflow() -> None:
         os.close(original)
     for library in ("absl", "tensorflow"):  # They warn of retracing, which members do on purpose.
         logging.getLogger(library).setLevel(logging.ERROR)
+    # The hub's client warns on import without ipywidgets, and then draws its bars as text.
+    warnings.filterwarnings("ignore", "IProgress not found")
 
 
 @contextlib.contextmanager
