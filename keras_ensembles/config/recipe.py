@@ -205,6 +205,7 @@ class DataSummary:
         blocks: The feature blocks that members can choose from.
         symmetries: The transformations that are safe for augmentation.
         target: The kind of target, from `TARGET_KINDS`.
+        is_imbalanced: Whether one of two classes is rare, or many amounts are zero.
     """
 
     name: str
@@ -215,6 +216,7 @@ class DataSummary:
     blocks: tuple[FeatureBlock, ...] = ()
     symmetries: Symmetries = Symmetries()
     target: str = "class"
+    is_imbalanced: bool = False
 
     @property
     def examples_per_network(self) -> int:

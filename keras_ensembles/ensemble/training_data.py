@@ -63,6 +63,7 @@ class TrainingData:
             blocks=self.preprocessor.blocks,
             symmetries=symmetries,
             target=self.target.kind,
+            is_imbalanced=self.target.is_imbalanced(self.train.labels),
         )
 
     def get_config(self) -> dict[str, Any]:

@@ -76,6 +76,9 @@ def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any
     )
     # A field that the earlier config lacks either had its default, or is unknown.
     before = now | _flatten(dataclasses.asdict(Recipe(epochs=0))) | before
+    # A kind of probe that the stored run lacks is simply added.
+    if set(before.get("solved") or ()) <= set(now.get("solved") or ()) and before.get("solved"):
+        before["solved"] = now["solved"]
     changes = [
         _difference(key, before[key], value) for key, value in now.items() if before[key] != value
     ]

@@ -33,6 +33,8 @@ _MANY_CLASSES = 20
 # Every member is credited with this many examples, so that a few cannot give one a zero weight.
 _PRIOR_EXAMPLES = 0.5
 _EM_ITERATIONS = 200
+_MAX_RARE_SHARE = 0.2
+_MIN_RARE_EXAMPLES = 10
 
 
 class Classification(Target):
@@ -164,6 +166,11 @@ class Classification(Target):
 
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["label_index"])
+
+    def is_imbalanced(self, labels: np.ndarray) -> bool:
+        counts = np.bincount(labels, minlength=len(self.names))
+        is_rare = _MIN_RARE_EXAMPLES <= counts.min() < _MAX_RARE_SHARE * len(labels)
+        return bool(len(counts) == 2 and is_rare)
 
     def confidence_threshold(self, accuracy: float) -> float:
         if self.calibration is None:

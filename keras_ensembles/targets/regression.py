@@ -33,6 +33,7 @@ from keras_ensembles.targets.target import Target
 from keras_ensembles.tensors import Tensor
 
 # Labels with up to this many distinct values are classes, unless they are rare fractions.
+_MANY_ZEROS = 0.2  # This is a share of the labels.
 _FEW_VALUES = 20
 # The strata are the quintiles of a standard normal distribution.
 _STRATUM_EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])
@@ -161,6 +162,11 @@ class Regression(Target):
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return np.digitize(labels[:, -1], _STRATUM_EDGES)
+
+    def is_imbalanced(self, labels: np.ndarray) -> bool:
+        amounts = labels[labels[:, 0] > labels[:, 0].min(), 0]
+        has_many_zeros = len(amounts) < (1 - _MANY_ZEROS) * len(labels)
+        return self.linear_intervals and has_many_zeros and len(set(amounts)) > _FEW_VALUES
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         low, median, high = (

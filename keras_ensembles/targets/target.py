@@ -130,6 +130,10 @@ class Target(abc.ABC):
     ) -> dict[str, Any]:
         """Returns the metrics for `metrics.json`. Their intervals allow for the `groups`."""
 
+    def is_imbalanced(self, labels: np.ndarray) -> bool:
+        """Returns whether the labels set some examples sharply apart from a common outcome."""
+        return False
+
     def confidence_threshold(self, accuracy: float) -> float:
         """Returns the confidence above which predictions reach this accuracy."""
         raise InputError(

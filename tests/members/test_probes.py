@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import samples
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +10,11 @@ from samples import blocks
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.members.probes.distances import kernel_matrix
+from keras_ensembles.members.probes.hurdle import Hurdle
 from keras_ensembles.members.probes.kernel import KernelRidge, random_frequencies
 from keras_ensembles.members.probes.least_squares import dual_solution, linear_solution, trials
 from keras_ensembles.members.probes.ridge import Ridge
+from keras_ensembles.members.probes.trees import Trees
 from keras_ensembles.targets.heads import Softmax
 
 
@@ -103,3 +106,22 @@ def test_a_ridge_member_survives_eight_bits_whatever_the_size_of_its_features():
     (found,) = runner(**dict.fromkeys(runner.get_input_details(), features)).values()
     exact = features @ weights
     assert 0 < np.std(found - exact) < 0.05 * exact.std()
+
+
+@pytest.mark.parametrize("member_type", [Trees, Hurdle])
+def test_trees_learn_a_sharp_corner_and_their_layers_agree(member_type):
+    inputs = np.random.default_rng(0).uniform(-1, 1, (900, 5)).astype("f")
+    in_corner = (inputs[:, 0] > 0.3) & (inputs[:, 1] > 0)
+    amounts = (in_corner * np.exp(2 * inputs[:, 2]))[:, None] - 1
+    targets = np.eye(2)[in_corner * 1] - 0.5 if member_type is Trees else amounts
+    member, train = member_type(samples.blocks(5)), np.arange(600)
+    examples = Examples.from_array(inputs[train], targets[train], groups=train)
+    arrays = list(map(np.float32, member.solve(examples, Softmax(), seed=0)))
+    logits = member.apply(arrays, inputs[600:])
+    if member_type is Trees:
+        assert np.mean(logits.argmax(axis=1) == in_corner[600:]) > 0.97
+        assert not np.isin(arrays[1][arrays[1] != 0], inputs).any()  # They are no row's values.
+    else:
+        assert np.std(logits - amounts[600:]) < 0.35 * amounts.std() and logits.min() >= -1
+    model = keras.Model(rows := keras.Input((5,)), member.layers(arrays, rows))
+    np.testing.assert_allclose(model(inputs[600:]), logits, atol=1e-3)

@@ -85,7 +85,9 @@ class ImageInput(InputKind):
         if schema.names() != (IMAGES.name,):
             text = f"{', '.join(schema.names())}; {text}"
         if schema.pixel_range:
-            text += "; a pixel value of {:g} is black, and {:g} is white".format(*schema.pixel_range)
+            text += "; a pixel value of {:g} is black, and {:g} is white".format(
+                *schema.pixel_range
+            )
         return {self.heading: text, "Bands": ", ".join(map(str, schema.bands or ()))}
 
     def hashable(self, values: pd.Series) -> np.ndarray:

@@ -21,10 +21,12 @@ from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS, SEASON, STAT
 from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
 from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES, TextEncoder
 from keras_ensembles.ensemble.recipes.ensemble_recipe import BaselineFeatures, EnsembleRecipe
+from keras_ensembles.members.probes.hurdle import Hurdle
 from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.linear import Linear
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.members.probes.ridge import Ridge
+from keras_ensembles.members.probes.trees import Trees
 
 _MIN_CLASSES_FOR_LOGISTIC = 6
 _NGRAM_WEIGHT = 0.5
@@ -102,6 +104,10 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
         probes["Gaussian kernel"] = kernel(columns, "gaussian", "plain")
         probes["learned kernel"] = kernel(columns, "laplace", "learned")
         probes["forest kernel"] = kernel(data.blocks_from(COLUMNS, BINS), "laplace", "forest")
+        if data.is_imbalanced and data.target == "class":
+            probes["trees"] = Trees(columns)
+        elif data.is_imbalanced:
+            probes["hurdle"] = Hurdle(columns)
     if trend := data.blocks_from(TREND):
         # A kernel falls back to the mean beyond its data, whereas a linear model extrapolates. With
         # under a year of data the seasons would be mistaken for a trend, so one probe omits them.
