@@ -2,11 +2,12 @@
 
     python -m docs.scripts.make_tutorials [PAGE ...]
 
-It needs the extras `onnx`, `serve` and `test`, and Chromium with its driver. The runs are kept in
-`tutorial/`, so delete that folder to train afresh.
+It needs the extras `onnx`, `serve` and `test`, and Chromium with its driver.
+It works in `tutorial/`.
 """
 
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -56,6 +57,7 @@ def main(names: list[str]) -> None:
         make_data.main(str(folder))
     for name in names or _PAGES:
         path = _ROOT / _PAGES[name]
+        shutil.rmtree(folder / "runs", ignore_errors=True)
         page = path.read_text("utf-8")
         outputs = [(block.output_span, output_of(block, folder)) for block in code_blocks(page)]
         for span, output in reversed(outputs):

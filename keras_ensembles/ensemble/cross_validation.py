@@ -27,6 +27,9 @@ from keras_ensembles.targets.outputs import (
 from keras_ensembles.targets.target import Target
 
 _CALIBRATION_SPLITTER = Splitter(count=10)
+# With one network a fold, the gain from averaging cannot be measured. On images, averaging five
+# networks removes about this share of one network's errors.
+_USUAL_GAIN = 0.15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,6 +61,7 @@ class CrossValidation:
         held_out: The out-of-fold predictions, in which each kind of member counts as one.
         target: The target, calibrated for the whole ensemble.
         extrapolated: The main metric extrapolated to all networks, if each fold has at least two.
+        possible_gain: How much better than its out-of-fold metric the whole ensemble may be.
         weights: The weight of each kind of member.
         kind_metrics: The main metric of each kind of member alone.
     """
@@ -65,8 +69,16 @@ class CrossValidation:
     held_out: HeldOutPredictions
     target: Target
     extrapolated: float | None
+    possible_gain: float
     weights: dict[str, float]
     kind_metrics: dict[str, float]
+
+    def widened(self, interval: Sequence[float]) -> list[float]:
+        """Stretches the main metric's interval on its good side, to hold the whole ensemble's."""
+        low, high = interval
+        if self.target.sign > 0:
+            return [low, min(high + self.possible_gain, 1.0)]
+        return [max(low - self.possible_gain, 0.0), high]
 
     @functools.cached_property
     def outputs(self) -> Outputs:
@@ -140,13 +152,20 @@ def cross_validate(
         extrapolated = target.score(outputs.scores, labels) + further_gain
         extrapolated = min(extrapolated, 1.0) if target.sign > 0 else extrapolated
 
+    metric, possible_gain = target.score(outputs.scores, labels), 0.0
+    if extrapolated is not None:
+        possible_gain = abs(extrapolated - metric)
+    elif scores.network_counts.sum() > 1:
+        error = 1 - metric if target.sign > 0 else metric
+        possible_gain = _USUAL_GAIN * weights[NETWORKS] * error
+
     probe_metrics = [metric for kind, metric in kind_metrics.items() if kind != NETWORKS]
     member_metrics = scores.network_metrics + probe_metrics
     held_out = HeldOutPredictions(
         data.source.train[rows], rows, outputs, member_metrics, metrics_by_size, groups
     )
     calibrated = target.calibrated(outputs, labels, groups, growth)
-    return CrossValidation(held_out, calibrated, extrapolated, weights, kind_metrics)
+    return CrossValidation(held_out, calibrated, extrapolated, possible_gain, weights, kind_metrics)
 
 
 class _OutOfFoldScores:

@@ -104,11 +104,15 @@ class FittedEnsemble:
             labels = validation.held_out.examples.labels
             cross_validated = target.metrics(validation.outputs, labels, None)[target.metric]
             extrapolated = None if data.test else validation.extrapolated
+        scores = target.metrics(outputs, held_out.examples.labels, groups)
+        if validation and not data.test:
+            key = f"{target.metric}_interval"
+            scores[key] = validation.widened(scores[key])
         seconds = sum(self.store.member(task.job).seconds for task in self.healthy)
         return {
             "target": target.kind,
             "method": "test_split" if data.test else "cross_fitting",
-            **target.metrics(outputs, held_out.examples.labels, groups),
+            **scores,
             **validation_metrics(data, validation),
             f"member_{target.metric_plural}": held_out.member_metrics,
             "shortcuts": data.leakage,

@@ -40,6 +40,12 @@ class DriftDetector:
         """Adds a chunk. The sample is the examples with the smallest random keys so far."""
         predictor, keys = self._predictor, self._random.random(len(rows))
         chosen = np.sort(np.argsort(keys)[:_MAX_INPUTS])
+        # Anomalies are meant to differ from the training data. If all are flagged, the cause may
+        # well be another camera.
+        if (is_anomalous := outputs.get("anomalous")) is not None and not is_anomalous[
+            chosen
+        ].all():
+            chosen = chosen[~is_anomalous[chosen]]
         embedding = predictor.preprocessor.embedding(take_rows(features, chosen))
         sample = {
             "keys": keys[chosen],

@@ -60,7 +60,9 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
     # A run of classes stays one, even if its labels would now be recognised as multi-label.
     if earlier["target"]["kind"] == "class" and not (overwrite or settings.label_columns):
         defaults["target"] = "class"
-    if earlier["target"]["kind"] == "anomaly" and settings.target in (None, "anomaly"):
+    if earlier["target"]["kind"] != "anomaly":
+        defaults["patches"] = stored.get("patches") if keeps_recipe else None
+    elif settings.target == "anomaly" or not (settings.target or overwrite):
         defaults |= {"target": "anomaly", "false_alarms": stored["false_alarms"]}
     if keeps_recipe:
         defaults["max_size"] = stored.get("max_size")

@@ -63,7 +63,7 @@ class Anomaly(Target):
     kind = "anomaly"
     metric = "false_alarm_rate"
     metric_plural = "false_alarm_rates"
-    description = "whether an image differs from the good ones of"
+    description = "whether an image is unlike the good ones"
     has_probabilities = False
     has_coverage = False
     learns_from_labels = False

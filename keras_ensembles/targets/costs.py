@@ -20,6 +20,7 @@ from keras_ensembles.targets.spellings import label_indices
 # Costs are a file, a data frame with the same columns, or a mapping from `(true, predicted)`.
 Costs: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[tuple[Any, Any], float]
 
+_MAX_COST = 1e30  # Costs are added up in float32.
 _COLUMNS = ("true", "predicted", "cost")
 
 
@@ -41,7 +42,7 @@ def cost_matrix(costs: Costs, names: Sequence[str]) -> np.ndarray:
         if min(row, column) < 0:
             unknown = texts[0] if row < 0 else texts[1]
             problems[line] = f"{unknown[:40]!r} is none of the run's classes, {listed(names)}"
-        elif not 0 <= value < math.inf:
+        elif not 0 <= value < _MAX_COST:
             problems[line] = (
                 f"the cost {texts[2][:40]!r} is not plainly a number of 0 or more, such as 2.5"
             )

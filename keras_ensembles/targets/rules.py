@@ -50,9 +50,17 @@ class LeastCost(NamedTuple):
     def decide(self, probabilities: Any) -> tf.Tensor:
         logits = tf.math.log(tf.maximum(probabilities, _MIN_PROBABILITY))
         corrected = tf.nn.softmax(self.slope * logits + self.offsets.astype(np.float32))
-        # A product and a sum keep the costs exact, where quantizing would round a matrix product.
-        scaled = (self.matrix / max(self.matrix.max(), 1e-30)).astype(np.float32)
-        return tf.argmin(tf.reduce_sum(corrected[:, :, None] * scaled, axis=1), 1, tf.int32)
+        # Quantizing would round a matrix product's costs, so the listed classes get an elementwise
+        # one. Any other class costs 1 unless it is chosen.
+        is_listed = (self.matrix != 1 - np.eye(len(self.matrix))).any(axis=1)
+        unlisted = corrected * (~is_listed).astype(np.float32)
+        expected = tf.reduce_sum(unlisted, axis=1, keepdims=True) - unlisted
+        if is_listed.any():
+            listed = tf.gather(corrected, np.flatnonzero(is_listed).astype(np.int32), axis=1)
+            expected += tf.reduce_sum(
+                listed[..., None] * self.matrix[is_listed].astype("f"), axis=1
+            )
+        return tf.argmin(expected, 1, tf.int32)
 
     def threshold(self, first: int, second: int) -> float:
         """Returns the share of the two classes' probability above which `first` is the cheaper."""

@@ -50,6 +50,14 @@ def test_extrapolation_comes_nearer_to_the_whole_ensemble():
     assert abs(folds.target.calibration.temperature - best) < abs(plain - best) / 2
 
 
+@pytest.mark.parametrize("members", [5, 10])
+def test_the_interval_holds_the_whole_ensembles_accuracy(members):
+    folds, whole, labels = simulate(3000, members)
+    interval = folds.target.metrics(folds.outputs, labels, None)["accuracy_interval"]
+    low, high = folds.widened(interval)
+    assert low < interval[1] < folds.target.score(whole, labels) < high
+
+
 @pytest.mark.parametrize(("count", "members"), [(5, 1), (50, 6)])
 def test_one_network_per_fold_gives_nothing_to_extrapolate(count, members):
     folds, *_ = simulate(count, members)

@@ -6,6 +6,7 @@ import pytest
 import samples
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestRegressor
 
 import keras_ensembles
 from keras_ensembles import InputError
@@ -46,6 +47,12 @@ def test_intervals_cover_and_are_of_the_labels_own_size(kind):
     assert outputs["lower"].min() >= 0
     assert outputs["upper"].max() <= (100 if kind == "percentages" else 5.01 * largest)
     assert np.mean(outputs["upper"] - outputs["lower"]) < largest
+    if kind == "amounts":
+        forest = RandomForestRegressor(50, random_state=0).fit(train.iloc[:, :3], train["target"])
+        errors = (
+            test["target"] - x for x in (outputs["prediction"], forest.predict(test.iloc[:, :3]))
+        )
+        assert np.less(*(np.mean(x**2) for x in errors))
 
 
 def test_only_a_pile_of_labels_is_a_limit():

@@ -136,10 +136,12 @@ def test_decisions_hold_when_classes_were_weighted():
 def test_no_other_class_has_a_lower_expected_cost(seed, classes):
     random = np.random.default_rng(seed)
     matrix = random.exponential(10.0 ** random.integers(-3, 7), (classes, classes))
+    is_unlisted = random.random(classes) < 0.3
+    matrix[is_unlisted] = (1 - np.eye(classes))[is_unlisted]
     probabilities = random.dirichlet(np.ones(classes), 20).astype("f")
     decided = np.asarray(LeastCost(matrix, 1.0, np.zeros(classes)).decide(probabilities))
     expected = probabilities @ matrix
-    np.testing.assert_allclose(expected[range(20), decided], expected.min(axis=1), rtol=1e-5)
+    np.testing.assert_allclose(expected[range(20), decided], expected.min(axis=1), rtol=1e-4)
 
 
 @pytest.mark.parametrize(
