@@ -59,7 +59,9 @@ def within_max_size(
             f"--max_size. Received: {settings.max_size}."
         )
     largest = (x for x in fitting if not any(set(x) < set(other) for other in fitting))
-    best = min(largest, key=lambda subset: comparison.loss(encoder.with_backbones(subset).blocks))
+    losses = {x: comparison.loss(encoder.with_backbones(x).blocks) for x in fitting}
+    # A set is as good as its best part, since the members' weights can ignore a weak backbone.
+    best = min(largest, key=lambda subset: min(losses[part] for part in _subsets(subset)))
     names, megabytes = listed(backbone.name for backbone in best), sizes[best] / 1e6
     _log.info("Within %s: %s, at up to %.1f MB.", settings.max_size, names, megabytes)
     return encoder.with_backbones(best)

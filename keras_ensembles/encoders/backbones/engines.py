@@ -23,6 +23,8 @@ Engine: TypeAlias = Callable[[np.ndarray], Sequence[np.ndarray]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# In bfloat16, too many labels would differ from the exports'. See `benchmarks/bfloat16.py`.
+_PRECISION = "f32"
 _MAX_STREAMS = 8  # Each stream takes time to compile. With more cores, each gets several threads.
 
 
@@ -58,7 +60,7 @@ def openvino_engine(graph: LayerGraph, output_names: Sequence[str]) -> Engine:
     openvino = import_openvino()
     assert openvino
     options = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": _PRECISION,
         "INFERENCE_NUM_THREADS": machine.core_count(),
         "NUM_STREAMS": str(concurrent_batches()),
         "ENABLE_CPU_PINNING": False,  # Several backbones would be pinned to the same cores.
