@@ -106,7 +106,7 @@ class PatchFit:
         """Returns the backbone with patch layers, whose centres come from every fold."""
         assert self.reference is not None
         distances = self.sample_features[self._strata == self.reference]
-        first_column = self._pooled.shape[1] + self._tokens.described.shape[-1]
+        first_column = self._pooled.shape[1] + self._tokens.described.shape[-1] + 1
         normal_score = np.quantile(distances[:, first_column:].mean(axis=1), _NORMAL_QUANTILE)
         return with_patch_layers(self.backbone, self._centres(self.reference), float(normal_score))
 

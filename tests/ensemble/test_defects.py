@@ -57,6 +57,8 @@ def test_good_images_alone_find_defects_and_show_where(anomaly_run, new_tiles, c
     peaks = np.array([np.unravel_index(x.argmax(), x.shape) for x in maps]) / 112
     assert np.abs(peaks - places).max() < 0.12
 
+    noise = np.random.default_rng(0).integers(0, 256, (1, 112, 112, 3), np.uint8)
+    assert ensemble.predict(noise)["anomalous"].all()  # It is unusual all over.
     default, loose = (ensemble.predict(new_tiles / "OK", false_alarms=x) for x in (None, 0.5))
     assert list(default)[:3] == ["input", "anomaly_score", "anomalous"]
     assert default["anomalous"].mean() < 0.2 < 0.25 < loose["anomalous"].mean() < 0.75

@@ -51,7 +51,7 @@ class PatchTokens(NamedTuple):
 
 
 def fit_centres(
-    tokens: np.ndarray, groups: np.ndarray, seed: int, count: int = 256, sample_size: int = 20_000
+    tokens: np.ndarray, groups: np.ndarray, seed: int, count: int = 512, sample_size: int = 40_000
 ) -> np.ndarray:
     """Returns up to `count` centres of unit length, as `[centre, feature]`.
 
@@ -93,11 +93,16 @@ def highest_distances(distances: np.ndarray) -> np.ndarray:
 
 
 def patch_features(tokens: PatchTokens, centres: np.ndarray) -> np.ndarray:
-    """Returns the two `PATCH_BLOCKS` side by side, as `with_patch_layers` computes them."""
+    """Returns the two `PATCH_BLOCKS` side by side, as `with_patch_layers` computes them.
+
+    The first is the mean token of the unusual patches. The second holds the median distance, and
+    then the highest distances.
+    """
     distances = patch_distances(tokens.compared, centres)
     weights = special.softmax(distances / _TEMPERATURE, axis=1)
     pooled = [w @ x.astype(np.float32) for w, x in zip(weights, tokens.described, strict=True)]
-    return np.hstack([pooled, highest_distances(distances)]).astype(np.float32)
+    medians = np.sort(distances, axis=1)[:, [distances.shape[1] // 2]]
+    return np.hstack([pooled, medians, highest_distances(distances)]).astype(np.float32)
 
 
 def with_patch_layers(
@@ -117,7 +122,12 @@ def with_patch_layers(
     patches = distances.shape[1]
     weights = layers.Softmax()(layers.Rescaling(1 / _TEMPERATURE)(distances))
     pooled = layers.Flatten()(ops.matmul(layers.Reshape((1, patches))(weights), described))
-    outputs = [*model.outputs, pooled, ops.sort(distances)[:, -_top_count(patches) :]]
+    ordered = ops.sort(distances)
+    median, highest = (
+        ordered[:, patches // 2 : patches // 2 + 1],
+        ordered[:, -_top_count(patches) :],
+    )
+    outputs = [*model.outputs, pooled, layers.Concatenate()([median, highest])]
     digest = hashlib.sha256(centres.tobytes()).hexdigest()[:12]
     record = backbone.record | {
         "widths": [output.shape[-1] for output in outputs],

@@ -29,8 +29,8 @@ from keras_ensembles.ensemble.recipes.tuned_tables import (
     text_blocks,
 )
 from keras_ensembles.errors import InputError
+from keras_ensembles.members.probes.anomaly_score import AnomalyScore
 from keras_ensembles.members.probes.kernel import KernelRidge
-from keras_ensembles.members.probes.mean_of_features import MeanOfFeatures
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.targets.target import Target
 
@@ -96,7 +96,7 @@ class Pretrained(EnsembleRecipe):
     def probes(self, data: DataSummary) -> dict[str, Probe]:
         """The last layers encode objects and the middle ones textures, and either may suit."""
         if data.target == "anomaly":
-            return {"patch distances": MeanOfFeatures(data.blocks_from(PATCHES)[-1:])}
+            return {"patch distances": AnomalyScore(data.blocks_from(PATCHES)[-1:])}
         every_layer = data.blocks_from(*BACKBONES)
         last = last_layers(every_layer)
         backbones = list(dict.fromkeys(block.source for block in last))
