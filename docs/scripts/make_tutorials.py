@@ -26,7 +26,7 @@ _PAGES = {
     },
 }
 _SERVERS = ("serve", "label")  # These would not end. `pictures` starts them by itself.
-_PROGRESS_LINE = re.compile(r" *\d+%  .*\n|Downloading .*\n")
+_PROGRESS_LINE = re.compile(r"^( *\d+%  |Downloading ).*\n", re.M)
 _WIDTH = 110
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -71,7 +71,8 @@ def _save(browser: webdriver.Chrome, name: str, selector: str, max_height: int) 
     box = browser.execute_script("return arguments[0].getBoundingClientRect()", element)
     browser.save_screenshot(str(path))
     top, bottom = max(box["top"], 0), min(box["bottom"], box["top"] + max_height)
-    Image.open(path).crop((box["left"], top, box["right"], bottom)).save(path, optimize=True)
+    cropped = Image.open(path).convert("RGB").crop((box["left"], top, box["right"], bottom))
+    ImageOps.expand(cropped, 12, "white").save(path, optimize=True)
 
 
 @contextlib.contextmanager

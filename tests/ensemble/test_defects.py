@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import keras_ensembles
 from keras_ensembles import InputError
+from keras_ensembles.data.images.duplicates import duplicate_groups, without_common_products
 from keras_ensembles.encoders.backbones import encoder
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
@@ -181,3 +182,14 @@ def test_an_ordinary_run_heats_the_part_that_decides(backbones, tmp_path):
     size = maps.shape[1] // 2
     quadrants = maps.reshape(8, 2, size, 2, size).mean(axis=(2, 4)).reshape(8, 4).argmax(axis=1)
     assert quadrants.tolist() == [2 * (seed // 2 % 2) + seed // 4 % 2 for seed in range(24, 32)]
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+def test_one_product_under_a_fixed_camera_is_not_a_set_of_duplicates(classes):
+    noise = np.random.default_rng(0).integers(0, 4, (12, 112, 112, 3), np.uint8)
+    images = samples.tile(0)[0] + noise
+    images[-1] = images[1]
+    groups = duplicate_groups(images)
+    assert len(set(groups)) == 1
+    groups = without_common_products(groups, images, np.arange(12) % classes, train_size=12)
+    assert groups.tolist() == [*range(11), 1]

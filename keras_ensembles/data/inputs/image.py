@@ -17,7 +17,11 @@ from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.images.appearance import APPEARANCE_WORDS, appearance
 from keras_ensembles.data.images.augmented_duplicates import augmented_duplicates
 from keras_ensembles.data.images.decoded import UnreadableImageError
-from keras_ensembles.data.images.duplicates import connected_groups, duplicate_groups
+from keras_ensembles.data.images.duplicates import (
+    connected_groups,
+    duplicate_groups,
+    without_common_products,
+)
 from keras_ensembles.data.images.file_datasets import open_image_files
 from keras_ensembles.data.images.image_columns import IMAGES, image_cells, stack_images
 from keras_ensembles.data.images.image_files import display_name, read_image
@@ -107,14 +111,15 @@ class ImageInput(InputKind):
         )
         names = [split.name(row) for split in dataset.splits for row in range(len(split.labels))]
         rows, train_size = np.arange(len(frame)), len(dataset.train.labels)
+        pairs = [augmented_duplicates(images, strata, names), np.column_stack([rows, groups])]
+        joined = connected_groups(np.vstack(pairs), len(rows))
+        joined = without_common_products(joined, images, strata, train_size)
+        has_two_labels = (strata != strata[groups]) & (joined == joined[groups])
         if len(dataset.schema.columns) == 1:  # Otherwise another input may explain the two labels.
-            for row in np.flatnonzero((strata != strata[groups])[:train_size]).tolist():
+            for row in np.flatnonzero(has_two_labels[:train_size]).tolist():
                 message = "One picture has two labels: %s and %s."
                 _log.warning(message, names[groups[row]], names[row])
-        pairs = np.vstack(
-            [augmented_duplicates(images, strata, names), np.column_stack([rows, groups])]
-        )
-        groups = connected_groups(pairs, len(rows))
+        groups = joined
         count = int(sum(groups[:train_size] != rows[:train_size]))
         finding = f"{count:,} images are near-duplicates of others, and share their fold"
         return groups, [finding] if count else []
