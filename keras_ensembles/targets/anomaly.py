@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from keras_ensembles.config.settings import Settings
@@ -26,6 +27,8 @@ from keras_ensembles.tensors import Tensor
 _log = logging.getLogger(__name__)
 
 DEFAULT_FALSE_ALARMS = 0.05
+# The rate holds for this share of training sets. A plain quantile would exceed it for almost half.
+_CONFIDENCE = 0.8
 # In labelled data, a class with one of these names holds good images.
 _GOOD_NAME = re.compile(
     r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
@@ -47,8 +50,9 @@ class GoodScores:
         return 1 / (len(self) + 1)
 
     def threshold(self, false_alarms: float) -> float:
-        """Returns the conformal threshold, or the highest score if there are too few for it."""
-        return float(self.scores[-max(int((len(self) + 1) * false_alarms + 1e-9), 1)])
+        """Returns the lowest score that is likely to hold the rate, or else the highest score."""
+        rank = stats.binom.ppf(1 - _CONFIDENCE, len(self), false_alarms)
+        return float(self.scores[-max(int(rank), 1)])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -164,7 +164,7 @@ def test_the_threshold_keeps_the_expected_false_alarms_within_the_rate(count, ra
     # A new good image is equally likely to fall into each of the gaps between the scores.
     gaps = np.arange(count + 1) - 0.5
     share = np.mean(gaps > GoodScores(np.arange(count)).threshold(rate))
-    assert rate - 1 / (count + 1) - 1e-9 < share <= rate + 1e-9
+    assert rate / 3 < share <= rate + 1e-9
 
 
 def test_an_ordinary_run_heats_the_part_that_decides(backbones, tmp_path):
