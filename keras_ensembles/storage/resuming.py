@@ -62,7 +62,9 @@ def with_stored_settings(settings: Settings, run_dir: Path, overwrite: bool = Fa
     # A run of classes stays one, even if its labels would now be recognised as multi-label.
     if earlier["target"]["kind"] == "class" and not (overwrite or settings.label_columns):
         defaults["target"] = "class"
-    if earlier["target"]["kind"] == "anomaly" and settings.target in (None, "anomaly"):
+    if earlier["target"]["kind"] != "anomaly":
+        defaults["patches"] = stored.get("patches") if keeps_recipe else None
+    elif settings.target == "anomaly" or not (settings.target or overwrite):
         defaults |= {"target": "anomaly", "false_alarms": stored["false_alarms"]}
     if keeps_recipe:
         defaults["max_size"] = stored.get("max_size")
@@ -81,6 +83,9 @@ def check_same_run(run_dir: Path, earlier: dict[str, Any], config: dict[str, Any
     )
     # A field that the earlier config lacks either had its default, or is unknown.
     before = now | _flatten(dataclasses.asdict(Recipe(epochs=0))) | before
+    # A kind of probe that the stored run lacks is simply added.
+    if set(before.get("solved") or ()) <= set(now.get("solved") or ()) and before.get("solved"):
+        before["solved"] = now["solved"]
     changes = [
         _difference(key, before[key], value) for key, value in now.items() if before[key] != value
     ]
