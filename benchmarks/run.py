@@ -25,6 +25,7 @@ _ROUNDS = flags.DEFINE_integer("rounds", 3, "The number of samples of each workl
 _SECONDS = flags.DEFINE_float("seconds", 10.0, "About how long a sample lasts.")
 _FAMILIES = {"resnet-110-16": 1, "vgg-5-32": 5, "densenet-bc-16-12": 6}
 _MODELS = flags.DEFINE_list("models", list(_FAMILIES), "The models that `families` trains.")
+_PRECISION = flags.DEFINE_string("precision", "auto", "The precision of ours in `families`.")
 _PEER_PYTHON = flags.DEFINE_string("peer_python", None, "A Python with torch and torchensemble.")
 _OTHER = flags.DEFINE_string("other_checkout", None, "Another version, to train beside this one.")
 
@@ -117,15 +118,13 @@ def against_fit(with_peers: bool) -> None:
 def families() -> None:
     for model in _MODELS.value:
         members = _FAMILIES.get(model, 1)
-        ours = workload("ours", model=model, members=members, precision="auto")
+        options = {"model": model, "members": members, "precision": _PRECISION.value}
         workloads = {
-            "ours": ours,
+            "ours": workload("ours", **options),
             "keras.Model.fit, oneDNN on": workload("fit", model=model, members=members),
         }
         if _OTHER.value:
-            workloads["the other checkout"] = workload(
-                "ours", 1, _OTHER.value, model=model, members=members, precision="auto"
-            )
+            workloads["the other checkout"] = workload("ours", 1, _OTHER.value, **options)
         compare(f"Training {members} × {model}, member-images", workloads)
 
 

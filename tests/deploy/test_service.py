@@ -116,7 +116,10 @@ def test_the_row_limit_counts_rows(rows, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_ROWS", len(ROWS))
     assert rows[0].post("/predict", content=ROWS.to_csv() + "\n\n").status_code == 200
     assert rows[0].post("/predict", content=pd.concat([ROWS, ROWS[:1]]).to_csv()).status_code == 413
-    assert "clay" not in rows[0].get("/").text
+
+
+def test_the_form_offers_the_values_of_a_category(rows):
+    assert '<option value="clay">' in rows[0].get("/").text
 
 
 def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):

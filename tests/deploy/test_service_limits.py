@@ -22,7 +22,7 @@ def test_numbers_are_not_rounded(rows):
     values = {"prediction": 4.2e-11, "lower": np.float32(1e-20), "upper": np.nan}
     values |= {"input": "0", "error": ""}
     table = pd.DataFrame([values] * rows)
-    predictions = SimpleNamespace(tables=lambda _: [table], single_rows=lambda _: table)
+    predictions = SimpleNamespace(tables=lambda *_, **__: [table], single_rows=lambda _: table)
     request = responses.PredictRequest(json.dumps([{"a": 1}] * rows).encode(), {}, None, False)
     (text,) = responses.respond(
         lambda: predictions, Schema(columns=(Column("a", NUMBER),)), [request]

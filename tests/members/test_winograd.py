@@ -41,5 +41,5 @@ def test_a_twin_uses_it_where_it_pays_and_at_any_batch_size(monkeypatch, name, c
     np.testing.assert_allclose(forward(images), model(images), atol=1e-3, rtol=1e-3)
     assert len(used) == count
     assert not winograd.is_faster(tf.zeros([1, 4, 4, 64], tf.bfloat16), tf.zeros([3, 3, 64, 64]))
-    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "2")
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "8")
     assert not winograd.is_faster(tf.zeros([1, 4, 4, 64]), tf.zeros([3, 3, 64, 64]))

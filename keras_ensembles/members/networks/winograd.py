@@ -22,7 +22,7 @@ def is_faster(inputs: tf.Tensor, kernel: tf.Tensor) -> bool:
 
     The transforms cost more on a larger feature map, and the saving grows with the channels. It is
     never used in bfloat16, which is too imprecise for the transforms, on a GPU, whose library has
-    its own version, or with several threads, which share the small products badly.
+    its own version, or with more than two threads, which have not been timed.
     """
     map_size = inputs.shape[1:3]
     return bool(
@@ -30,7 +30,7 @@ def is_faster(inputs: tf.Tensor, kernel: tf.Tensor) -> bool:
         and inputs.dtype == tf.float32
         and min(map_size) > 1
         and min(kernel.shape[2:]) >= max(_MIN_CHANNELS, 2 * max(map_size))
-        and os.environ.get("TF_NUM_INTRAOP_THREADS") == "1"
+        and os.environ.get("TF_NUM_INTRAOP_THREADS") in ("1", "2")
         and not tf.config.get_visible_devices("GPU")
     )
 
