@@ -19,7 +19,8 @@ def environment(threads: int, on_gpu: bool = False) -> dict[str, str]:
         "KERAS_BACKEND": "tensorflow",
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "TF_NUM_INTRAOP_THREADS": str(threads),
-        "TF_NUM_INTEROP_THREADS": "1",
+        # With a second core, a convolution's two gradients can run side by side.
+        "TF_NUM_INTEROP_THREADS": str(min(threads, 2)),
         "OMP_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",
         # A store key must always give the same weights, and a GPU is not deterministic by default.
