@@ -1,8 +1,9 @@
 """Heat maps, which show the parts of an image that a prediction rests on.
 
 A pre-trained run gets them from the forward pass that gives its prediction. With patch members, a
-map shows each patch's distance from those of good images. Otherwise it is a class activation map:
-how much the prediction gains when the pooled features move towards those of one position.
+map shows each patch's distance from those of good images, sharpened by the image's local contrast.
+Otherwise it is a class activation map: how much the prediction gains when the pooled features move
+towards those of one position.
 """
 
 import functools
@@ -29,6 +30,10 @@ HEAT_MAP = "heat_map"  # A table of predictions may hold the grids in this colum
 _GRID_SIZE_LIMITS = (7, 12)
 _STEP = 0.1  # The features move this share of the way towards those of a position.
 _SMOOTHING = 0.5  # This is the standard deviation of the distances' blur, in patches.
+_PATCH_PIXELS = 14
+_CONTRAST_BLURS = (2, 7)  # Local contrast is a difference of Gaussians of these widths, in pixels.
+_MIN_CONTRAST = 2.0  # A smaller difference, in grey levels, is noise.
+_FLAT_SHARE = 0.25  # A pixel without any contrast keeps this share of its patch's heat.
 _OVERLAY_WIDTH = 192
 
 
@@ -94,7 +99,8 @@ def _from_backbones(
         features |= encoder.split_blocks(name, backbone, values)
     for backbone in encoder.backbones:
         if patches := backbone.record.get(PATCHES):
-            return HeatMaps(_distance_grids(maps[backbone][-1], patches["normal_score"]), features)
+            coarse = _distance_grids(maps[backbone][-1], patches["normal_score"])
+            return HeatMaps(np.stack(list(map(_sharpened, coarse, images))), features)
 
     grids = [
         (encoder.blocks_of(name, backbone)[source.output].name, source.start, source.deviations(x))
@@ -129,6 +135,24 @@ def _distance_grids(distances: np.ndarray, normal_score: float) -> np.ndarray:
     floor = np.minimum(np.median(grids, axis=(1, 2), keepdims=True), normal_score / 2)
     ceiling = np.maximum(grids.max(axis=(1, 2), keepdims=True), 1.25 * normal_score + 1e-9)
     return np.asarray(np.maximum(grids - floor, 0) / (ceiling - floor))
+
+
+def _sharpened(grid: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Upsamples a grid of patches, and moves its heat to the pixels with the most local contrast.
+
+    A crack or a pit is far narrower than a patch, so plain interpolation often peaks beside it.
+    The peak keeps its height.
+    """
+    shape = (len(grid) * _PATCH_PIXELS,) * 2
+    heat = at_image_size(grid, shape)
+    if not heat.any():
+        return heat
+    pixels = np.dstack([resized(plane, shape) for plane in np.moveaxis(image, -1, 0)])
+    fine, coarse = (ndimage.gaussian_filter(pixels, x, axes=(0, 1)) for x in _CONTRAST_BLURS)
+    contrast = np.abs(fine - coarse).mean(axis=-1)
+    strongest = max(contrast[heat > heat.max() / 2].max(), _MIN_CONTRAST)
+    sharp = heat * (_FLAT_SHARE + (1 - _FLAT_SHARE) * np.minimum(contrast / strongest, 1))
+    return np.asarray(sharp * (heat.max() / sharp.max()), np.float32)
 
 
 def _resampled(grids: np.ndarray, size: int) -> np.ndarray:

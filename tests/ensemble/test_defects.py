@@ -23,6 +23,7 @@ from keras_ensembles.encoders.backbones.patch_features import (
     with_patch_layers,
 )
 from keras_ensembles.ensemble import patch_fitting
+from keras_ensembles.inspection.heat_maps import _sharpened
 from keras_ensembles.targets.anomaly import GoodScores
 
 pytestmark = pytest.mark.usefixtures("no_augmented_duplicates")
@@ -74,6 +75,17 @@ def test_exports_flag_what_predict_flags(anomaly_run, new_tiles, tmp_path, forma
     expected = ensemble.predict(new_tiles, false_alarms=0.3)
     np.testing.assert_allclose(found["anomaly_score"], expected["anomaly_score"], atol=1e-4)
     assert np.array(found["anomalous"]).tolist() == expected["anomalous"].tolist()
+
+
+def test_a_heat_map_peaks_on_a_crack_that_is_narrower_than_a_patch():
+    grid, image = np.zeros((8, 8)), np.full((112, 112, 1), 128, np.uint8)
+    grid[3, 3] = 0.6  # This patch covers the pixels from 42 to 55.
+    image[:, 52:54] = 60
+    image[:, 100:102] = 0  # An edge that good images have too must stay cool.
+    heat = _sharpened(grid, image)
+    assert np.unravel_index(heat.argmax(), heat.shape)[1] in (52, 53)
+    assert heat.max() == pytest.approx(0.6) and heat[:, 90:].max() < 0.01
+    assert not _sharpened(0 * grid, image).any()
 
 
 def test_the_page_shows_the_verdict_and_a_heat_map(anomaly_run, new_tiles, browser):
