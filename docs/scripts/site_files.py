@@ -10,6 +10,7 @@ _PATTERNS = (
     "*.md",
     "docs/**/*.md",
     "docs/pictures/*",
+    "benchmarks/peer_script.py",
     "figures/*",
     "examples/*.*",
     "examples/browser/*.*",

@@ -217,6 +217,7 @@ class BackboneSelection:
         self._encode([x for x in backbones if x not in before])
         dataset, rows = self.split.dataset, self.split.rows
         if shape != self.encoder.shape:
+            _log.info("For more detail, the run reads the images at %d × %d pixels.", *shape[:2])
             dataset = dataset.map_splits(lambda split: split.with_image_shape(shape))
             rows = self._rows_at(shape)
         encoder = dataclasses.replace(self.encoder, shape=shape, backbones=tuple(backbones))

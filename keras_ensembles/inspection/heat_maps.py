@@ -100,7 +100,9 @@ def _from_backbones(
     for backbone in encoder.backbones:
         if patches := backbone.record.get(PATCHES):
             coarse = _distance_grids(maps[backbone][-1], patches["normal_score"])
-            return HeatMaps(np.stack(list(map(_sharpened, coarse, images))), features)
+            sharp = np.stack(list(map(_sharpened, coarse, images)))
+            # Squaring fades the small distances that a good image's texture has everywhere.
+            return HeatMaps(sharp**2, features)
 
     grids = [
         (encoder.blocks_of(name, backbone)[source.output].name, source.start, source.deviations(x))

@@ -197,8 +197,8 @@ def _announce(
     if networks := len(_saved_networks(tasks)):
         members.append(f"{networks} × {', '.join(identity['model'])}")
         training += f", {identity['epochs']} epochs, {identity['precision']}"
-    if identity["solved"]:
-        members.append(f"{len(identity['solved'])} linear or kernel probes")
+    if probes := len(identity["solved"] or ()):
+        members.append("1 probe" if probes == 1 else f"{probes} linear or kernel probes")
     message = f"{' and '.join(members)} on {identity['examples']} examples: {training}."
     if stored := sum(task.is_saved and task not in missing for task in tasks):
         message += f" {stored} are already stored."
