@@ -84,9 +84,9 @@ def _entry(heading: str, name: str, value: Any) -> Iterator[str]:
             for x in inspect.signature(value).parameters.values()
             if x.name != "self"
         )
-        signature = textwrap.fill(
-            f"{name}{inspect.Signature(list(parameters))}", 96, subsequent_indent="    "
-        )
+        # Ruff formats the manual's code blocks too, and wants double quotes.
+        call = f"{name}{inspect.Signature(list(parameters))}".replace("'", '"')
+        signature = textwrap.fill(call, 96, subsequent_indent="    ")
         yield f"```py\n{signature}\n```"
     introduction, *sections = _SECTION.split((inspect.getdoc(value) or "") + "\n")
     yield introduction.strip()
