@@ -4,10 +4,12 @@ import secrets
 import shutil
 import socket
 import warnings
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -44,6 +46,24 @@ def small_forest():
 
     baseline._TREES, baseline._FEWER_TREES = 20, 10
     baseline.LocalWorker = lambda *args, **keywords: SimpleNamespace(ask=answer, close=lambda: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_plots():
+    """Every report's plots are drawn, but only tests with `real_plots` pay for their pixels."""
+    from keras_ensembles.inspection.report import plots
+
+    def render_blank(*arguments, **keywords):
+        plots.figure(*arguments, **keywords)
+        return np.zeros((2, 2, 3), np.uint8)
+
+    real_render, plots.render = plots.render, render_blank
+    return real_render
+
+
+@pytest.fixture
+def real_plots(blank_plots, monkeypatch):
+    monkeypatch.setattr("keras_ensembles.inspection.report.plots.render", blank_plots)
 
 
 @pytest.fixture(autouse=True)
@@ -90,44 +110,61 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="session")
-def photos(tmp_path_factory):
-    return samples.write_class_folders(tmp_path_factory.mktemp("photos"))
+def shared_folder(tmp_path_factory):
+    """Returns a function that fills a folder once, for all of pytest-xdist's processes."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def fill_once(name, fill):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                fill(folder)
+                done.touch()
+        return folder
+
+    return fill_once
 
 
 @pytest.fixture(scope="session")
-def image_run(tmp_path_factory, photos):
+def shared_run(shared_folder):
+    """Each process gets its own copy of a run, since tests write reports into it."""
+
+    def own_copy(name, train):
+        folder = shared_folder(name, train)
+        return shutil.copytree(folder, folder.with_suffix(f".{os.getpid()}"))
+
+    return own_copy
+
+
+@pytest.fixture(scope="session")
+def photos(shared_folder):
+    return shared_folder("photos", samples.write_class_folders)
+
+
+@pytest.fixture(scope="session")
+def image_run(shared_run, photos):
     """A cross-validated run of the tuned recipe. Tests that change it take a copy."""
-    run_dir = tmp_path_factory.mktemp("image_run")
-    keras_ensembles.train(
-        photos,
-        run_dir,
-        model=("compact-7-4", "edges-7-4"),
-        members=4,
-        folds=2,
-        epochs=160,
-        workers=0,
-    )
-    return run_dir
+    settings = {"model": ("compact-7-4", "edges-7-4"), "members": 4, "folds": 2, "epochs": 160}
+    return shared_run("image_run", partial(keras_ensembles.train, photos, workers=0, **settings))
 
 
 @pytest.fixture(scope="session")
-def table_file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("table") / "plants.csv"
-    samples.plants().to_csv(path, index=False)
-    return path
+def table_file(shared_folder):
+    name = "plants.csv"
+    return shared_folder("table", lambda x: samples.plants().to_csv(x / name, index=False)) / name
 
 
 @pytest.fixture(scope="session")
-def table_run(tmp_path_factory, table_file):
-    run_dir = tmp_path_factory.mktemp("table_run")
-    keras_ensembles.train(table_file, run_dir)
-    return run_dir
+def table_run(shared_run, table_file):
+    return shared_run("table_run", partial(keras_ensembles.train, table_file))
 
 
 @pytest.fixture(scope="session")
-def backbones(tmp_path_factory):
+def backbones(shared_folder):
     families = made_up_weights.mobilenet_v3, made_up_weights.convnext, made_up_weights.dinov2
-    return [made_up_weights.write(tmp_path_factory.mktemp("weights"), each) for each in families]
+    return [shared_folder(x.__name__, partial(made_up_weights.write, family=x)) for x in families]
 
 
 @pytest.fixture(scope="session")
@@ -141,22 +178,35 @@ def sentence_encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def pretrained_run(tmp_path_factory, photos, backbones):
-    run_dir = tmp_path_factory.mktemp("pretrained_run")
-    keras_ensembles.train(photos, run_dir, backbone=backbones, image_size=32)
-    return run_dir
+def pretrained_run(shared_run, photos, backbones):
+    train = partial(keras_ensembles.train, photos, backbone=backbones, image_size=32)
+    return shared_run("pretrained_run", train)
 
 
 @pytest.fixture(scope="session")
-def kernel_run(tmp_path_factory):
+def exported(shared_folder):
+    """Returns a function that exports one of these runs, once for each format."""
+
+    def path_of(run_dir, format):
+        def export(folder):
+            keras_ensembles.load(run_dir).export(
+                folder / "model", format, coverage=0.95, label=True
+            )
+
+        return shared_folder(f"{run_dir.stem}-{format}", export) / "model"
+
+    return path_of
+
+
+@pytest.fixture(scope="session")
+def kernel_run(shared_run):
     """With gaps in its text, and class names that look like markup."""
     table = samples.plants().replace(
         dict(zip(("007", "None", "fern"), samples.CLASS_NAMES, strict=True))
     )
     table.loc[::7, "soil"] = ""
-    run_dir = tmp_path_factory.mktemp("kernel_run")
-    keras_ensembles.train(table, run_dir, members=2, folds=2, epochs=50)
-    return run_dir
+    train = partial(keras_ensembles.train, table, members=2, folds=2, epochs=50)
+    return shared_run("kernel_run", train)
 
 
 @pytest.fixture(scope="session")

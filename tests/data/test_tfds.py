@@ -33,7 +33,7 @@ def test_svhn(cli, tmp_path):
     files = dict.fromkeys(("train", "test", "extra"), tmp_path / "a.mat")
     with mock.patch.object(tfds.download.DownloadManager, "download", return_value=files):
         config, metrics, errors = trains_and_evaluates(
-            cli, tmp_path, "--dataset=svhn", "--model=densenet-bc-10-2"
+            cli, tmp_path, "--dataset=svhn", "--model=vgg-5-2"
         )
     assert "1.2 GB" in errors
     assert (len(config["class_names"]), metrics["examples"]) == (10, 20)

@@ -14,12 +14,12 @@ EXAMPLE = samples.ROOT / "examples" / "browser"
 
 
 @pytest.mark.skipif(not (EXAMPLE / "node_modules").exists(), reason="needs `npm install` there")
-def test_the_page_gives_the_labels_of_predict(pretrained_run, browser, tmp_path):
+def test_the_page_gives_the_labels_of_predict(pretrained_run, exported, browser, tmp_path):
     pytest.importorskip("tf2onnx")
     for path in EXAMPLE.glob("[!e]*"):  # This leaves out an export of the user's own.
         (tmp_path / path.name).symlink_to(path)
     ensemble = keras_ensembles.load(pretrained_run)
-    ensemble.export(tmp_path / "ensemble.onnx", "onnx")
+    (tmp_path / "ensemble.onnx").symlink_to(exported(pretrained_run, "onnx"))
     expected = ensemble.predict(samples.write_class_folders(tmp_path / "new", 2, 500, (37, 50)))
     assert expected["label"].nunique() > 1
 

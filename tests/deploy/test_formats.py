@@ -41,15 +41,15 @@ COLUMNS = {
         ("kernel_run", "saved_model"),
     ],
 )
-def test_an_export_gives_every_output(request, tmp_path, run, format):
+def test_an_export_gives_every_output(request, exported, tmp_path, run, format):
     if format == "onnx":
         pytest.importorskip("tf2onnx")
-    ensemble, path = keras_ensembles.load(request.getfixturevalue(run)), tmp_path / "exported"
+    ensemble = keras_ensembles.load(run_dir := request.getfixturevalue(run))
     if (run, format) == ("kernel_run", "tflite"):
         with pytest.raises(InputError, match="Use --format=onnx"):
-            ensemble.export(path, format)
+            ensemble.export(tmp_path / "exported", format)
         return
-    ensemble.export(path, format, coverage=0.95, label=True)
+    path = exported(run_dir, format)
     assert formats.FORMATS[format].is_export(path)
     inputs, fed = (ROWS, COLUMNS) if run == "kernel_run" else (IMAGES, {"images": IMAGES})
     found, expected = (

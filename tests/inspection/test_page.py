@@ -9,6 +9,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 import keras_ensembles
 from keras_ensembles import write_report
 
+pytestmark = pytest.mark.usefixtures("real_plots")
+
 
 class Page(html.parser.HTMLParser):
     def __init__(self, path):

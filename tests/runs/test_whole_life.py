@@ -1,4 +1,7 @@
-"""Every command, for every pair of input and target."""
+"""Every command, for each kind of input with a regression and with a multi-label target.
+
+Classification has the same from the tests of each command, and from those of the tutorials.
+"""
 
 import importlib.util
 import json
@@ -14,12 +17,10 @@ from keras_ensembles.deploy.exports.formats import FORMATS
 
 # Each figure, and a level that guessing does not reach.
 FIGURES = {
-    "class": ("accuracy", 0.7),
     "number": ("r2", 0.3),
     "tags": ("mean_average_precision", 0.7),
 }
 OUTPUT_COLUMNS = {
-    "class": ["label", "confidence", "prediction_set"],
     "number": ["prediction", "lower", "upper"],
     "tags": ["labels", "probability_odd", "probability_some"],
 }
@@ -37,7 +38,6 @@ def labelled(folder, kind, target, rows, seed):
         for name, pixels in zip(table["path"], samples.pictures(rows // 3, seed)[0], strict=True):
             Image.fromarray(pixels).save(folder / name)
     table["label"] = {
-        "class": np.array(["a", "b", "c"])[classes],
         "number": np.round(100 * np.exp(classes + random.normal(0, 0.1, rows)), 2),
         "tags": np.array(["", "some; odd", "some"])[classes],
     }[target]
@@ -47,7 +47,7 @@ def labelled(folder, kind, target, rows, seed):
 
 @pytest.mark.parametrize("target", FIGURES)
 @pytest.mark.parametrize("kind", ["table", "text", "images"])
-def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
+def test_the_whole_life_of_a_run(cli, real_plots, tmp_path, kind, target):
     old, new = (
         labelled(tmp_path / name, kind, target, *size)
         for name, size in {"old": (60, 0), "new": (24, 500)}.items()
@@ -83,8 +83,8 @@ def test_the_whole_life_of_a_run(cli, tmp_path, kind, target):
 
     (chunk,) = ensemble._chunks(new, (), {})
     expected = ensemble._predictor.predict_inputs(chunk.rows)
-    # Tables meet every format. The slower inputs meet each once, with another target.
-    own = list(FORMATS)[list(FIGURES).index(target)]
+    # Tables meet every format. The slower inputs meet one with each target.
+    own = {"number": "tflite", "tags": "onnx"}[target]
     for format in FORMATS if kind == "table" else [own]:
         if format != "onnx" or importlib.util.find_spec("tf2onnx"):
             ensemble.export(tmp_path / format, format)

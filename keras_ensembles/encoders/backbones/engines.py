@@ -4,6 +4,7 @@ Both compute in float32, and their features agree to about five digits.
 """
 
 import collections
+import functools
 import queue
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -56,16 +57,22 @@ def map_in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -
         pool.shutdown(cancel_futures=True)
 
 
-def openvino_engine(graph: LayerGraph, output_names: Sequence[str]) -> Engine:
+@functools.cache
+def _openvino_core() -> Any:
+    """A new core would load its plug-in for the processor again."""
     openvino = import_openvino()
     assert openvino
+    return openvino.Core()
+
+
+def openvino_engine(graph: LayerGraph, output_names: Sequence[str]) -> Engine:
     options = {
         "INFERENCE_PRECISION_HINT": _PRECISION,
         "INFERENCE_NUM_THREADS": machine.core_count(),
         "NUM_STREAMS": str(concurrent_batches()),
         "ENABLE_CPU_PINNING": False,  # Several backbones would be pinned to the same cores.
     }
-    compiled = openvino.Core().compile_model(translate(graph, output_names), "CPU", options)
+    compiled = _openvino_core().compile_model(translate(graph, output_names), "CPU", options)
     idle_requests: queue.LifoQueue[Any] = queue.LifoQueue()
     for _ in range(concurrent_batches() + 1):
         idle_requests.put(compiled.create_infer_request())
