@@ -80,7 +80,7 @@ class Sigmoid(Softmax):
 
     name = "sigmoid"
     gives_probabilities = False
-    layer = functools.partial(layers.Activation, "sigmoid")
+    layer = staticmethod(functools.partial(layers.Activation, "sigmoid"))
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return np.asarray(special.expit(logits))

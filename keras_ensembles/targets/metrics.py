@@ -24,7 +24,7 @@ def classification_metrics(
     predicted = scores.argmax(axis=-1)
     correct = predicted == labels
     _, recall, _, support = precision_recall_fscore_support(
-        labels, predicted, labels=range(len(class_names)), zero_division=0
+        labels, predicted, labels=range(len(class_names)), average=None, zero_division=0
     )
     true_scores = scores[np.arange(len(labels)), labels].astype(np.float64)
     probabilistic = {

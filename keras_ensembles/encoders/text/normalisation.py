@@ -18,6 +18,7 @@ from keras_ensembles.data.tables.categories import MISSING
 _MISSING_PATTERN = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING)))})$"
 _CODE_POINTS = 0x30000  # The tables cover Unicode's first three planes.
 _MAX_DECOMPOSED_LENGTH = 4
+_MAX_COMPOSITION_ROUNDS = 32  # Words need three. The limit keeps the time linear for any text.
 _PAIR_FACTOR = 2**21  # Two code points make one key, as the digits of a number in this base.
 
 
@@ -50,9 +51,17 @@ def _composed(texts: tf.Tensor) -> tf.Tensor:
     sort_keys = tf.cumsum(tf.cast(classes == 0, tf.int64)) * 256 + classes
     codes = tf.gather(codes, tf.argsort(sort_keys, stable=True))
 
-    for _ in range(_MAX_DECOMPOSED_LENGTH - 1):
+    def compose(codes: tf.Tensor, rows: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
         codes, is_kept = _compose_once(codes)
-        codes, rows = codes[is_kept], rows[is_kept]
+        return codes[is_kept], rows[is_kept], ~tf.reduce_all(is_kept)
+
+    codes, rows, _ = tf.while_loop(
+        lambda codes, rows, has_changed: has_changed,
+        compose,
+        (codes, rows, tf.constant(True)),
+        (tf.TensorShape([None]), tf.TensorShape([None]), tf.TensorShape([])),
+        maximum_iterations=_MAX_COMPOSITION_ROUNDS,
+    )
     count = tf.size(texts, tf.int64)
     by_text = tf.RaggedTensor.from_value_rowids(
         tf.cast(codes, tf.int32), rows, count, validate=False
@@ -76,6 +85,8 @@ def _compose_once(codes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     candidates = tf.where((composites >= 0) & is_unblocked, positions, tf.int64.max)
     first = tf.math.unsorted_segment_min(candidates, base, tf.size(codes))
     is_joined = tf.gather(first, base) == positions
+    # Since Unicode 16, a base can be composable with both its neighbours. The earlier pair wins.
+    is_joined &= ~tf.gather(is_joined, base)
     codes = tf.tensor_scatter_nd_update(codes, base[is_joined][:, None], composites[is_joined])
     return codes, ~is_joined
 
