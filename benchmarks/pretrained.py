@@ -92,7 +92,7 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
         })  # fmt: skip
     note = (
         "Test accuracy in percent: mean ± standard deviation over seeds. N is images per class. "
-        "Logistic regression is on the last layer of the backbone that does best on the test "
+        "Logistic regression is on the last layer of the run's backbone that does best on the test "
         "images, which flatters it. The runs have --nouse_names. "
         "They use outside weights, unlike every other table."
     )
