@@ -19,8 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.examples import Features, take_rows
+from keras_ensembles.data.examples import Features
 from keras_ensembles.data.unlabelled import read_chunks
+from keras_ensembles.encoders.backbones.encoder import DEFAULT_BACKBONES
 from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.ensemble.preparing import no_progress
 from keras_ensembles.runs.training import trained_in_memory
@@ -48,15 +49,17 @@ def main(path: Path, scratch: Path) -> None:
     # Columns beside an image are inputs, so each run must leave out the other run's targets.
     classifier = _train(train_file, label_columns=labels, ignore_columns=["severity"])
     regressor = _train(train_file, label_column="severity", target="number", ignore_columns=labels)
-    # The two runs have the same backbones, and so can share their features.
-    features = _encode(classifier, list(table["path"]))
-    test_features = take_rows(features, slice(half, None))
-    scores = classifier.predict(test_features)["scores"]
+    scores = classifier.predict(_encode(classifier, list(test["path"])))["scores"]
     scores = pd.DataFrame(scores, columns=classifier.target.names)[labels]
-    regression = regressor.predict(test_features)
+    regression = regressor.predict(_encode(regressor, list(test["path"])))
     predictions = {"ours": (scores, regression["prediction"])}
 
-    last_layers = {block.source: block for block in classifier.preprocessor.blocks}
+    # The default may drop backbones or add patch members, so a third run supplies every backbone.
+    plain = _train(
+        train_file, label_columns=labels, ignore_columns=["severity"], backbone=DEFAULT_BACKBONES
+    )
+    features = _encode(plain, list(table["path"]))
+    last_layers = {block.source: block for block in plain.preprocessor.blocks}
     for backbone, block in last_layers.items():
         train_inputs, test_inputs = np.split(features[block.name], [half])
         logistic = LogisticRegressionCV(Cs=np.geomspace(1e-3, 1, 4), cv=3, scoring="neg_log_loss")
