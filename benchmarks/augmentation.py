@@ -10,10 +10,10 @@ from keras_ensembles import build_member
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
 from keras_ensembles.execution import worker
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.networks.loop import Trainer
+from keras_ensembles.planning.recipes.tuned_images import TunedImages
 
 _TARGET_SHARE = 0.15
 _STEPS = 50

@@ -17,12 +17,12 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.splitting import Splitter, balanced_rows
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder, zero_shot_checkpoint
-from keras_ensembles.ensemble.backbone_dropping import without_useless_backbones
-from keras_ensembles.ensemble.backbone_selection import gains_from_class_names
-from keras_ensembles.ensemble.preparing import no_progress, open_for_training
-from keras_ensembles.ensemble.probe_comparison import ProbeComparison
-from keras_ensembles.ensemble.recipes.pretrained import Pretrained
 from keras_ensembles.members.probes.probe import as_regression, single_threaded_blas
+from keras_ensembles.planning.recipes.pretrained import Pretrained
+from keras_ensembles.planning.steps import no_progress, open_for_training
+from keras_ensembles.selection.backbone_dropping import without_useless_backbones
+from keras_ensembles.selection.backbones import gains_from_class_names
+from keras_ensembles.selection.comparison import ProbeComparison
 from keras_ensembles.targets.kinds import fit_target
 
 _SEEDS = 5

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.pretrained import with_test_split
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.encoders.backbones import frozen_backbone
-from keras_ensembles.runs.training import trained_in_memory
 
 _SEEDS = 5
 _MAX_TEST_EXAMPLES = 1000

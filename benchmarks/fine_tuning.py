@@ -10,11 +10,11 @@ import os
 import sys
 
 from benchmarks.pretrained import with_test_split
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.ensemble.cross_validation import predict_test_split
 from keras_ensembles.execution.scheduler import NETWORKS
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.fitting.cross_validation import predict_test_split
 
 _MAX_TEST_EXAMPLES = 300
 

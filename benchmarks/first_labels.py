@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from keras_ensembles.api.pool import Pool
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs.labelling.identities import Identities
-from keras_ensembles.runs.labelling.online_probe import fit_probe
-from keras_ensembles.runs.labelling.reader import Reader
-from keras_ensembles.runs.labelling.store import LabelStore
-from keras_ensembles.runs.labelling.views import BATCH_SIZE, Views
-from keras_ensembles.runs.pool import Pool
+from keras_ensembles.web.labelling.identities import Identities
+from keras_ensembles.web.labelling.online_probe import fit_probe
+from keras_ensembles.web.labelling.reader import Reader
+from keras_ensembles.web.labelling.store import LabelStore
+from keras_ensembles.web.labelling.views import BATCH_SIZE, Views
 
 _GRIDS = 5
 _SEEDS = 5

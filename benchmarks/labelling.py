@@ -17,13 +17,13 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.examples import Examples, take_rows
 from keras_ensembles.data.splitting import Splitter, balanced_rows, make_folds
-from keras_ensembles.ensemble.fitted_ensemble import FittedEnsemble
-from keras_ensembles.ensemble.preparing import prepare
-from keras_ensembles.ensemble.training_data import TrainingData
-from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.execution.store import MemberStore
-from keras_ensembles.inspection.active_learning import select_by_margin
-from keras_ensembles.runs.fitting import train_members
+from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
+from keras_ensembles.fitting.members import train_members
+from keras_ensembles.planning.steps import prepare
+from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.prediction.active_learning import select_by_margin
+from keras_ensembles.prediction.training_reference import TrainingReference
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, dataset_name
 from keras_ensembles.study.results import Record, Results

@@ -18,13 +18,13 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.encoders.backbones.encoder import DEFAULT_BACKBONES
-from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.preparing import no_progress
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.planning.steps import no_progress
+from keras_ensembles.prediction.predictor import Predictor
 
 
 def _train(path: Path, **settings: object) -> Predictor:

@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
-from keras_ensembles.ensemble.preparing import open_for_training
-from keras_ensembles.ensemble.training_data import TrainingData
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.planning.steps import open_for_training
+from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import with_test_halves
 from keras_ensembles.study.experiment import Context, Experiment, dataset_name

@@ -12,9 +12,9 @@ import pandas as pd
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.targets.classification import Classification
 
 _SEEDS = 10

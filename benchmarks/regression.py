@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.runs.training import trained_in_memory
 
 
 def predict(table: pd.DataFrame, target: str, is_test: np.ndarray) -> pd.DataFrame:

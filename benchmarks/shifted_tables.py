@@ -10,10 +10,10 @@ import numpy as np
 from sklearn import datasets
 from sklearn.ensemble import RandomForestRegressor
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.inspection.drift import DriftDetector
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.prediction.drift import DriftDetector
 
 
 def report(name: str, rows: np.ndarray, labels: np.ndarray) -> None:

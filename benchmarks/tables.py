@@ -18,10 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.tables.rows import read_rows_strictly
-from keras_ensembles.ensemble.recipes.resolve import MIN_ROWS_FOR_ESTIMATOR_NETWORKS
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.planning.recipes.resolve import MIN_ROWS_FOR_ESTIMATOR_NETWORKS
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.leads import rounded_leads, sign_counts

@@ -19,13 +19,13 @@ from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.ensemble.recipes.paper import PaperImages
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import Task, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
 from keras_ensembles.members.networks.network_member import NetworkMember
+from keras_ensembles.planning.recipes.paper import PaperImages
 
 _IMAGES = np.random.default_rng(0).integers(0, 256, (10_000, 32, 32, 3), np.uint8)
 _EXAMPLES = Examples.from_array(_IMAGES[:96], np.arange(96) % 10)

@@ -18,11 +18,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.tables.rows import read_rows_strictly
 from keras_ensembles.encoders.text.encoder import TextEncoder
-from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.targets.outputs import Outputs
 
 _MAX_TEST_TEXTS = 1500

@@ -18,13 +18,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Features, take_rows
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.preparing import no_progress
-from keras_ensembles.inspection.drift import DriftDetector
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.planning.steps import no_progress
+from keras_ensembles.prediction.drift import DriftDetector
+from keras_ensembles.prediction.predictor import Predictor
 
 _TRAIN_SIZE = 240
 _TEST_SIZE = 500

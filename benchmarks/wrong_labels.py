@@ -15,7 +15,7 @@ import keras_ensembles
 from benchmarks.labelling import with_wrong_labels
 from keras_ensembles.cli import common_flags
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.preparing import open_for_training
+from keras_ensembles.planning.steps import open_for_training
 
 
 def share_found(source: str, keywords: dict) -> float:

@@ -7,18 +7,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from keras_ensembles.ensemble.averaging import average_members
+    from keras_ensembles.api.comparing import compare
+    from keras_ensembles.api.ensemble import Ensemble, load
+    from keras_ensembles.api.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
+    from keras_ensembles.api.pool import suggest
+    from keras_ensembles.api.training import train
+    from keras_ensembles.decomposition.subnetworks import decompose
     from keras_ensembles.errors import InputError, TrainingError
-    from keras_ensembles.inspection.report.page import write_report
-    from keras_ensembles.inspection.subnetworks import decompose
     from keras_ensembles.members.networks.architectures import build_member
     from keras_ensembles.members.networks.flops import count_flops
-    from keras_ensembles.runs.comparing import compare
-    from keras_ensembles.runs.ensemble import Ensemble, load
-    from keras_ensembles.runs.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
-    from keras_ensembles.runs.labelling.command import label
-    from keras_ensembles.runs.pool import suggest
-    from keras_ensembles.runs.training import train
+    from keras_ensembles.prediction.averaging import average_members
+    from keras_ensembles.report.page import write_report
+    from keras_ensembles.web.labelling.command import label
 
 __all__ = [
     "DeepEnsembleClassifier",
@@ -40,28 +40,28 @@ __all__ = [
 
 # Imported on first use, so that `--help` does not wait for TensorFlow.
 _MODULES = {
-    "DeepEnsembleClassifier": "runs.estimator",
-    "DeepEnsembleRegressor": "runs.estimator",
-    "Ensemble": "runs.ensemble",
+    "DeepEnsembleClassifier": "api.estimator",
+    "DeepEnsembleRegressor": "api.estimator",
+    "Ensemble": "api.ensemble",
     "InputError": "errors",
     "TrainingError": "errors",
-    "average_members": "ensemble.averaging",
+    "average_members": "prediction.averaging",
     "build_member": "members.networks.architectures",
-    "compare": "runs.comparing",
+    "compare": "api.comparing",
     "count_flops": "members.networks.flops",
-    "decompose": "inspection.subnetworks",
-    "label": "runs.labelling.command",
-    "suggest": "runs.pool",
-    "load": "runs.ensemble",
-    "train": "runs.training",
-    "write_report": "inspection.report.page",
+    "decompose": "decomposition.subnetworks",
+    "label": "web.labelling.command",
+    "suggest": "api.pool",
+    "load": "api.ensemble",
+    "train": "api.training",
+    "write_report": "report.page",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    importlib.import_module(f"{__name__}.runs.notebook").silence_tensorflow()
+    importlib.import_module(f"{__name__}.api.notebook").silence_tensorflow()
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

@@ -42,7 +42,7 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def small_forest():
     """In this process. The real one takes longer than a small run does."""
-    from keras_ensembles.ensemble import baseline
+    from keras_ensembles.fitting import baseline
 
     baseline._TREES, baseline._FEWER_TREES = 20, 10
     baseline.LocalWorker = lambda *args, **keywords: SimpleNamespace(ask=answer, close=lambda: None)
@@ -51,7 +51,7 @@ def small_forest():
 @pytest.fixture(scope="session", autouse=True)
 def blank_plots():
     """Every report's plots are drawn, but only tests with `real_plots` pay for their pixels."""
-    from keras_ensembles.inspection.report import plots
+    from keras_ensembles.report import plots
 
     def render_blank(*arguments, **keywords):
         plots.figure(*arguments, **keywords)
@@ -63,7 +63,7 @@ def blank_plots():
 
 @pytest.fixture
 def real_plots(blank_plots, monkeypatch):
-    monkeypatch.setattr("keras_ensembles.inspection.report.plots.render", blank_plots)
+    monkeypatch.setattr("keras_ensembles.report.plots.render", blank_plots)
 
 
 @pytest.fixture(autouse=True)

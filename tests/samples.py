@@ -92,8 +92,8 @@ def stored_weights(run_dir):
 
 def run_export(ensemble, inputs, path, format, signature="serving_default"):
     """Loads the export at `path`, and returns its outputs for the inputs of `predict`."""
-    from keras_ensembles.deploy.exports.formats import FORMATS
-    from keras_ensembles.deploy.exports.graph import ExportGraph, Options
+    from keras_ensembles.exports.formats import FORMATS
+    from keras_ensembles.exports.graph import ExportGraph, Options
 
     (chunk,) = ensemble._chunks(inputs, (), {})
     graph = ExportGraph(ensemble._predictor, Options(), FORMATS[format].IS_PORTABLE)
@@ -132,7 +132,7 @@ def check_export(ensemble, inputs, folder, format="saved_model"):
 def served(run_dir, **options):
     """A real server on 127.0.0.1. Gives a client of it, and the run."""
     uvicorn, _ = pytest.importorskip("uvicorn"), pytest.importorskip("fastapi")
-    from keras_ensembles.deploy.serving import routes
+    from keras_ensembles.web.serving import routes
 
     ensemble = keras_ensembles.load(run_dir)
     app = routes.application(

@@ -13,8 +13,8 @@ import keras_ensembles
 from docs.scripts import make_reference
 from docs.scripts.code_blocks import code_blocks
 from examples import make_data
-from keras_ensembles.ensemble.recipes import tuned_images
-from keras_ensembles.runs import fitting
+from keras_ensembles.fitting import members as fitting
+from keras_ensembles.planning.recipes import tuned_images
 
 PAGES = sorted([*samples.ROOT.glob("*.md"), *(samples.ROOT / "docs").rglob("*.md")])
 # The tests have no CIFAR-10, so an experiment that is really run gets `run_all.sh --quick`'s flags.
@@ -53,7 +53,7 @@ def workplace(example_data, tmp_path, monkeypatch):
         assert TestClient(app, "http://localhost").get("/").status_code == 200
 
     TestClient = pytest.importorskip("fastapi.testclient").TestClient
-    monkeypatch.setattr("keras_ensembles.deploy.serving.server.run", open_the_page)
+    monkeypatch.setattr("keras_ensembles.web.serving.server.run", open_the_page)
     monkeypatch.chdir(shutil.copytree(example_data, tmp_path / "tutorial"))
     (tmp_path / "flags").symlink_to(samples.ROOT / "flags")
     monkeypatch.setattr(tuned_images, "_MUON_STEPS", tuned_images._StepBudget(1, 20))

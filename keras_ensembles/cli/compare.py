@@ -34,7 +34,7 @@ def run(values: flags.FlagValues) -> None:
     common_flags.required_path(values, "dataset")
     settings = common_flags.given_settings(values, common_flags.DATASET_SETTINGS)
 
-    from keras_ensembles.runs.comparing import compare
+    from keras_ensembles.api.comparing import compare
 
     with console.reserve_stdout(values.json):
         table = compare([Path(x).expanduser() for x in values.run_dirs], values.dataset, **settings)

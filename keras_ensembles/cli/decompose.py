@@ -37,7 +37,7 @@ def run(values: flags.FlagValues) -> None:
     if values.subnetworks < 2:
         raise InputError(f"--subnetworks is at least 2. Received: {values.subnetworks}.")
 
-    from keras_ensembles.runs.decomposition import decompose_run
+    from keras_ensembles.decomposition.stored_member import decompose_run
     from keras_ensembles.storage.folder import earlier_config
 
     dataset = values.dataset

@@ -22,9 +22,9 @@ def run(values: flags.FlagValues) -> None:
     inputs = common_flags.required_path(values, "inputs")
     output = Path(values.output or f"{run_dir.resolve()}-small").expanduser()
 
-    from keras_ensembles.inspection.report.page import write_report
-    from keras_ensembles.inspection.summary import summary
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
+    from keras_ensembles.report.page import write_report
+    from keras_ensembles.report.summary import summary
 
     with console.progress() as progress:
         student = load(run_dir).distill(

@@ -27,8 +27,8 @@ def run(values: flags.FlagValues) -> None:
     settings = common_flags.given_settings(values, common_flags.DATASET_SETTINGS)
     settings |= common_flags.given_rules(values)
 
-    from keras_ensembles.inspection.summary import details, summary
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
+    from keras_ensembles.report.summary import details, summary
 
     output = Path(values.output or run_dir / "evaluation.html").expanduser()
     # A run in a read-only folder is still scored, without writing the page.

@@ -23,7 +23,7 @@ def run(values: flags.FlagValues) -> None:
     output = Path(values.output or run_dir / "explanations").expanduser()
     settings = common_flags.given_settings(values)
 
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
 
     with console.progress() as progress:
         table = load(run_dir).explain(output, inputs, progress=progress, **settings)

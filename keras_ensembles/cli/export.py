@@ -35,8 +35,8 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
 
-    from keras_ensembles.deploy.exports.formats import named_format
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
+    from keras_ensembles.exports.formats import named_format
 
     output = Path(values.output or run_dir / named_format(values.format).DEFAULT_NAME).expanduser()
     options: dict[str, Any] = {name: values[name].value for _, name, *_ in _OPTIONS}

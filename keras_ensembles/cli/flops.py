@@ -21,9 +21,9 @@ def run(values: flags.FlagValues) -> None:
     settings = Settings(**common_flags.given_settings(values))
     name = ModelName.parse(values.model)
 
-    from keras_ensembles.ensemble.preparing import summarize
-    from keras_ensembles.ensemble.recipes.resolve import ensemble_recipe
     from keras_ensembles.members.networks.flops import cost_and_alternatives
+    from keras_ensembles.planning.recipes.resolve import ensemble_recipe
+    from keras_ensembles.planning.steps import summarize
 
     data = summarize(values.dataset, settings)
     recipe = ensemble_recipe(Settings(recipe="paper"), data).network_recipe(name, data, None)

@@ -21,7 +21,7 @@ def run(values: flags.FlagValues) -> None:
     inputs = common_flags.required_path(values, "inputs")
     settings = common_flags.given_settings(values)
 
-    from keras_ensembles.runs.labelling.command import label
+    from keras_ensembles.web.labelling.command import label
 
     label(
         inputs, values.output, values.classes, run_dir=values.run_dir, port=values.port, **settings

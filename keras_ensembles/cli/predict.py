@@ -31,7 +31,7 @@ def run(values: flags.FlagValues) -> None:
     for name in ("coverage", "probabilities", "keep_columns"):
         options[name] = values[name].value
 
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
     from keras_ensembles.spreadsheets import write_rows
 
     rows = unreadable = unfamiliar = 0

@@ -12,6 +12,6 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
 
-    from keras_ensembles.inspection.report.page import write_report
+    from keras_ensembles.report.page import write_report
 
     print(f"Wrote {write_report(run_dir)}")

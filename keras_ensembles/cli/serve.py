@@ -18,7 +18,7 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     run_dir = common_flags.required_path(values, "run_dir")
 
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
 
     rules = common_flags.given_rules(values)
     load(run_dir).serve(values.host, values.port, allowed_hosts=values.allowed_hosts, **rules)

@@ -23,8 +23,8 @@ def run(values: flags.FlagValues) -> None:
     inputs = common_flags.required_path(values, "inputs")
     options = common_flags.given_settings(values)
 
-    from keras_ensembles.runs.ensemble import load
-    from keras_ensembles.runs.pool import suggest
+    from keras_ensembles.api.ensemble import load
+    from keras_ensembles.api.pool import suggest
     from keras_ensembles.spreadsheets import write_rows
 
     with prediction_files.opened(values.output) as stream, console.progress() as progress:

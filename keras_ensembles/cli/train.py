@@ -22,9 +22,9 @@ def run(values: flags.FlagValues) -> None:
     settings = common_flags.given_settings(values)
     run_dir = Path(values.run_dir or Path("runs", Path(values.dataset).resolve().stem)).expanduser()
 
-    from keras_ensembles.inspection.report.page import write_report
-    from keras_ensembles.inspection.summary import summary
-    from keras_ensembles.runs.training import train
+    from keras_ensembles.api.training import train
+    from keras_ensembles.report.page import write_report
+    from keras_ensembles.report.summary import summary
 
     with console.progress() as progress:
         ensemble = train(

@@ -15,10 +15,10 @@ import pandas as pd
 from keras_ensembles import files
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
-from keras_ensembles.ensemble.predictor import Predictor
-from keras_ensembles.ensemble.training_reference import TrainingReference
 from keras_ensembles.errors import InputError
+from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
+from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.prediction.training_reference import TrainingReference
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.storage import migrate, migrate_model
 from keras_ensembles.storage.placeholders import load_with_placeholders

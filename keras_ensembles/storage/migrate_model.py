@@ -8,14 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.ensemble.averaging import (
-    averaging_model,
-    member_scores,
-    member_weights,
-    members_of,
-)
-from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
-from keras_ensembles.ensemble.predictor import Predictor
 from keras_ensembles.layers import call_frozen
 from keras_ensembles.members.probes.distances import kernel_matrix
 from keras_ensembles.members.probes.kernel import (
@@ -24,6 +16,14 @@ from keras_ensembles.members.probes.kernel import (
     random_frequencies,
 )
 from keras_ensembles.members.probes.least_squares import linear_solution
+from keras_ensembles.prediction.averaging import (
+    averaging_model,
+    member_scores,
+    member_weights,
+    members_of,
+)
+from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
+from keras_ensembles.prediction.predictor import Predictor
 
 # Up to format version 3, all members took the output of the layer with this name.
 _ENCODED = "encoded"

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
-from keras_ensembles.ensemble.preparing import with_subset, with_target_labels
+from keras_ensembles.planning.steps import with_subset, with_target_labels
 from keras_ensembles.targets.kinds import fit_target
 
 _NAMES, _DIGESTS = "training_file_names", "training_file_digests"

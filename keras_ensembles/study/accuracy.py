@@ -15,17 +15,17 @@ from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary, Network, 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.ensemble.cross_validation import predict_test_split
-from keras_ensembles.ensemble.fitted_ensemble import healthy_members
-from keras_ensembles.ensemble.planning import plan_members
-from keras_ensembles.ensemble.preparing import prepare, summarize
-from keras_ensembles.ensemble.recipes.resolve import resolve_recipe
-from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.errors import InputError
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.fitting.cross_validation import predict_test_split
+from keras_ensembles.fitting.fitted_ensemble import healthy_members
 from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.members.networks.memory import step_bytes
+from keras_ensembles.planning.recipes.resolve import resolve_recipe
+from keras_ensembles.planning.steps import prepare, summarize
+from keras_ensembles.planning.tasks import plan_members
+from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.study import outputs, side_by_side, verdicts
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from sklearn.model_selection import train_test_split
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.planning import plan_members
+from keras_ensembles.decomposition.linear_program import NoSolutionError, NotFittedError
+from keras_ensembles.decomposition.stored_member import decompose_member
+from keras_ensembles.decomposition.subnetworks import error_statistics, logits_of
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
-from keras_ensembles.inspection.linear_program import NoSolutionError, NotFittedError
-from keras_ensembles.inspection.subnetworks import error_statistics, logits_of
-from keras_ensembles.runs.decomposition import decompose_member
+from keras_ensembles.planning.tasks import plan_members
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.results import Record, Results

@@ -15,11 +15,11 @@ import numpy as np
 from keras_ensembles.config import machine
 from keras_ensembles.config.recipe import Network, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.planning import largest_step
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.execution.timing import one_per_network, time_network
+from keras_ensembles.planning.tasks import largest_step
 from keras_ensembles.study.experiment import Context, Row
 from keras_ensembles.study.results import Record
 from keras_ensembles.study.runner import Cell, Plan, untrained_cell

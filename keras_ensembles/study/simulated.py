@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.planning import plan_members
-from keras_ensembles.ensemble.training_data import TrainingData
+from keras_ensembles.decomposition.subnetworks import logits_of
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
-from keras_ensembles.inspection.subnetworks import logits_of
+from keras_ensembles.planning.tasks import plan_members
+from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.study import outputs
 from keras_ensembles.study.decorrelation import decomposition_record, key_prefix
 from keras_ensembles.study.experiment import Context, Experiment

@@ -16,10 +16,10 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.schema import NUMBER, Column, Schema
-from keras_ensembles.ensemble.preparing import prepare
-from keras_ensembles.ensemble.recipes.resolve import resolve_recipe
-from keras_ensembles.ensemble.training_data import TrainingData
 from keras_ensembles.errors import unknown_name
+from keras_ensembles.planning.recipes.resolve import resolve_recipe
+from keras_ensembles.planning.steps import prepare
+from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.uci_archive import Folds, open_collection
 

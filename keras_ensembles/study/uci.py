@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.planning import plan_members
 from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.planning.tasks import plan_members
 from keras_ensembles.study import outputs
 from keras_ensembles.study.accuracy import ensemble_record
 from keras_ensembles.study.experiment import Context, Experiment, Row

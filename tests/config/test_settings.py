@@ -5,7 +5,7 @@ import pytest
 from keras_ensembles import InputError
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.recipes.resolve import resolve_ensemble, resolve_recipe
+from keras_ensembles.planning.recipes.resolve import resolve_ensemble, resolve_recipe
 
 
 def cifar(per_class, name="cifar10"):

@@ -292,7 +292,7 @@ def test_json_with_lists_nested_keys_and_mistakes(tmp_path):
 
 
 def test_images_on_another_drive_keep_their_absolute_paths(tmp_path, monkeypatch):
-    from keras_ensembles.runs.labelling.identities import _relative_path
+    from keras_ensembles.web.labelling.identities import _relative_path
 
     paths = [tmp_path / name for name in write_images(tmp_path)]
     monkeypatch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:\\a", "C:\\b"))

@@ -14,7 +14,7 @@ from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images.image_files import read_image
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.ensemble.preparing import open_prepared
+from keras_ensembles.planning.steps import open_prepared
 
 COLOUR, LABELS = samples.pictures(4)
 COLOUR[:, 0, :2] = [[0], [255]]

@@ -11,7 +11,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import NUMBER, Column, Schema
 from keras_ensembles.data.tables import workbooks
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.ensemble.preparing import open_prepared
+from keras_ensembles.planning.steps import open_prepared
 
 TABLE = samples.plants(60).replace({"007": "moss", "None": "reed"})
 CLEAN = TABLE.to_csv(index=False, lineterminator="\n")

@@ -6,7 +6,7 @@ import samples
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.deploy.distillation import distill, fine_tuning
+from keras_ensembles.distillation import distill, fine_tuning
 from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork
 from keras_ensembles.targets.classification import Classification
 

@@ -15,9 +15,9 @@ import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.data.images.image_files import read_image
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.deploy.exports import formats, graph
-from keras_ensembles.deploy.exports.parity import differences
 from keras_ensembles.encoders.images.decoding import decode
+from keras_ensembles.exports import formats, graph
+from keras_ensembles.exports.parity import differences
 
 IMAGES = np.concatenate(
     [samples.pictures(4, 500, (41, 23))[0], np.full((1, 41, 23, 3), 9, "uint8")]

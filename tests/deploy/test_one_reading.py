@@ -15,7 +15,7 @@ from tensorflow.lite.python import schema_py_generated
 import keras_ensembles
 from keras_ensembles import DeepEnsembleClassifier
 from keras_ensembles.data.tables.date_parsing import as_days
-from keras_ensembles.deploy.exports.formats import FORMATS
+from keras_ensembles.exports.formats import FORMATS
 
 TOWNS = ["İstanbul", "Ärger", "Straße", "São Paulo", "02134", "7", "-"]
 START = 1_700_000_000_000
@@ -45,7 +45,7 @@ def readers(tmp_path_factory):
     pytest.importorskip("fastapi")
     from fastapi.testclient import TestClient
 
-    from keras_ensembles.deploy.serving.routes import application
+    from keras_ensembles.web.serving.routes import application
 
     place, table = tmp_path_factory.mktemp("survey"), survey(150, 0)
     table.loc[::15, "size"] = -999

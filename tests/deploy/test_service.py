@@ -14,7 +14,7 @@ import keras_ensembles
 
 pytest.importorskip("fastapi")
 
-from keras_ensembles.deploy.serving import request_queue, responses, server, uploads
+from keras_ensembles.web.serving import request_queue, responses, server, uploads
 
 ROWS = samples.plants(9, seed=1).drop(columns="label")
 

@@ -14,7 +14,7 @@ import pytest
 pytest.importorskip("fastapi")
 
 from keras_ensembles.data.schema import NUMBER, Column, Schema
-from keras_ensembles.deploy.serving import request_queue, responses, uploads
+from keras_ensembles.web.serving import request_queue, responses, uploads
 
 
 @pytest.mark.parametrize("rows", [1, 2])

@@ -11,8 +11,8 @@ from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.backbones import encoder
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
-from keras_ensembles.ensemble.export_size import quantized_size
-from keras_ensembles.ensemble.preparing import open_prepared
+from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.selection.export_size import quantized_size
 
 pytestmark = pytest.mark.usefixtures("no_augmented_duplicates")
 
@@ -60,7 +60,7 @@ def test_the_zero_shot_backbone_stays_only_for_a_clear_gain(only_useful, useful)
 
 def test_max_size_keeps_the_best_backbones_that_fit(only_useful, monkeypatch):
     only_useful("convnext-tiny")
-    target = "keras_ensembles.ensemble.backbone_dropping.quantized_size"
+    target = "keras_ensembles.selection.backbone_dropping.quantized_size"
     monkeypatch.setattr(target, lambda backbones, *_: 20e6 * len(backbones))
     assert chosen(26, max_size="30 mb") == {"convnext-tiny"}
     with pytest.raises(InputError, match=r"smallest run of these settings takes 20\.0 MB"):

@@ -6,9 +6,9 @@ import samples
 from sklearn.ensemble import RandomForestClassifier
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble import baseline
-from keras_ensembles.ensemble.preparing import open_prepared
 from keras_ensembles.execution.local_workers import LocalWorker
+from keras_ensembles.fitting import baseline
+from keras_ensembles.planning.steps import open_prepared
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.class_names import as_words, class_name_embeddings
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
-from keras_ensembles.ensemble import backbone_selection
-from keras_ensembles.ensemble.preparing import open_prepared
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
+from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.selection import backbones as backbone_selection
 from keras_ensembles.targets.heads import Softmax
 
 CENTRES = np.random.default_rng(0).normal(size=(8, 64))

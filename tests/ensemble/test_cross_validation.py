@@ -10,8 +10,8 @@ from scipy import special
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.splitting import Folds
-from keras_ensembles.ensemble.cross_validation import _out_of_fold_weights, cross_validate
 from keras_ensembles.execution.scheduler import Task
+from keras_ensembles.fitting.cross_validation import _out_of_fold_weights, cross_validate
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import fit_temperature
 

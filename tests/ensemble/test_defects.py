@@ -22,8 +22,8 @@ from keras_ensembles.encoders.backbones.patch_features import (
     patch_features,
     with_patch_layers,
 )
-from keras_ensembles.ensemble import patch_fitting
-from keras_ensembles.inspection.heat_maps import _sharpened
+from keras_ensembles.prediction.heat_maps import _sharpened
+from keras_ensembles.selection import patch_fitting
 from keras_ensembles.targets.anomaly import GoodScores
 
 pytestmark = pytest.mark.usefixtures("no_augmented_duplicates")

@@ -85,7 +85,7 @@ def test_the_csv_log_is_the_history(tuned):
 
 def test_tensorboard_gets_a_curve_for_each_member(tmp_path):
     loader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    from keras_ensembles.runs.callbacks import epoch_reporter
+    from keras_ensembles.fitting.callbacks import epoch_reporter
 
     with epoch_reporter([keras.callbacks.TensorBoard(tmp_path)], 2, 3, True) as report:
         for member, epochs in ((1, 2), (0, 3), (1, 3)):

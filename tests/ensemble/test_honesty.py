@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_ensembles
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.tables.duplicate_rows import duplicate_rows
 from keras_ensembles.encoders.images.image_statistics import image_statistics
-from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.metrics import classification_metrics
 
 _runs = itertools.count()

@@ -57,9 +57,7 @@ def test_only_new_images_get_their_features_computed(backbones, tmp_path, monkey
         return compute(backbone, images)
 
     monkeypatch.setattr(FrozenBackbone, "compute", counting)
-    monkeypatch.setattr(
-        "keras_ensembles.inspection.report_data._example_heat_maps", lambda *given: {}
-    )
+    monkeypatch.setattr("keras_ensembles.fitting.report_data._example_heat_maps", lambda *given: {})
     folder = samples.write_class_folders(tmp_path / "set", 4, first_seed=7000, names="abc")
     settings = {"backbone": backbones[0], "image_size": 32}
     keras_ensembles.train(folder, tmp_path / "first", **settings)

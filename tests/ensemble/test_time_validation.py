@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 import keras_ensembles
 from keras_ensembles import InputError
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.splitting import Folds, Splitter
-from keras_ensembles.ensemble.planning import plan_members
-from keras_ensembles.ensemble.preparing import open_prepared
-from keras_ensembles.inspection.summary import summary
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.planning.tasks import plan_members
+from keras_ensembles.report.summary import summary
 
 DAYS, TRAIN_DAYS = 500, 400
 

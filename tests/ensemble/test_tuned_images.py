@@ -11,13 +11,13 @@ from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import DataSummary, Symmetries, Views
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.ensemble import time_limit
-from keras_ensembles.ensemble.recipes import resolve
-from keras_ensembles.ensemble.recipes.tuned_images import TunedImages
-from keras_ensembles.inspection.summary import summary
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import TrainRequest
+from keras_ensembles.planning import time_limit
+from keras_ensembles.planning.recipes import resolve
+from keras_ensembles.planning.recipes.tuned_images import TunedImages
+from keras_ensembles.report.summary import summary
 
 PIXELS = FeatureBlock("images: pixels", (32, 32, 3), "pixels", ("images",), mean=(0.5,) * 3)
 PHOTOS = DataSummary("any", 10, 500, (32, 32, 3), folds=5, blocks=(PIXELS,))

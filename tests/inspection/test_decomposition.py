@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_ensembles import InputError, build_member, decompose
-from keras_ensembles.inspection import linear_program
-from keras_ensembles.inspection.subnetworks import error_statistics
+from keras_ensembles.decomposition import linear_program
+from keras_ensembles.decomposition.subnetworks import error_statistics
 
 
 @given(st.integers(2, 101), st.integers(2, 12), st.integers(0, 1000))

@@ -12,11 +12,11 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles import InputError
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.inspection.active_learning import select_by_margin
-from keras_ensembles.runs.prediction_tables import PredictionTables
-from keras_ensembles.runs.training import trained_in_memory
+from keras_ensembles.prediction.active_learning import select_by_margin
+from keras_ensembles.prediction.tables import PredictionTables
 from keras_ensembles.storage import folder
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.rules import RuleOptions, Rules

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import keras_ensembles
-from keras_ensembles.inspection.report.mistakes import split_rows
-from keras_ensembles.inspection.summary import explanations, more_labels_advice, summary_rows
+from keras_ensembles.report.mistakes import split_rows
+from keras_ensembles.report.summary import explanations, more_labels_advice, summary_rows
 from keras_ensembles.targets.kinds import TARGETS
 
 

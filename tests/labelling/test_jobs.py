@@ -5,12 +5,12 @@ import time
 import psutil
 import pytest
 
-from keras_ensembles.runs.labelling import job
+from keras_ensembles.web.labelling import job
 
 PROGRAM = """
 import logging, os, subprocess, sys, time
 from keras_ensembles.errors import InputError
-from keras_ensembles.runs.labelling import worker
+from keras_ensembles.web.labelling import worker
 
 def finish(send):
     print("A library prints this.", flush=True)

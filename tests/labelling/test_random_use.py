@@ -13,7 +13,7 @@ import pytest
 from label_page import CLASSES, saved_labels, true_class
 from selenium.webdriver import Keys
 
-from keras_ensembles.runs.labelling.label_file import LabelFile
+from keras_ensembles.web.labelling.label_file import LabelFile
 
 SEEDS = int(os.environ.get("KERAS_ENSEMBLES_TEST_SEEDS", "1"))
 SEQUENCES = int(os.environ.get("KERAS_ENSEMBLES_TEST_SEQUENCES", "5"))

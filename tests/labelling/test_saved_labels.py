@@ -15,17 +15,17 @@ from label_page import CLASSES, Command, saved_labels
 
 import keras_ensembles
 from keras_ensembles import InputError
+from keras_ensembles.api.pool import Pool
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.runs.labelling.actions import Action, perform
-from keras_ensembles.runs.labelling.identities import Identities
-from keras_ensembles.runs.labelling.online_probe import fit_probe
-from keras_ensembles.runs.labelling.reader import Reader
-from keras_ensembles.runs.labelling.store import LabelStore
-from keras_ensembles.runs.labelling.trainer import Trainer
-from keras_ensembles.runs.labelling.views import Views
-from keras_ensembles.runs.labelling.zero_shot import ZeroShotClassifier
-from keras_ensembles.runs.pool import Pool
+from keras_ensembles.web.labelling.actions import Action, perform
+from keras_ensembles.web.labelling.identities import Identities
+from keras_ensembles.web.labelling.online_probe import fit_probe
+from keras_ensembles.web.labelling.reader import Reader
+from keras_ensembles.web.labelling.store import LabelStore
+from keras_ensembles.web.labelling.trainer import Trainer
+from keras_ensembles.web.labelling.views import Views
+from keras_ensembles.web.labelling.zero_shot import ZeroShotClassifier
 
 TEXTS = ["@ann thanks!", "- a list", "=1+1", "@SUM(A1)", "+cmd|' /c x'!A0", 'a, "b"\nc', "plain"]
 _action_ids = map(str, itertools.count())

@@ -18,7 +18,7 @@ from label_page import CLASSES, Command, true_class, write_photos
 from PIL import Image
 from selenium.webdriver import Keys
 
-from keras_ensembles.runs.labelling import worker
+from keras_ensembles.web.labelling import worker
 
 SECONDS = 600
 
@@ -36,7 +36,7 @@ class JobInThisProcess:
 
 def spare_the_process(monkeypatch):
     if not os.environ.get("KERAS_ENSEMBLES_TEST_ALL_PROCESSES"):
-        monkeypatch.setattr("keras_ensembles.runs.labelling.trainer.Job", JobInThisProcess)
+        monkeypatch.setattr("keras_ensembles.web.labelling.trainer.Job", JobInThisProcess)
 
 
 def train(page):

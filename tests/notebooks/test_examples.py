@@ -18,9 +18,9 @@ keras_ensembles.train
 import make_data
 from keras_ensembles.encoders.backbones import encoder
 from keras_ensembles.encoders.text import sentences
-from keras_ensembles.ensemble import baseline
+from keras_ensembles.fitting import baseline
 from keras_ensembles.execution.worker import answer
-from keras_ensembles.runs import fitting
+from keras_ensembles.fitting import members as fitting
 
 tempfile.tempdir = {folder!r}
 encoder.DEFAULT_BACKBONES, sentences.DEFAULT_ENCODER = [{backbone!r}], {sentence_encoder!r}

@@ -14,7 +14,7 @@ from PIL import Image
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.ensemble.preparing import open_prepared
+from keras_ensembles.planning.steps import open_prepared
 
 ROWS, TRAIN_ROWS = 130, 100
 QUICK = {"image_size": 28, "use_names": False}

@@ -13,7 +13,7 @@ import samples
 from PIL import Image
 
 import keras_ensembles
-from keras_ensembles.deploy.exports.formats import FORMATS
+from keras_ensembles.exports.formats import FORMATS
 
 # Each figure, and a level that guessing does not reach.
 FIGURES = {

@@ -8,7 +8,7 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.runs import training
+from keras_ensembles.api import training
 
 
 def test_train_and_distill_name_the_files_that_changed(

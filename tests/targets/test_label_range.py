@@ -10,8 +10,8 @@ from sklearn.ensemble import RandomForestRegressor
 
 import keras_ensembles
 from keras_ensembles import InputError
+from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.runs.training import trained_in_memory
 from keras_ensembles.targets.label_range import gross_outliers, limits
 
 TRAIN_ROWS, ROWS = 200, 1200

@@ -78,7 +78,7 @@ def test_every_export_gives_the_rules_of_predict(ensemble, tmp_path, format):
 
 def test_the_server_applies_its_rules_and_a_request_may_replace_one(ensemble, monkeypatch):
     client_type = pytest.importorskip("fastapi.testclient").TestClient
-    from keras_ensembles.deploy.serving import server
+    from keras_ensembles.web.serving import server
 
     monkeypatch.setattr(server, "run", lambda app, *_: client_type(app, "http://localhost"))
     client, rows = ensemble.serve(port=0, **RULES), NEW[:60]
@@ -199,7 +199,7 @@ def test_by_gives_the_metrics_of_each_value_of_any_column(ensemble, run_dir, cli
 
 def test_no_group_is_named_by_chance(ensemble):
     from keras_ensembles.data.dataset import Split
-    from keras_ensembles.inspection.subgroups import weak_groups
+    from keras_ensembles.evaluation.subgroups import weak_groups
 
     predictor, named = ensemble._predictor, 0
     outputs = predictor.predict_inputs(next(ensemble._chunks(NEW, (), {})).rows)

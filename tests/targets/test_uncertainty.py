@@ -7,7 +7,7 @@ from scipy import special
 from sklearn import metrics
 
 from keras_ensembles.encoders.images.image_statistics import image_statistics
-from keras_ensembles.ensemble.out_of_distribution import OutOfDistributionDetector
+from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Softmax

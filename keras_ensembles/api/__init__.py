@@ -1,0 +1,1 @@
+"""The public interface: `train`, `load`, `Ensemble`, `compare` and the estimators."""

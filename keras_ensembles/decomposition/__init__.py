@@ -1,0 +1,1 @@
+"""Splits a network into sub-networks, as the second paper does."""

@@ -1,1 +1,0 @@
-"""Exports, distillation and the server."""

@@ -1,0 +1,1 @@
+"""Compiles functions that are defined in Keras, and runs them without TensorFlow."""

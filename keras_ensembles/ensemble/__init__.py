@@ -1,1 +1,0 @@
-"""From a data set to a trained ensemble: recipes, cross-validation and the predictor."""

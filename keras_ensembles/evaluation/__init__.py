@@ -1,0 +1,1 @@
+"""Scores finished runs on labelled data."""

@@ -1,0 +1,176 @@
+"""Scores a saved ensemble on labelled data."""
+
+import dataclasses
+import logging
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.examples import take_rows
+from keras_ensembles.data.grouping import find_groups
+from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.errors import InputError
+from keras_ensembles.evaluation.subgroups import column_values, metrics_by_value, weak_groups
+from keras_ensembles.fitting.report_data import OUT_OF_FOLD, worst_mistakes
+from keras_ensembles.planning.steps import with_subset, with_target_labels
+from keras_ensembles.prediction.drift import DriftDetector
+from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.outputs import Outputs, ReportData
+from keras_ensembles.targets.rules import Rules
+from keras_ensembles.targets.target import Target
+
+_log = logging.getLogger(__name__)
+
+_MAX_LISTED = 5
+
+
+def evaluate(
+    predictor: Predictor,
+    run_metrics: dict[str, Any],
+    source: Source,
+    settings: Settings,
+    is_own_data: bool,
+    rules: Rules,
+    by: str | None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Scores the source's test split or, without one, all of it, less any training examples.
+
+    Args:
+        predictor: The run's predictor.
+        run_metrics: The metrics that the run stored.
+        source: The labelled data.
+        settings: The settings to read it by.
+        is_own_data: Whether it is the data set that the run was trained on.
+        rules: The decision rules to score.
+        by: A column for whose values the metrics are also wanted.
+
+    Returns:
+        The metrics, and the data for the evaluation page.
+    """
+    dataset, target = open_dataset(source, settings, predictor.schema), predictor.target
+    split = dataclasses.replace(dataset.splits[-1], labels=target.read(dataset, dataset.splits[-1]))
+    if is_own_data and dataset.test and not dataset.published:
+        training_set = with_subset(with_target_labels(dataset, target), target, settings)
+        split = _test_split_without_leaks(training_set, predictor)
+    if by:
+        column_values(split, by)  # This shows a mistake before the slow encoding.
+    rows = split.read_all()
+    features = predictor.preprocessor.encode(rows)
+
+    seen = np.zeros(len(rows), bool)
+    is_training_split = is_own_data and not dataset.test
+    if not dataset.published and (predictor.reference.are_distinct or is_training_split):
+        seen = predictor.was_trained_on(rows, features)
+    metrics = _report_training_examples(split, np.flatnonzero(seen).tolist())
+    if seen.all():
+        _log.warning("So the metrics are the run's own.")
+        return run_metrics | metrics | {"accuracy_on_new": None, "shifted": None}, {}
+
+    split, rows, features = split[np.flatnonzero(~seen)], rows[~seen], take_rows(features, ~seen)
+    outputs = rules.apply(predictor.predict_inputs(rows, features=features))
+    drift = DriftDetector(predictor)
+    drift.add(rows, features, outputs)
+    differences = drift.differences()
+    member_scores = outputs["member_scores"].swapaxes(0, 1)
+    metrics |= _metrics(target, rules, by, split, outputs, split.groups) | {
+        "weak_groups": weak_groups(split, outputs, split.groups, target),
+        "target": target.kind,
+        "method": "test_split" if dataset.test else "other_data",
+        f"member_{target.metric_plural}": [target.score(x, split.labels) for x in member_scores],
+        "shifted": None if differences is None else bool(differences),
+        "differences": differences or [],
+        "run_estimate": run_metrics[target.metric],
+    }
+    # Two independent estimates differ by chance by the root of the sum of their squared margins.
+    margin = math.hypot(
+        *(np.ptp(x[f"{target.metric}_interval"]) / 2 for x in (metrics, run_metrics))
+    )
+    shortfall = target.sign * (run_metrics[target.metric] - metrics[target.metric])
+    metrics["contradicts_estimate"] = bool(shortfall > margin)
+    metrics["accuracy_on_new"] = metrics.get("accuracy")
+    page_data = target.inspector.report_data(outputs, split.labels) | worst_mistakes(
+        split, outputs, predictor
+    )
+    return metrics, page_data
+
+
+def evaluate_out_of_fold(
+    predictor: Predictor,
+    stored: ReportData,
+    source: Source | None,
+    settings: Settings,
+    rules: Rules,
+    by: str | None,
+) -> dict[str, Any]:
+    """Scores the rules, and the values of the column `by`, on a run's out-of-fold predictions.
+
+    Args:
+        predictor: The run's predictor.
+        stored: The run's report data.
+        source: The run's own data, which only `by` needs.
+        settings: The settings to read it by.
+        rules: The decision rules to score.
+        by: A column for whose values the metrics are also wanted.
+    """
+    outputs = {
+        k.removeprefix(OUT_OF_FOLD): x for k, x in stored.items() if k.startswith(OUT_OF_FOLD)
+    }
+    if not outputs or (by and source is None):
+        raise InputError("This run holds too little for that. Pass other labelled data to score.")
+    target, labels = predictor.target, stored["held_out_labels"]
+    split = Split(labels, read=lambda rows: pd.DataFrame())
+    if by and source is not None:
+        dataset = open_dataset(source, settings, predictor.schema)
+        train = with_subset(with_target_labels(dataset, target), target, settings).train
+        rows = stored["out_of_fold_rows"]
+        if rows.max() >= len(train.labels) or not np.allclose(train.labels[rows], labels):
+            raise InputError(f"{dataset.name} has changed since the run was trained. Train again.")
+        split = train[rows]
+    # A training example is in distribution, by definition.
+    outputs = rules.apply(outputs | {"unfamiliar": np.zeros(len(labels), bool)})
+    metrics = _metrics(target, rules, by, split, outputs, stored["out_of_fold_groups"])
+    return {k: x for k, x in metrics.items() if k != f"{target.metric}_interval"}
+
+
+def _metrics(
+    target: Target,
+    rules: Rules,
+    by: str | None,
+    split: Split,
+    outputs: Outputs,
+    groups: np.ndarray | None,
+) -> dict[str, Any]:
+    def score(outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> dict[str, Any]:
+        own = target.metrics(outputs, labels, groups)
+        return own | rules.metrics(outputs, labels, groups, target.names)
+
+    metrics = score(outputs, split.labels, groups)
+    if by:
+        metrics |= {"by_column": by, "by": metrics_by_value(split, by, outputs, groups, score)}
+    return metrics
+
+
+def _report_training_examples(split: Split, rows: list[int]) -> dict[str, Any]:
+    """Warns that these rows were trained on, and returns their entries in the metrics."""
+    if rows:
+        listed = ", ".join(map(split.location, rows[:_MAX_LISTED]))
+        _log.warning(
+            "%d of these %d examples were in the training data, and are left out: %s.",
+            len(rows),
+            len(split.labels),
+            f"{listed}, …" if len(rows) > _MAX_LISTED else listed,
+        )
+    return {"examples_in_training": len(rows), "trained_on": list(map(split.name, rows))}
+
+
+def _test_split_without_leaks(dataset: Dataset, predictor: Predictor) -> Split:
+    """Returns the run's own test split without the near-duplicates of training examples."""
+    assert dataset.test
+    frames = [predictor.preprocessor.canonical_inputs(x.read_all()) for x in dataset.splits]
+    strata = np.hstack([predictor.target.strata(split.labels) for split in dataset.splits])
+    rows = find_groups(dataset, frames, strata).unseen_test_rows
+    return dataset.test[rows] if len(rows) else dataset.test

@@ -1,0 +1,183 @@
+"""Writes the folder of `explain`: heat maps of images, and the effects of the other inputs."""
+
+import contextlib
+import itertools
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from keras_ensembles import files
+from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.images.image_columns import image_frame
+from keras_ensembles.data.images.resizing import resize_images
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.tables.label_columns import MissingLabelsError
+from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
+from keras_ensembles.errors import InputError
+from keras_ensembles.explanation.attributions import row_attributions
+from keras_ensembles.explanation.importance import (
+    MAX_IMPORTANCE_COLUMNS,
+    HeldOutRows,
+    has_importances,
+    permutation_importance,
+)
+from keras_ensembles.prediction.heat_maps import heat_maps, overlay
+from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.spreadsheets import write_table
+from keras_ensembles.targets.outputs import Outputs
+
+_log = logging.getLogger(__name__)
+
+_IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
+_OWN_FILE = re.compile(rf"{_IMPORTANCE}|{_REASONS}|{_HEAT_MAPS}|\d{{4,}}-.*\.heat\.png")
+_MIN_IMPORTANCE_ROWS = 20
+_MAX_IMPORTANCE_ROWS = 1000
+_MAX_EXPLAINED_ROWS = 200
+_IMAGES_PER_STEP = 32
+
+
+def explain(
+    predictor: Predictor,
+    report_data: Mapping[str, np.ndarray],
+    inputs: Inputs | None,
+    output: Path,
+    settings: Settings,
+    progress: ProgressCallback,
+) -> pd.DataFrame:
+    """Writes every table that applies to the run's inputs, and returns the most general one.
+
+    Without `inputs`, it explains what the run stored for its report.
+    """
+    files.restore(output)
+    is_own_folder = output.is_dir() and all(_OWN_FILE.fullmatch(x.name) for x in output.iterdir())
+    if output.exists() and not is_own_folder:
+        raise InputError(f"{output} holds other things than explanations. Choose another --output.")
+    schema, tables = predictor.schema.with_settings(settings), {}
+    with files.staged(output) as folder:
+        folder.mkdir()
+        if inputs is None and has_importances(schema):
+            tables[_IMPORTANCE] = _stored_importance(report_data)
+        elif inputs is None:
+            chunks = _stored_images(report_data, schema)
+            tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
+        else:
+            if schema.names(IMAGE):
+                chunks = read_chunks(inputs, schema)
+                tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
+            if has_importances(schema):
+                tables[_REASONS] = _attributions(predictor, inputs, schema, progress)
+                if (importance := _importance(predictor, inputs, settings)) is not None:
+                    tables[_IMPORTANCE] = importance
+        for name, table in tables.items():
+            write_table(table, folder / name)
+    return list(tables.values())[-1]
+
+
+def _stored_importance(report_data: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    prefix = "importance_"
+    columns = {
+        key.removeprefix(prefix): x for key, x in report_data.items() if key.startswith(prefix)
+    }
+    if not columns:
+        raise InputError(
+            f"This run holds no importances, which `train` measures for up to "
+            f"{MAX_IMPORTANCE_COLUMNS} columns. Pass labelled rows that it was not trained on as "
+            "--inputs."
+        )
+    return pd.DataFrame(columns)
+
+
+def _attributions(
+    predictor: Predictor, inputs: Inputs, schema: Schema, progress: ProgressCallback
+) -> pd.DataFrame:
+    chunk = next(read_chunks(inputs, schema, keep=schema.names()))
+    assert chunk.kept is not None
+    readable = [index for index, error in enumerate(chunk.errors) if not error]
+    if not readable:
+        chunk.all_rows()  # This raises the first row's error.
+    explained, tables = readable[:_MAX_EXPLAINED_ROWS], []
+    for number, index in enumerate(explained):
+        progress(number / len(explained), f"{number} rows")
+        row, cells = chunk.rows.iloc[[number]], chunk.kept.iloc[index]
+        tables.append(row_attributions(predictor, chunk.names[index], row, cells))
+    if len(tables) < len(chunk.names):
+        _log.warning("%s has the first %d rows that can be read.", _REASONS, len(tables))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.DataFrame | None:
+    """Returns None for too few new rows. Without labels, the predictions stand in for them."""
+    schema, target = predictor.schema.with_settings(settings), predictor.target
+    rows, labels = pd.concat(chunk.rows for chunk in read_chunks(inputs, schema)), None
+    if len(rows) < _MIN_IMPORTANCE_ROWS:
+        return None
+    with contextlib.suppress(MissingLabelsError):
+        if isinstance(inputs, str | os.PathLike | pd.DataFrame):
+            dataset = open_dataset(inputs, settings, schema)
+            rows, labels = dataset.train.read_all(), target.read(dataset, dataset.train)
+    features = predictor.preprocessor.encode(rows)
+    if labels is None:
+        labels = target.predicted_labels(predictor.predict(features))
+    is_new = ~(predictor.was_trained_on(rows, features) & predictor.reference.are_distinct)
+    sample = np.random.RandomState(0).permutation(np.flatnonzero(is_new))[:_MAX_IMPORTANCE_ROWS]
+    if len(sample) < _MIN_IMPORTANCE_ROWS:
+        return None
+
+    def predict(variants: pd.DataFrame) -> Outputs:
+        return predictor.predict(predictor.preprocessor.encode(variants))
+
+    part = HeldOutRows(rows.iloc[sample], labels[sample], predict)
+    return permutation_importance([part], schema.names(), target)
+
+
+def _stored_images(report_data: Mapping[str, np.ndarray], schema: Schema) -> Iterator[Chunk]:
+    """Yields the images that the report shows: an example of each class, and the mistakes."""
+    if len(schema.columns) > 1:
+        raise InputError("This run stores only the first image of an example. Pass --inputs.")
+    for prefix in ("heat", "mistake"):
+        if names := report_data.get(f"{prefix}_names", np.array([])).tolist():
+            images = resize_images(report_data[f"{prefix}_images"], schema.shape or ())
+            yield Chunk(names, [""] * len(names), image_frame(images, schema.names()[0]))
+
+
+def _write_heat_maps(
+    predictor: Predictor, chunks: Iterable[Chunk], folder: Path, progress: ProgressCallback
+) -> pd.DataFrame:
+    """Writes a PNG file for each image input of each example, and returns a table of them."""
+    image_inputs, records = predictor.schema.names(IMAGE), list[dict[str, Any]]()
+    for chunk in chunks:
+        names = []
+        for name, error in zip(chunk.names, chunk.errors, strict=True):
+            if error:
+                _log.warning("%s cannot be read (%s).", name, error)
+            else:
+                names.append(name)
+        for start in range(0, len(names), _IMAGES_PER_STEP):
+            progress(start / len(names), f"{len(records)} images")
+            rows = chunk.rows.iloc[start : start + _IMAGES_PER_STEP]
+            maps = {x: heat_maps(predictor, rows, x) for x in image_inputs}
+            outputs = predictor.predict_inputs(rows, features=maps[image_inputs[0]].features)
+            columns = list(predictor.target.columns(outputs).items())[:2]
+            for row, image_input in itertools.product(range(len(rows)), image_inputs):
+                name = names[start + row]
+                stem = Path(name).stem if len(image_inputs) == 1 else image_input
+                file_name = f"{len(records):04}-{_safe_file_name(stem)}.heat.png"
+                picture = overlay(rows[image_input].iloc[row], maps[image_input].grids[row])
+                Image.fromarray(picture).save(folder / file_name)
+                record = {"input": name} | {key: values[row] for key, values in columns}
+                records.append(record | {"heat_map": file_name})
+    if not records:
+        raise InputError("There is no image to explain. Check --inputs.")
+    return pd.DataFrame(records)
+
+
+def _safe_file_name(text: str) -> str:
+    return re.sub(r"[^\w-]", "_", text)[:50]

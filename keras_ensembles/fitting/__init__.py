@@ -1,0 +1,1 @@
+"""Trains the planned members, and weights and calibrates them."""

@@ -1,0 +1,168 @@
+"""Collects what the report shows. It is stored with the run, so the report needs no data set."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.data.dataset import Split
+from keras_ensembles.data.formatting import format_number, listed
+from keras_ensembles.data.images.image_columns import image_cells, stack_images
+from keras_ensembles.data.images.resizing import resize_images
+from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.tables.cells import select_columns
+from keras_ensembles.execution.scheduler import NETWORKS
+from keras_ensembles.explanation.importance import out_of_fold_importance
+from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
+from keras_ensembles.fitting.learning_curve import learning_curve
+from keras_ensembles.members.batches.stream import batch_stream
+from keras_ensembles.members.member import MemberJob
+from keras_ensembles.prediction.heat_maps import heat_maps
+from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.outputs import Outputs
+
+OUT_OF_FOLD = "out_of_fold_output_"  # The out-of-fold outputs are stored with this prefix.
+
+_MAX_MISTAKES = 24
+_AUGMENTED_IMAGES = 24
+_MAX_HEAT_MAPS = 120
+_MAX_DUPLICATE_SETS = 1000
+_MAX_SHOWN_COLUMNS = 6
+_HISTORY_POINTS = 200
+_THUMBNAIL_SIZE = 168
+
+
+def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[str, Any]:
+    """Returns the content of `evidence.npz`."""
+    held_out, outputs = fitted.scored
+    jobs = [task.job for task in fitted.healthy if task.kind == NETWORKS]
+    data = predictor.target.inspector.report_data(outputs, held_out.examples.labels) | {
+        "accuracy_by_size": np.array(held_out.metrics_by_size),
+        "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
+        "history": _history(fitted),
+    }
+    if not fitted.data.test:  # `evaluate` applies rules and `--by` to these.
+        data |= {f"{OUT_OF_FOLD}{name}": values for name, values in outputs.items()}
+        data |= {
+            "out_of_fold_rows": held_out.rows,
+            "out_of_fold_groups": np.asarray(held_out.groups),
+        }
+    if fitted.data.source.train.groups is None:  # Otherwise the groups are subjects.
+        data["duplicates"] = _duplicate_sets(fitted.data.source.train, fitted.data.folds.groups)
+    if jobs and jobs[0].mean:  # Only a block of pixels has a mean.
+        data["augmented_images"] = _thumbnails(_augmented_images(jobs[0]))
+    for name in predictor.schema.names(IMAGE)[:1]:
+        data |= _example_heat_maps(held_out.examples, predictor, name)
+    if (validation := fitted.cross_validation) is None:
+        return data | worst_mistakes(held_out.examples, outputs, predictor)
+
+    examples, outputs = validation.held_out.examples, validation.outputs
+    # `distill` needs these two.
+    data["held_out_soft_labels"] = predictor.target.inspector.soft_labels(outputs).astype(
+        np.float32
+    )
+    data["held_out_labels"] = examples.labels
+    if (importance := out_of_fold_importance(fitted, validation)) is not None:
+        data |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
+    data |= worst_mistakes(examples, outputs, predictor, list(data.get("importance_column", ())))
+    return data | learning_curve(fitted, validation)
+
+
+def worst_mistakes(
+    examples: Split, outputs: Outputs, predictor: Predictor, column_order: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Returns the mistakes with the highest loss, each with its first image and a few cells."""
+    target, labels, schema = predictor.target, examples.labels, predictor.schema
+    is_wrong = (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
+    by_loss = np.argsort(-target.per_example_loss(outputs, labels), kind="stable")
+    rows = by_loss[is_wrong[by_loss]][:_MAX_MISTAKES]
+    table = target.inspector.out_of_fold_table(outputs, labels).iloc[rows]
+    data = {
+        "mistake_names": np.array([examples.name(row) for row in rows], str),
+        "mistake_labels": _as_texts(table["label"]),
+        "mistake_predicted": _as_texts(table["predicted"]),
+    }
+    if "confidence" in table:
+        data["mistake_confidence"] = table["confidence"].to_numpy()
+
+    ascending = np.union1d(rows, [0])  # A split is read in ascending order, and never empty.
+    inputs, order = examples.read(ascending), np.searchsorted(ascending, rows)
+    images = schema.names(IMAGE)
+    for name in images[:1]:
+        data["mistake_images"] = _thumbnails(stack_images(inputs[name])[order])
+    if shown := [name for name in column_order or schema.names() if name not in images]:
+        cells = inputs.iloc[order] if examples.cells is None else examples.cells.iloc[rows]
+        records = select_columns(cells, shown[:_MAX_SHOWN_COLUMNS]).to_dict("records")
+        texts = ("; ".join(f"{k} = {str(cell)[:40]}" for k, cell in x.items()) for x in records)
+        lines = (f"{examples.location(row)}: {x}" for row, x in zip(rows, texts, strict=True))
+        data["mistake_rows"] = np.array(list(lines), str)
+    return data
+
+
+def _duplicate_sets(examples: Split, groups: np.ndarray) -> np.ndarray:
+    """Returns a text for each set of duplicates, which says where its examples are."""
+    sets = [rows for rows in pd.Series(groups).groupby(groups).indices.values() if len(rows) > 1]
+    return np.array([listed(map(examples.location, x)) for x in sets[:_MAX_DUPLICATE_SETS]], str)
+
+
+def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict[str, Any]:
+    """Returns heat maps of the image input `name`, for one example of each class."""
+    first_rows = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
+    shown = examples[np.sort(first_rows[:_MAX_HEAT_MAPS])]
+    # In an occlusion map every cell costs a prediction, so many classes get coarser ones.
+    grid_size = 5 if len(first_rows) <= 6 else 4 if len(first_rows) <= 20 else 3
+    rows = shown.read_all()
+    images = stack_images(rows[name], predictor.schema.shape)
+    rows = rows.assign(**{name: image_cells(images)})
+    grids, features = heat_maps(predictor, rows, name, grid_size)
+    outputs = predictor.predict_inputs(rows, features=features)
+    table = predictor.target.inspector.out_of_fold_table(outputs, shown.labels)
+    return {
+        "heat_images": _thumbnails(images),
+        "heat_names": np.array(shown.names, str),
+        "heat_predicted": _as_texts(table["predicted"]),
+        "heat_labels": _as_texts(table["label"]),
+        "heat_maps": grids,
+    }
+
+
+def _as_texts(values: Iterable[Any]) -> np.ndarray:
+    return np.array([format_number(x, 6) if isinstance(x, float) else x for x in values], str)
+
+
+def _history(fitted: FittedEnsemble) -> np.ndarray:
+    """Returns the member, the epoch, the loss and the accuracy for each saved network's epochs."""
+    jobs = (task.job for task in fitted.healthy if task.kind == NETWORKS and task.is_saved)
+    rows = [
+        (job.index, epoch, *metrics)
+        for job in jobs
+        for epoch, metrics in enumerate(fitted.store.member(job).history.tolist())
+    ]
+    return np.array(rows, np.float32).reshape(-1, 4)
+
+
+def _resampled(history: np.ndarray) -> np.ndarray:
+    """Returns epoch, loss and accuracy at a fixed number of points, each a mean of some epochs."""
+    rows = np.column_stack([np.arange(1, len(history) + 1), history])
+    edges = np.linspace(0, len(rows), _HISTORY_POINTS + 1).astype(int)
+    bins = (rows[start : max(stop, start + 1)] for start, stop in itertools.pairwise(edges))
+    return np.array([epochs.mean(axis=0) for epochs in bins], np.float32)
+
+
+def _augmented_images(job: MemberJob) -> np.ndarray:
+    sample = job.examples[:: max(len(job.examples) // _AUGMENTED_IMAGES, 1)]
+    # Mixup blends the labels too, so it cannot make one wrong, and would only hide what can.
+    augmentation = dataclasses.replace(job.recipe.augmentation, mixup=0.0)
+    recipe = dataclasses.replace(job.recipe, augmentation=augmentation)
+    inputs, *_ = next(iter(batch_stream(sample, job.mean, recipe, job.seed)))
+    pixels = (inputs.numpy()[:_AUGMENTED_IMAGES] + job.mean) * 255
+    return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
+
+
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIZE:
+        return images
+    return resize_images(images, (_THUMBNAIL_SIZE, _THUMBNAIL_SIZE, images.shape[-1]))

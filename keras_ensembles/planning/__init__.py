@@ -1,0 +1,1 @@
+"""Decides what a run trains, and prepares its data."""

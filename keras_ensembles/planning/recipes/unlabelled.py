@@ -1,0 +1,29 @@
+"""The default recipes' encoders, fitted to examples that have no labels yet."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
+from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.tables import table_dataset
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.planning.recipes.tuned_tables import TunedTables
+
+
+def fit_without_labels(
+    cells: pd.DataFrame, schema: Schema, settings: Settings
+) -> tuple[Schema, Preprocessor]:
+    """Returns a fitted schema and encoders. `schema` has an image input, or no inputs yet."""
+    if images := inputs_for_encoder(schema, "image"):
+        encoder = BackboneEncoder.pretrained(images, settings)
+        return dataclasses.replace(schema, shape=encoder.shape), Preprocessor((encoder,))
+    # Alternating labels stand in for real ones, and make no column look like a leak.
+    labels = pd.Series(np.arange(len(cells)) % 2).astype(str)
+    dataset = table_dataset("The table", cells, labels, settings, schema)
+    return dataset.schema, TunedTables().fit_preprocessor(
+        dataset.train.read_all(), dataset, settings
+    )

@@ -1,0 +1,1 @@
+"""Predicts with a trained ensemble. Nothing here imports training code or TensorFlow."""

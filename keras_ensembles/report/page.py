@@ -1,0 +1,130 @@
+"""Fills the report's templates. Jinja2 escapes every name, so that it stays text."""
+
+import base64
+import functools
+import hashlib
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from keras_ensembles import files
+from keras_ensembles.errors import InputError
+from keras_ensembles.prediction.heat_maps import overlay
+from keras_ensembles.report import plots
+from keras_ensembles.report.mistakes import split_rows
+from keras_ensembles.report.summary import (
+    alarms,
+    explanations,
+    more_labels_advice,
+    rows_by_value,
+    summary_rows,
+)
+from keras_ensembles.report.templates import template_environment
+from keras_ensembles.storage import folder
+from keras_ensembles.targets.outputs import ReportData
+from keras_ensembles.targets.target import Target
+
+_GENERATOR_TAG = b'<meta name="generator" content="keras_ensembles">'
+_MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "images")
+
+
+def write_report(run_dir: str | os.PathLike[str]) -> Path:
+    """Writes `report.html` into a finished run's folder.
+
+    The page is a single file with no outside resources. It needs neither the data set nor the
+    member store.
+
+    Args:
+        run_dir: The folder that `train` or `distill` wrote.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        InputError: If the folder holds no finished run.
+
+    Example:
+
+    >>> write_report("runs/photos")  # doctest: +SKIP
+    PosixPath('runs/photos/report.html')
+    """
+    run_dir = Path(run_dir)
+    config, metrics = folder.read_records(run_dir)
+    data, target = folder.read_report_data(run_dir, config), folder.load_target(run_dir, config)
+    images = {name: plots.render(draw) for name, draw in plots.run_plots(data, target).items()}
+    page = _render(
+        "report.html",
+        target,
+        metrics,
+        data,
+        title=Path(config["dataset"] or "arrays").name,
+        identity=config["identity"],
+        overview=config["understood"],
+        plots=images,
+        advice=more_labels_advice(metrics, data),
+        heat_maps=_records(data, "heat_", ("images", "maps", "predicted", "labels")),
+        refitted=str(data.get("refitted_kind", "")),
+        duplicates=data.get("duplicates", ()),
+        augmented=data.get("augmented_images", ()),
+    )
+    files.write_text(run_dir / folder.REPORT, page)
+    return run_dir / folder.REPORT
+
+
+def check_page_path(path: Path) -> None:
+    """Raises an InputError unless a page can be written at `path` without losing a user's file."""
+    files.check_writable(path.parent)
+    if path.exists() and not (path.is_file() and _GENERATOR_TAG in path.read_bytes()[:999]):
+        raise InputError(f"{path} exists and is no earlier page of ours. Choose another --output.")
+
+
+def write_evaluation(
+    path: Path, title: str, target: Target, metrics: dict[str, Any], data: ReportData
+) -> None:
+    files.write_text(path, _render("evaluation.html", target, metrics, data, title=title))
+
+
+def _render(
+    template: str, target: Target, metrics: dict[str, Any], data: ReportData, **variables: Any
+) -> str:
+    environment = template_environment()
+    environment.filters.update(percent="{:.1%}".format, png=_data_url, overlay=overlay)
+    script = environment.get_template("thresholds.js").render()
+    return environment.get_template(template).render(
+        target=target,
+        metrics=metrics,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        threshold_choices=[x._asdict() for x in target.inspector.threshold_choices(data)],
+        by_value=rows_by_value(metrics),
+        alarms=alarms(metrics),
+        summary=summary_rows(metrics),
+        explanations=explanations(metrics),
+        prediction_plots=[
+            (heading, caption, plots.render(functools.partial(draw, data=data)))
+            for heading, caption, draw in target.report.plots(target.names, data)
+        ],
+        mistakes=_records(data, "mistake_", _MISTAKE_FIELDS),
+        mistake_rows=split_rows(list(data.get("mistake_rows", ()))),
+        **variables,
+    )
+
+
+def _records(data: ReportData, prefix: str, fields: Sequence[str]) -> list[dict[str, Any]]:
+    """Turns those of the arrays `prefix + field` that exist into a dictionary per row."""
+    columns = {field: data[prefix + field] for field in fields if prefix + field in data}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _data_url(image: bytes | np.ndarray) -> str:
+    """Returns a data URL for a PNG file's content, or for an array of pixels."""
+    if isinstance(image, np.ndarray):
+        png = io.BytesIO()
+        Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png, "PNG")
+        image = png.getvalue()
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"

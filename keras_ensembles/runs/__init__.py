@@ -1,1 +1,0 @@
-"""The Python interface: `train`, `load`, `Ensemble` and the estimators."""

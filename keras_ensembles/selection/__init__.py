@@ -1,0 +1,1 @@
+"""Chooses among candidate encoders, inputs and folds, by one paired comparison."""

@@ -1,0 +1,1 @@
+"""The two web applications: the prediction server and the labelling page."""

@@ -1,0 +1,40 @@
+"""Zero-shot predictions from the class names, for images that the page has no other guess for."""
+
+import functools
+from collections.abc import Sequence
+
+from keras_ensembles.api.pool import Pool
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.unlabelled import read_chunks
+from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder, zero_shot_checkpoint
+from keras_ensembles.planning.steps import no_progress
+
+
+class ZeroShotClassifier:
+    def __init__(self, pool: Pool, settings: Settings) -> None:
+        self._pool = pool
+        self._checkpoint = zero_shot_checkpoint(settings)
+
+    @staticmethod
+    def applies(pool: Pool, names: Sequence[str]) -> bool:
+        """Numbers and single letters say nothing about an image."""
+        are_words = all(sum(map(str.isalpha, name)) > 1 for name in names)
+        return bool(pool.schema.names(IMAGE)) and len(names) > 1 and are_words
+
+    def predict(self, rows: list[int], names: Sequence[str]) -> dict[int, str | None]:
+        """Returns the most similar name for each row, or None if the row cannot be read."""
+        (chunk,) = read_chunks(self._pool.cells.iloc[rows], self._pool.schema)
+        embeddings = self._encoder.encode(chunk.rows, no_progress)[self._encoder.blocks[-1].name]
+        best = iter((embeddings @ class_name_embeddings(self._checkpoint, names)).argmax(axis=1))
+        errors = zip(rows, chunk.errors, strict=True)
+        return {row: None if error else names[next(best)] for row, error in errors}
+
+    @functools.cached_property
+    def _encoder(self) -> BackboneEncoder:
+        """It reads images at the pool's size, so that `train` finds their features in the cache."""
+        schema = self._pool.schema
+        assert schema.shape
+        encoder = BackboneEncoder(schema.names(IMAGE)[:1], (schema.shape[0], schema.shape[0], 3))
+        return encoder.with_backbone(self._checkpoint, self._checkpoint.backbone.image_size)

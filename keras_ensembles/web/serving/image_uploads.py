@@ -1,0 +1,125 @@
+"""Saves a request's images to a temporary folder, under names that the server chooses."""
+
+import base64
+import contextlib
+import io
+import itertools
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name, read_image
+from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.errors import InputError
+from keras_ensembles.prediction.heat_maps import overlay
+from keras_ensembles.web.serving.uploads import MAX_FILES, TooLargeError, Upload
+
+_PREVIEW_SIZE = 320
+_POSTSCRIPT_ERROR = "it is PostScript, a program. Send it as PNG or JPEG"
+
+
+class SavedImages:
+    """The images of one request."""
+
+    def __init__(self, folder: Path, schema: Schema) -> None:
+        self._folder, self._schema = folder, schema
+        self._numbers = itertools.count()
+        self._names: dict[str, str] = {}  # This maps each saved path to the client's name for it.
+        self._postscript: set[str] = set()
+
+    def save(self, upload: Upload) -> Path:
+        if (number := next(self._numbers)) >= MAX_FILES:
+            raise TooLargeError(f"A request holds up to {MAX_FILES} images. Send them in parts.")
+        path = self._folder / str(number)
+        self._names[display_name(path)] = upload.name
+        # Pillow would hand PostScript to Ghostscript, so such a file is saved empty.
+        if is_postscript := _image_format(upload.content) == "EPS":
+            self._postscript.add(display_name(path))
+        path.write_bytes(b"" if is_postscript else upload.content)
+        return path
+
+    def link_by_name(self, cells: pd.DataFrame, uploads: Sequence[Upload]) -> pd.DataFrame:
+        """Replaces each image cell by the uploaded file that has its path or its file name."""
+        paths = {upload.name: self.save(upload) for upload in uploads}
+        names = self._schema.names(IMAGE)
+        wanted = {cell for name in names for cell in cells[name] if cell}
+        by_file_name: dict[str, list[str]] = {}
+        for cell in wanted - paths.keys():
+            by_file_name.setdefault(PureWindowsPath(cell).name, []).append(cell)
+        for file_name, matches in sorted(by_file_name.items()):
+            if file_name not in paths or len(matches) > 1 or file_name in wanted:
+                raise InputError(
+                    f"The table names the image {matches[0]!r}, and the request has no file that "
+                    "is clearly that one. Send it beside the table, under that name."
+                )
+            paths[matches[0]] = paths[file_name]
+        linked = {name: [paths.get(cell, "") for cell in cells[name]] for name in names}
+        return cells.assign(**linked)
+
+    def decode_cells(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Replaces each image cell, which holds base64 or a data URL, by a saved file."""
+
+        def decode(row: int, name: str, cell: object) -> Path | str:
+            if pd.isna(cell) or cell == "":
+                return ""
+            try:
+                content = base64.b64decode(str(cell).rpartition(",")[2], validate=True)
+            except ValueError:
+                raise InputError(
+                    f"Row {row} has no image for {name!r}. Send the file's content in base64."
+                ) from None
+            return self.save(Upload(str(row), content))
+
+        decoded = {
+            name: [decode(row, name, cell) for row, cell in enumerate(cells[name])]
+            for name in self._schema.names(IMAGE)
+        }
+        return cells.assign(**decoded)
+
+    def previews(self, predictions: pd.DataFrame, heat_maps: Sequence[Any] = ()) -> list[str]:
+        """Returns a data URL of each row's first image, or "" if there is none to show.
+
+        Any `heat_maps` are laid over the images.
+        """
+        rows = itertools.zip_longest(predictions["input"], predictions["error"], heat_maps)
+        return [
+            _preview(Path(name), self._schema, heat) if name in self._names and not error else ""
+            for name, error, heat in rows
+        ]
+
+    def with_client_names(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Returns the predictions with the client's names in place of the temporary paths."""
+        is_postscript = predictions["input"].isin(self._postscript)
+        return predictions.assign(
+            input=[self._names.get(name, name) for name in predictions["input"]],
+            error=predictions["error"].mask(is_postscript, _POSTSCRIPT_ERROR),
+        )
+
+
+def is_image_upload(upload: Upload) -> bool:
+    return bool(IMAGE_SUFFIX.search(upload.name) or _image_format(upload.content))
+
+
+def thumbnail(path: Path, schema: Schema, size: int, heat: np.ndarray | None = None) -> bytes:
+    """Returns a JPEG of the image as the model reads it, since a browser may not show the file."""
+    image, jpeg = Image.fromarray(read_image(path, schema)), io.BytesIO()
+    image.thumbnail((size, size))
+    if heat is not None:
+        image = Image.fromarray(overlay(np.asarray(image), heat))
+    image.save(jpeg, "JPEG")
+    return jpeg.getvalue()
+
+
+def _preview(path: Path, schema: Schema, heat: np.ndarray | None) -> str:
+    encoded = base64.b64encode(thumbnail(path, schema, _PREVIEW_SIZE, heat)).decode()
+    return f"data:image/jpeg;base64,{encoded}"
+
+
+def _image_format(content: bytes) -> str | None:
+    with contextlib.suppress(Exception), Image.open(io.BytesIO(content)) as image:
+        return image.format
+    return None

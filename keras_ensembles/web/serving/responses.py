@@ -1,0 +1,177 @@
+"""Turns prediction requests into the JSON text of their responses."""
+
+import contextlib
+import io
+import json
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import pandas as pd
+
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.tables.cells import is_workbook, select_columns
+from keras_ensembles.data.tables.rows import read_records
+from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
+from keras_ensembles.errors import InputError
+from keras_ensembles.prediction.heat_maps import HEAT_MAP
+from keras_ensembles.spreadsheets import write_rows
+from keras_ensembles.web.serving.form import cell_problems
+from keras_ensembles.web.serving.image_uploads import SavedImages, is_image_upload
+from keras_ensembles.web.serving.uploads import Upload, read_json_rows, read_table_upload
+
+
+class Predictions(Protocol):
+    """Makes the tables of `predict`, under one set of options."""
+
+    def tables(
+        self, chunks: Iterable[Chunk], *, with_heat_maps: bool
+    ) -> Iterator[pd.DataFrame]: ...
+
+    def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame: ...
+
+
+PredictionsFactory = Callable[..., Predictions]  # It takes the options as keywords.
+
+_MAX_BATCHED_BYTES = 20_000
+_MAX_SHOWN = 100  # The page lists this many predictions.
+
+
+class PredictRequest(NamedTuple):
+    """One request to `/predict`.
+
+    Attributes:
+        body: The uploaded files, or the text of the JSON.
+        options: The options of `predict`.
+        encoding: The text encoding of an uploaded table, if the client gave one.
+        for_page: Whether the response also holds what the page shows: previews, each cell's
+            problems and a CSV file.
+        with_heat_maps: Whether that includes heat maps.
+    """
+
+    body: list[Upload] | bytes
+    options: dict[str, Any]
+    encoding: str | None
+    for_page: bool
+    with_heat_maps: bool = False
+
+    @property
+    def size(self) -> int:
+        body = self.body
+        return len(body) if isinstance(body, bytes) else sum(len(file.content) for file in body)
+
+    def is_batchable(self, schema: Schema) -> bool:
+        """Returns whether it may be one row of plain cells, to be predicted in a batch."""
+        is_plain = not (schema.names(IMAGE) or self.for_page or self.encoding)
+        return is_plain and self.size < _MAX_BATCHED_BYTES
+
+
+def respond(
+    predictions: PredictionsFactory, schema: Schema, requests: Sequence[PredictRequest]
+) -> list[str | Exception]:
+    """Returns each request's response or exception. The requests all have the same options."""
+    responses: dict[int, str | Exception] = {}
+    if requests[0].is_batchable(schema):
+        responses |= _respond_in_one_batch(predictions, schema, requests)
+    for index, request in enumerate(requests):
+        try:
+            if index not in responses:
+                responses[index] = _respond(predictions, schema, request)
+        except Exception as error:  # It belongs to this request, and must not fail the others.
+            responses[index] = error
+    return [responses[index] for index in range(len(requests))]
+
+
+def _respond_in_one_batch(
+    predictions: PredictionsFactory, schema: Schema, requests: Sequence[PredictRequest]
+) -> dict[int, str]:
+    """Responds to the requests that hold one readable row. `_respond` reports any error."""
+    records = {}
+    for index, request in enumerate(requests):
+        with contextlib.suppress(Exception):
+            (records[index],) = _records(request.body, schema)
+    with contextlib.suppress(Exception):
+        indices, rows = read_records(records, schema)
+        if indices:
+            table = predictions(**requests[0].options).single_rows(rows)
+            pairs = zip(indices, _json_records(table), strict=True)
+            return {index: _as_json({"predictions": [record]}) for index, record in pairs}
+    return {}
+
+
+def _records(body: list[Upload] | bytes, schema: Schema) -> list[dict[str, Any]]:
+    if isinstance(body, bytes):
+        return read_json_rows(body, schema)
+    cells = read_table_upload(body, schema)
+    # A workbook's numbers are parsed differently, and a line with an error is not a row.
+    return [] if is_workbook(cells) or cells.attrs["errors"] else cells.to_dict("records")
+
+
+def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRequest) -> str:
+    extras: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        images = SavedImages(Path(folder), schema)
+        inputs = _inputs(request, schema, images)
+        chunks = read_chunks(inputs, schema)
+        with_heat_maps = request.with_heat_maps and len(inputs) <= _MAX_SHOWN  # type: ignore[arg-type]
+        tables = predictions(**request.options).tables(chunks, with_heat_maps=with_heat_maps)
+        table = pd.concat(tables, ignore_index=True)
+        if request.for_page:
+            grids = table.pop(HEAT_MAP) if with_heat_maps else None
+            extras["heat_maps"] = [] if grids is None else images.previews(table, list(grids))
+            extras["previews"] = images.previews(table[:_MAX_SHOWN])
+            extras["problems"] = (
+                cell_problems(inputs[:_MAX_SHOWN], schema)
+                if isinstance(inputs, pd.DataFrame)
+                else []
+            )
+        table = images.with_client_names(table)
+    if not request.for_page and (table["error"] != "").all():
+        reasons = (f"{row.input}: {row.error}" for row in table[:_MAX_SHOWN].itertuples())
+        raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
+    if request.for_page:
+        write_rows(table, csv := io.StringIO())
+        extras["csv"] = csv.getvalue()
+    return _as_json({"predictions": _json_records(table), **extras})
+
+
+def _json_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Returns the rows with None for what JSON cannot hold. pandas' `to_json` would round them."""
+
+    def plain(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return [{name: plain(x) for name, x in row.items()} for row in table.to_dict("records")]
+
+
+def _as_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, separators=(",", ":"), default=lambda array: array.tolist())
+
+
+def _inputs(request: PredictRequest, schema: Schema, images: SavedImages) -> Inputs:
+    """Returns the inputs of `predict`, in which every path is one that `images` has saved."""
+    body, has_images = request.body, bool(schema.names(IMAGE))
+    if not body and not isinstance(body, bytes):
+        raise InputError("The request holds no file. Send some in the field `files`.")
+    if takes_only_an_image(schema):
+        if isinstance(body, bytes):
+            raise InputError("This model takes images. Send the files themselves, not JSON.")
+        return [images.save(upload) for upload in body]
+    if isinstance(body, bytes):
+        rows = read_json_rows(body, schema)
+        cells = pd.DataFrame(rows, range(len(rows)), dtype=object)
+        return images.decode_cells(select_columns(cells, schema.names()))
+
+    pictures = [upload for upload in body if is_image_upload(upload)]
+    tables = [upload for upload in body if upload not in pictures]
+    if not tables or (pictures and not has_images):
+        raise InputError(
+            f"This model needs a table with the columns {', '.join(schema.names())}"
+            f"{', beside the images that it names' if has_images else ', and takes no images'}."
+        )
+    cells = read_table_upload(tables, schema.with_settings(Settings(encoding=request.encoding)))
+    return images.link_by_name(select_columns(cells, schema.names()), pictures)
