@@ -1,4 +1,7 @@
-"""Writes files atomically and with a format version, and lets one command write to a folder."""
+"""Writes files atomically and with a format version, and lets one command write to a folder.
+
+Every file is replaced or removed here, and only if a test from `ownership` says that it is ours.
+"""
 
 import contextlib
 import errno
@@ -16,16 +19,28 @@ import filelock
 import numpy as np
 
 from keras_ensembles.errors import InputError
+from keras_ensembles.ownership import IsOwn, head, is_record
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _STAGING_PREFIX = ".partial-"
 _BACKUP_PREFIX = ".replaced-"
 _STAGING_LOCK = ".in-use"
 
 
+def check_replaceable(path: Path, is_own: IsOwn) -> None:
+    """Raises an InputError if something is at `path` that the package did not write."""
+    if os.path.lexists(path) and not is_own(path):
+        raise InputError(
+            f"{path} exists, and is not as keras_ensembles wrote it. Move it away, or choose "
+            "another --output or --run_dir."
+        )
+
+
 @contextlib.contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def staged(path: Path, is_own: IsOwn) -> Iterator[Path]:
     """Yields a temporary name, and puts that file or folder at `path` if the block succeeds."""
+    _restore(path, is_own)
+    check_replaceable(path, is_own)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=path.parent)
@@ -34,41 +49,58 @@ def staged(path: Path) -> Iterator[Path]:
     try:
         with staging as folder, filelock.FileLock(Path(folder, _STAGING_LOCK)):
             yield (temporary := Path(folder, path.name))
-            _replace(temporary, path)
+            move(temporary, path, is_own)
     except Exception as error:  # TensorFlow and h5py each report a full disk in their own way.
         if not re.search("No space left|quota exceeded|File too large", str(error), re.I):
             raise
         raise OSError(errno.ENOSPC, f"The disk is full at {path}. Free some space.") from error
 
 
-def _replace(new: Path, path: Path) -> None:
-    """A folder cannot be renamed over another, so the old one is first moved to a backup."""
+def move(source: Path, path: Path, is_own: IsOwn) -> None:
+    """Moves a file or folder to `path`, in the place of an earlier one of the package's own."""
+    check_replaceable(path, is_own)
+    path.parent.mkdir(parents=True, exist_ok=True)
     if not path.is_dir():
-        os.replace(new, path)
+        os.replace(source, path)
         return
-    backup = path.with_name(f"{_BACKUP_PREFIX}{path.name}")
-    shutil.rmtree(backup, ignore_errors=True)
+    # A folder cannot be renamed over another, so the old one is first moved to a backup.
+    check_replaceable(_backup(path), is_own)
     try:
-        path.rename(backup)
-        new.rename(path)
+        path.rename(_backup(path))
+        source.rename(path)
     finally:
-        restore(path)
+        _restore(path, is_own)
 
 
-def restore(path: Path) -> None:
+def remove(path: Path, is_own: IsOwn) -> None:
+    """Removes the file or folder if it is the package's own, and leaves anything else."""
+    if path.exists() and is_own(path):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def remove_within(folder: Path, is_own: IsOwn) -> None:
+    """Removes the package's own files from a folder, and then the folder if that empties it."""
+    for path in list(folder.iterdir()) if folder.is_dir() else ():
+        remove(path, is_own)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+def _backup(path: Path) -> Path:
+    return path.parent / f"{_BACKUP_PREFIX}{path.name}"
+
+
+def _restore(path: Path, is_own: IsOwn) -> None:
     """Finishes or undoes the replacing of a folder, where that was cut short."""
-    if (backup := path.parent / f"{_BACKUP_PREFIX}{path.name}").is_dir():
-        if path.exists():
-            shutil.rmtree(backup, ignore_errors=True)
-        else:
-            backup.rename(path)
+    if (backup := _backup(path)).is_dir() and is_own(backup):
+        shutil.rmtree(backup) if path.exists() else backup.rename(path)
 
 
 def clear_leftovers(folder: Path) -> None:
     """Removes what killed commands were writing. A running one holds its staging lock."""
-    for staging in folder.glob(f"{_STAGING_PREFIX}{'?' * 8}/"):
-        with contextlib.suppress(OSError), filelock.FileLock(staging / _STAGING_LOCK, timeout=0):
-            shutil.rmtree(staging)
+    for lock in folder.glob(f"{_STAGING_PREFIX}{'?' * 8}/{_STAGING_LOCK}"):
+        with contextlib.suppress(OSError), filelock.FileLock(lock, timeout=0):
+            shutil.rmtree(lock.parent)
 
 
 def check_writable(folder: Path) -> None:
@@ -83,6 +115,7 @@ def check_writable(folder: Path) -> None:
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Creates `folder` and holds its lock. The system drops the lock of a killed process."""
+    check_replaceable(folder / ".lock", lambda path: not head(path))  # Locking empties the file.
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,13 +134,14 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def write_text(path: Path, text: str) -> None:
-    with staged(path) as temporary:
+def write_text(path: Path, text: str, is_own: IsOwn) -> None:
+    with staged(path, is_own) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2)
+    write_text(path, f"{text}\n", is_record)
 
 
 def read_json(path: Path, keys: Iterable[str]) -> dict[str, Any]:
@@ -124,7 +158,7 @@ def read_json(path: Path, keys: Iterable[str]) -> dict[str, Any]:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with staged(path) as temporary:
+    with staged(path, is_record) as temporary:
         np.savez(temporary, format_version=FORMAT_VERSION, **arrays)
 
 

@@ -13,7 +13,7 @@ from keras_ensembles.data.in_memory import plain_source
 from keras_ensembles.data.opening import Source
 from keras_ensembles.errors import InputError
 from keras_ensembles.evaluation.run_comparison import Candidate, compare_runs
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import layout
 
 
 def compare(
@@ -60,5 +60,5 @@ def compare(
 
 def _candidate(name: str, ensemble: Ensemble, reading: dict[str, Any]) -> Candidate:
     settings = ensemble._settings(reading)
-    megabytes = (ensemble._run_dir / folder.MODEL).stat().st_size / 1e6
+    megabytes = (ensemble._run_dir / layout.MODEL).stat().st_size / 1e6
     return Candidate(name, ensemble._predictor, settings, megabytes)

@@ -27,7 +27,7 @@ from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.members import train_members
 from keras_ensembles.fitting.report_data import collect_report_data
 from keras_ensembles.planning.steps import open_for_training, open_prepared
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import folder, layout
 from keras_ensembles.storage.resuming import (
     check_same_examples,
     check_same_settings,
@@ -144,8 +144,7 @@ def _train(
     callbacks: Sequence[keras.callbacks.Callback],
 ) -> Ensemble:
     started_at = time.monotonic()
-    files.check_writable(run_dir)
-    folder.finish_replacing(run_dir)
+    layout.check_free(run_dir)
     requested = with_stored_settings(given, run_dir, overwrite)
     dataset = plain_source(dataset, multi_label=requested.target == "tags")
     opened = dataset if overwrite else _opened_if_resumable(dataset, requested, run_dir)
@@ -155,7 +154,7 @@ def _train(
     with files.locked(run_dir), forest_baseline(data, resolved.seed) as forest_metrics:
         earlier = folder.earlier_config(run_dir)
         is_replacing = overwrite and earlier is not None
-        destination = run_dir / folder.NEXT if is_replacing else run_dir
+        destination = run_dir / layout.NEXT if is_replacing else run_dir
         destination.mkdir(exist_ok=True)
         tasks, config = train_members(
             dataset, data, resolved, destination, progress, started_at, is_replacing, callbacks
@@ -175,10 +174,10 @@ def _train(
         config["settings"]["target"] = "anomaly" if requested.target == "anomaly" else given.target
         if earlier and earlier.get("members") != config["members"]:
             set_aside_exports(run_dir)
-        files.write_json(destination / folder.CONFIG, config)
+        files.write_json(destination / layout.CONFIG, config)
         folder.save_result(destination, predictor, metrics, report_data, fitted.held_out_table())
         if is_replacing:
-            folder.replace_with_next(run_dir)
+            layout.replace_with_next(run_dir)
     return Ensemble(predictor, run_dir)
 
 

@@ -36,7 +36,7 @@ def run(values: flags.FlagValues) -> None:
 
     rows = unreadable = unfamiliar = 0
     with (
-        prediction_files.opened(values.output) as stream,
+        prediction_files.opened(values.output, values.keep_columns) as stream,
         console.reserve_stdout(not values.output),
     ):
         for table in load(run_dir).predict_chunks(inputs, **options):

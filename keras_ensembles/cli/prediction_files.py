@@ -2,27 +2,26 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from keras_ensembles.errors import InputError
+from keras_ensembles.ownership import head, table_with
 
-# A file that starts with one of these holds earlier predictions, and may be overwritten.
-_HEADERS = (
-    b"input,label,confidence,",
-    b"input,prediction,",
-    b"input,labels,probability_",
-    b"input,anomaly_score,",
+# This matches the header of earlier predictions, without any columns that were carried through.
+_COLUMNS = (
+    "input,(label,confidence,disagreement(,prediction_set)?|prediction(,lower,upper)?|labels"
+    "|anomaly_score,anomalous)"
+    "(,(unfamiliarity|unfamiliar|error|decision|accept|flagged|note|probability_[^,]*))+"
 )
 
 
 @contextlib.contextmanager
-def opened(name: str | None) -> Iterator[IO[str]]:
+def opened(name: str | None, kept: Sequence[str]) -> Iterator[IO[str]]:
     """Yields a stream to the named file, or to standard output if there is no name.
 
     The file is replaced only when the block succeeds, and only if it is empty or holds earlier
-    predictions.
+    predictions with no other columns than the `kept` ones.
     """
     from keras_ensembles import files
 
@@ -30,18 +29,10 @@ def opened(name: str | None) -> Iterator[IO[str]]:
         yield sys.stdout
         return
     path = Path(name).expanduser()
-    if path.exists() and not _is_replaceable(path):
-        raise InputError(
-            f"{path} exists and holds no earlier predictions. Choose another --output."
-        )
+    is_earlier = table_with(_COLUMNS, [*kept, *(f"{column}_given" for column in kept)])
     files.clear_leftovers(path.parent)
-    with files.staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with (
+        files.staged(path, lambda x: x.is_file() and (is_earlier(x) or not head(x))) as temporary,
+        temporary.open("w", encoding="utf-8", newline="") as file,
+    ):
         yield file
-
-
-def _is_replaceable(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(99)
-    return not start or start.startswith(_HEADERS)

@@ -27,7 +27,10 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.api.pool import suggest
     from keras_ensembles.spreadsheets import write_rows
 
-    with prediction_files.opened(values.output) as stream, console.progress() as progress:
+    with (
+        prediction_files.opened(values.output, values.keep_columns) as stream,
+        console.progress() as progress,
+    ):
         # Progress is only shown when the rows go to a file, so that the two do not mix.
         callback = progress if values.output else None
         if values.run_dir:

@@ -19,8 +19,10 @@ from keras_ensembles.fitting.fitted_ensemble import healthy_members
 from keras_ensembles.fitting.members import train_members
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import MemberJob
+from keras_ensembles.ownership import never
 from keras_ensembles.planning.recipes.resolve import has_networks
 from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.storage import layout
 from keras_ensembles.storage.resuming import with_stored_settings
 
 
@@ -42,7 +44,7 @@ def decompose_run(
     source: Source, settings: Settings, run_dir: Path, count: int, progress: ProgressCallback
 ) -> dict[str, Any]:
     """Trains the run's first member if it is missing, and writes `decomposition/` beside it."""
-    files.check_writable(run_dir)
+    layout.check_free(run_dir)
     if not has_networks(settings):
         raise InputError("This run has no network to split. Use another --run_dir.")
     data, settings = open_prepared(source, with_stored_settings(settings, run_dir), progress)
@@ -57,20 +59,23 @@ def decompose_run(
         logits = logits_of(subnetworks, as_member_inputs(job, held_out.inputs))
         result = {"examples": len(held_out), **error_statistics(logits, held_out.labels)}
 
-        output = run_dir / "decomposition"
-        for stale in output.glob("subnetwork_*.keras"):
-            stale.unlink()
+        layout.clear_decomposition(run_dir)
+        output = run_dir / layout.DECOMPOSITION
+        paths = [output / f"subnetwork_{number}.keras" for number in range(count)]
+        for path in (*paths, plot := output / "decomposition.png"):
+            files.check_replaceable(path, never)
+        # The record comes first, since it is what marks the other files as the package's own.
+        files.write_json(output / "decomposition.json", result)
         used_inputs = [name for block in job.member.blocks for name in block.inputs]
-        for number, subnetwork in enumerate(subnetworks):
+        for path, subnetwork in zip(paths, subnetworks, strict=True):
             inputs, blocks = data.preprocessor.select(used_inputs).layers()
             parts = [blocks[block.name] for block in job.member.blocks]
             joined = parts[0] if len(parts) == 1 else keras.layers.Concatenate()(parts)
             (view,) = member_views(joined, job.network.input_shape, job.mean, Views())
-            with files.staged(output / f"subnetwork_{number}.keras") as temporary:
+            with files.staged(path, never) as temporary:
                 keras.Model(inputs, subnetwork(view)).save(temporary)
-        with files.staged(output / "decomposition.png") as temporary:
+        with files.staged(plot, never) as temporary:
             _plot(result).savefig(temporary, dpi=150)
-        files.write_json(output / "decomposition.json", result)
     return result
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -25,12 +24,13 @@ from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.exports.formats import set_aside_exports
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.report_data import collect_report_data
+from keras_ensembles.ownership import never
 from keras_ensembles.planning.recipes.from_pixels import inputs_beside_first_image
 from keras_ensembles.planning.recipes.resolve import without_network_flags
 from keras_ensembles.planning.steps import open_for_training, open_prepared
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import folder, layout
 from keras_ensembles.storage.training_files import file_changes
 
 _log = logging.getLogger(__name__)
@@ -90,8 +90,8 @@ def distill(
             **{f"{k}_megabytes": 4e-6 * x.whole_model.count_params() for k, x in both.items()},
             **{f"{name}_milliseconds": _latency(x, unlabelled.inputs) for name, x in both.items()},
         }
-        (staging := output / folder.NEXT).mkdir(exist_ok=True)
-        files.write_json(staging / folder.CONFIG, _student_config(config, data, tasks[-1].job.key))
+        (staging := output / layout.NEXT).mkdir(exist_ok=True)
+        files.write_json(staging / layout.CONFIG, _student_config(config, data, tasks[-1].job.key))
         folder.save_result(
             staging,
             student,
@@ -100,8 +100,9 @@ def distill(
             fitted.held_out_table(),
         )
         set_aside_exports(output)
-        folder.replace_with_next(output)
-        shutil.rmtree(output / _CHECKPOINTS)
+        layout.replace_with_next(output)
+        checkpoints.keep_only(())
+        files.remove_within(output / _CHECKPOINTS, never)
     return student
 
 
@@ -115,8 +116,7 @@ def _check_folders(teacher: Predictor, config: dict[str, Any], run_dir: Path, ou
         raise InputError("`distill` needs labels to teach. Ship an anomaly run with `export`.")
     if config["identity"]["recipe"] == DISTILLED:
         raise InputError(f"The run in {run_dir} is distilled already. Pass its teacher.")
-    files.check_writable(output)
-    folder.finish_replacing(output)
+    layout.check_free(output)
     earlier = folder.earlier_config(output)
     if earlier and earlier["identity"]["recipe"] != DISTILLED:
         raise InputError(f"{output} holds a run that would be lost. Choose another --output.")

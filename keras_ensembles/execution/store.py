@@ -8,6 +8,7 @@ import numpy as np
 from keras_ensembles import files
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.members.member import MemberJob, MemberState
+from keras_ensembles.ownership import is_member_file
 
 
 class MemberStore:
@@ -40,7 +41,7 @@ class MemberStore:
             {"history": state.history, "seconds": state.seconds, **arrays},
         )
         if state.finished:
-            checkpoint.unlink(missing_ok=True)
+            files.remove(checkpoint, is_member_file)
 
     def has_logits(self, job: MemberJob, examples: Examples) -> bool:
         return self._logits_path(job, examples).exists()
@@ -54,9 +55,9 @@ class MemberStore:
     def keep_only(self, jobs: Iterable[MemberJob]) -> None:
         """Deletes the files of all other jobs."""
         keys = {job.key for job in jobs}
-        for path in self._folder.glob("*.npz"):
-            if path.name.partition(".")[0] not in keys:
-                path.unlink()
+        files.remove_within(
+            self._folder, lambda x: is_member_file(x) and x.name.partition(".")[0] not in keys
+        )
 
     def _path(self, job: MemberJob, kind: str = "") -> Path:
         return self._folder / f"{job.key}{kind}.npz"

@@ -29,6 +29,7 @@ from keras_ensembles.explanation.importance import (
     has_importances,
     permutation_importance,
 )
+from keras_ensembles.ownership import folder_of, head, table_with
 from keras_ensembles.prediction.heat_maps import heat_maps, overlay
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.spreadsheets import write_table
@@ -37,7 +38,11 @@ from keras_ensembles.targets.outputs import Outputs
 _log = logging.getLogger(__name__)
 
 _IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
-_OWN_FILE = re.compile(rf"{_IMPORTANCE}|{_REASONS}|{_HEAT_MAPS}|\d{{4,}}-.*\.heat\.png")
+_OWN_TABLES = {
+    _IMPORTANCE: table_with("column,importance,standard_error"),
+    _HEAT_MAPS: table_with(r"input,[^,]+,[^,]+,heat_map"),
+    _REASONS: table_with(r"input,\w+,column,value,effect"),
+}
 _MIN_IMPORTANCE_ROWS = 20
 _MAX_IMPORTANCE_ROWS = 1000
 _MAX_EXPLAINED_ROWS = 200
@@ -56,12 +61,8 @@ def explain(
 
     Without `inputs`, it explains what the run stored for its report.
     """
-    files.restore(output)
-    is_own_folder = output.is_dir() and all(_OWN_FILE.fullmatch(x.name) for x in output.iterdir())
-    if output.exists() and not is_own_folder:
-        raise InputError(f"{output} holds other things than explanations. Choose another --output.")
     schema, tables = predictor.schema.with_settings(settings), {}
-    with files.staged(output) as folder:
+    with files.staged(output, folder_of(_is_explanation)) as folder:
         folder.mkdir()
         if inputs is None and has_importances(schema):
             tables[_IMPORTANCE] = _stored_importance(report_data)
@@ -79,6 +80,14 @@ def explain(
         for name, table in tables.items():
             write_table(table, folder / name)
     return list(tables.values())[-1]
+
+
+def _is_explanation(path: Path) -> bool:
+    """Returns whether the file is one of the tables, or a picture that they list."""
+    if is_own := _OWN_TABLES.get(path.name):
+        return is_own(path)
+    is_picture = re.fullmatch(r"\d{4,}-.*\.heat\.png", path.name) and head(path)[1:4] == b"PNG"
+    return bool(is_picture) and _OWN_TABLES[_HEAT_MAPS](path.with_name(_HEAT_MAPS))
 
 
 def _stored_importance(report_data: Mapping[str, np.ndarray]) -> pd.DataFrame:

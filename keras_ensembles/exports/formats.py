@@ -15,6 +15,7 @@ from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.exports import onnx, saved_model, tflite
 from keras_ensembles.exports.graph import ExportGraph, Options
 from keras_ensembles.exports.parity import check_quantized, differences
+from keras_ensembles.ownership import head, never
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.storage.migrate_model import without_training_rows
 from keras_ensembles.targets.outputs import Outputs
@@ -73,14 +74,16 @@ def export(
         )
     if options.label is None:
         options = dataclasses.replace(options, label=export_format.HAS_LABEL)
-    files.restore(output)
     files.clear_leftovers(output.parent)
-    if output.exists() and not export_format.is_export(output):
-        raise InputError(f"{output} exists and is no earlier export. Choose another --output.")
 
     # The check runs on the CPU. A GPU would round more coarsely than the export's runtimes do.
-    with files.staged(output) as temporary, tf.device("/CPU:0"):
+    with files.staged(output, export_format.is_export) as temporary, tf.device("/CPU:0"):
         graph = ExportGraph(without_training_rows(predictor), options, export_format.IS_PORTABLE)
+        attachments = {_attachment(output, k): x for k, x in graph.attachments().items()}
+        for path in attachments:  # A user's file is as safe beside an export as in its place.
+            files.check_replaceable(
+                path, lambda x: export_format.is_export(output) and _is_tokenizer(x)
+            )
         _log.info("Converting the model to %s.", format_name)
         export_format.write(graph, temporary)
         _log.info("Checking it against `predict`.")
@@ -103,8 +106,8 @@ def export(
                 by_output = differences(predictor, graph, runners)
             largest_difference = by_output["scores"]
 
-    for suffix, content in graph.attachments().items():
-        files.write_text(path := output.with_name(f"{output.name}.{suffix}"), content)
+    for path, content in attachments.items():
+        files.write_text(path, content, _is_tokenizer)
         _log.info("It takes tokens, which %s makes.", path)
     return largest_difference
 
@@ -120,7 +123,18 @@ def set_aside_exports(run_dir: Path) -> None:
     if exports:
         numbered = (run_dir / _EARLIER_EXPORTS / str(number) for number in itertools.count(1))
         destination = next(path for path in numbered if not path.exists())
-        destination.mkdir(parents=True)
         for path in exports:
-            path.rename(destination / path.name)
+            if _is_tokenizer(tokenizer := _attachment(path, "tokenizer.json")):
+                files.move(tokenizer, destination / tokenizer.name, never)
+            files.move(path, destination / path.name, never)
         _log.info("The earlier model's exports are now in %s. Export again.", destination)
+
+
+def _attachment(output: Path, suffix: str) -> Path:
+    return output.with_name(f"{output.name}.{suffix}")
+
+
+def _is_tokenizer(path: Path) -> bool:
+    """Returns whether the file is a tokenizer on one line, as no publisher's or user's is."""
+    start = head(path)
+    return start.startswith(b'{"') and b"\n" not in start and b'"added_tokens": [' in start

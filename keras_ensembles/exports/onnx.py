@@ -1,6 +1,5 @@
 """The ONNX format: one file for ONNX Runtime, which most languages and browsers have."""
 
-import contextlib
 import dataclasses
 import importlib.util
 import json
@@ -17,6 +16,7 @@ import tensorflow as tf
 from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE
 from keras_ensembles.errors import InputError, missing_extra
 from keras_ensembles.exports.graph import ExportGraph
+from keras_ensembles.ownership import head
 from keras_ensembles.targets.outputs import Outputs
 
 DEFAULT_NAME = "ensemble.onnx"
@@ -30,9 +30,7 @@ _OPSET, _TEXT_OPSET, _TEXT_IR_VERSION = 18, 20, 9
 
 
 def is_export(path: Path) -> bool:
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(64)[4:].startswith(_PRODUCER.encode())
-    return False
+    return head(path)[4:].startswith(_PRODUCER.encode())
 
 
 def write(graph: ExportGraph, path: Path) -> None:

@@ -1,5 +1,6 @@
 """The SavedModel format, which TensorFlow Serving loads."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -13,11 +14,23 @@ CAN_QUANTIZE = False
 HAS_LABEL = True
 IS_PORTABLE = False
 
-_FILE_NAMES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+_FILE_NAME = re.compile(
+    r"(saved_model|fingerprint)\.pb|assets|variables(/variables\.(index|data-\d+-of-\d+))?"
+)
 
 
 def is_export(path: Path) -> bool:
-    return path.is_dir() and {entry.name for entry in path.iterdir()} <= _FILE_NAMES
+    """An empty folder counts too. Any other SavedModel lacks the signature `class_names`."""
+    if not path.is_dir() or path.is_symlink():
+        return False
+    entries = (entry.relative_to(path).as_posix() for entry in path.rglob("*"))
+    if not all(map(_FILE_NAME.fullmatch, entries)):
+        return False
+    graph = path / "saved_model.pb"
+    if not graph.exists():
+        return not any(path.iterdir())
+    content = graph.read_bytes()
+    return b"class_names" in content and b"scores" in content
 
 
 def write(graph: ExportGraph, path: Path) -> None:

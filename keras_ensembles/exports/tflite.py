@@ -15,18 +15,21 @@ from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE
 from keras_ensembles.errors import InputError
 from keras_ensembles.exports.graph import ExportGraph
 from keras_ensembles.exports.saved_model import save_signatures
+from keras_ensembles.ownership import head
 from keras_ensembles.targets.outputs import Outputs
 
 DEFAULT_NAME = "ensemble.tflite"
 CAN_QUANTIZE = True
 HAS_LABEL = False  # LiteRT's CompiledModel cannot return strings.
 IS_PORTABLE = True
+_CLASS_NAMES = "class_names.json"
 
 
 def is_export(path: Path) -> bool:
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(8)[4:] == b"TFL3"
-    return False
+    if head(path)[4:8] != b"TFL3" or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return archive.namelist() == [_CLASS_NAMES]
 
 
 def write(graph: ExportGraph, path: Path) -> None:
@@ -45,7 +48,7 @@ def write(graph: ExportGraph, path: Path) -> None:
         path.write_bytes(converter.convert())
     # TFLite's own tools attach files in the same way, as a zip archive after the model.
     with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("class_names.json", json.dumps(graph.predictor.target.names))
+        archive.writestr(_CLASS_NAMES, json.dumps(graph.predictor.target.names))
 
 
 def load(path: Path) -> dict[str, Callable[..., Outputs]]:

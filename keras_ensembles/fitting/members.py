@@ -32,7 +32,7 @@ from keras_ensembles.planning.recipes.resolve import (
 from keras_ensembles.planning.tasks import largest_step, plan_members
 from keras_ensembles.planning.time_limit import fit_to_time
 from keras_ensembles.planning.training_data import TrainingData
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import folder, layout
 from keras_ensembles.storage.resuming import check_same_run
 
 _log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def train_members(
         if earlier is not None:
             check_same_run(run_dir, earlier, config)
         else:
-            files.write_json(run_dir / folder.CONFIG, config)
+            files.write_json(run_dir / layout.CONFIG, config)
 
         store = MemberStore(run_dir)
         if is_disposable:

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from keras_ensembles import files
-from keras_ensembles.errors import InputError
+from keras_ensembles.ownership import is_page
 from keras_ensembles.prediction.heat_maps import overlay
 from keras_ensembles.report import plots
 from keras_ensembles.report.mistakes import split_rows
@@ -25,11 +25,10 @@ from keras_ensembles.report.summary import (
     summary_rows,
 )
 from keras_ensembles.report.templates import template_environment
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import folder, layout
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
 
-_GENERATOR_TAG = b'<meta name="generator" content="keras_ensembles">'
 _MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "images")
 
 
@@ -72,21 +71,20 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
         duplicates=data.get("duplicates", ()),
         augmented=data.get("augmented_images", ()),
     )
-    files.write_text(run_dir / folder.REPORT, page)
-    return run_dir / folder.REPORT
+    files.write_text(run_dir / layout.REPORT, page, is_page)
+    return run_dir / layout.REPORT
 
 
 def check_page_path(path: Path) -> None:
     """Raises an InputError unless a page can be written at `path` without losing a user's file."""
     files.check_writable(path.parent)
-    if path.exists() and not (path.is_file() and _GENERATOR_TAG in path.read_bytes()[:999]):
-        raise InputError(f"{path} exists and is no earlier page of ours. Choose another --output.")
+    files.check_replaceable(path, is_page)
 
 
 def write_evaluation(
     path: Path, title: str, target: Target, metrics: dict[str, Any], data: ReportData
 ) -> None:
-    files.write_text(path, _render("evaluation.html", target, metrics, data, title=title))
+    files.write_text(path, _render("evaluation.html", target, metrics, data, title=title), is_page)
 
 
 def _render(

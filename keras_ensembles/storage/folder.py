@@ -1,10 +1,8 @@
 """Reads and writes the files of a run folder. See `docs/reference/run-folder.md`."""
 
-import contextlib
 import dataclasses
 import itertools
 import logging
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,37 +19,30 @@ from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.prediction.training_reference import TrainingReference
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.storage import migrate, migrate_model
+from keras_ensembles.storage.layout import (
+    CONFIG,
+    HELD_OUT,
+    METRICS,
+    MODEL,
+    REPORT_DATA,
+    UNCERTAINTY,
+    clear_results,
+    finish_replacing,
+    is_held_out,
+    is_model,
+    may_write_held_out,
+)
 from keras_ensembles.storage.placeholders import load_with_placeholders
 from keras_ensembles.targets.kinds import restore_target
 from keras_ensembles.targets.target import Target
 
 _log = logging.getLogger(__name__)
 
-CONFIG = "config.json"
-METRICS = "metrics.json"  # This is written last, so a run that has it is complete.
-MODEL = "ensemble.keras"
-UNCERTAINTY = "uncertainty.npz"
-REPORT_DATA = "evidence.npz"
-REPORT = "report.html"
-EVALUATION = "evaluation.html"
-HELD_OUT = "held_out.csv"
-NEXT = ".next"  # A run that will replace this one is trained here.
-_READY = ".ready"  # That folder gets this name once it is complete, while it is moved in.
-
-_HELD_OUT_HEADERS = (
-    b"input,label,label_probability,",
-    b"input,label,predicted,lower,",
-    b"input,label,predicted,anomaly_score",
-)
-
 
 def earlier_config(run_dir: Path) -> dict[str, Any] | None:
     """Returns the config of the run that is in `run_dir`, if there is one."""
     if (run_dir / CONFIG).exists():
         return _read_config(run_dir)
-    for name in (METRICS, MODEL, UNCERTAINTY, REPORT_DATA, REPORT):
-        if (run_dir / name).exists():
-            raise InputError(f"{run_dir} holds a {name} of something else. Use another --run_dir.")
     return None
 
 
@@ -135,69 +126,16 @@ def save_result(
         if part
         for field, value in vars(part).items()
     }
-    with files.staged(run_dir / MODEL) as temporary:
+    with files.staged(run_dir / MODEL, is_model) as temporary:
         predictor.whole_model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
-        _clear_results(run_dir)
+        clear_results(run_dir)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
     files.write_arrays(run_dir / REPORT_DATA, report_data)
-    if held_out is not None and _may_write_held_out(run_dir):
-        with files.staged(run_dir / HELD_OUT) as temporary:
+    if held_out is not None and may_write_held_out(run_dir):
+        with files.staged(run_dir / HELD_OUT, is_held_out) as temporary:
             write_table(held_out, temporary)
     files.write_json(run_dir / METRICS, metrics)
-
-
-def replace_with_next(run_dir: Path) -> None:
-    """Replaces the run with the one in `NEXT`.
-
-    One rename commits the change. If the moves after it are cut short, the next command ends them.
-    """
-    (run_dir / NEXT).rename(run_dir / _READY)
-    had_run = (run_dir / CONFIG).exists()
-    _move_in(run_dir)
-    if had_run:
-        _log.info("The earlier run is replaced.")
-
-
-def finish_replacing(run_dir: Path) -> None:
-    """Completes a replacement that was cut short, if there is one."""
-    if (run_dir / _READY).exists():
-        with files.locked(run_dir):
-            _move_in(run_dir)
-
-
-def _move_in(run_dir: Path) -> None:
-    """Touches only the run's own files, since the folder may hold the user's too."""
-    ready = run_dir / _READY
-    if (ready / CONFIG).exists():  # The config moves first, so nothing has moved yet.
-        _clear_results(run_dir)
-        for name in ("members", "decomposition"):
-            shutil.rmtree(run_dir / name, ignore_errors=True)
-    for name in (CONFIG, "members", MODEL, UNCERTAINTY, REPORT_DATA, HELD_OUT, METRICS):
-        if (ready / name).exists() and (name != HELD_OUT or _may_write_held_out(run_dir)):
-            (ready / name).replace(run_dir / name)
-    shutil.rmtree(ready)
-
-
-def _clear_results(run_dir: Path) -> None:
-    """Deletes the files that describe the model. A user's own `held_out.csv` stays."""
-    for name in (METRICS, REPORT, EVALUATION):
-        (run_dir / name).unlink(missing_ok=True)
-    with contextlib.suppress(FileNotFoundError):
-        with (run_dir / HELD_OUT).open("rb") as file:
-            header = file.readline()
-        if header.startswith(_HELD_OUT_HEADERS):
-            (run_dir / HELD_OUT).unlink()
-
-
-def _may_write_held_out(run_dir: Path) -> bool:
-    """After `_clear_results`, a file of that name is the user's own."""
-    path = run_dir / HELD_OUT
-    if path.exists():
-        _log.warning(
-            "%s is a file of your own, so the out-of-fold predictions are not saved.", path
-        )
-    return not path.exists()
 
 
 def _from_arrays(dataclass: Any, prefix: str, arrays: Mapping[str, np.ndarray]) -> Any:

@@ -14,7 +14,8 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.encoders.backbones.encoder import backbone_image_sizes
 from keras_ensembles.errors import InputError
 from keras_ensembles.planning.recipes.resolve import OVERRIDES, asks_for_networks
-from keras_ensembles.storage.folder import REPORT_DATA, earlier_config
+from keras_ensembles.storage.folder import earlier_config
+from keras_ensembles.storage.layout import REPORT_DATA
 from keras_ensembles.storage.training_files import file_changes
 
 # These fields of an identity are hashes, whose values would tell a user nothing.

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from keras_ensembles import files
+from keras_ensembles.ownership import head
 from keras_ensembles.study import claims_overview, gap, outputs, verdicts
 from keras_ensembles.study.accuracy import record_key, training_flops
 from keras_ensembles.study.experiment import Context, Experiment
@@ -71,8 +72,8 @@ def write(experiment: Experiment, results: Results, folder: Path) -> None:
     page = (folder / f"{experiment.name}.md").read_text("utf-8")
     title = page.partition("\n")[0]
     readme = folder / "README.md"
-    if not readme.exists() or readme.read_text("utf-8", "replace").startswith(title):
-        files.write_text(readme, page)
+    if not readme.exists() or head(readme).startswith(title.encode()):
+        files.write_text(readme, page, Path.is_file)
 
 
 def _claim_table(measured: Sequence[Claim]) -> pd.DataFrame:

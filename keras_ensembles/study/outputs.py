@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from keras_ensembles import files
+from keras_ensembles.ownership import head, is_plot, never
 from keras_ensembles.spreadsheets import write_rows
 from keras_ensembles.study.experiment import Experiment
 
@@ -22,6 +23,9 @@ MIN_RUNS = 3
 # This is the palette of Okabe and Ito, which suits readers with any kind of colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 VGG_NOTE = "In real FLOPs, five VGG-5-32 cost 1.9 times one VGG-9-32, which favours that ensemble."
+_LATEX_OPENING = "% Needs \\usepackage{booktabs}.\n"
+# The PDF gets no date, so that rebuilding gives the same bytes.
+_FIGURE_METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}}
 _LATEX = {"±": r"$\pm$", "×": r"$\times$", "–": "--", "≤": r"$\le$"}
 
 
@@ -63,30 +67,44 @@ def write_tables(
 
     The figure comes last on the Markdown page, unless one of the `notes` is its `figure_link`.
     """
-    name = experiment.name
     banner = experiment.banner
     sections = {heading: table for heading, table in sections.items() if not table.empty}
     csv = io.StringIO()
     write_rows(numbers.assign(warning=banner) if banner else numbers, csv)
-    files.write_text(folder / f"{name}.csv", csv.getvalue())
 
     blocks = [f"# {_markdown(experiment.title)}", banner and f"**{_markdown(banner)}**", *notes]
     for heading, table in sections.items():
         blocks += [f"## {heading}", _markdown_table(table)]
-    if figure is not None:
-        if figure_link(experiment) not in notes:
-            blocks.append(figure_link(experiment))
-        _save_figure(figure, experiment, folder)
-    else:
-        for suffix in ("png", "pdf"):
-            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
-    files.write_text(folder / f"{name}.md", "\n\n".join(filter(None, blocks)) + "\n")
+    if figure is not None and figure_link(experiment) not in notes:
+        blocks.append(figure_link(experiment))
 
     caption = ". ".join(filter(None, [banner, experiment.title]))
     tables = (_latex_table(table, f"{caption}. {heading}.") for heading, table in sections.items())
-    files.write_text(
-        folder / f"{name}.tex", "% Needs \\usepackage{booktabs}.\n" + "\n".join(tables)
-    )
+    # The LaTeX file comes first, since it is what marks the others as the package's own.
+    texts = {
+        "tex": _LATEX_OPENING + "\n".join(tables),
+        "md": "\n\n".join(filter(None, blocks)) + "\n",
+        "csv": csv.getvalue(),
+    }
+    earlier = _earlier_outputs(experiment, folder, f"{numbers.columns[0]},")
+    for suffix in (*texts, *(_FIGURE_METADATA if figure else ())):
+        files.check_replaceable(folder / f"{experiment.name}.{suffix}", earlier.__contains__)
+    for suffix, text in texts.items():
+        files.write_text(folder / f"{experiment.name}.{suffix}", text, earlier.__contains__)
+    for suffix in _FIGURE_METADATA:
+        files.remove(folder / f"{experiment.name}.{suffix}", earlier.__contains__)
+    if figure is not None:
+        _save_figure(figure, experiment, folder)
+
+
+def _earlier_outputs(experiment: Experiment, folder: Path, csv_opening: str) -> set[Path]:
+    """Returns the files that `write_tables` has written for this experiment."""
+    openings = {"tex": _LATEX_OPENING, "md": "# ", "csv": csv_opening}
+    paths = {x: folder / f"{experiment.name}.{x}" for x in (*openings, *_FIGURE_METADATA)}
+    own = {paths[x] for x, text in openings.items() if head(paths[x]).startswith(text.encode())}
+    if paths["md"] in own and figure_link(experiment).encode() in paths["md"].read_bytes():
+        own |= {paths[suffix] for suffix in _FIGURE_METADATA if is_plot(paths[suffix])}
+    return own if paths["tex"] in own else set()
 
 
 def _save_figure(figure: Figure, experiment: Experiment, folder: Path) -> None:
@@ -94,9 +112,8 @@ def _save_figure(figure: Figure, experiment: Experiment, folder: Path) -> None:
         figure.suptitle(experiment.banner, color="#b00020", size=9, wrap=True, parse_math=False)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(bool(axes.images))
-    # The PDF gets no date, so that rebuilding gives the same bytes.
-    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-        with files.staged(folder / f"{experiment.name}.{suffix}") as temporary:
+    for suffix, metadata in _FIGURE_METADATA.items():
+        with files.staged(folder / f"{experiment.name}.{suffix}", never) as temporary:
             figure.savefig(temporary, dpi=150, metadata=metadata, bbox_inches="tight")
 
 

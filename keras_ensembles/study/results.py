@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.ownership import is_record
 from keras_ensembles.storage.migrate import study_records
 
 Record = dict[str, Any]
@@ -34,4 +35,4 @@ class Results:
         # Each record gets one line, so that version control shows which results changed.
         lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(self.records.items()))
         opening = f'{{"format_version": {files.FORMAT_VERSION}, "records": {{\n'
-        files.write_text(self._path, opening + ",\n".join(lines) + "\n}}\n")
+        files.write_text(self._path, opening + ",\n".join(lines) + "\n}}\n", is_record)

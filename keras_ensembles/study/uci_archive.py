@@ -13,6 +13,7 @@ from sklearn.preprocessing import scale
 
 from keras_ensembles import files
 from keras_ensembles.errors import InputError
+from keras_ensembles.ownership import never
 
 _log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def open_collection(data_dir: str | None, scratch: Path, download: bool) -> dict
         raise InputError(f"Listing this work needs {ARCHIVE_URL}. Pass it as --data_dir.")
     archive = archives[0] if archives else _download(scratch / _ARCHIVE_NAMES[0])
     try:
-        with files.staged(unpacked) as temporary, tarfile.open(archive) as opened:
+        with files.staged(unpacked, never) as temporary, tarfile.open(archive) as opened:
             opened.extractall(temporary, filter="data")
     except (tarfile.TarError, EOFError) as error:
         raise InputError(f"Cannot unpack {archive} ({error}). Fetch it again.") from error
@@ -106,7 +107,7 @@ def _download(target: Path) -> Path:
     _log.warning("Downloading the UCI collection to %s.", target)
     try:
         with (
-            files.staged(target) as temporary,
+            files.staged(target, never) as temporary,
             urllib.request.urlopen(ARCHIVE_URL, timeout=60) as response,
             temporary.open("wb") as file,
         ):

@@ -17,7 +17,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.prediction.active_learning import select_by_margin
 from keras_ensembles.prediction.tables import PredictionTables
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import folder, layout
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.rules import RuleOptions, Rules
 
@@ -166,7 +166,7 @@ def test_overwriting_leaves_one_whole_run_wherever_it_stops(tmp_path, monkeypatc
         raise KeyboardInterrupt
 
     def stop_half_way(path, target, replace=Path.replace):
-        return stop() if path.name == folder.UNCERTAINTY else replace(path, target)
+        return stop() if path.name == layout.UNCERTAINTY else replace(path, target)
 
     quick = {"networks": False, "folds": 2}
     keras_ensembles.train(survey(30, 0), tmp_path, **quick)

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from keras_ensembles import files
+
 _log = logging.getLogger(__name__)
 
 # The number in the file name is the version of the format.
@@ -76,7 +78,7 @@ class FeatureCache:
                 if error.sqlite_errorname not in _CORRUPTION_ERRORS:
                     raise
                 _log.warning("%s was damaged, and is started afresh.", cache_path())
-                cache_path().unlink(missing_ok=True)
+                files.remove(cache_path(), Path.is_file)
                 return _run(statement, values)
         except (OSError, sqlite3.Error) as error:
             _log.warning(

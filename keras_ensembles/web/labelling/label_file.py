@@ -100,7 +100,11 @@ class LabelFile:
         content = stream.getvalue().encode("utf-8", "surrogateescape")
         if content == self._content:
             return
-        with files.staged(self.path.resolve()) as temporary, temporary.open("wb") as file:
+        # The file is known to hold these labels, since it has just been parsed.
+        with (
+            files.staged(self.path.resolve(), Path.is_file) as temporary,
+            temporary.open("wb") as file,
+        ):
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

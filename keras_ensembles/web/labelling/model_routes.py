@@ -11,7 +11,7 @@ from keras_ensembles.api.ensemble import load
 from keras_ensembles.errors import InputError
 from keras_ensembles.exports.formats import named_format
 from keras_ensembles.report.page import write_report
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import layout
 from keras_ensembles.web.labelling.trainer import Trainer
 from keras_ensembles.web.serving.routes import application as prediction_application
 
@@ -47,7 +47,7 @@ def add_model_routes(app: fastapi.FastAPI, trainer: Trainer) -> None:
     def report() -> FileResponse:
         if not trainer.version:
             raise fastapi.HTTPException(404, _NO_MODEL)
-        path = trainer.run_dir / folder.REPORT
+        path = trainer.run_dir / layout.REPORT
         return FileResponse(
             path if path.exists() else write_report(trainer.run_dir), headers=PRIVATE_HEADERS
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.ownership import is_record
 from keras_ensembles.web.labelling.annotations import Annotations, checked_name
 from keras_ensembles.web.labelling.history import Step, recent
 from keras_ensembles.web.labelling.identities import Identities, digest
@@ -35,6 +36,7 @@ class LabelStore:
         self._saved = Annotations()
         self._history: list[Step] = []
         self._given_classes: list[str] = []
+        files.check_replaceable(self._state_path, is_record)
         # Deleting the label file starts afresh.
         if path.exists() and self._state_path.exists():
             self._load_state()
@@ -102,7 +104,7 @@ class LabelStore:
             "history": [vars(step) for step in history],
         }
         # The state replaces the earlier one only once the labels are on disk.
-        with files.staged(self._state_path) as temporary:
+        with files.staged(self._state_path, is_record) as temporary:
             files.write_json(temporary, state)
             self._file.write(changes, after.multi_label)
         self._saved, self._history = after, history

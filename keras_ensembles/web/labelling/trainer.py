@@ -12,7 +12,7 @@ from typing import Any
 from keras_ensembles import files
 from keras_ensembles.errors import InputError
 from keras_ensembles.report.summary import alarms, more_labels_advice
-from keras_ensembles.storage import folder
+from keras_ensembles.storage import folder, layout
 from keras_ensembles.targets.kinds import TARGETS
 from keras_ensembles.web.labelling.annotations import Annotations
 from keras_ensembles.web.labelling.job import Job
@@ -46,7 +46,7 @@ class Trainer:
         """Identifies the finished model. It is empty if there is none."""
         try:
             is_own = (self.run_dir / _RECORD).exists()
-            return str((self.run_dir / folder.METRICS).stat().st_mtime_ns) if is_own else ""
+            return str((self.run_dir / layout.METRICS).stat().st_mtime_ns) if is_own else ""
         except OSError:
             return ""
 
@@ -90,7 +90,7 @@ class Trainer:
             if not (version := self.version):
                 raise InputError("There is no model yet. Train one first.")
             for key in [key for key in self._downloads if key[0] != version]:
-                self._downloads.pop(key).unlink(missing_ok=True)
+                files.remove(self._downloads.pop(key), Path.is_file)
             scratch = tempfile.mkdtemp(dir=self._exports.name)
             request = {"run_dir": self.run_dir, "format": format_name, "folder": scratch}
             keep = functools.partial(self._keep_download, version, format_name)
