@@ -1,5 +1,7 @@
 """Detects what the machine offers: cores, memory, GPUs, bfloat16 and fast kernels."""
 
+import contextlib
+from collections.abc import Iterator, Mapping
 import os
 import platform
 import shutil
@@ -67,10 +69,14 @@ def kernel_environment() -> dict[str, str]:
     return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
-def share_gpus() -> None:
-    """Keeps the calling process from claiming all GPU memory, and from rounding as TF32 does.
-
-    It must be called before TensorFlow's first operation.
-    """
-    for name, value in GPU_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
+@contextlib.contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Sets environment variables for the duration of the block."""
+    given = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(given)

@@ -14,7 +14,7 @@ from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.export_adapter import ExportAdapter
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 KerasTensors = dict[str, keras.KerasTensor]
 # These are the layers of a stored ensemble by name. A backbone may be given as its `LayerGraph`.

@@ -19,7 +19,7 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, StoredLayers, Subspace
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.kinds import ENCODERS
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 # A run's config has this as its `encoder` if there is more than one.
 COMBINED = "combined"

@@ -17,7 +17,7 @@ from keras_ensembles.data.examples import Features
 from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.encoders.encoder import Subspace
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 _FALSE_ALARM_RATE = 0.01
 _MAX_OUTLIER_SHARE = 0.03  # At most this share of the training examples is ignored as outliers.

@@ -26,7 +26,7 @@ from keras_ensembles.targets.outputs import (
     concatenate_outputs,
 )
 from keras_ensembles.targets.target import Target
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 _PIXEL_BATCH_BYTES = 2**17  # The feature maps of this much input stay in the processor's cache.
 _BATCH_BYTES = 2**21

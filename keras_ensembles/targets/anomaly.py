@@ -22,7 +22,7 @@ from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outpu
 from keras_ensembles.targets.reports.anomaly import AnomalyReport
 from keras_ensembles.targets.spellings import label_key
 from keras_ensembles.targets.target import Target
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 _log = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.classification import ClassificationReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
 from keras_ensembles.targets.target import Target
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 _log = logging.getLogger(__name__)
 

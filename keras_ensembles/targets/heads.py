@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 from scipy import optimize, special
 
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 
 class Softmax:

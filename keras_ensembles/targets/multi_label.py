@@ -27,7 +27,7 @@ from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.multi_label import MultiLabelReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
 from keras_ensembles.targets.target import Target
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 _MAX_TAGS = 1000
 # The folds are stratified by the most common tags, with one more stratum for having none of them.

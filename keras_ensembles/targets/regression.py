@@ -30,7 +30,7 @@ from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outpu
 from keras_ensembles.targets.reports.regression import RegressionReport
 from keras_ensembles.targets.scales import TargetScales
 from keras_ensembles.targets.target import Target
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 # Labels with up to this many distinct values are classes, unless they are rare fractions.
 _MANY_ZEROS = 0.2  # This is a share of the labels.

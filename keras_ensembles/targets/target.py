@@ -15,7 +15,7 @@ from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
 from keras_ensembles.targets.inspectors.inspector import TargetInspector
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.reports.report import TargetReport
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ from keras_ensembles.encoders.backbones.sources import find_backbone
 from keras_ensembles.encoders.encoder import StoredLayers, Subspace
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.pixels import PIXELS
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
 DEFAULT_ZERO_SHOT_BACKBONE = "siglip-base"

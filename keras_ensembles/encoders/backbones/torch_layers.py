@@ -86,5 +86,8 @@ def block_names(weights: Weights, prefix: str) -> list[str]:
 
 
 def gelu(inputs: KerasTensor) -> KerasTensor:
-    """Applies the exact GELU. Keras's own uses `Erfc`, which is slower and which ONNX lacks."""
-    return (inputs * 0.5) * (keras.ops.erf(inputs * 0.5**0.5) + 1.0)
+    """Applies the exact GELU. Keras's own uses `Erfc`, which is slower and which ONNX lacks.
+
+    ONNX Runtime fuses these operations into one, if they are written just so.
+    """
+    return (inputs * 0.5) * (keras.ops.erf(inputs / 2**0.5) + 1.0)

@@ -16,7 +16,7 @@ from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.images.exporting import ImageAdapter
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.image_statistics import image_statistics
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 PIXELS = "pixels"  # This is the source of the blocks.
 _MIN_SIZE = 4  # Images that are a single pixel high or wide are enlarged to this size.

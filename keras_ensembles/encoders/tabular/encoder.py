@@ -20,7 +20,7 @@ from keras_ensembles.data.tables.date_parsing import as_days
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, Subspace, config_hash
 from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.encoders.tabular.exporting import TabularAdapter
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 # These are the names of the blocks, which are also their sources.
 COLUMNS, BINS = "columns", "bins"

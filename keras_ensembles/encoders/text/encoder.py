@@ -27,7 +27,7 @@ from keras_ensembles.encoders.text import ngrams, sentences
 from keras_ensembles.encoders.text.embedder import SentenceEmbedder
 from keras_ensembles.encoders.text.exporting import TextAdapter
 from keras_ensembles.errors import InputError
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 # The sources of the two kinds of block.
 SENTENCES, NGRAMS = "sentences", "n-grams"

@@ -16,7 +16,7 @@ from keras_ensembles.members.probes.patches import Patches, random_filters
 from keras_ensembles.members.probes.probe import MAX_IMAGES, Probe
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import Head
-from keras_ensembles.tensors import Tensor
+from keras_ensembles.engine.libraries import Tensor
 
 _GRID = 2
 _PATCHES = 64
