@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from PIL import Image
 
 from keras_ensembles.data import tf_datasets
@@ -22,7 +21,7 @@ TEXT_COLUMN = "text"  # A list of texts becomes a table with this column.
 
 def plain_inputs(inputs: Any) -> Any:
     """Returns a path, a data frame, a numeric array, or a list of paths, texts, rows or images."""
-    if isinstance(inputs, tf.data.Dataset):
+    if tf_datasets.is_dataset(inputs):
         inputs = tf_datasets.unlabelled_examples(inputs)
     if isinstance(inputs, Mapping):
         is_one_row = all(np.ndim(value) == 0 for value in inputs.values())
@@ -53,7 +52,7 @@ def plain_source(source: Any, multi_label: bool = False) -> Any:
     """
     if isinstance(source, Dataset):
         return source
-    if isinstance(source, tf.data.Dataset):
+    if tf_datasets.is_dataset(source):
         inputs, labels = tf_datasets.labelled_examples(source, multi_label)
         source = inputs if labels is None else (inputs, labels)
     if not isinstance(source, tuple):

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from keras_ensembles.config.recipe import KNOWN_DATASETS
@@ -48,13 +47,7 @@ from keras_ensembles.errors import InputError
 # A source is a data set's name, a path, a data frame with its labels, `(inputs, labels)`, or a
 # `tf.data.Dataset` of those. For anomaly detection, it may also be good images alone.
 Source: TypeAlias = (
-    str
-    | os.PathLike[str]
-    | tuple[Any, Any]
-    | pd.DataFrame
-    | tf.data.Dataset
-    | Iterable[Any]
-    | Dataset
+    str | os.PathLike[str] | tuple[Any, Any] | pd.DataFrame | Iterable[Any] | Dataset
 )
 
 _GOOD = "good"  # This is the label of good images that come without one.

@@ -1,20 +1,34 @@
-"""Reads a `tf.data.Dataset` into memory, as inputs and labels."""
+"""Reads a `tf.data.Dataset` into memory, as inputs and labels.
+
+TensorFlow is imported only once a data set has been passed, so other inputs are read without it.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import itertools
 import logging
+import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.errors import InputError
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _log = logging.getLogger(__name__)
 
 _COMPARED_EXAMPLES = 32  # Two passes are compared on this many, to see whether they agree.
+
+
+def is_dataset(value: object) -> bool:
+    """Returns whether the value is a `tf.data.Dataset`, without importing TensorFlow."""
+    tensorflow = sys.modules.get("tensorflow")
+    return tensorflow is not None and isinstance(value, tensorflow.data.Dataset)
 
 
 def labelled_examples(dataset: tf.data.Dataset, multi_label: bool) -> tuple[Any, Any]:
@@ -57,6 +71,8 @@ def unlabelled_examples(dataset: tf.data.Dataset) -> Any:
 
 
 def _all_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]]:
+    import tensorflow as tf
+
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("The data set has no end. Leave out its `repeat()`.")
     if not (examples := list(_examples(dataset))):
@@ -66,6 +82,8 @@ def _all_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]]:
 
 def _examples(dataset: tf.data.Dataset) -> Iterator[tuple[Any, ...]]:
     """Yields each example's input and any label, as NumPy values."""
+    import tensorflow as tf
+
     specs = _parts(dataset.element_spec)
     if len(specs) > 2 or not all(isinstance(x, tf.TensorSpec) for x in tf.nest.flatten(specs)):
         raise InputError(
@@ -94,6 +112,8 @@ def _parts(element: Any) -> tuple[Any, ...]:
 
 def _is_batched(specs: tuple[Any, ...]) -> bool:
     """Tells from the shapes whether an element holds several examples."""
+    import tensorflow as tf
+
     tensors = tf.nest.flatten(specs)
     if any(x.shape.rank is None for x in tensors):
         raise InputError("The data set's shapes are unknown. Set them with `tf.ensure_shape`.")
@@ -112,6 +132,8 @@ def _is_repeatable(dataset: tf.data.Dataset, examples: list[tuple[Any, ...]]) ->
 
 
 def _content_hash(example: tuple[Any, ...]) -> bytes:
+    import tensorflow as tf
+
     content = b"".join(np.asarray(value).tobytes() for value in tf.nest.flatten(example))
     return hashlib.sha256(content).digest()
 
