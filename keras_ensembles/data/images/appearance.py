@@ -1,7 +1,6 @@
 """Simple statistics of an image that can be named in a word, for describing drift."""
 
 import numpy as np
-from scipy import ndimage
 
 # For each statistic, the words for a lower and for a higher value.
 APPEARANCE_WORDS = [
@@ -15,6 +14,8 @@ APPEARANCE_WORDS = [
 
 def appearance(image: np.ndarray) -> list[float]:
     """Returns the brightness, contrast, sharpness, saturation and warmth of one image."""
+    from scipy import ndimage
+
     pixels = image.astype(np.float32)
     grey = pixels.mean(axis=-1)
     brightness = grey.mean()

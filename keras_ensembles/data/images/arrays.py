@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.datasets import load_digits
 
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
 from keras_ensembles.data.images.image_columns import image_frame, with_image_input
@@ -22,6 +21,8 @@ _RANGE_SAMPLE_SIZE = 1000  # About this many images are used to fit the pixel ra
 
 
 def digits(schema: Schema) -> Dataset:
+    from sklearn.datasets import load_digits
+
     data = load_digits()
     images = np.rint(data.images[..., None] * (255 / 16)).astype(np.uint8)
     schema = with_image_input(schema)

@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import linalg, ndimage
 
 from keras_ensembles.data.images.duplicates import connected_groups
 from keras_ensembles.data.images.resizing import resize_images
@@ -67,6 +66,8 @@ def _candidate_transforms() -> np.ndarray:
     Both coordinates run from -1 to 1. The transforms combine small rotations and crops with the
     eight flips and right-angle rotations.
     """
+    from scipy import linalg
+
     windows = [(1.0, 0.0, 0.0, 0.0), *((1.0, angle, 0.0, 0.0) for angle in (-0.4, -0.2, 0.2, 0.4))]
     for size in (0.87, 0.75, 0.63):
         offsets = itertools.product((0, size - 1, 1 - size), repeat=2)
@@ -85,6 +86,8 @@ def _candidate_transforms() -> np.ndarray:
 
 def _duplicates_in_class(images: np.ndarray) -> Iterator[tuple[int, int]]:
     """Yields the pairs of near-duplicates among the images of one class."""
+    from scipy import ndimage
+
     transforms = _candidate_transforms()[: int(_MAX_COMPARISONS / len(images) ** 2)]
     if not len(transforms) or len(images) < 2:
         return
@@ -118,6 +121,8 @@ def _is_duplicate(original: np.ndarray, candidate: np.ndarray, transform: np.nda
 
     It refines `transform` by Gauss–Newton steps, from coarse to fine.
     """
+    from scipy import ndimage
+
     greys = original.mean(axis=-1), candidate.mean(axis=-1)
     for size, blur in ((12, 2.5), (24, 1.0)):
         source, target = (ndimage.gaussian_filter(grey, blur) for grey in greys)
@@ -186,6 +191,8 @@ def _inside(coordinates: np.ndarray) -> np.ndarray:
 
 def _sample(plane: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
     """Samples the plane by bilinear interpolation."""
+    from scipy import ndimage
+
     return np.asarray(ndimage.map_coordinates(plane, coordinates, order=1, mode="nearest"))
 
 

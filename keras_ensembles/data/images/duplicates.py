@@ -2,7 +2,6 @@
 
 import numpy as np
 from PIL import Image
-from scipy import sparse, spatial
 
 _THUMBNAIL_SIZE = (16, 16)
 # No thumbnail pixel of two duplicates differs by more than this many levels of 255.
@@ -16,6 +15,8 @@ _MIN_IMAGES_OF_CLASS = 3
 
 def duplicate_groups(images: np.ndarray) -> np.ndarray:
     """Returns the index of the first duplicate of each uint8 image, which may be its own."""
+    from scipy import spatial
+
     exact = _identical_groups(images)
     distinct = np.unique(exact)
     thumbnails = np.stack([_thumbnail(images[row]) for row in distinct])
@@ -59,6 +60,8 @@ def _identical_groups(images: np.ndarray) -> np.ndarray:
 
 def connected_groups(pairs: np.ndarray, count: int) -> np.ndarray:
     """Returns the first row of each row's connected component, in the graph of `pairs`."""
+    from scipy import sparse
+
     links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     _, component = sparse.csgraph.connected_components(links, directed=False)
     return np.asarray(np.unique(component, return_index=True)[1][component])

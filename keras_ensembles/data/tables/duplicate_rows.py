@@ -6,7 +6,6 @@ rows will too, so keeping those together would understate the accuracy.
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
 
 # Two rows are near-duplicates if their distance is below `_MAX_DISTANCE_RATIO` times the distance
 # to the last of this many neighbours.
@@ -71,6 +70,8 @@ def near_duplicate_rows(frame: pd.DataFrame) -> np.ndarray:
 
     Those are repeated measurements of one subject, in a table that does not identify the subject.
     """
+    from sklearn.neighbors import NearestNeighbors
+
     features = standardised(frame)
     features = features.loc[:, features.nunique() > _NEIGHBOURS]
     if features.shape[1] < 3 or not 2 * _NEIGHBOURS < len(features) <= _MAX_ROWS:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
 
 from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.data.tables.categories import plain_text
@@ -91,6 +90,8 @@ def check_no_subjects(rows: pd.DataFrame, labels: np.ndarray, settled: Collectio
     In such a column, rows with the same value are also nearest neighbours in the other columns. The
     columns in `settled` are not checked.
     """
+    from sklearn.neighbors import NearestNeighbors
+
     distinct = ~rows.duplicated().to_numpy()
     rows = rows[distinct]
     labels = labels[distinct]
