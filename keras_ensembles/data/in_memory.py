@@ -59,6 +59,7 @@ def plain_source(source: Any, multi_label: bool = False) -> Any:
         return plain_inputs(source)
     if len(source) != 2 or isinstance(source[0], str | os.PathLike):
         raise InputError("A tuple is `(inputs, labels)`, in which both have an entry per example.")
+    tf_datasets.check_fixed_order(source[0])
     return plain_inputs(source[0]), source[1]
 
 

@@ -7,22 +7,24 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import logging
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.data.images.image_files import IMAGE_SUFFIX
+from keras_ensembles.data.images.image_formats import needs_viewer
 from keras_ensembles.errors import InputError
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
-_log = logging.getLogger(__name__)
-
 _COMPARED_EXAMPLES = 32  # Two passes are compared on this many, to see whether they agree.
+# These steps of a pipeline change neither its examples nor which of them it holds.
+_NEUTRAL_STEPS = ("Batch", "Unbatch", "Rebatch", "Prefetch", "Cache", "Shuffle", "Options")
 
 
 def is_dataset(value: object) -> bool:
@@ -34,17 +36,18 @@ def is_dataset(value: object) -> bool:
 def labelled_examples(dataset: tf.data.Dataset, multi_label: bool) -> tuple[Any, Any]:
     """Returns the inputs, and the labels or None. Class indices become the `class_names`.
 
-    A shuffled data set is sorted by its content, so that the same call resumes a run.
+    A shuffled data set is sorted, so that the same call resumes a run.
     """
-    examples = _all_examples(dataset)
-    if not _is_repeatable(dataset, examples):
+    names = getattr(_origin(dataset), "class_names", None)
+    if (examples := _file_examples(dataset)) is not None:
+        examples.sort(key=lambda example: example[0])
+    elif not _is_repeatable(dataset, examples := _all_examples(dataset)):
         examples.sort(key=_content_hash)
     inputs = _as_inputs([example[0] for example in examples])
     if len(examples[0]) == 1:
         return inputs, None
     labels = np.array([example[1] for example in examples])
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    names = getattr(dataset, "class_names", None)
     if labels.ndim == 2 and multi_label:
         return inputs, pd.DataFrame(labels, columns=names)
     if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -57,17 +60,80 @@ def labelled_examples(dataset: tf.data.Dataset, multi_label: bool) -> tuple[Any,
 def unlabelled_examples(dataset: tf.data.Dataset) -> Any:
     """Returns the inputs in the data set's order, without any labels.
 
-    A row number says nothing about a shuffled data set, so its files are named if it lists them.
+    The files of a shuffled data set are sorted, since `predict` names the file of each row.
     """
-    first = list(itertools.islice(_examples(dataset), _COMPARED_EXAMPLES))
-    if not _is_repeatable(dataset, first):
-        if paths := getattr(dataset, "file_paths", None):
-            return sorted(paths)
-        _log.warning(
-            "The data set differs from one pass to the next, so the rows of the result cannot be "
-            "matched to its examples. Build it without shuffling or augmentation."
-        )
+    if (files := _file_examples(dataset)) is not None:
+        paths = [example[0] for example in files]
+        return sorted(paths) if _is_shuffled(dataset) else paths
+    check_fixed_order(dataset)
     return _as_inputs([example[0] for example in _all_examples(dataset)])
+
+
+def check_fixed_order(inputs: Any) -> None:
+    """Raises an InputError for a data set whose examples cannot be matched by their position."""
+    if not is_dataset(inputs):
+        return
+    first = list(itertools.islice(_examples(inputs), _COMPARED_EXAMPLES))
+    if _is_shuffled(inputs) or not _is_repeatable(inputs, first):
+        raise InputError(
+            "The data set is shuffled, or differs from one pass to the next, so rows cannot be "
+            "matched to its examples. Build it with shuffle=False, and without augmentation."
+        )
+
+
+def _steps(dataset: tf.data.Dataset) -> Iterator[tf.data.Dataset]:
+    """Yields the data set, and then every data set that it was made from."""
+    yield dataset
+    for earlier in dataset._inputs():
+        yield from _steps(earlier)
+
+
+def _is_step(dataset: tf.data.Dataset, *kinds: str) -> bool:
+    return type(dataset).__name__.lstrip("_").removeprefix("Parallel").startswith(kinds)
+
+
+def _is_shuffled(dataset: tf.data.Dataset) -> bool:
+    return any(_is_step(step, "Shuffle") for step in _steps(dataset))
+
+
+def _origin(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Returns the data set that Keras made from a folder, if only neutral steps have followed."""
+    return next(
+        step
+        for step in _steps(dataset)
+        if hasattr(step, "file_paths") or not _is_step(step, *_NEUTRAL_STEPS)
+    )
+
+
+def _file_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]] | None:
+    """Returns the paths and any labels of an `image_dataset_from_directory`, or else None.
+
+    Raises:
+        InputError: If another pipeline decodes image files, and gets other pixels than `predict`.
+    """
+    listing = next(filter(_lists_images, _steps(dataset)), None)
+    if listing is None or getattr(_parts(dataset.element_spec)[0], "dtype", None) == "string":
+        return None
+    examples = _all_examples(listing)
+    if hasattr(_origin(dataset), "file_paths"):
+        return examples
+    if path := next((x[0] for x in examples if needs_viewer(Path(x[0]))), None):
+        raise InputError(
+            f"TensorFlow decodes {path} without its EXIF rotation, colour profile or transparency, "
+            "which `predict` applies to a file. Pass the folder, `(paths, labels)`, or the result "
+            "of `image_dataset_from_directory` without a `map`."
+        )
+    return None
+
+
+def _lists_images(dataset: tf.data.Dataset) -> bool:
+    """Returns whether each element is one image file's path, with or without a label."""
+    import tensorflow as tf
+
+    if _parts(dataset.element_spec)[0] != tf.TensorSpec((), tf.string):
+        return False
+    first = (_parts(x)[0].decode(errors="replace") for x in dataset.take(1).as_numpy_iterator())
+    return any(map(IMAGE_SUFFIX.search, first))
 
 
 def _all_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]]:
@@ -91,14 +157,9 @@ def _examples(dataset: tf.data.Dataset) -> Iterator[tuple[Any, ...]]:
             f"weights. Received: {dataset.element_spec}."
         )
     is_batched = _is_batched(specs)
-    # `image_dataset_from_directory` gives floats from 0 to 255, which take four times the memory.
-    has_8_bits = hasattr(dataset, "file_paths")
 
     def converted(value: Any) -> Any:
-        if isinstance(value, bytes):
-            return value.decode(errors="replace")
-        is_8_bit_image = has_8_bits and value.ndim == 3
-        return np.rint(value.clip(0, 255)).astype(np.uint8) if is_8_bit_image else value
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     for element in map(_parts, dataset.as_numpy_iterator()):
         arrays = tf.nest.flatten(element)

@@ -28,6 +28,7 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION_TAG = 274
 _ICC_PROFILE_TAG = 34675
 _PNG_BIT_DEPTH_OFFSET = 24
+_MAX_ROUNDING_ERROR = 0.5  # An sRGB profile changes the average pixel by less than this.
 
 with contextlib.suppress(ImportError):
     import pillow_heif
@@ -69,6 +70,17 @@ def is_image(path: Path) -> bool:
     with contextlib.suppress(Exception), path.open("rb") as file:
         header = file.read(132)
         return header[128:] == b"DICM" or header[:4] in _TIFF_SIGNATURES or bool(Image.open(file))
+    return False
+
+
+def needs_viewer(path: Path) -> bool:
+    """Returns whether a plain decoder, such as TensorFlow's, gives other pixels than a viewer."""
+    with contextlib.suppress(OSError), Image.open(path) as image:
+        if image.getexif().get(_ORIENTATION_TAG, 1) in range(2, 9):
+            return True
+        if image.has_transparency_data or image.info.get("icc_profile"):
+            difference = np.atleast_3d(pillow_pixels(image)) - np.array(image.convert("RGB"), int)
+            return bool(np.abs(difference).mean() > _MAX_ROUNDING_ERROR)
     return False
 
 
