@@ -8,6 +8,7 @@ import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.tf_datasets import check_fixed_order
 from keras_ensembles.data.unlabelled import Inputs
 from keras_ensembles.ensemble.out_of_distribution import semantic_embedding
 from keras_ensembles.errors import InputError, unknown_name
@@ -167,6 +168,7 @@ class PredictionMethods(StoredRun):
 
         >>> sklearn.cluster.KMeans(5).fit_predict(ensemble.embed("new/"))  # doctest: +SKIP
         """
+        check_fixed_order(inputs)
         preprocessor = self._predictor.preprocessor
         parts = [
             semantic_embedding(preprocessor, preprocessor.encode(chunk.all_rows()))
@@ -200,6 +202,7 @@ class PredictionMethods(StoredRun):
         >>> ensemble.heat_maps(["tile.jpg"]).shape  # doctest: +SKIP
         (1, 336, 336)
         """
+        check_fixed_order(inputs)
         schema = self._predictor.schema
         if not (names := schema.names(IMAGE)) or schema.shape is None:
             raise InputError("This run takes no image. `explain` shows the effects of its columns.")
