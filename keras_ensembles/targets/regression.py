@@ -92,9 +92,8 @@ class Regression(Target):
         parsed = list(map(parse_number, dataset.label_texts))
         counts = np.bincount(dataset.train.labels)
         values = np.array([np.fmin(number.point, number.comma) for number in parsed if number])
-        in_folders = (
-            dataset.image_size and not dataset.label_column and dataset.train.cells is not None
-        )
+        cells = dataset.train.cells
+        in_folders = not dataset.label_column and cells is not None and "folder" in cells.attrs
         if dataset.published or in_folders or len(values) < max(0.8 * len(parsed), 5):
             return False
         has_fractions = not all(map(float.is_integer, values))
