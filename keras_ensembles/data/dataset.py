@@ -155,6 +155,11 @@ def as_label_texts(labels: ArrayLike, count: int, multi_label: bool = False) -> 
         names = np.array(getattr(labels, "columns", range(array.shape[1])), str)
         return np.array([json.dumps(names[row == 1].tolist()) for row in array])
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+    if array.ndim == 2 and len(array) == count and not np.isin(array, (0, 1)).all():
+        raise InputError(
+            f"The labels have {array.shape[1]} columns. Several targets of numbers or classes in "
+            "one run are not supported. Train a run for each."
+        )
     if array.shape != (count,):
         raise InputError(
             f"{count} examples need {count} labels, not one-hot encoded. For a multi-label "

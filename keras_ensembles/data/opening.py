@@ -17,18 +17,20 @@ from keras_ensembles.data.images import arrays
 from keras_ensembles.data.images.archives import load_zip
 from keras_ensembles.data.images.folders import list_folder, list_good_images
 from keras_ensembles.data.images.label_files import (
-    in_test_split,
     read_folder_labels,
     read_label_file,
+    table_splits,
 )
 from keras_ensembles.data.images.listings import listing_dataset
 from keras_ensembles.data.images.npz import load_npz
 from keras_ensembles.data.images.resizing import Sizing
+from keras_ensembles.data.images.split_names import in_test_split
 from keras_ensembles.data.in_memory import TEXT_COLUMN, as_one_column, plain_source
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.data.tables.label_columns import (
     MissingLabelsError,
+    named_columns,
     split_labels,
     with_label_column,
 )
@@ -42,6 +44,7 @@ from keras_ensembles.data.tables.tables import (
     with_test_table,
 )
 from keras_ensembles.data.unlabelled import read_table
+from keras_ensembles.data.unsupported import unsupported_files
 from keras_ensembles.errors import InputError
 
 # A source is a data set's name, a path, a data frame with its labels, `(inputs, labels)`, or a
@@ -113,17 +116,19 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
             dataset = kind.open(dataset, settings, sizing)
         return dataset
 
-    def open_table(name: str, table: pd.DataFrame, has_splits: bool = False) -> Dataset:
+    def open_table(name: str, table: pd.DataFrame) -> Dataset:
         table = with_label_column(table, _GOOD, settings) if is_anomaly else table
         cells, labels, labelled = merge_label_rows(*split_labels(table, settings, schema), settings)
-        if not (has_splits and (is_test := in_test_split(cells)).any()):
+        roles, split_columns = table_splits(cells, named_columns(settings, schema))
+        if not (is_test := in_test_split(roles, labels.tolist())).any():
             return open_inputs(table_dataset(name, cells, labels, settings, labelled))
+        cells = cells.drop(columns=split_columns)
         train = table_dataset(name, cells[~is_test], labels[~is_test], settings, labelled)
         return open_inputs(with_test_table(train, cells[is_test], labels[is_test], settings))
 
     def open_folder(root: Path) -> Dataset:
         if (table := read_folder_labels(root, settings, schema)) is not None:
-            return open_table(root.resolve().stem, table, has_splits=True)
+            return open_table(root.resolve().stem, table)
         listings = list_good_images(root) if is_anomaly else list_folder(root)
         return open_inputs(listing_dataset(root, listings, schema))
 
@@ -141,6 +146,8 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
         if settings.target == "tags" and not schema.columns:
             schema = dataclasses.replace(schema, tag_separator=tag_separator(set(labels), True))
         if (column := as_one_column(inputs, schema)) is not None:
+            if advice := unsupported_files(map(str, inputs)):
+                raise InputError(advice)
             if not schema.columns and TEXT_COLUMN in column and settings.recipe != "paper":
                 settings = dataclasses.replace(settings, text_columns=(TEXT_COLUMN,))
             inputs = column

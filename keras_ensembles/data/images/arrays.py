@@ -90,8 +90,9 @@ def _validate(array: ArrayLike) -> np.ndarray:
     images = images[..., None] if images.ndim == 3 else images
     if images.ndim != 4 or images.shape[-1] not in (1, 3) or not images.size:
         raise InputError(
-            "Images have the shape [count, height, width] or [count, height, width, 1 or 3]. "
-            f"Received: {np.shape(array)}."
+            "Images each have the shape [height, width] or [height, width, 1 or 3]. Video clips, "
+            "volumes and more bands are not supported in an array, and channels come last. "
+            f"Received: examples of the shape {np.shape(array)[1:]}."
         )
     if images.dtype.kind not in "biuf" or not np.isfinite([images.min(), images.max()]).all():
         raise InputError("Pixels are finite numbers. Replace NaNs and text.")

@@ -6,39 +6,49 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from keras_ensembles.data.images import image_files
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.listings import MAX_IMAGES, Listed, Listing
+from keras_ensembles.data.images.masks import without_masks
+from keras_ensembles.data.images.split_names import (
+    AFFIXED,
+    SPLITS,
+    in_test_split,
+    split_of,
+    splits_of,
+    splits_of_paths,
+)
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
-
-_SPLITS = {"train": "train(?:ing)?", "val": "val(?:id(?:ation)?)?", "test": "test(?:ing)?"}
 
 
 def list_folder(root: Path) -> list[Listing]:
     """Returns the listing of the training files, followed by that of the test files, if any."""
     folders = [entry for entry in image_files.visible_entries(root) if entry.is_dir()]
-    roles = {folder: split_of(folder.name) for folder in folders}
-    loose_roles = {
-        folder: split_of(folder.name, r"(?:.*[\W_])?{}(?:[\W_\d].*|set|data)?")
-        for folder in folders
-    }
-    if len(set(loose_roles.values()) - {None}) > 1:
-        roles = loose_roles  # The names have affixes, as in training_set and test_set.
-    splits = {role: [folder for folder in folders if roles[folder] == role] for role in _SPLITS}
+    known_roles = splits_of(folder.name for folder in folders)
+    roles = {folder: known_roles[folder.name] for folder in folders}
     subfolders = {folder: _subfolder_names(folder) for folder in folders}
-    names = {folder.name for folder in folders}
-    held_out = [folder for folder in folders if roles[folder] and subfolders[folder] & names]
+    # A folder that holds the same classes as another, or as the root, is a split under any name.
+    for folder in folders:
+        others = [subfolders[other] for other in folders if other != folder]
+        if subfolders[folder] & set(known_roles).union(*others) and not roles[folder]:
+            roles[folder] = split_of(folder.name, AFFIXED)
+    if "test" in roles.values() and "train" not in roles.values():
+        tested = set().union(*(subfolders[x] for x in folders if roles[x] == "test"))
+        roles |= {
+            x: "train"
+            for x in folders
+            if roles[x] != "test" and subfolders[x] & tested and not set(known_roles) & tested
+        }
+    splits = {role: [folder for folder in folders if roles[folder] == role] for role in SPLITS}
+    held_out = [x for x in folders if roles[x] and subfolders[x] & set(known_roles)]
     if held_out and not splits["train"]:  # The training classes lie beside val/ or test/.
-        train = _list_classes(root, held_out)
-        test_folder = min(held_out, key=lambda folder: str(roles[folder]))  # "test" precedes "val".
+        train, test = _list_classes(root, held_out), list[Listed]()
+        test_role = min(str(roles[folder]) for folder in held_out)  # "test" precedes "val".
         for folder in held_out:
-            if folder != test_folder:
-                train += _list_classes(folder)
-        return [train, _list_classes(test_folder)]
+            (test if roles[folder] == test_role else train).extend(_list_classes(folder))
+        return [train, test]
     # A folder named `train` without subfolders is a class, namely the vehicle.
     if not any(subfolders[folder] for folder in splits["train"]):
         if splits["train"] and len(folders) > 1 and all(roles.values()):
@@ -51,7 +61,7 @@ def list_folder(root: Path) -> list[Listing]:
     for folder in (folder for folder in folders if not roles[folder]):
         _log.warning("%s is not train, val or test, and is skipped.", folder)
     train, val, test = (
-        [item for folder in splits[role] for item in _list_classes(folder)] for role in _SPLITS
+        [item for folder in splits[role] for item in _list_classes(folder)] for role in SPLITS
     )
     known = {item.label for item in train}
     for role, listing in (("val", val), ("test", test)):
@@ -78,19 +88,11 @@ def _subfolder_names(folder: Path) -> set[str]:
     return {entry.name for entry in image_files.visible_entries(folder) if entry.is_dir()}
 
 
-def split_of(name: str, template: str = "{}") -> str | None:
-    """Returns the split that a folder name stands for. The template has `{}` for its word."""
-    for role, word in _SPLITS.items():
-        if re.fullmatch(template.format(word), name, re.I):
-            return role
-    return None
-
-
 def _list_classes(root: Path, exclude: Collection[Path] = ()) -> Listing:
     listing = list(itertools.islice(_labelled_files(root, exclude), MAX_IMAGES + 1))
     if not listing:
         _log.warning("%s has no images in class folders.", root)
-    return listing
+    return without_masks(listing)
 
 
 def _labelled_files(root: Path, exclude: Collection[Path]) -> Iterator[Listed]:
@@ -106,28 +108,21 @@ def _labelled_files(root: Path, exclude: Collection[Path]) -> Iterator[Listed]:
 
 
 def _by_inner_splits(root: Path, listing: Listing) -> list[Listing]:
-    """Handles class folders that all have the same subfolders.
+    """Divides the listing by any splits inside the class folders.
 
-    Subfolders named like splits divide the listing. Other names could be the real classes, so they
-    raise `InputError` where that is plausible.
+    Other subfolders that all classes share could be the real classes, and raise `InputError`.
     """
     parts = [item.path.relative_to(root).parts for item in listing]
+    roles = splits_of_paths(["/".join(path[1:]) for path in parts])
+    if (is_test := in_test_split(roles, [item.label for item in listing])).any():
+        return [list(itertools.compress(listing, rows)) for rows in (~is_test, is_test)]
     subfolders: dict[str, set[str]] = {}
     for outer, name, *_ in parts:
         subfolders.setdefault(outer, set()).add(name)
     first, *others = list(subfolders.values()) or [set()]
     if not others or len(first) < 2 or min(map(len, parts)) < 3 or any(x != first for x in others):
         return [listing]
-    roles = {name: split_of(name) for name in first}
-    if all(roles.values()) and "train" in roles.values():
-        test_role = min(filter(None, roles.values()))  # This is "test" if there is one.
-        test_role = "val" if test_role == "train" else test_role
-        in_test = [roles[path[1]] == test_role for path in parts]
-        return [
-            list(itertools.compress(listing, np.equal(in_test, is_test)))
-            for is_test in (False, True)
-        ]
-    if len(subfolders) <= len(_SPLITS) and not any(re.search(r"\d\d", name) for name in first):
+    if len(subfolders) <= len(SPLITS) and not any(re.search(r"\d\d", name) for name in first):
         raise InputError(
             f"The folders {sorted(subfolders)} of {root} all hold {sorted(first)[:5]}, and "
             "either could be the classes. If the inner ones are, name the outer ones train and "

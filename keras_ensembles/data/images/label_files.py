@@ -1,28 +1,32 @@
 """Folders of images whose labels are in a file, as Roboflow and Hugging Face write them."""
 
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images import roboflow
-from keras_ensembles.data.images.folders import split_of
 from keras_ensembles.data.images.image_files import relative_path, visible_entries
 from keras_ensembles.data.images.path_columns import find_image_column, names_images, resolve_paths
+from keras_ensembles.data.images.split_names import AFFIXED, split_of, splits_of, splits_of_paths
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.tables.categories import plain_text
 from keras_ensembles.data.tables.label_columns import (
     MissingLabelsError,
     label_column,
     read_labelled,
 )
-from keras_ensembles.data.tables.table_files import non_data_lines, read_cells
+from keras_ensembles.data.tables.table_files import column_key, non_data_lines, read_cells
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
+
+_SPLIT_COLUMN = re.compile(r"split|set$|partition|usage|fold|phase|train")
+_SAMPLED_ROWS = 200
 
 
 class _Format(NamedTuple):
@@ -67,17 +71,21 @@ def read_folder_labels(root: Path, settings: Settings, schema: Schema) -> pd.Dat
     return None if len(pairs) == len(set(folders)) == labels.nunique() else cells
 
 
-def in_test_split(cells: pd.DataFrame) -> np.ndarray:
-    """Returns which rows of a folder's table are in `test/` or, without that, in `val/`."""
-    roles = [
-        next(filter(None, map(split_of, Path(path).parent.parts)), None)
-        for path in cells[find_image_column(cells)]
-    ]
-    if None in roles or "train" not in roles:
-        return np.zeros(len(cells), bool)
-    if {"val", "test"} <= set(roles):
-        _log.warning("The validation split is trained on too, since no step needs one.")
-    return np.array(roles) == ("test" if "test" in roles else "val")
+def table_splits(cells: pd.DataFrame, named: Collection[str]) -> tuple[list[str | None], list[str]]:
+    """Returns each row's split, and the columns that do nothing but name it.
+
+    The splits are in a column such as `split`, or else in the paths of the images. `named` has the
+    keys of the columns that have another use.
+    """
+    for name in (name for name in cells if _SPLIT_COLUMN.search(column_key(name))):
+        values = cells[name].astype(object).map(plain_text)
+        roles = splits_of(set(values))
+        if {"train"} < set(roles.values()) - {None} and column_key(name) not in named:
+            return [roles[value] for value in values], [name]
+    name = next((name for name in cells if names_images(cells[name][:_SAMPLED_ROWS])), None)
+    if name is None:
+        return [None] * len(cells), []
+    return splits_of_paths(list(map(str, cells[name]))), []
 
 
 def _find_label_files(root: Path) -> list[Path]:
@@ -91,7 +99,7 @@ def _find_label_files(root: Path) -> list[Path]:
 
 def _may_have_class_folders(folder: Path) -> bool:
     subfolders = [entry for entry in visible_entries(folder) if entry.is_dir()]
-    splits = [entry for entry in subfolders if split_of(entry.name)]
+    splits = [entry for entry in subfolders if split_of(entry.name, AFFIXED)]
     return len(subfolders) - len(splits) > 1 or any(map(_may_have_class_folders, splits))
 
 
@@ -107,7 +115,7 @@ def _joined(root: Path, paths: list[Path], settings: Settings, schema: Schema) -
         try:
             cells = read(path, settings, schema)
         except MissingLabelsError:
-            if len(paths) == 1 or split_of(path.parent.name) != "test":
+            if len(paths) == 1 or split_of(path.parent.name, AFFIXED) != "test":
                 raise
             _log.warning("%s has no labels, and is skipped.", path)
             continue

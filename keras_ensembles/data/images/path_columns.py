@@ -1,5 +1,6 @@
 """Columns whose cells name image files, by path or by file name without a suffix."""
 
+import collections
 import glob
 import itertools
 import os
@@ -10,6 +11,11 @@ import pandas as pd
 
 from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name
 from keras_ensembles.data.images.listings import MAX_IMAGES
+from keras_ensembles.data.images.masks import MASK_NAME
+from keras_ensembles.data.images.split_names import AFFIXED, split_of
+from keras_ensembles.errors import InputError
+
+_SAMPLED_CELLS = 3
 
 
 def names_images(cells: pd.Series) -> bool:
@@ -22,37 +28,67 @@ def names_images(cells: pd.Series) -> bool:
 def resolve_paths(cells: pd.Series) -> list[Path | None]:
     """Returns the file that each cell names, or None for an empty cell.
 
-    Paths are relative to the table's folder or, for a data frame, to the working directory.
+    Paths are relative to the table's folder or, for a data frame, to the working directory. Files
+    that are not there are looked for in the folders below.
     """
     folder = _table_folder(cells)
     texts = [_as_text(cell) for cell in cells]
-    if not any(map(IMAGE_SUFFIX.search, texts)) and (by_stem := find_by_stem(cells)):
-        return [path if text else None for path, text in zip(by_stem, texts, strict=True)]
+    sample = list(itertools.islice(filter(None, texts), _SAMPLED_CELLS))
+    if not any(os.path.isfile(_resolve(folder, x)) for x in sample) and (
+        found := find_files(cells)
+    ):
+        return [path if text else None for path, text in zip(found, texts, strict=True)]
     return [
         cell if isinstance(cell, Path) else _resolve(folder, text) if text else None
         for cell, text in zip(cells, texts, strict=True)
     ]
 
 
-def find_by_stem(cells: pd.Series) -> list[Path] | None:
-    """Returns the images, up to two folders down, that have these names and any suffix.
+def find_files(cells: pd.Series) -> list[Path] | None:
+    """Returns the images, up to two folders down, that the cells name with or without a suffix.
 
     Returns None unless most of them exist, or if the cells did not come from a file.
+
+    Raises:
+        InputError: If a name fits several files, and the table's own name does not choose one.
     """
-    stems = pd.Series([_as_text(cell) for cell in cells], dtype=object)
-    first = next(filter(None, stems), "")
-    if "folder" not in cells.attrs or not first or "/" in first:
+    if "folder" not in cells.attrs:
         return None
     folder = _table_folder(cells)
-    spellings = {glob.escape(unicodedata.normalize(form, first)) for form in ("NFC", "NFD")}
-    for depth in ("", "*/", "*/*/"):
-        matches = (path for stem in spellings for path in folder.glob(f"{depth}{stem}.*"))
-        if any(IMAGE_SUFFIX.search(path.name) for path in matches):
-            files = sorted(itertools.islice(folder.glob(f"{depth}*.*"), 2 * MAX_IMAGES))
-            by_stem = {display_name(x.stem): x for x in files if IMAGE_SUFFIX.search(x.name)}
-            if stems.isin(by_stem).mean() > 0.5:
-                return [by_stem.get(stem, folder / stem) for stem in stems]
+    names = [display_name(_as_text(cell)).replace("\\", "/") for cell in cells]
+    sample = [x for x in names if x and not os.path.isabs(x) and ".." not in x][:_SAMPLED_CELLS]
+    spellings = {glob.escape(unicodedata.normalize(f, x)) for f in ("NFC", "NFD") for x in sample}
+    patterns = {x if IMAGE_SUFFIX.search(x) else f"{x}.*" for x in spellings}
+    for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
+        matches = (path for pattern in patterns for path in folder.glob(f"{depth}{pattern}"))
+        if not any(IMAGE_SUFFIX.search(path.name) for path in matches):
+            continue
+        files = collections.defaultdict(list)
+        below = folder.glob(f"{depth}{'*/' * sample[0].count('/')}*.*")
+        for path in sorted(itertools.islice(below, 2 * MAX_IMAGES)):
+            name = display_name("/".join(path.relative_to(folder).parts[depth.count("/") :]))
+            if IMAGE_SUFFIX.search(name):
+                files[name].append(path)
+                files[IMAGE_SUFFIX.sub("", name)].append(path)
+        if 2 * sum(name in files for name in names) > len(names):
+            return [_choose(files.get(name, [folder / name]), cells) for name in names]
     return None
+
+
+def _choose(paths: list[Path], cells: pd.Series) -> Path:
+    """Of files with one name, returns that in the table's own split, and no mask."""
+    if len(paths) == 1:
+        return paths[0]
+    role, folder = split_of(cells.attrs.get("name", ""), AFFIXED), _table_folder(cells)
+    folders = {path: path.relative_to(folder).parts[:-1] for path in paths}
+    images = [path for path in paths if not any(map(MASK_NAME.search, folders[path]))]
+    own = [x for x in images if role and role in (split_of(part, AFFIXED) for part in folders[x])]
+    if len(chosen := own or images) != 1:
+        raise InputError(
+            f"Column {cells.name!r} may name {paths[0]} or {paths[1]}. Write each file's path, "
+            "from the table's folder."
+        )
+    return chosen[0]
 
 
 def find_image_column(cells: pd.DataFrame) -> str | None:
@@ -64,7 +100,7 @@ def find_image_column(cells: pd.DataFrame) -> str | None:
 def find_stem_column(cells: pd.DataFrame) -> str | None:
     """Returns the column, among the first three without repeats, that names images by stem."""
     candidates = itertools.islice((name for name in cells if cells[name].is_unique), 3)
-    return next((name for name in candidates if find_by_stem(cells[name])), None)
+    return next((name for name in candidates if find_files(cells[name])), None)
 
 
 def _table_folder(cells: pd.Series) -> Path:

@@ -1,7 +1,7 @@
 """Helpers for a table's cells: a data frame of the values as the user typed them.
 
 If the cells came from a file, the index holds line numbers, and `attrs` holds the file's
-`separator`, its `folder`, and the `errors` of the lines that are not rows.
+`separator`, its `folder`, its `name`, and the `errors` of the lines that are not rows.
 """
 
 from collections.abc import Callable, Sequence

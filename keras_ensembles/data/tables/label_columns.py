@@ -85,7 +85,7 @@ def split_labels(
         settings = dataclasses.replace(settings, label_column=label_column(cells, settings))
         cells = cells.drop(index=non_data_lines(cells))
         cells.attrs["errors"] = {}
-        named = _named_columns(settings, schema)
+        named = named_columns(settings, schema)
         cells = label_studio.tasks_table(cells, str(settings.label_column), named)
     is_row = (
         ~cells.index.isin(non_data_lines(cells))
@@ -164,7 +164,8 @@ def _label_column_names(settings: Settings) -> Sequence[str]:
     return [settings.label_column] if settings.label_column else _DEFAULT_LABEL_COLUMNS
 
 
-def _named_columns(settings: Settings, schema: Schema) -> set[str]:
+def named_columns(settings: Settings, schema: Schema) -> set[str]:
+    """Returns the `column_key` of each column that the settings or a stored run name."""
     names = (*settings.ignore_columns, *declared_kinds(settings), *schema.names())
     return set(map(column_key, (*names, settings.group_column or "")))
 

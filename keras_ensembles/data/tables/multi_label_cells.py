@@ -26,6 +26,7 @@ _SEPARATORS_ON_REQUEST = ("+", "/", "&", " ")
 # NumPy prints a list of strings without commas, and pandas writes such a cell to a CSV file.
 _NUMPY_LIST = re.compile(r"""\[(?:(?:'[^']*'|"[^"]*")\s+)+(?:'[^']*'|"[^"]*")\]""")
 _INDICATORS = BOOLEANS | {"x": "1", "✓": "1"}
+_MAX_MISTYPED_SHARE = 0.2  # A column with more other values than this holds no indicators.
 
 
 def split_tags(text: str, separator: str) -> list[str]:
@@ -124,6 +125,13 @@ def joined_tags(cells: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     invalid = (~indicators.isin(["0", "1", ""]) | missing)[~unlabelled].stack()
     if invalid.any():
         line, name = invalid.idxmax()
+        if (~indicators[name].isin(["0", "1", ""])).mean() > _MAX_MISTYPED_SHARE:
+            raise InputError(
+                f"Column {name!r} holds values such as {texts[name][line]!r}, and --label_columns "
+                "takes only columns of 0 and 1. Several targets of numbers or classes in one run "
+                "are not supported. Train a run for each, with --label_column, and name the other "
+                "targets in --ignore_columns."
+            )
         raise InputError(
             f"On {row_noun(cells)} {line}, {texts[name][line]!r} in column {name!r} is neither 0 "
             "nor 1. Fill in all of a row's tags, or none."

@@ -9,12 +9,13 @@ import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.formatting import format_flag
-from keras_ensembles.data.images.path_columns import find_by_stem, find_stem_column, names_images
+from keras_ensembles.data.images.path_columns import find_files, find_stem_column, names_images
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
-from keras_ensembles.data.schema import IMAGE, TEXT, Column, Schema
+from keras_ensembles.data.schema import DATE, IMAGE, TEXT, Column, Schema
 from keras_ensembles.data.tables.identifiers import row_identifier, subject_column
 from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.data.unsupported import check_no_regions, unsupported_files
 from keras_ensembles.errors import InputError
 
 
@@ -67,20 +68,30 @@ def infer_inputs(
     kinds = {name: declared[column_key(name)] for name in cells if column_key(name) in declared}
     # The paper's recipe has no text encoder, so there a column of text is categorical.
     candidates = [k for k in INPUT_KINDS.values() if k.name != TEXT or settings.recipe != "paper"]
+    left_out = {
+        name: advice
+        for name in cells.select_dtypes(exclude="number")
+        if name not in kinds and (advice := unsupported_files(map(str, cells[name].iloc[:100])))
+    }
+    cells = cells.drop(columns=list(left_out))
     kinds |= _detect(
         cells.drop(columns=list(kinds)), (k for k in candidates if k.values_are_unique)
     )
     kinds |= _detect_file_stems(cells, kinds)
+    if INPUT_KINDS[IMAGE] in kinds.values():
+        check_no_regions(name for name in cells if column_key(name) not in declared)
+    kinds |= _detect(cells.drop(columns=list(kinds)), [INPUT_KINDS[DATE]])
     exempt = list(kinds)
 
-    remaining, left_out = cells.drop(columns=exempt), {}
+    remaining = cells.drop(columns=exempt)
     if subject := None if has_groups else subject_column(remaining):
         left_out[subject] = "its rows share a fold"
     for name in remaining.columns.difference(list(left_out), sort=False):
         if reason := row_identifier(cells[name], labels, in_order=in_user_order):
             left_out[name] = reason
     kinds |= _detect(
-        remaining.drop(columns=list(left_out)), (k for k in candidates if not k.values_are_unique)
+        remaining.drop(columns=list(left_out), errors="ignore"),
+        (k for k in candidates if not k.values_are_unique),
     )
 
     fitted: dict[str, Column] = {}
@@ -106,7 +117,7 @@ def _detect_file_stems(cells: pd.DataFrame, kinds: dict[str, InputKind]) -> dict
     if any(names_images(cells[name]) for name in kinds) or not (name := find_stem_column(cells)):
         return {}
     if others := [other for other in cells if other != name]:
-        files = find_by_stem(cells[name]) or []
+        files = find_files(cells[name]) or []
         raise InputError(
             f"Column {name!r} names images such as {files[0]}. To train on the images alone, pass "
             f"{format_flag('ignore_columns', *others)}. For the table alone, "

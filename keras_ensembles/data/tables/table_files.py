@@ -65,6 +65,7 @@ def read_cells(path: Path, wanted: Sequence[str], schema: Schema) -> pd.DataFram
     if header.part.startswith("sheet"):  # Cell formatting leaves empty rows below the last one.
         frame = frame[(frame != "").any(axis=1)[::-1].cummax()[::-1]]
     frame.attrs = {"separator": separator, "errors": errors, "header_line": header.line}
+    frame.attrs["name"] = path.stem
     return frame
 
 
