@@ -35,10 +35,7 @@ known=()
 for file in "$root"/flags/*.cfg; do known+=("$(basename -- "$file" .cfg)"); done
 [[ ${#names[@]} -gt 0 ]] || names=("${known[@]}")
 for name in "${names[@]}"; do
-  if [[ $name == tuned_2* ]]; then
-    echo "error: $name is now called ${name/_2/}." >&2
-    exit 2
-  elif [[ ! -f $root/flags/$name.cfg ]]; then
+  if [[ ! -f $root/flags/$name.cfg ]]; then
     echo "error: There is no experiment '$name'. Choose from: ${known[*]}." >&2
     exit 2
   fi

@@ -17,6 +17,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.splitting import Splitter, balanced_rows
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder, zero_shot_checkpoint
+from keras_ensembles.encoders.backbones.loading import pretrained_encoder
 from keras_ensembles.members.probes.probe import as_regression, single_threaded_blas
 from keras_ensembles.planning.recipes.pretrained import Pretrained
 from keras_ensembles.planning.steps import no_progress, open_for_training
@@ -61,7 +62,7 @@ def measure(folder):
     target, split = fit_target(dataset, settings), dataset.train
     labels, rank = split.labels, pd.Series(split.labels).groupby(split.labels).cumcount().to_numpy()
     half = np.bincount(labels).min() // 2
-    base = BackboneEncoder.pretrained(dataset.schema.names(), settings)
+    base = pretrained_encoder(dataset.schema.names(), settings)
     examples = Examples(base.encode(split.read_all(), no_progress), labels)
 
     checkpoint = zero_shot_checkpoint(settings)

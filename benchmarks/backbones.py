@@ -52,10 +52,11 @@ def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]
 
 
 def main(peer_python: str) -> int:
+    from keras_ensembles.encoders.backbones.extractor import extractor
+
     from keras_ensembles.config.backbones import BACKBONES
     from keras_ensembles.data.images.resizing import resize_images
     from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
-    from keras_ensembles.encoders.backbones.extractor import extractor
 
     worst = 0.0
     blotches = np.random.default_rng(0).integers(0, 256, (4, 12, 12, 3), np.uint8)

@@ -20,10 +20,10 @@ from keras_ensembles.data.splitting import Splitter, balanced_rows, make_folds
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.members import train_members
-from keras_ensembles.planning.steps import prepare
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.active_learning import select_by_margin
 from keras_ensembles.prediction.training_reference import TrainingReference
+from keras_ensembles.selection.steps import prepare
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, dataset_name
 from keras_ensembles.study.results import Record, Results

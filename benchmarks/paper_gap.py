@@ -26,8 +26,8 @@ from keras_ensembles.data.splitting import balanced_rows
 from keras_ensembles.members.batches.augmentation import augment
 from keras_ensembles.members.networks.loop import Trainer
 from keras_ensembles.members.networks.network_member import NetworkMember
-from keras_ensembles.planning.steps import prepare
 from keras_ensembles.planning.tasks import plan_members
+from keras_ensembles.selection.steps import prepare
 
 _SUBSETS = flags.DEFINE_integer("subsets", 10, "The number of seeds, each with its own subset.")
 _OUTPUT = flags.DEFINE_string(

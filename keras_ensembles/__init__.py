@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from keras_ensembles.api.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
     from keras_ensembles.api.pool import suggest
     from keras_ensembles.api.training import train
+    from keras_ensembles.config.plan import Plan
     from keras_ensembles.decomposition.subnetworks import decompose
     from keras_ensembles.errors import InputError, TrainingError
     from keras_ensembles.members.networks.architectures import build_member
@@ -25,6 +26,7 @@ __all__ = [
     "DeepEnsembleRegressor",
     "Ensemble",
     "InputError",
+    "Plan",
     "TrainingError",
     "average_members",
     "build_member",
@@ -44,6 +46,7 @@ _MODULES = {
     "DeepEnsembleRegressor": "api.estimator",
     "Ensemble": "api.ensemble",
     "InputError": "errors",
+    "Plan": "config.plan",
     "TrainingError": "errors",
     "average_members": "prediction.averaging",
     "build_member": "members.networks.architectures",
@@ -56,12 +59,22 @@ _MODULES = {
     "train": "api.training",
     "write_report": "report.page",
 }
+_WITHOUT_TENSORFLOW = (
+    "Ensemble",
+    "InputError",
+    "Plan",
+    "TrainingError",
+    "compare",
+    "load",
+    "write_report",
+)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    importlib.import_module(f"{__name__}.api.notebook").silence_tensorflow()
+    if name not in _WITHOUT_TENSORFLOW:
+        importlib.import_module(f"{__name__}.engine.libraries").import_tensorflow()
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

@@ -3,14 +3,6 @@
 import difflib
 from collections.abc import Iterable
 
-# These names of earlier releases were renamed. The keys are (kind, old name).
-_RENAMED = {
-    ("recipe", "tuned-2"): "tuned",
-    ("analysis", "pretrained"): "benchmarks.pretrained",
-    ("analysis", "tables"): "benchmarks.tables",
-    ("analysis", "labelling"): "benchmarks.labelling",
-}
-
 
 class InputError(ValueError):
     """Raised for invalid settings, data or paths.
@@ -51,8 +43,6 @@ class TrainingError(RuntimeError):
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Returns the error for a name that is not in `known`, and suggests the closest one."""
-    if new_name := _RENAMED.get((kind, name.lower())):
-        return InputError(f"The {kind} {name} is now called {new_name}. Write --{kind}={new_name}.")
     choices = sorted(known)
     message = f"Unknown {kind} {name!r}."
     if nearest := difflib.get_close_matches(name.lower(), choices, n=1):

@@ -139,7 +139,7 @@ def write_text(path: Path, text: str, is_own: IsOwn) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, object]) -> None:
     text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2)
     write_text(path, f"{text}\n", is_record)
 
@@ -179,6 +179,24 @@ def _check_version(path: Path, version: int) -> None:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade keras_ensembles."
         )
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Reports any failure to make sense of a stored file's content as damage to that file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise damaged(path, error) from error
 
 
 def damaged(path: Path, error: Exception) -> InputError:

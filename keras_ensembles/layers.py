@@ -1,34 +1,36 @@
 """Provides the Keras helpers that encoders and members share."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
-from keras import KerasTensor
 
+from keras_ensembles.engine.libraries import keras, tf
 from keras_ensembles.errors import InputError
 
 _RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 
 
 def convolution(
-    inputs: KerasTensor, filters: int, size: int, stride: int = 1, use_bias: bool = False
-) -> KerasTensor:
+    inputs: keras.KerasTensor, filters: int, size: int, stride: int = 1, use_bias: bool = False
+) -> keras.KerasTensor:
     """Applies a trainable convolution with "same" padding and the paper's He initialisation."""
     return keras.layers.Conv2D(
         filters, size, stride, padding="same", use_bias=use_bias, kernel_initializer="he_normal"
     )(inputs)
 
 
-def logits(features: KerasTensor, classes: int) -> KerasTensor:
+def logits(features: keras.KerasTensor, classes: int) -> keras.KerasTensor:
     """Applies the final dense layer, with the paper's He initialisation."""
     return keras.layers.Dense(classes, kernel_initializer="he_normal")(features)
 
 
-def apply_with_weights(layer: keras.Layer, inputs: KerasTensor, *arrays: np.ndarray) -> KerasTensor:
+def apply_with_weights(
+    layer: keras.Layer, inputs: keras.KerasTensor, *arrays: np.ndarray
+) -> keras.KerasTensor:
     """Applies a frozen layer, and sets its weights to `arrays`."""
     layer.trainable = False
     outputs = layer(inputs)
@@ -66,13 +68,13 @@ def batch_rows(count: int, size: int) -> list[np.ndarray]:
     return np.array_split(rows, max(min(math.ceil(count / size), count // 2), 1))
 
 
-def logits_of_views(member: keras.Model, views: Sequence[KerasTensor]) -> KerasTensor:
+def logits_of_views(member: keras.Model, views: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
     """Returns the member's logits, averaged over the test-time augmentations in `views`."""
     logits = [member(view) for view in views]
     return logits[0] if len(logits) == 1 else keras.layers.Average()(logits)
 
 
-def dense(inputs: KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> KerasTensor:
+def dense(inputs: keras.KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> keras.KerasTensor:
     """Applies a frozen dense layer with the given weights."""
     return apply_with_weights(
         keras.layers.Dense(len(bias), kernel_initializer="zeros"), inputs, kernel, bias

@@ -71,13 +71,11 @@ def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpo
     """The defaults for images and for text get made-up weights."""
     if request.node.get_closest_marker("downloads"):
         return
-    default = "keras_ensembles.encoders.backbones.encoder.DEFAULT_BACKBONES"
+    default = "keras_ensembles.encoders.backbones.loading.DEFAULT_BACKBONES"
     monkeypatch.setattr(default, [str(backbones[1])])
-    monkeypatch.setattr(
-        default.replace("BACKBONES", "ZERO_SHOT_BACKBONE"), str(zero_shot_checkpoint)
-    )
+    monkeypatch.setattr(default.replace("BACKBONES", "LARGE_BACKBONE"), str(zero_shot_checkpoint))
     monkeypatch.setattr(default.replace("BACKBONES", "ANOMALY_BACKBONE"), str(backbones[2]))
-    default = "keras_ensembles.encoders.text.sentences.DEFAULT_ENCODER"
+    default = "keras_ensembles.encoders.text.encoder.DEFAULT_ENCODER"
     monkeypatch.setattr(default, str(sentence_encoder))
     connect = socket.socket.connect
 

@@ -95,8 +95,8 @@ def run_export(ensemble, inputs, path, format, signature="serving_default"):
     from keras_ensembles.exports.formats import FORMATS
     from keras_ensembles.exports.graph import ExportGraph, Options
 
-    (chunk,) = ensemble._chunks(inputs, (), {})
-    graph = ExportGraph(ensemble._predictor, Options(), FORMATS[format].IS_PORTABLE)
+    (chunk,) = ensemble._run.chunks(inputs, (), {})
+    graph = ExportGraph(ensemble._run.predictor, Options(), FORMATS[format].IS_PORTABLE)
     return FORMATS[format].load(path)[signature](**graph.feed(chunk.rows, signature))
 
 
@@ -136,7 +136,7 @@ def served(run_dir, **options):
 
     ensemble = keras_ensembles.load(run_dir)
     app = routes.application(
-        ensemble._prediction_tables, ensemble._predictor, run_dir.name, **options
+        ensemble._run.prediction_tables, ensemble._run.predictor, run_dir.name, **options
     )
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listening:

@@ -1,26 +1,34 @@
 import ast
+import graphlib
 
 import samples
 
 PACKAGE = samples.ROOT / "keras_ensembles"
 # A module may import from its own folder and from those on earlier lines.
 LAYERS = [
-    {"errors"},
-    {"files", "spreadsheets", "config", "layers", "tensors"},
+    {"errors", "ownership", "paired_test"},
+    {"files", "spreadsheets", "config"},
+    {"engine"},
+    {"layers"},
     {"data"},
     {"targets"},
     {"encoders"},
+    {"prediction"},
+    {"storage"},
+    {"evaluation", "explanation", "exports", "report"},
     {"members"},
     {"execution"},
-    {"ensemble"},
-    {"storage"},
-    {"inspection"},
-    {"deploy"},
-    {"runs"},
+    {"planning"},
+    {"selection"},
+    {"fitting"},
+    {"decomposition", "distillation"},
+    {"api", "web"},
     {"study"},
     {"cli"},
     {"__init__", "__main__"},
 ]
+# `Ensemble.serve` starts the server, and the labelling page uses the interface.
+SIDEWAYS = {("api", "web"), ("web", "api")}
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
 
@@ -41,9 +49,23 @@ def test_imports_run_one_way():
     for path, part, nodes in modules():
         for name in imported(nodes):
             if name[0] == "keras_ensembles":
-                assert name[1] == part or RANK[name[1]] < RANK[part], (path, name)
+                is_lower = RANK[name[1]] < RANK[part] or (part, name[1]) in SIDEWAYS
+                assert name[1] == part or is_lower, (path, name)
             if part == "config":
                 assert name[0] not in ("tensorflow", "keras"), (path, name)
+
+
+def test_no_modules_import_each_other():
+    """Imports inside functions and for type checking count too."""
+    trees = {
+        ".".join(x.relative_to(PACKAGE.parent).with_suffix("").parts): y for x, _, y in modules()
+    }
+    graph = {
+        module: {".".join(name[:end]) for name in imported(nodes) for end in range(2, 7)}
+        & set(trees)
+        for module, nodes in trees.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(trees)
 
 
 def test_only_the_commands_print_or_read_flags():

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -11,17 +10,19 @@ from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.in_memory import plain_source
 from keras_ensembles.data.opening import Source
+from keras_ensembles.engine.libraries import array_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.evaluation.run_comparison import Candidate, compare_runs
 from keras_ensembles.storage import layout
 
 
+@array_defaults()
 def compare(
     runs: Sequence[Ensemble | str | os.PathLike[str]],
     dataset: Source,
     *,
     progress: ProgressCallback | None = None,
-    **reading: Any,
+    **reading: object,
 ) -> pd.DataFrame:
     """Scores runs on the same labelled data, and says how each differs from the first.
 
@@ -49,16 +50,16 @@ def compare(
     if isinstance(runs, Ensemble | str | os.PathLike) or len(runs) < 2:
         raise InputError("A comparison needs a list of two or more runs.")
     ensembles = [run if isinstance(run, Ensemble) else load(run) for run in runs]
-    names = [x._run_dir.name for x in ensembles]
+    names = [x._run.directory.name for x in ensembles]
     if len(set(names)) < len(names):
-        names = [str(x._run_dir) for x in ensembles]
+        names = [str(x._run.directory) for x in ensembles]
     candidates = [_candidate(*pair, reading) for pair in zip(names, ensembles, strict=True)]
-    source = plain_source(dataset, candidates[0].settings.target == "tags")
+    source = plain_source(dataset, candidates[0].predictor.target.kind == "tags")
     with shown_progress(progress) as progress:
         return compare_runs(candidates, source, progress)
 
 
-def _candidate(name: str, ensemble: Ensemble, reading: dict[str, Any]) -> Candidate:
-    settings = ensemble._settings(reading)
-    megabytes = (ensemble._run_dir / layout.MODEL).stat().st_size / 1e6
-    return Candidate(name, ensemble._predictor, settings, megabytes)
+def _candidate(name: str, ensemble: Ensemble, reading: dict[str, object]) -> Candidate:
+    settings = ensemble._run.settings(reading)
+    megabytes = (ensemble._run.directory / layout.MODEL).stat().st_size / 1e6
+    return Candidate(name, ensemble._run.predictor, settings, megabytes)

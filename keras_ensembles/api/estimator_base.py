@@ -28,6 +28,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.tables import name_by_position
 from keras_ensembles.data.unlabelled import read_chunks
+from keras_ensembles.engine.libraries import array_defaults, keras_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.exports.formats import export
 from keras_ensembles.exports.graph import Options
@@ -105,6 +106,7 @@ class EnsembleEstimator(BaseEstimator):
         self.backbone_preprocessing = backbone_preprocessing
         self.fine_tune = fine_tune
 
+    @keras_defaults()
     def _fit(
         self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str, names: Any = None
     ) -> None:
@@ -125,6 +127,7 @@ class EnsembleEstimator(BaseEstimator):
         with trained_in_memory(with_weights(dataset, weights), settings) as fitted:
             self._predictor = fitted.predictor()
 
+    @array_defaults()
     def _predict_outputs(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         check_is_fitted(self)
         inputs, predictor = self._validated(X, reset=False), self._predictor
@@ -137,6 +140,7 @@ class EnsembleEstimator(BaseEstimator):
         outputs = [predictor.predict(x, coverage, fixed_batch_size=True) for x in features]
         return concatenate_outputs(outputs)
 
+    @keras_defaults()
     def export(
         self, output: str | os.PathLike[str], format: str = "saved_model", **options: Any
     ) -> float:

@@ -20,9 +20,9 @@ from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
 from keras_ensembles.data.tables.tables import as_frame, with_run_column_names
 from keras_ensembles.data.unlabelled import Inputs, read_chunks, read_table
+from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.planning.recipes.unlabelled import fit_without_labels
-from keras_ensembles.planning.steps import no_progress
 from keras_ensembles.prediction.active_learning import MAX_COVERAGE_CANDIDATES, select_for_coverage
 from keras_ensembles.prediction.out_of_distribution import semantic_embedding
 from keras_ensembles.prediction.predictor import Predictor
@@ -88,7 +88,7 @@ class Pool:
         (chunk,) = read_chunks(self.cells.iloc[rows], self.schema)
         self.errors |= {row: error for row, error in zip(rows, chunk.errors, strict=True) if error}
         if readable := [row for row in rows if row not in self.errors]:
-            features = self.preprocessor.encode(chunk.rows, no_progress)
+            features = self.preprocessor.encode(chunk.rows, use_cache=True)
             hashes = self.preprocessor.content_hashes(chunk.rows, features, self.schema)
             self.hashes.update(zip(readable, hashes.tolist(), strict=True))
             embeddings = semantic_embedding(self.preprocessor, features)
@@ -128,12 +128,13 @@ def _path_or_table(inputs: Any) -> Path | pd.DataFrame:
     return pd.DataFrame(inputs)
 
 
+@keras_defaults()
 def suggest(
     inputs: Inputs,
     count: int = 20,
     *,
     progress: ProgressCallback | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> pd.DataFrame:
     """Chooses the examples that best cover a folder or a table, to be labelled first.
 

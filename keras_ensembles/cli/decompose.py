@@ -41,14 +41,16 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.storage.folder import earlier_config
 
     dataset = values.dataset
-    defaults = {"recipe": "paper", "model": "mlp-10-100", "augmentation": "none"}
+    defaults: dict[str, object] = {"recipe": "paper", "model": "mlp-10-100", "augmentation": "none"}
     if earlier := earlier_config(run_dir):
-        if earlier["settings"].get("fine_tune"):
+        if earlier.settings.fine_tune:
             raise InputError(
                 f"`decompose` splits an MLP, and {run_dir} holds fine-tuned backbones."
             )
-        dataset = dataset or earlier["dataset"]
-        defaults = {**earlier["settings"], "model": earlier["identity"]["model"]}
+        if not earlier.identity["model"]:
+            raise InputError("This run has no network to split. Use another --run_dir.")
+        dataset = dataset or earlier.dataset
+        defaults = vars(earlier.settings) | {"model": earlier.identity["model"]}
     if dataset is None:
         raise InputError("--dataset is needed. Pass a table, a folder or a data set's name.")
     settings = Settings.from_keywords({**defaults, **overrides, "members": 1})

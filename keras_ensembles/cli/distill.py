@@ -23,12 +23,12 @@ def run(values: flags.FlagValues) -> None:
     output = Path(values.output or f"{run_dir.resolve()}-small").expanduser()
 
     from keras_ensembles.api.ensemble import load
-    from keras_ensembles.report.page import write_report
     from keras_ensembles.report.summary import summary
+    from keras_ensembles.storage.layout import REPORT
 
     with console.progress() as progress:
         student = load(run_dir).distill(
             inputs, output, dataset=values.dataset, student=values.student, progress=progress
         )
     print(summary(student.metrics), flush=True)
-    print(f"Saved to {output}. Report: {write_report(output)}")
+    print(f"Saved to {output}. Report: {output / REPORT}")

@@ -23,7 +23,7 @@ def run(values: flags.FlagValues) -> None:
 
     from keras_ensembles.members.networks.flops import cost_and_alternatives
     from keras_ensembles.planning.recipes.resolve import ensemble_recipe
-    from keras_ensembles.planning.steps import summarize
+    from keras_ensembles.selection.steps import summarize
 
     data = summarize(values.dataset, settings)
     recipe = ensemble_recipe(Settings(recipe="paper"), data).network_recipe(name, data, None)

@@ -14,8 +14,10 @@ def define(values: flags.FlagValues) -> None:
         values, str, "run_dir", None, "Where the run is kept. Default: runs/DATASET."
     )
     common_flags.define_settings(values)
-    text = "Replace the run in --run_dir. It stays usable until the new one is complete."
+    text = "Plan again, and replace the run in --run_dir once the new one is complete."
     common_flags.define(values, bool, "overwrite", False, text)
+    text = "Print how the data is read and what would be trained. Nothing is written."
+    common_flags.define(values, bool, "dry_run", False, text)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -23,12 +25,13 @@ def run(values: flags.FlagValues) -> None:
     run_dir = Path(values.run_dir or Path("runs", Path(values.dataset).resolve().stem)).expanduser()
 
     from keras_ensembles.api.training import train
-    from keras_ensembles.report.page import write_report
     from keras_ensembles.report.summary import summary
+    from keras_ensembles.storage.layout import REPORT
 
+    options = {"overwrite": values.overwrite, "dry_run": values.dry_run}
     with console.progress() as progress:
-        ensemble = train(
-            values.dataset, run_dir, progress=progress, overwrite=values.overwrite, **settings
-        )
-    print(summary(ensemble.metrics), flush=True)
-    print(f"Saved to {run_dir}. Report: {write_report(run_dir)}")
+        result = train(values.dataset, run_dir, progress=progress, **options, **settings)
+    if values.dry_run:
+        print(result)
+    else:
+        print(summary(result.metrics), f"Saved to {run_dir}. Report: {run_dir / REPORT}", sep="\n")

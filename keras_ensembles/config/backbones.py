@@ -1,7 +1,13 @@
 """Lists the pre-trained networks that `--backbone` can name, and what input they expect."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+# A run's config has this in the place of a backbone that was passed as an object.
+MODEL_OBJECT = "<keras.Model>"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +41,14 @@ class Backbone:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     has_text_encoder: bool = False
     layout: str = ""
-    options: tuple[tuple[str, Any], ...] = ()
+    options: tuple[tuple[str, object], ...] = ()
 
 
 class PixelScale(NamedTuple):
     """A Keras model takes `(pixels - mean) / std`, for 0-255 pixels in RGB or BGR order."""
 
-    mean: Any
-    std: Any
+    mean: "ArrayLike"
+    std: "ArrayLike"
     is_bgr: bool = False
 
 

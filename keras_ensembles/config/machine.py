@@ -1,14 +1,15 @@
 """Detects what the machine offers: cores, memory, GPUs, bfloat16 and fast kernels."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import platformdirs
 import psutil
 
 # By default, TensorFlow claims all of a GPU's memory and rounds float32 products to ten bits.
@@ -80,3 +81,9 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(given)
+
+
+def cache_folder() -> Path:
+    """Returns the folder for what can be computed or downloaded again."""
+    given = os.environ.get("KERAS_ENSEMBLES_CACHE")
+    return Path(given or platformdirs.user_cache_dir("keras_ensembles"))

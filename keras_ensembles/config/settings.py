@@ -27,6 +27,10 @@ MemberBuilder = Callable[[tuple[int, ...], int], Any]
 ProgressCallback = Callable[[float, str], None]
 
 
+def no_progress(share: float, text: str) -> None:
+    """A progress callback that shows nothing."""
+
+
 def _setting(
     default: Any,
     kind: type,

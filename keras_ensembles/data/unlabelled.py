@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from PIL import Image
 
 from keras_ensembles.data.images import arrays
@@ -32,16 +31,10 @@ from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
 from keras_ensembles.data.tables.tables import array_as_frame, as_frame, with_run_column_names
 from keras_ensembles.errors import InputError
 
-# The inputs are a path, a data frame, an array of rows or images, a data set, one image, or a list
-# of paths, images or texts.
+# The inputs are a path, a data frame, an array of rows or images, one image, or an iterable of
+# paths, images or texts, such as a list or a `tf.data.Dataset`.
 Inputs: TypeAlias = (
-    str
-    | os.PathLike[str]
-    | pd.DataFrame
-    | np.ndarray
-    | tf.data.Dataset
-    | Image.Image
-    | Iterable[Any]
+    str | os.PathLike[str] | pd.DataFrame | np.ndarray | Image.Image | Iterable[object]
 )
 _PlainInputs: TypeAlias = Path | pd.DataFrame | np.ndarray | list[Any]
 

@@ -13,17 +13,19 @@ from keras_ensembles.config.recipe import Views
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
 from keras_ensembles.decomposition.subnetworks import apply, decompose, error_statistics, logits_of
+from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.fitting.configs import data_config
 from keras_ensembles.fitting.fitted_ensemble import healthy_members
 from keras_ensembles.fitting.members import train_members
+from keras_ensembles.fitting.runs import plan_run
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.members.member import MemberJob
 from keras_ensembles.ownership import never
 from keras_ensembles.planning.recipes.resolve import has_networks
-from keras_ensembles.planning.steps import open_prepared
-from keras_ensembles.storage import layout
-from keras_ensembles.storage.resuming import with_stored_settings
+from keras_ensembles.selection.steps import complete
+from keras_ensembles.storage import folder, layout
 
 
 def decompose_member(job: MemberJob, store: MemberStore, count: int) -> list[keras.Model]:
@@ -40,18 +42,21 @@ def as_member_inputs(job: MemberJob, encoded: np.ndarray) -> np.ndarray:
     return apply(keras.Model(inputs, keras.layers.Identity()(view)), encoded)
 
 
+@keras_defaults()
 def decompose_run(
     source: Source, settings: Settings, run_dir: Path, count: int, progress: ProgressCallback
 ) -> dict[str, Any]:
     """Trains the run's first member if it is missing, and writes `decomposition/` beside it."""
     layout.check_free(run_dir)
-    if not has_networks(settings):
+    earlier = folder.earlier_config(run_dir)
+    asked, draft = plan_run(source, settings, run_dir, earlier, progress)
+    if not has_networks(draft.settings):
         raise InputError("This run has no network to split. Use another --run_dir.")
-    data, settings = open_prepared(source, with_stored_settings(settings, run_dir), progress)
+    data = complete(draft)
     if data.train.labels.ndim > 1:
         raise InputError(f"`decompose` is for classes, and the target is {data.target.kind}.")
     with files.locked(run_dir):
-        tasks, _ = train_members(source, data, settings, run_dir, progress)
+        tasks, _ = train_members(data, run_dir, data_config(source, asked, data), earlier, progress)
         store = MemberStore(run_dir)
         task = next(task for task in healthy_members(tasks, store) if task.held_out)
         job, held_out = task.job, task.held_out[-1]

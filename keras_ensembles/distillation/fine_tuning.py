@@ -208,7 +208,9 @@ def _with_backbone(encoder: BackboneEncoder, model: keras.Model) -> Preprocessor
     model.trainable = False
     digest = hashlib.sha256(b"".join(weights.tobytes() for weights in model.get_weights()))
     record = encoder.backbones[0].record | {"sha256": digest.hexdigest(), "tuned": True}
-    return Preprocessor((dataclasses.replace(encoder, backbones=(FrozenBackbone(record, model),)),))
+    return Preprocessor(
+        (dataclasses.replace(encoder, backbones=(FrozenBackbone.of(record, model),)),)
+    )
 
 
 def _encoded_again(data: TrainingData, preprocessor: Preprocessor, folds: Folds) -> TrainingData:

@@ -1,24 +1,26 @@
 """The base class of encoders."""
 
+from __future__ import annotations
+
 import abc
 import hashlib
 import json
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-import keras
 import pandas as pd
 
 from keras_ensembles.config.blocks import FeatureBlock
-from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.export_adapter import ExportAdapter
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.function import Function
+from keras_ensembles.engine.libraries import Tensor, keras
 
-KerasTensors = dict[str, keras.KerasTensor]
-# These are the layers of a stored ensemble by name. A backbone may be given as its `LayerGraph`.
-StoredLayers = Mapping[str, Any]
+KerasTensors: TypeAlias = "dict[str, keras.KerasTensor]"
+# This returns a layer of a stored ensemble by its name. The first call loads the Keras model.
+StoredLayers: TypeAlias = "Callable[[str], keras.Model]"
 
 
 class Subspace(NamedTuple):
@@ -40,8 +42,8 @@ class Subspace(NamedTuple):
 class Encoder(abc.ABC):
     """A fitted transformer from some of a run's inputs to feature blocks.
 
-    It exists in three forms that agree: `encode` for arrays, `layers` for `ensemble.keras`, and
-    `export_adapter` for the exports.
+    Its Keras layers are the one definition. `encode` runs them on arrays, `layers` adds them to
+    `ensemble.keras`, and `export_adapter` to the exports.
     """
 
     kind: ClassVar[str]  # A run's config stores this.
@@ -69,20 +71,20 @@ class Encoder(abc.ABC):
         return []
 
     @property
-    def variables(self) -> list[keras.Variable]:
-        """The variables that its part of an export reads."""
+    def pretrained_networks(self) -> list[keras.Model]:
+        """The Keras models whose variables its part of an export reads."""
+        return []
+
+    @property
+    def functions(self) -> list[Function]:
+        """The functions that `encode` and `embedding` run. A run stores their compiled copies."""
         return []
 
     @abc.abstractmethod
-    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
-        """Returns the blocks' arrays. With `progress`, features that are slow may be cached."""
-
-    def start_compiling(self) -> None:  # noqa: B027
-        """Starts, in the background, whatever the first `encode` would otherwise wait for."""
-
-    def encode_online(self, rows: pd.DataFrame) -> Features:
-        """Encodes a few rows with low latency. The last bits may differ from `encode`'s."""
-        return self.encode(rows)
+    def encode(
+        self, rows: pd.DataFrame, progress: ProgressCallback = no_progress, use_cache: bool = False
+    ) -> Features:
+        """Returns the blocks' arrays. With `use_cache`, slow features are kept on disk."""
 
     @abc.abstractmethod
     def layers(self) -> tuple[KerasTensors, KerasTensors]:
@@ -120,6 +122,10 @@ class Encoder(abc.ABC):
     def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         """Restores an encoder. It finds any weights among the stored ensemble's layers."""
         return cls(**config)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leaves the compiled functions and other cached values out of a pickle."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     # These methods say how examples are compared with each other.
 

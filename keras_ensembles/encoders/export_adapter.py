@@ -1,5 +1,7 @@
 """An encoder's part of an export: its input tensors, and how they become feature blocks."""
 
+from __future__ import annotations
+
 import abc
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
+
+from keras_ensembles.engine.libraries import tf
 
 DEFAULT_SIGNATURE = "serving_default"
 BYTES_SIGNATURE = "serving_bytes"  # This one takes images as encoded files.

@@ -1,17 +1,17 @@
 """All the encoders of a run, in the role of scikit-learn's `ColumnTransformer`."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.config.blocks import FeatureBlock
-from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features, concatenate_blocks, content_hashes
 from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
@@ -19,10 +19,20 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, StoredLayers, Subspace
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.kinds import ENCODERS
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.function import Function
+from keras_ensembles.engine.libraries import Tensor, keras, tf
 
 # A run's config has this as its `encoder` if there is more than one.
 COMBINED = "combined"
+
+Value = TypeVar("Value")
+
+
+class EncoderConfig(TypedDict):
+    """The kind of an encoder, and the values from which it is restored."""
+
+    encoder: str
+    preprocessing: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,17 +55,19 @@ class Preprocessor:
         return [name for encoder in self.encoders for name in encoder.pretrained_models] or None
 
     @property
+    def functions(self) -> list[Function]:
+        return [function for encoder in self.encoders for function in encoder.functions]
+
+    @property
     def is_exact(self) -> bool:
         """Whether the features themselves can be hashed, with one result on every processor."""
         return len(self.encoders) == 1 and self.encoders[0].is_exact
 
-    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
-        """Returns every block's array. With `progress`, slow features may be cached on disk."""
-        return _merged(encoder.encode(rows, progress) for encoder in self.encoders)
-
-    def encode_online(self, rows: pd.DataFrame) -> Features:
-        """Encodes a few rows with low latency, for the server."""
-        return _merged(encoder.encode_online(rows) for encoder in self.encoders)
+    def encode(
+        self, rows: pd.DataFrame, progress: ProgressCallback = no_progress, use_cache: bool = False
+    ) -> Features:
+        """Returns every block's array. With `use_cache`, slow features are kept on disk."""
+        return _merged(encoder.encode(rows, progress, use_cache) for encoder in self.encoders)
 
     def layers(self) -> tuple[KerasTensors | keras.KerasTensor, KerasTensors]:
         """Returns the inputs of `ensemble.keras`, and the blocks that are computed from them.
@@ -65,17 +77,17 @@ class Preprocessor:
         inputs, blocks = map(_merged, zip(*(x.layers() for x in self.encoders), strict=True))
         return inputs[IMAGES.name] if list(inputs) == [IMAGES.name] else inputs, blocks
 
-    def select(self, names: Collection[str]) -> "Preprocessor":
+    def select(self, names: Collection[str]) -> Preprocessor:
         """Returns a preprocessor of only the named inputs."""
         used = (encoder for encoder in self.encoders if set(encoder.inputs) & set(names))
         return Preprocessor(tuple(encoder.select(names) for encoder in used))
 
-    def with_time_column(self, name: str) -> "Preprocessor":
+    def with_time_column(self, name: str) -> Preprocessor:
         """Returns a preprocessor that also has the blocks with which members follow a trend."""
         return Preprocessor(tuple(encoder.with_time_column(name) for encoder in self.encoders))
 
     def encode_reusing(
-        self, rows: pd.DataFrame, source: "Preprocessor", features: Features
+        self, rows: pd.DataFrame, source: Preprocessor, features: Features
     ) -> Features:
         """Encodes rows that `source` has encoded as `features`, without repeating that work."""
 
@@ -95,9 +107,9 @@ class Preprocessor:
     def embedding(self, features: Mapping[str, Tensor]) -> Tensor:
         """Returns one vector per example, as an array or as a tensor like the features."""
         parts = self.embedding_blocks(features)
-        if tf.is_tensor(next(iter(parts.values()))):
-            return tf.concat(list(parts.values()), axis=1)
-        return concatenate_blocks(parts)
+        if isinstance(next(iter(parts.values())), np.ndarray):
+            return concatenate_blocks(parts)
+        return tf.concat(list(parts.values()), axis=1)
 
     @property
     def subspaces(self) -> list[Subspace]:
@@ -139,15 +151,17 @@ class Preprocessor:
             batches.append(pd.concat(parts, axis=1, join="inner"))
         return batches
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> EncoderConfig:
         """Returns the `encoder` and the `preprocessing` of a run's config."""
-        configs = [{"encoder": x.kind, "preprocessing": x.get_config()} for x in self.encoders]
+        configs = [
+            EncoderConfig(encoder=x.kind, preprocessing=x.get_config()) for x in self.encoders
+        ]
         if len(configs) == 1:
             return configs[0]
         return {"encoder": COMBINED, "preprocessing": {"encoders": configs}}
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], layers: StoredLayers) -> "Preprocessor":
+    def from_config(cls, config: EncoderConfig, layers: StoredLayers) -> Preprocessor:
         """Restores the encoders of a run's config, with the weights in `layers`."""
         configs = config["preprocessing"]["encoders"] if config["encoder"] == COMBINED else [config]
         return cls(
@@ -155,5 +169,5 @@ class Preprocessor:
         )
 
 
-def _merged(dictionaries: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+def _merged(dictionaries: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
     return {key: value for dictionary in dictionaries for key, value in dictionary.items()}

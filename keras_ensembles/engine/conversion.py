@@ -52,7 +52,9 @@ def to_onnx(definition: Definition) -> onnx.ModelProto:
     return model
 
 
-def _converted(function: tf.types.experimental.PolymorphicFunction, specs: list[tf.TensorSpec]) -> onnx.ModelProto:
+def _converted(
+    function: tf.types.experimental.PolymorphicFunction, specs: list[tf.TensorSpec]
+) -> onnx.ModelProto:
     """Skips tf2onnx's optimisers where it can. They take seconds, and the runtime has its own."""
     traced = function.get_concrete_function()
     options = {"opset": _OPSET, "custom_op_handlers": {"SelectV2": (_as_where, [])}}
@@ -94,6 +96,8 @@ def _dense(layer: keras.layers.Dense, inputs: tf.Tensor, training: bool = False)
 
 
 def _layer_normalization(layer: keras.layers.LayerNormalization, inputs: tf.Tensor) -> tf.Tensor:
+    if keras.tree.flatten(layer.axis) not in ([-1], [inputs.shape.rank - 1]):
+        return type(layer).call(layer, inputs)
     centred = inputs - tf.reduce_mean(inputs, -1, keepdims=True)
     variance = tf.reduce_mean(tf.pow(centred, 2.0), -1, keepdims=True)
     return centred / tf.sqrt(variance + layer.epsilon) * layer.gamma + layer.beta
@@ -109,7 +113,7 @@ def _simple_call(layer: keras.Layer) -> Callable[..., tf.Tensor] | None:
         return _dense
     if kind is keras.layers.Reshape and -1 not in layer.target_shape:
         return _reshape
-    if kind is keras.layers.LayerNormalization and keras.tree.flatten(layer.axis) == [-1]:
+    if kind is keras.layers.LayerNormalization:
         is_plain = layer.center and layer.scale and not getattr(layer, "rms_scaling", False)
         return _layer_normalization if is_plain else None
     return None

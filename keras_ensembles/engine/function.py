@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import sys
 import threading
@@ -17,6 +18,7 @@ _log = logging.getLogger(__name__)
 
 Arrays = dict[str, np.ndarray]
 
+_COMPILING = threading.RLock()  # Tracing changes a model's layers, which functions may share.
 _TOLERANCE = 2e-3  # A compiled copy may differ by this share of an output's largest value.
 
 
@@ -36,6 +38,16 @@ class Definition(NamedTuple):
     models: Sequence[keras.Model] = ()
     needs_check: bool = False
     is_exact: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class InMemory:
+    """Returns a model that is built already, where a stored run would load one. It pickles."""
+
+    model: keras.Model
+
+    def __call__(self) -> keras.Model:
+        return self.model
 
 
 class _Runner(Protocol):
@@ -82,13 +94,18 @@ class Function:
     def output_names(self) -> list[str]:
         return self.start().output_names
 
-    def start(self) -> _Runner:
-        """Loads, compiles or traces the function, unless that has been done."""
+    def load(self) -> None:
+        """Opens the compiled copy, if there is one."""
         with self._lock:
             if self._runner is None and self.stored:
                 self._runner = Session.open_or_none(self.stored.read())
-                if self._runner is None and (content := self.compile()):
-                    self.stored.write(content)
+
+    def start(self) -> _Runner:
+        """Loads, compiles or traces the function, unless that has been done."""
+        with self._lock:
+            self.load()
+            if self._runner is None and self.stored and (content := self.compile()):
+                self.stored.write(content)
             if self._runner is None and self._is_heavy and not _has_gpu():
                 self.compile()
             if self._runner is None:
@@ -98,9 +115,9 @@ class Function:
 
     def compile(self) -> bytes | None:
         """Returns the function as an ONNX model, which it runs from now on, or else None."""
-        from keras_ensembles.engine.conversion import to_onnx
+        with self._lock, _COMPILING, keras_defaults():
+            from keras_ensembles.engine.conversion import to_onnx
 
-        with self._lock, keras_defaults():
             if not self._was_compiled:
                 definition = self._define()
                 try:
@@ -138,7 +155,8 @@ class _Traced:
         return {name: outputs[name].numpy()[: 1 if is_lone_image else None] for name in names}
 
     def _outputs(self, arrays: Sequence[np.ndarray]) -> Mapping[str, tf.Tensor]:
-        return self._call(*map(tf.constant, arrays))
+        with keras_defaults():
+            return self._call(*map(tf.constant, arrays))
 
 
 def _sample(definition: Definition) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
-"""Imports TensorFlow only when it is needed, and shields the package from global settings.
+"""Imports slow libraries when they are first needed, and shields the package from their settings.
 
-A module that predicting imports takes `tf` and `keras` from here, and postpones its annotations.
+A module that predicting imports takes `tf`, `keras` and `sklearn` from here, and postpones its
+annotations. SciPy needs no help, since `import scipy` loads each subpackage on first use.
 """
 
 from __future__ import annotations
@@ -15,13 +16,15 @@ import threading
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config import machine
 from keras_ensembles.errors import InputError
+
+Item = TypeVar("Item")
 
 # These options of pandas change what its operations return. Some exist in only one major version.
 _PANDAS_OPTIONS = (
@@ -38,20 +41,22 @@ class _LazyModule(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):  # Tools that inspect modules must not cause the import.
             raise AttributeError(name)
-        import_tensorflow()
+        if self.__name__ != "sklearn":
+            import_tensorflow()
         return getattr(importlib.import_module(self.__name__), name)
 
 
 if TYPE_CHECKING:
     import keras
+    import sklearn
     import tensorflow as tf
 else:
-    keras, tf = _LazyModule("keras"), _LazyModule("tensorflow")
+    keras, sklearn, tf = map(_LazyModule, ("keras", "sklearn", "tensorflow"))
 
 # An array in training, a Keras tensor in the saved model, or a TensorFlow tensor in a graph.
 Tensor: TypeAlias = "np.ndarray | keras.KerasTensor | tf.Tensor"
 
-__all__ = ["Tensor", "keras", "tf"]
+__all__ = ["Tensor", "keras", "sklearn", "tf"]
 
 
 def ops_for(values: Tensor) -> ModuleType:
@@ -124,11 +129,20 @@ def array_defaults() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(np.errstate(all="warn", under="ignore"))
         stack.enter_context(_PANDAS_OVERRIDE.holding(_pandas_defaults()))
-        if sklearn := sys.modules.get("sklearn"):  # Otherwise nobody can have configured it.
+        if "sklearn" in sys.modules:  # Otherwise nobody can have configured it.
             stack.enter_context(
                 sklearn.config_context(transform_output="default", array_api_dispatch=False)
             )
         yield
+
+
+def each_with_defaults(items: Iterator[Item]) -> Iterator[Item]:
+    """Computes each item within `array_defaults`, and leaves the caller's settings in between."""
+    while True:
+        with array_defaults():
+            if (item := next(items, None)) is None:
+                return
+        yield item
 
 
 @contextlib.contextmanager

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.errors import InputError
+from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.targets.outputs import Outputs
 
@@ -87,16 +87,17 @@ def compare_runs(
     replicates = [pd.DataFrame([run.metrics(is_new & ~x) for x in blocks]) for run in runs]
     for name in figures:
         values = np.array([x[name] for x in replicates])
-        errors = np.sqrt((len(blocks) - 1) * np.var(values - values[0], axis=1))
-        table = table.assign(**_columns(name, figures[name].to_numpy(), errors, len(blocks)))
+        gains = zip(figures[name] - figures[name][0], values - values[0], strict=True)
+        differences = [PairedDifference.from_jackknife(*pair) for pair in gains]
+        table = table.assign(**_columns(name, figures[name].to_numpy(), differences))
 
     sizes = np.array([x.megabytes for x in candidates])
     table = table.assign(megabytes=sizes, megabytes_difference=sizes - sizes[0])
     # The runs take turns, so that other work on the machine slows them alike. The first round
     # warms them up.
     times = np.array([[run.milliseconds() for run in runs] for _ in range(_TIMED_ROUNDS + 1)])[1:].T
-    errors = stats.sem(times - times[0], axis=1)
-    return table.assign(**_columns("milliseconds", times.mean(axis=1), errors, _TIMED_ROUNDS))
+    differences = [PairedDifference.of(own - times[0]) for own in times]
+    return table.assign(**_columns("milliseconds", times.mean(axis=1), differences))
 
 
 def _scored(candidate: Candidate, source: Source) -> _Scored:
@@ -135,13 +136,13 @@ def _jackknife_blocks(groups: np.ndarray | None, is_new: np.ndarray) -> list[np.
 
 
 def _columns(
-    name: str, values: np.ndarray, standard_errors: np.ndarray, count: int
+    name: str, values: np.ndarray, differences: Sequence[PairedDifference]
 ) -> dict[str, np.ndarray]:
     """Returns a figure, its difference from the first run's, and the 95% interval of that."""
-    differences, margins = values - values[0], stats.t.ppf(0.975, count - 1) * standard_errors
+    low, high = np.array([difference.interval for difference in differences]).T
     return {
         name: values,
-        f"{name}_difference": differences,
-        f"{name}_difference_low": differences - margins,
-        f"{name}_difference_high": differences + margins,
+        f"{name}_difference": values - values[0],
+        f"{name}_difference_low": low,
+        f"{name}_difference_high": high,
     }

@@ -3,7 +3,10 @@
 import dataclasses
 import logging
 import math
-from typing import Any
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,47 +17,71 @@ from keras_ensembles.data.examples import take_rows
 from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.errors import InputError
+from keras_ensembles.evaluation.mistakes import worst_mistakes
 from keras_ensembles.evaluation.subgroups import column_values, metrics_by_value, weak_groups
-from keras_ensembles.fitting.report_data import OUT_OF_FOLD, worst_mistakes
-from keras_ensembles.planning.steps import with_subset, with_target_labels
 from keras_ensembles.prediction.drift import DriftDetector
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.targets.outputs import Outputs, ReportData
-from keras_ensembles.targets.rules import Rules
+from keras_ensembles.storage.run import Run
+from keras_ensembles.targets.metric_types import Metrics
+from keras_ensembles.targets.outputs import OUT_OF_FOLD, Outputs, ReportData
+from keras_ensembles.targets.rules import RuleOptions, Rules
 from keras_ensembles.targets.target import Target
+from keras_ensembles.targets.training_labels import as_trained_on
 
 _log = logging.getLogger(__name__)
 
 _MAX_LISTED = 5
 
 
-def evaluate(
-    predictor: Predictor,
-    run_metrics: dict[str, Any],
-    source: Source,
-    settings: Settings,
-    is_own_data: bool,
-    rules: Rules,
+class PageData(NamedTuple):
+    """What the page of an evaluation shows, besides the metrics."""
+
+    title: str
+    data: ReportData
+
+
+def evaluate_run(
+    run: Run,
+    source: Source | None,
+    options: RuleOptions,
     by: str | None,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Scores the source's test split or, without one, all of it, less any training examples.
+    reading: Mapping[str, object],
+) -> tuple[Metrics, PageData | None]:
+    """Scores a run. Its own data is scored on its test split, or else out of fold.
 
     Args:
-        predictor: The run's predictor.
-        run_metrics: The metrics that the run stored.
-        source: The labelled data.
-        settings: The settings to read it by.
-        is_own_data: Whether it is the data set that the run was trained on.
-        rules: The decision rules to score.
+        run: The run.
+        source: The labelled data, or None for the run's own.
+        options: The decision rules to score.
         by: A column for whose values the metrics are also wanted.
-
-    Returns:
-        The metrics, and the data for the evaluation page.
+        reading: The settings by which to read the data.
     """
+    own_source, rules = run.config.dataset, run.rules(options)
+    is_own_data = source is None or (
+        isinstance(source, str | os.PathLike) and own_source in (source, os.path.abspath(source))
+    )
+    if is_own_data and (own_source is None or run.metrics["method"] == "cross_fitting"):
+        if by or any(option is not None for option in options):
+            return run.metrics | _out_of_fold(run, run.own_settings(reading), rules, by), None
+        if source is None:
+            return run.metrics, None
+    source = own_source if is_own_data else source
+    assert source is not None
+    settings = run.own_settings(reading) if is_own_data else run.settings(reading)
+    metrics, data = _evaluate(run, source, settings, is_own_data, rules, by)
+    title = Path(source).name if isinstance(source, str | os.PathLike) else "other data"
+    return metrics, PageData(title, data) if data else None
+
+
+def _evaluate(
+    run: Run, source: Source, settings: Settings, is_own_data: bool, rules: Rules, by: str | None
+) -> tuple[Metrics, ReportData]:
+    """Scores the source's test split or, without one, all of it, less any training examples."""
+    predictor, run_metrics = run.predictor, run.metrics
     dataset, target = open_dataset(source, settings, predictor.schema), predictor.target
     split = dataclasses.replace(dataset.splits[-1], labels=target.read(dataset, dataset.splits[-1]))
     if is_own_data and dataset.test and not dataset.published:
-        training_set = with_subset(with_target_labels(dataset, target), target, settings)
+        training_set = as_trained_on(dataset, target, settings)
         split = _test_split_without_leaks(training_set, predictor)
     if by:
         column_values(split, by)  # This shows a mistake before the slow encoding.
@@ -98,24 +125,9 @@ def evaluate(
     return metrics, page_data
 
 
-def evaluate_out_of_fold(
-    predictor: Predictor,
-    stored: ReportData,
-    source: Source | None,
-    settings: Settings,
-    rules: Rules,
-    by: str | None,
-) -> dict[str, Any]:
-    """Scores the rules, and the values of the column `by`, on a run's out-of-fold predictions.
-
-    Args:
-        predictor: The run's predictor.
-        stored: The run's report data.
-        source: The run's own data, which only `by` needs.
-        settings: The settings to read it by.
-        rules: The decision rules to score.
-        by: A column for whose values the metrics are also wanted.
-    """
+def _out_of_fold(run: Run, settings: Settings, rules: Rules, by: str | None) -> Metrics:
+    """Scores the rules, and the values of the column `by`, on a run's out-of-fold predictions."""
+    predictor, stored, source = run.predictor, run.report_data(), run.config.dataset
     outputs = {
         k.removeprefix(OUT_OF_FOLD): x for k, x in stored.items() if k.startswith(OUT_OF_FOLD)
     }
@@ -125,7 +137,7 @@ def evaluate_out_of_fold(
     split = Split(labels, read=lambda rows: pd.DataFrame())
     if by and source is not None:
         dataset = open_dataset(source, settings, predictor.schema)
-        train = with_subset(with_target_labels(dataset, target), target, settings).train
+        train = as_trained_on(dataset, target, settings).train
         rows = stored["out_of_fold_rows"]
         if rows.max() >= len(train.labels) or not np.allclose(train.labels[rows], labels):
             raise InputError(f"{dataset.name} has changed since the run was trained. Train again.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.examples import take_rows
@@ -114,8 +114,8 @@ def _p_value(own: np.ndarray, rest: np.ndarray) -> float:
     """Fisher's exact test compares mistakes, and the Mann–Whitney test any other errors."""
     if own.dtype == bool:
         counts = [[x.sum(), len(x) - x.sum()] for x in (own, rest)]
-        return float(stats.fisher_exact(counts, "greater").pvalue)
-    return float(stats.mannwhitneyu(own, rest, alternative="greater").pvalue)
+        return float(scipy.stats.fisher_exact(counts, "greater").pvalue)
+    return float(scipy.stats.mannwhitneyu(own, rest, alternative="greater").pvalue)
 
 
 def _categories(cells: pd.Series, cuts_numbers: bool) -> pd.Categorical:

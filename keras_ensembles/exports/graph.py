@@ -47,14 +47,16 @@ class ExportGraph:
     """A predictor as an export has it. A `portable` one uses only ONNX's and TFLite's ops."""
 
     def __init__(self, predictor: Predictor, options: Options, portable: bool) -> None:
-        self.predictor, self.options = predictor, options
+        self.predictor, self.options, self._portable = predictor, options, portable
+        predictor.get_model()  # A model cannot be loaded inside a trace.
         self._adapters = predictor.preprocessor.export_adapters(predictor.schema, portable)
 
     def signatures(self) -> dict[str, Signature]:
         """Returns each signature by name. They differ only in how some inputs are passed."""
         by_adapter = [adapter.signatures() for adapter in self._adapters]
         # The part after the encoders is traced once, so that the signatures share its weights.
-        predict = tf.function(lambda *arguments: self._predict(*arguments), autograph=False)
+        traced = tf.function(lambda *arguments: self._predict(*arguments), autograph=False)
+        predict = self._predict if self._portable else traced
         return {
             name: _signature([x.get(name, x[DEFAULT_SIGNATURE]) for x in by_adapter], predict)
             for name in dict.fromkeys(itertools.chain(*by_adapter))

@@ -13,6 +13,7 @@ import pandas as pd
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import Views
 from keras_ensembles.data.examples import take_rows
+from keras_ensembles.engine.function import InMemory
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
@@ -22,12 +23,12 @@ from keras_ensembles.fitting.cross_validation import (
     predict_test_split,
 )
 from keras_ensembles.fitting.periods import short_periods, validation_metrics
+from keras_ensembles.fitting.reference import fit_reference, sampled_rows
 from keras_ensembles.members.batches.views import member_views
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.averaging import averaging_model, mark_blocks
 from keras_ensembles.prediction.out_of_distribution import fit_detectors
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.prediction.training_reference import TrainingReference, sampled_rows
 from keras_ensembles.targets.outputs import Outputs
 
 _log = logging.getLogger(__name__)
@@ -75,12 +76,12 @@ class FittedEnsemble:
             name: np.asarray(x) for name, x in preprocessor.embedding_blocks(features).items()
         }
         return Predictor(
-            self._model(),
+            InMemory(self._model()),
             data.source.schema,
             preprocessor,
             self.target,
             fit_detectors(embedding, preprocessor.subspaces, data.folds.groups[rows]),
-            TrainingReference.fit(data, rows, np.hstack(list(embedding.values()))),
+            fit_reference(data, rows, np.hstack(list(embedding.values()))),
         )
 
     @functools.cached_property

@@ -1,75 +1,66 @@
 """Trains whichever members the settings ask for and a run folder's store lacks."""
 
-import dataclasses
 import functools
-import hashlib
 import logging
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_ensembles import files
 from keras_ensembles.config import machine
-from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.opening import Source, source_path
-from keras_ensembles.encoders.backbones.sources import recorded_backbones
+from keras_ensembles.config.plan import value_of
+from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import NETWORKS, ProgressTracker, Task, Update, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.callbacks import epoch_reporter
+from keras_ensembles.fitting.configs import saved_networks, with_members
 from keras_ensembles.planning.recipes.resolve import (
-    resolve_ensemble,
     resolve_workers,
     symmetry_note,
 )
 from keras_ensembles.planning.tasks import largest_step, plan_members
-from keras_ensembles.planning.time_limit import fit_to_time
+from keras_ensembles.planning.time_limit import fit_to_time, with_choice
 from keras_ensembles.planning.training_data import TrainingData
-from keras_ensembles.storage import folder, layout
+from keras_ensembles.storage import folder
 from keras_ensembles.storage.resuming import check_same_run
+from keras_ensembles.storage.run_config import RunConfig
 
 _log = logging.getLogger(__name__)
 
-_UNRECORDED_SETTINGS = ("model", "workers", "ray_address")
 _PROBE_WORK = 0.05  # For the progress bar, a probe counts as this share of a network.
 
 
 def train_members(
-    source: Source,
     data: TrainingData,
-    settings: Settings,
     run_dir: Path,
-    progress: ProgressCallback | None,
+    config: RunConfig,
+    earlier: RunConfig | None = None,
+    progress: ProgressCallback = no_progress,
     started_at: float = 0.0,
-    is_disposable: bool = False,
     callbacks: Sequence[keras.callbacks.Callback] = (),
-) -> tuple[list[Task], dict[str, Any]]:
+) -> tuple[list[Task], RunConfig]:
     """Fills the member store. The caller holds the folder's lock.
 
     Args:
-        source: Where the data came from, for the config.
         data: The prepared data.
-        settings: The settings, with the recipe decided.
         run_dir: The folder that holds the store.
+        config: The run's config, as far as the data decide it.
+        earlier: The config of the run that is resumed. Without one, members in the folder that do
+            not fit the plan are deleted.
         progress: A progress callback.
         started_at: The moment on the monotonic clock from which a time limit counts.
-        is_disposable: Whether members in the folder that do not fit the settings are deleted,
-            rather than being a reason to refuse.
         callbacks: Keras callbacks, which see the epochs of every network, even a stored one.
 
     Returns:
-        Every member's task, and the run's config.
+        Every member's task, and the complete config.
     """
-    earlier = None if is_disposable else folder.earlier_config(run_dir)
-    choice = earlier.get("time_limit_choice") if earlier and settings.seconds else None
-    adapted, tasks = settings, plan_members(settings, data)
+    settings, tasks = data.settings, plan_members(data.settings, data)
+    choice = earlier.time_limit_choice if earlier and settings.seconds else None
     worker_settings = resolve_workers(settings, data.summary)
     max_workers = sum(task.is_saved for task in tasks)
     with open_workers(
@@ -82,24 +73,22 @@ def train_members(
                 "For %s: --recipe=%s %s.", settings.time_limit, settings.recipe, " ".join(flags)
             )
         if choice:
-            unset = {key: value for key, value in choice.items() if getattr(settings, key) is None}
-            adapted = dataclasses.replace(settings, time_limit=None, **unset)
-            tasks = plan_members(adapted, data)
-        config = _config(source, data, settings, adapted, tasks)
-        config["time_limit_choice"] = choice
+            settings = with_choice(settings, choice)
+            tasks = plan_members(settings, data)
+        config = with_members(config, data, settings, tasks, choice)
         if earlier is not None:
             check_same_run(run_dir, earlier, config)
         else:
-            files.write_json(run_dir / layout.CONFIG, config)
+            folder.write_config(run_dir, config)
 
         store = MemberStore(run_dir)
-        if is_disposable:
+        if earlier is None:
             store.keep_only(task.job for task in tasks)
         missing = [task for task in tasks if not task.is_done(store)]
-        _announce(config["identity"], adapted, tasks, missing)
+        _announce(config, settings, tasks, missing)
         tracker = ProgressTracker(len(missing), progress, sum(map(_work, missing)), _work)
         failures = []
-        watched = _saved_networks(tasks) if callbacks else []
+        watched = saved_networks(tasks) if callbacks else []
         epochs, has_accuracy = tasks[0].job.recipe.epochs, data.target.has_probabilities
 
         def on_update(update: Update) -> None:
@@ -120,59 +109,8 @@ def train_members(
     return tasks, config
 
 
-def _saved_networks(tasks: list[Task]) -> list[Task]:
-    return [task for task in tasks if task.kind == NETWORKS and task.is_saved]
-
-
 def _work(task: Task) -> float:
     return 1.0 if task.kind == NETWORKS else _PROBE_WORK
-
-
-def _config(
-    source: Source, data: TrainingData, settings: Settings, adapted: Settings, tasks: list[Task]
-) -> dict[str, Any]:
-    """Returns the content of `config.json`. `adapted` has the choices for a time limit too."""
-    job, path = tasks[0].job, source_path(source)
-    networks = _saved_networks(tasks)
-    # A user's own architecture is named by a hash, which is known only once it has a member.
-    model_names = [
-        model
-        if isinstance(model, str)
-        else f"custom-{_short_hash(str(networks[index].job.member))}"
-        for index, model in enumerate(resolve_ensemble(adapted, data.summary).models)
-        if isinstance(model, str) or index < len(networks)
-    ]
-    if data.pretrained_network:
-        model_names = [f"fine-tuned {data.preprocessor.blocks[0].source}"]
-    recorded = {k: v for k, v in vars(settings).items() if k not in _UNRECORDED_SETTINGS}
-    return data.get_config() | {
-        "class_names": data.target.names,
-        "dataset": os.path.abspath(path) if path else source if isinstance(source, str) else None,
-        "settings": recorded | {"backbone": recorded_backbones(settings)},
-        "identity": {
-            "recipe": settings.recipe,
-            "model": model_names,
-            "seed": settings.seed,
-            "precision": job.precision,
-            "folds": data.folds.count,
-            "examples": len(data.train),
-            "optional_inputs": data.recipe.optional_inputs(data.source.schema) or None,
-            "input_shape": data.train.shape,
-            "data": data.train.fingerprint,
-            "time_limit": settings.seconds,
-            **dataclasses.asdict(job.recipe),
-            "fold_assignment": data.folds.fingerprint,
-            "solved": list(dict.fromkeys(t.kind for t in tasks if t.kind != NETWORKS)) or None,
-            "groups": settings.group_column or settings.group_pattern,
-            "backbones": data.preprocessor.pretrained_models,
-            "reads_names": any(block.class_names for block in data.preprocessor.blocks) or None,
-        },
-        "members": _short_hash(" ".join(task.job.key for task in tasks)),
-    }
-
-
-def _short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _announce_device(settings: Settings) -> None:
@@ -190,25 +128,25 @@ def _announce_device(settings: Settings) -> None:
 
 
 def _announce(
-    identity: dict[str, Any], settings: Settings, tasks: list[Task], missing: list[Task]
+    config: RunConfig, settings: Settings, tasks: list[Task], missing: list[Task]
 ) -> None:
     """Tells the user what is about to be trained."""
-    members, training = [], f"{identity['recipe']} recipe"
-    if networks := len(_saved_networks(tasks)):
-        members.append(f"{networks} × {', '.join(identity['model'])}")
-        training += f", {identity['epochs']} epochs, {identity['precision']}"
-    if probes := len(identity["solved"] or ()):
+    plan, members, training = config.plan, [], f"{config.recipe} recipe"
+    if networks := len(saved_networks(tasks)):
+        members.append(f"{networks} × {plan.model}")
+        training += f", {plan.epochs} epochs, {tasks[0].job.precision}"
+    if probes := len(value_of(plan.probes) or ()):
         members.append("1 probe" if probes == 1 else f"{probes} linear or kernel probes")
-    message = f"{' and '.join(members)} on {identity['examples']} examples: {training}."
+    message = f"{' and '.join(members)} on {config.identity['examples']} examples: {training}."
     if stored := sum(task.is_saved and task not in missing for task in tasks):
         message += f" {stored} are already stored."
     _log.info(message)
     _announce_device(settings)
     if note := symmetry_note(settings, tasks[0].job.recipe):
         _log.info(note)
-    if identity["folds"] and settings.recipe == "paper":
+    if value_of(plan.folds) and settings.recipe == "paper":
         _log.info(
             "Each member skips one of %d folds, unlike the paper's. With a test split, --folds=0 "
             "trains every member on all examples.",
-            identity["folds"],
+            value_of(plan.folds),
         )

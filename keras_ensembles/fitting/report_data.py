@@ -2,40 +2,32 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.dataset import Split
-from keras_ensembles.data.formatting import format_number, listed
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.images.image_columns import image_cells, stack_images
-from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.schema import IMAGE
-from keras_ensembles.data.tables.cells import select_columns
+from keras_ensembles.evaluation.mistakes import as_texts, thumbnails, worst_mistakes
 from keras_ensembles.execution.scheduler import NETWORKS
-from keras_ensembles.explanation.importance import out_of_fold_importance
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
+from keras_ensembles.fitting.importance import out_of_fold_importance
 from keras_ensembles.fitting.learning_curve import learning_curve
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
 from keras_ensembles.prediction.heat_maps import heat_maps
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.targets.outputs import OUT_OF_FOLD
 
-OUT_OF_FOLD = "out_of_fold_output_"  # The out-of-fold outputs are stored with this prefix.
-
-_MAX_MISTAKES = 24
 _AUGMENTED_IMAGES = 24
 _MAX_HEAT_MAPS = 120
 _MAX_DUPLICATE_SETS = 1000
-_MAX_SHOWN_COLUMNS = 6
 _HISTORY_POINTS = 200
-_THUMBNAIL_SIZE = 168
 
 
-def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[str, Any]:
+def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[str, np.ndarray]:
     """Returns the content of `evidence.npz`."""
     held_out, outputs = fitted.scored
     jobs = [task.job for task in fitted.healthy if task.kind == NETWORKS]
@@ -53,7 +45,7 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
     if fitted.data.source.train.groups is None:  # Otherwise the groups are subjects.
         data["duplicates"] = _duplicate_sets(fitted.data.source.train, fitted.data.folds.groups)
     if jobs and jobs[0].mean:  # Only a block of pixels has a mean.
-        data["augmented_images"] = _thumbnails(_augmented_images(jobs[0]))
+        data["augmented_images"] = thumbnails(_augmented_images(jobs[0]))
     for name in predictor.schema.names(IMAGE)[:1]:
         data |= _example_heat_maps(held_out.examples, predictor, name)
     if (validation := fitted.cross_validation) is None:
@@ -71,44 +63,13 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
     return data | learning_curve(fitted, validation)
 
 
-def worst_mistakes(
-    examples: Split, outputs: Outputs, predictor: Predictor, column_order: Sequence[str] = ()
-) -> dict[str, Any]:
-    """Returns the mistakes with the highest loss, each with its first image and a few cells."""
-    target, labels, schema = predictor.target, examples.labels, predictor.schema
-    is_wrong = (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
-    by_loss = np.argsort(-target.per_example_loss(outputs, labels), kind="stable")
-    rows = by_loss[is_wrong[by_loss]][:_MAX_MISTAKES]
-    table = target.inspector.out_of_fold_table(outputs, labels).iloc[rows]
-    data = {
-        "mistake_names": np.array([examples.name(row) for row in rows], str),
-        "mistake_labels": _as_texts(table["label"]),
-        "mistake_predicted": _as_texts(table["predicted"]),
-    }
-    if "confidence" in table:
-        data["mistake_confidence"] = table["confidence"].to_numpy()
-
-    ascending = np.union1d(rows, [0])  # A split is read in ascending order, and never empty.
-    inputs, order = examples.read(ascending), np.searchsorted(ascending, rows)
-    images = schema.names(IMAGE)
-    for name in images[:1]:
-        data["mistake_images"] = _thumbnails(stack_images(inputs[name])[order])
-    if shown := [name for name in column_order or schema.names() if name not in images]:
-        cells = inputs.iloc[order] if examples.cells is None else examples.cells.iloc[rows]
-        records = select_columns(cells, shown[:_MAX_SHOWN_COLUMNS]).to_dict("records")
-        texts = ("; ".join(f"{k} = {str(cell)[:40]}" for k, cell in x.items()) for x in records)
-        lines = (f"{examples.location(row)}: {x}" for row, x in zip(rows, texts, strict=True))
-        data["mistake_rows"] = np.array(list(lines), str)
-    return data
-
-
 def _duplicate_sets(examples: Split, groups: np.ndarray) -> np.ndarray:
     """Returns a text for each set of duplicates, which says where its examples are."""
     sets = [rows for rows in pd.Series(groups).groupby(groups).indices.values() if len(rows) > 1]
     return np.array([listed(map(examples.location, x)) for x in sets[:_MAX_DUPLICATE_SETS]], str)
 
 
-def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict[str, Any]:
+def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict[str, np.ndarray]:
     """Returns heat maps of the image input `name`, for one example of each class."""
     first_rows = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
     shown = examples[np.sort(first_rows[:_MAX_HEAT_MAPS])]
@@ -121,16 +82,12 @@ def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict
     outputs = predictor.predict_inputs(rows, features=features)
     table = predictor.target.inspector.out_of_fold_table(outputs, shown.labels)
     return {
-        "heat_images": _thumbnails(images),
+        "heat_images": thumbnails(images),
         "heat_names": np.array(shown.names, str),
-        "heat_predicted": _as_texts(table["predicted"]),
-        "heat_labels": _as_texts(table["label"]),
+        "heat_predicted": as_texts(table["predicted"]),
+        "heat_labels": as_texts(table["label"]),
         "heat_maps": grids,
     }
-
-
-def _as_texts(values: Iterable[Any]) -> np.ndarray:
-    return np.array([format_number(x, 6) if isinstance(x, float) else x for x in values], str)
 
 
 def _history(fitted: FittedEnsemble) -> np.ndarray:
@@ -160,9 +117,3 @@ def _augmented_images(job: MemberJob) -> np.ndarray:
     inputs, *_ = next(iter(batch_stream(sample, job.mean, recipe, job.seed)))
     pixels = (inputs.numpy()[:_AUGMENTED_IMAGES] + job.mean) * 255
     return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
-
-
-def _thumbnails(images: np.ndarray) -> np.ndarray:
-    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIZE:
-        return images
-    return resize_images(images, (_THUMBNAIL_SIZE, _THUMBNAIL_SIZE, images.shape[-1]))

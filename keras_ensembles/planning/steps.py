@@ -1,81 +1,89 @@
-"""Takes a data set from its source to encoded examples in folds."""
+"""Reads a data set, and decides all that needs no features. This is what `--dry_run` does."""
 
 import dataclasses
 import functools
 import logging
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.config import machine
-from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.plan import ASKED, NO_TIME_COLUMN, Decision, Plan, value_of
+from keras_ensembles.config.recipe import DataSummary
+from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.data.dataset import Dataset, Split
-from keras_ensembles.data.examples import Examples, Features
-from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.grouping import find_groups
+from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.overview import overview
-from keras_ensembles.data.schema import Schema
-from keras_ensembles.data.splitting import Splitter, balanced_rows, make_folds
+from keras_ensembles.data.splitting import Splitter, make_folds
 from keras_ensembles.data.tables.duplicate_rows import content_order
-from keras_ensembles.data.tables.schema_inference import declared_kinds
-from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.text import encoder as text
 from keras_ensembles.errors import InputError
+from keras_ensembles.planning.draft import Draft
 from keras_ensembles.planning.leakage import find_leakage, recoded_labels
 from keras_ensembles.planning.recipes import resolve
-from keras_ensembles.planning.recipes.ensemble_recipe import EncodedSplit, EnsembleRecipe
-from keras_ensembles.planning.training_data import TrainingData
-from keras_ensembles.selection.inputs import useless_inputs
-from keras_ensembles.selection.time_validation import choose_folds, requested_time_column
+from keras_ensembles.planning.tasks import member_decisions
+from keras_ensembles.planning.time_column import forward_folds, requested_time_column
 from keras_ensembles.targets.kinds import fit_target
-from keras_ensembles.targets.target import Target
+from keras_ensembles.targets.training_labels import as_trained_on
 
 _log = logging.getLogger(__name__)
 
-_DEFAULT_DIGITS_PER_CLASS = 10
 _MANY_IMAGES = 1000
 _IMAGES_PER_PART = 100
+_MIN_ROWS_FOR_DRIFT = 40
 
 
-def open_for_training(source: Source, settings: Settings) -> Dataset:
-    """Opens `source`, with any image files at the size that the run's recipe takes."""
+def make_draft(
+    source: Source,
+    asked: Settings,
+    progress: ProgressCallback = no_progress,
+    stored: Plan | None = None,
+) -> Draft:
+    """Reads `source` and plans its run. A run that is resumed keeps its `stored` decisions."""
+    stored = stored or Plan()
+    decided = {name: x for name, x in stored.settings.items() if getattr(asked, name) is None}
+    settings = dataclasses.replace(asked, **decided)
+    draft = _read(
+        open_for_training(source, settings, value_of(stored.image_size)), settings, progress
+    )
+    steps = (
+        _without_unusable_inputs,
+        functools.partial(_with_image_encoder, size=value_of(stored.image_size)),
+        _with_folds,
+        _with_time_column,
+        _with_leakage,
+        _with_inputs_and_members,
+    )
+    for step in steps:
+        draft = step(draft)
+    plan = dataclasses.replace(draft.plan.resuming(stored), overview=describe(draft))
+    return dataclasses.replace(draft, plan=plan)
+
+
+def open_for_training(source: Source, settings: Settings, size: int | None = None) -> Dataset:
+    """Opens `source`, with any image files at `size`, or else at the size that the recipe takes."""
     choose_image_size = functools.partial(resolve.resolve_image_size, settings)
     if settings.backbone or settings.recipe == "pretrained":
         choose_image_size(1)  # This shows mistakes in flags and weights before any image is read.
-    return open_dataset(source, settings, choose_image_size=choose_image_size)
+    return open_dataset(source, settings, choose_image_size=lambda x: size or choose_image_size(x))
 
 
-def open_prepared(
-    source: Source,
-    settings: Settings,
-    progress: ProgressCallback | None = None,
-    earlier: dict[str, Any] | None = None,
-) -> tuple[TrainingData, Settings]:
-    """Returns the prepared data, and the settings with the recipe decided."""
-    machine.share_gpus()
-    dataset = open_for_training(source, settings)
-    settings = resolve.resolve_settings(settings, dataset)
-    return prepare(dataset, settings, progress, earlier), settings
+def describe(draft: Draft) -> dict[str, str]:
+    """Returns what was read, as lines of text by their headings."""
+    dataset = draft.dataset
+    return draft.target.overview(dataset.train.labels) | overview(dataset, draft.duplicates)
 
 
-def prepare(
-    dataset: Dataset,
-    settings: Settings,
-    progress: ProgressCallback | None = None,
-    earlier: dict[str, Any] | None = None,
-) -> TrainingData:
-    """Fits the target and the encoders, assigns the folds, and chooses the inputs.
-
-    With `progress` there is a user watching, who is told what was read before the slow encoding.
-    `earlier` is the config of the run that is being resumed, if there is one.
-    """
-    recipe = resolve.ensemble_recipe(settings, dataset.schema)
-    recipe = recipe.resuming(earlier) if earlier else recipe
-    target = fit_target(dataset, settings)
-    dataset = with_subset(with_target_labels(dataset, target), target, settings)
+def _read(dataset: Dataset, asked: Settings, progress: ProgressCallback) -> Draft:
+    """Chooses the recipe, fits the target, and reads the training examples."""
+    settings = resolve.resolve_settings(asked, dataset)
+    recipe, target = (
+        resolve.ensemble_recipe(settings, dataset.schema),
+        fit_target(dataset, settings),
+    )
+    dataset = as_trained_on(dataset, target, settings)
     if (size := len(dataset.train.labels)) > recipe.max_examples:
         raise InputError(
             f"--recipe={settings.recipe} takes up to {recipe.max_examples:,} examples, and "
@@ -83,105 +91,116 @@ def prepare(
             "--recipe=tuned."
         )
     dataset = dataset.without_inputs(recipe.unsupported_inputs(dataset.schema, settings))
-    frames = [_read(split, progress or no_progress) for split in dataset.splits]
-    requested_time_column(frames[0], settings)  # This shows a mistake before the slow encoding.
-    recoded = recoded_labels(_optional_inputs(recipe, dataset, settings), frames[0], dataset)
-    dataset = dataset.without_inputs(dict.fromkeys(recoded, "it is the label under another name"))
-    frames = [frame.drop(columns=recoded) for frame in frames]
-
-    preprocessor = recipe.fit_preprocessor(frames[0], dataset, settings)
-    strata = [target.strata(split.labels) for split in dataset.splits]
-    if progress and dataset.image_size and size >= _MANY_IMAGES:
-        _log.info("Looking for near-duplicates among the images.")
-    canonical_frames = list(map(preprocessor.canonical_inputs, frames))
-    groups, test_rows, duplicates = find_groups(dataset, canonical_frames, np.hstack(strata))
-    dataset = dataclasses.replace(
-        dataset,
-        test=dataset.test[test_rows] if dataset.test and len(test_rows) else None,
-        schema=_fitted_schema(dataset.schema, preprocessor),
+    inferred = "It is inferred from the labels, and --target changes it."
+    plan = Plan(
+        target=Decision(target.kind, ASKED if asked.target else inferred),
+        recipe=Decision(settings.recipe, resolve.recipe_reason(asked, dataset.image_size)),
     )
-    splitter = Splitter(resolve.resolve_folds(settings, bool(dataset.test)), settings.seed)
-    order = content_order(frames[0], strata[0]) if recipe.folds_ignore_row_order else None
-    folds = make_folds(splitter, strata[0], groups, order)
+    rows = _read_split(dataset.train, progress)
+    return Draft(settings, plan, recipe, dataset, target, rows, progress)
 
-    def describe(dataset: Dataset) -> dict[str, str]:
-        return target.overview(dataset.train.labels) | overview(dataset, duplicates)
 
-    leakage = [] if dataset.published else find_leakage(dataset, frames[0], target, groups)
+def _without_unusable_inputs(draft: Draft) -> Draft:
+    recoded = recoded_labels(draft.optional_inputs, draft.rows, draft.dataset)
+    return draft.without_inputs(dict.fromkeys(recoded, "it is the label under another name"))
+
+
+def _with_image_encoder(draft: Draft, size: int | None) -> Draft:
+    """`size` is the image size of a run that is resumed."""
+    dataset, settings = draft.dataset, draft.settings
+    decisions = draft.recipe.decisions(dataset, draft.target, settings).decisions
+    if (images := draft.recipe.image_encoder(draft.rows, dataset, settings)) and size:
+        images = dataclasses.replace(images, shape=(size, size, 3))
+        decisions["image_size"] = Decision(size, "The run has it.")
+    shape = images.shape if images else None
+    schema = dataclasses.replace(dataset.schema.without_file_settings(), shape=shape)
+    return dataclasses.replace(
+        draft.with_decisions(**decisions),
+        dataset=dataclasses.replace(dataset, schema=schema),
+        preprocessor=Preprocessor((images,) if images else ()),
+    )
+
+
+def _with_folds(draft: Draft) -> Draft:
+    """Finds the groups, leaves out the test examples that leak, and assigns shuffled folds."""
+    dataset, settings = draft.dataset, draft.settings
+    if dataset.image_size and len(draft.rows) >= _MANY_IMAGES and not dataset.published:
+        draft.progress(0.0, "looking for near-duplicates")
+    frames = [draft.rows, *(_read_split(split, draft.progress) for split in dataset.splits[1:])]
+    strata = np.hstack([draft.target.strata(split.labels) for split in dataset.splits])
+    canonical_frames = list(map(draft.preprocessor.canonical_inputs, frames))
+    groups, test_rows, duplicates = find_groups(dataset, canonical_frames, strata)
+    test = dataset.test[test_rows] if dataset.test and len(test_rows) else None
+
+    count = resolve.resolve_folds(settings, bool(test))
+    order = content_order(draft.rows, draft.strata) if draft.recipe.folds_ignore_row_order else None
+    usual = "They weight the members and calibrate the run." if count else "The paper has none."
+    return dataclasses.replace(
+        draft.with_decisions(folds=Decision(count, usual if settings.folds is None else ASKED)),
+        dataset=dataclasses.replace(dataset, test=test),
+        folds=make_folds(Splitter(count, settings.seed), draft.strata, groups, order),
+        duplicates=tuple(duplicates),
+    )
+
+
+def _with_time_column(draft: Draft) -> Draft:
+    """Goes forward in time if that is asked for. With any date, the choice is left open."""
+    settings, shuffled = draft.settings, draft.folds
+    if name := requested_time_column(draft.rows, settings):
+        splitter = Splitter(shuffled.count, settings.seed)
+        folds = (
+            forward_folds(splitter, draft.rows[name], shuffled.groups) if shuffled.count else None
+        )
+        if not folds or folds.count < 2:
+            raise InputError(
+                f"--time_column needs at least two folds, and three different times in {name!r}, "
+                "each with examples or groups of its own."
+            )
+        return dataclasses.replace(draft, folds=folds).with_decisions(
+            time_column=Decision(name, ASKED)
+        )
+    has_dates = len(draft.rows.select_dtypes("datetime").columns) > 0
+    if not (has_dates and shuffled.count and draft.recipe.detects_drift) or draft.dataset.published:
+        return draft
+    if settings.time_column or len(draft.rows) < _MIN_ROWS_FOR_DRIFT:
+        reason = ASKED if settings.time_column else "The rows are too few to show a drift."
+        return draft.with_decisions(time_column=Decision(NO_TIME_COLUMN, reason))
+    reason = "The folds will go forward in time if later rows differ from earlier ones."
+    return draft.with_decisions(time_column=Decision(None, reason))
+
+
+def _with_leakage(draft: Draft) -> Draft:
+    if draft.dataset.published:
+        return draft
+    leakage = find_leakage(draft.dataset, draft.rows, draft.target, draft.folds.groups)
     for finding in leakage:
         _log.warning(finding)
-    if progress:
-        _log.info("\n".join(f"{key + ':':<14}{text}" for key, text in describe(dataset).items()))
+    return dataclasses.replace(draft, leakage=tuple(leakage))
 
-    unencoded = EncodedSplit(dataset, frames[0], groups, {})
-    preprocessor, (dataset, frames[0], _, features) = recipe.encode(
-        preprocessor, unencoded, target, settings, progress or no_progress
+
+def _with_inputs_and_members(draft: Draft) -> Draft:
+    schema, settings = draft.dataset.schema, draft.settings
+    inputs = Decision(schema.names(), "They are all that is left of what was read.")
+    if draft.optional_inputs:
+        inputs = Decision(None, "Each input beside the first image must gain in cross-validation.")
+    encoder = None
+    if inputs_for_encoder(schema, "text"):
+        reason = ASKED if settings.text_encoder else "It is the default, for English."
+        encoder = Decision(settings.text_encoder or text.DEFAULT_ENCODER, reason)
+    # The networks depend on no feature, so the number of inputs stands in for a table's shape.
+    summary = DataSummary(
+        draft.dataset.name,
+        draft.target.output_size,
+        len(draft.rows),
+        schema.shape or (len(schema.columns),),
+        draft.folds.count,
+        target=draft.target.kind,
     )
-    dataset = dataclasses.replace(dataset, schema=_fitted_schema(dataset.schema, preprocessor))
-    selected = preprocessor
-    candidates = Examples(features, dataset.train.labels, None, groups, dataset.train.weights)
-    if settings.time_column or (recipe.detects_drift and not dataset.published):
-        targets = target.head.regression_targets(dataset.train.labels, target.output_size)
-        folds = choose_folds(
-            folds, frames[0], lambda: selected.embedding(features), targets, settings
-        )
-    if optional := _optional_inputs(recipe, dataset, settings):
-        useless = useless_inputs(optional, selected, frames[0], candidates, target, settings.seed)
-        dataset = dataset.without_inputs(dict.fromkeys(useless, "no gain in cross-validation"))
-        selected = selected.select(dataset.schema.names())
-        dropped = f" Cross-validation shows no gain from: {listed(useless)}." if useless else ""
-        _log.info("Inputs used: %s.%s", listed(dataset.schema.names()), dropped)
-
-    if folds.time_column and recipe.detects_drift:
-        selected = selected.with_time_column(folds.time_column)
-
-    def examples(split: Split, rows: pd.DataFrame, features: Features) -> Examples:
-        hashes = None if selected.is_exact else selected.content_hashes(rows, features, schema)
-        return Examples(features, split.labels, hashes, weights=split.weights)
-
-    schema, test = dataset.schema, None
-    features = selected.encode_reusing(frames[0], preprocessor, features)
-    train = dataclasses.replace(examples(dataset.train, frames[0], features), groups=groups)
-    if dataset.test:
-        is_at_read_size = schema.shape == unencoded.dataset.schema.shape
-        rows = frames[1].iloc[test_rows] if is_at_read_size else dataset.test.read_all()
-        test = examples(dataset.test, rows, selected.encode(rows, progress or no_progress))
-    return TrainingData(
-        dataset, recipe, target, selected, train, test, folds, describe(dataset), leakage
-    )
+    members = member_decisions(settings, summary).decisions
+    return draft.with_decisions(inputs=inputs, text_encoder=encoder, **members)
 
 
-def with_target_labels(dataset: Dataset, target: Target) -> Dataset:
-    """Returns the data set with the labels in the form that members train on."""
-    converted = dataset.map_splits(lambda x: dataclasses.replace(x, labels=target.read(dataset, x)))
-    return dataclasses.replace(converted, label_texts=target.names)
-
-
-def with_subset(dataset: Dataset, target: Target, settings: Settings) -> Dataset:
-    """Applies `--samples_per_class` to the training split."""
-    per_class = settings.samples_per_class
-    if per_class is None and dataset.published and dataset.name == "digits":
-        per_class = _DEFAULT_DIGITS_PER_CLASS
-    if per_class is None:
-        return dataset
-    rows = balanced_rows(dataset.train.labels, target.names, per_class, settings.seed)
-    return dataclasses.replace(dataset, train=dataset.train[rows])
-
-
-def no_progress(share: float, text: str) -> None:
-    """A progress callback that shows nothing. Passing it still turns the feature cache on."""
-
-
-def summarize(source: str, settings: Settings) -> DataSummary:
-    """Returns a data set's sizes. The papers' image sets are neither read nor downloaded."""
-    if source not in KNOWN_DATASETS:
-        return prepare(open_dataset(source, settings), settings).summary
-    (height, width, channels), classes = KNOWN_DATASETS[source]
-    shape = (settings.image_size or height, settings.image_size or width, channels)
-    return DataSummary(source, classes, classes * (settings.samples_per_class or 1), shape)
-
-
-def _read(split: Split, progress: ProgressCallback) -> pd.DataFrame:
+def _read_split(split: Split, progress: ProgressCallback) -> pd.DataFrame:
     """Reads a split. Many image files take long enough to be read in parts, with progress."""
     count = len(split.labels)
     if split.file_info is None or count < _MANY_IMAGES:
@@ -191,15 +210,3 @@ def _read(split: Split, progress: ProgressCallback) -> pd.DataFrame:
         progress(rows[0] / count, f"reading {rows[0]}/{count} images")
         parts.append(split.read(rows))
     return pd.concat(parts)
-
-
-def _optional_inputs(recipe: EnsembleRecipe, dataset: Dataset, settings: Settings) -> list[str]:
-    """A column that the user named in a flag such as `--number_columns` always stays."""
-    declared = set(map(column_key, declared_kinds(settings)))
-    return [x for x in recipe.optional_inputs(dataset.schema) if column_key(x) not in declared]
-
-
-def _fitted_schema(schema: Schema, preprocessor: Preprocessor) -> Schema:
-    """Returns the schema to store, by which later images are read at the encoders' size."""
-    shape = next(filter(None, (encoder.image_shape for encoder in preprocessor.encoders)), None)
-    return dataclasses.replace(schema.without_file_settings(), shape=shape)

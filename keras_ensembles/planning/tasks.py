@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Iterable
 
-from keras_ensembles.config.recipe import Recipe
+from keras_ensembles.config.plan import ASKED, Decision, Plan
+from keras_ensembles.config.recipe import DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.execution.scheduler import NETWORKS, Task
@@ -70,6 +71,39 @@ def plan_members(settings: Settings, data: TrainingData) -> list[Task]:
         for index, fold in enumerate([*folds, None]):
             tasks.append(task(kind, probe, recipe, index, fold))
     return tasks
+
+
+def member_decisions(settings: Settings, data: DataSummary) -> Plan:
+    """Returns the decisions about the members. The probes stay open until `data` has blocks."""
+    plan, usual = Plan(), "The recipe chooses it for data of this size."
+    if resolve.ensemble_recipe(settings, data).probe_recipe:
+        reason = "They are linear and kernel models, which depend on the features."
+        probes = Decision[tuple[str, ...]](None, reason)
+        if data.blocks:
+            names = tuple(resolve.resolve_probes(settings, data))
+            probes = Decision(names, "Cross-validation weights them.")
+        plan = Plan(probes=None if probes.value == () else probes)
+    if not resolve.has_networks(settings):
+        return plan
+    resolved = resolve.resolve_ensemble(settings, data)
+    models = tuple(x if isinstance(x, str) else "your own" for x in resolved.models)
+    epochs = resolve.resolve_recipe(resolved, next(iter(resolved.models), None), data).epochs
+    values = {
+        "model": models or ("the first backbone",),
+        "members": resolved.members,
+        "epochs": epochs,
+    }
+    trial = Decision[object](None, f"A trial will choose it, to finish in {settings.time_limit}.")
+    return plan.with_decisions(
+        **{
+            name: Decision(value, ASKED)
+            if getattr(settings, name)
+            else trial
+            if settings.time_limit
+            else Decision(value, usual)
+            for name, value in values.items()
+        }
+    )
 
 
 def largest_step(tasks: Iterable[Task]) -> int:

@@ -7,10 +7,11 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from keras_ensembles.config.plan import TimeLimitChoice
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.execution.scheduler import NETWORKS, Task, Worker
 from keras_ensembles.execution.store import MemberStore
@@ -26,11 +27,10 @@ _MAX_EPOCH_FACTOR = 3  # Spare time may multiply the recipe's epochs by up to th
 
 def fit_to_time(
     settings: Settings, data: TrainingData, workers: Sequence[Worker], deadline: float
-) -> dict[str, Any]:
+) -> TimeLimitChoice:
     """Returns `members`, `epochs`, and any other settings that the recipe adapts to the limit."""
     core_seconds = len(workers) * (settings.seconds or 0)
-    adapted = data.recipe.settings_for_time_limit(data.summary, core_seconds)
-    adapted = {key: value for key, value in adapted.items() if getattr(settings, key) is None}
+    adapted = _still_open(data.recipe.settings_for_time_limit(data.summary, core_seconds), settings)
     settings = dataclasses.replace(settings, **adapted)
     tasks = plan_members(settings, data)
     networks = [task for task in tasks if task.kind == NETWORKS and task.is_saved]
@@ -59,6 +59,16 @@ def fit_to_time(
     max_epochs = recipe.epochs * (_MAX_EPOCH_FACTOR if recipe.augmentation.trivial else 1)
     epochs = min(max(affordable_epochs(members), 1), max_epochs)
     return {"members": members, "epochs": epochs, **adapted}
+
+
+def with_choice(settings: Settings, choice: TimeLimitChoice) -> Settings:
+    """Returns the settings with the time limit replaced by what was chosen for it."""
+    return dataclasses.replace(settings, time_limit=None, **_still_open(choice, settings))
+
+
+def _still_open(choice: TimeLimitChoice, settings: Settings) -> TimeLimitChoice:
+    unset = {key: value for key, value in choice.items() if getattr(settings, key) is None}
+    return cast(TimeLimitChoice, unset)
 
 
 def _trial(tasks: Sequence[Task], workers: Sequence[Worker]) -> Timing:

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from keras_ensembles.config.blocks import FeatureBlock, concatenated_shape
+from keras_ensembles.config.plan import Plan
 from keras_ensembles.config.recipe import DataSummary, Symmetries
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.images.symmetries import find_symmetries
@@ -23,6 +24,8 @@ class TrainingData:
     """Everything that is settled before any member is trained.
 
     Attributes:
+        settings: The user's settings, with the recipe and any stored decisions filled in.
+        plan: The decisions. Those about the members may still be open.
         source: The data set, with only the inputs and examples in use, and the target's labels.
         recipe: The run's recipe.
         target: The fitted, uncalibrated target.
@@ -30,10 +33,11 @@ class TrainingData:
         train: The encoded training examples.
         test: The encoded test examples, if there are any.
         folds: The outer folds.
-        overview: What was read, as lines of text by their headings.
         leakage: A warning for each likely leak of the labels.
     """
 
+    settings: Settings
+    plan: Plan
     source: Dataset
     recipe: EnsembleRecipe
     target: Target
@@ -41,7 +45,6 @@ class TrainingData:
     train: Examples
     test: Examples | None
     folds: Folds
-    overview: dict[str, str]
     leakage: Sequence[str] = ()
 
     @property
@@ -72,13 +75,3 @@ class TrainingData:
             target=self.target.kind,
             is_imbalanced=self.target.is_imbalanced(self.train.labels),
         )
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the part of a run's config that says how to read inputs and to predict."""
-        return {
-            "head": self.target.head.name,
-            "schema": self.source.schema.get_config(),
-            "target": self.target.get_config(),
-            **self.preprocessor.get_config(),
-            "understood": self.overview,
-        }

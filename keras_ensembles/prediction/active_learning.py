@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin_min
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import normalize
+
+from keras_ensembles.engine.libraries import sklearn
 
 # These two distances are relative to the median distance from a labelled example to its nearest
 # neighbour. Inputs within the first are near-duplicates. The second is the width of the Gaussian
@@ -29,8 +28,15 @@ def select_by_margin(
     distinct = np.unique(labelled.astype(np.float64), axis=0)
     scale = 1.0
     if len(distinct) > 1:
-        scale = float(np.median(NearestNeighbors(n_neighbors=1).fit(distinct).kneighbors()[0]))
-    is_new = pairwise_distances_argmin_min(embeddings, distinct)[1] > _DUPLICATE_DISTANCE * scale
+        scale = float(
+            np.median(
+                sklearn.neighbors.NearestNeighbors(n_neighbors=1).fit(distinct).kneighbors()[0]
+            )
+        )
+    is_new = (
+        sklearn.metrics.pairwise_distances_argmin_min(embeddings, distinct)[1]
+        > _DUPLICATE_DISTANCE * scale
+    )
     candidates = np.flatnonzero(is_new)[np.argsort(margin[is_new], kind="stable")]
     picks: list[int] = []
     # More than one batch of candidates is only needed when most of them are near-duplicates.
@@ -38,7 +44,12 @@ def select_by_margin(
         rows = candidates[start : start + _CANDIDATES_PER_PICK * count]
         nearest = np.full(len(rows), np.inf)
         if picks:
-            nearest = pairwise_distances_argmin_min(embeddings[rows], embeddings[picks])[1] / scale
+            nearest = (
+                sklearn.metrics.pairwise_distances_argmin_min(embeddings[rows], embeddings[picks])[
+                    1
+                ]
+                / scale
+            )
         while len(picks) < count and (nearest > _DUPLICATE_DISTANCE).any():
             cost = margin[rows] + np.exp(-((nearest / _PENALTY_WIDTH) ** 2))
             picks.append(rows[np.where(nearest > _DUPLICATE_DISTANCE, cost, np.inf).argmin()])
@@ -55,7 +66,7 @@ def select_for_coverage(points: np.ndarray, labelled: Sequence[int], count: int)
     Each pick adds the most to the summed similarity of all rows to their nearest pick. Only the
     first `MAX_COVERAGE_CANDIDATES` unlabelled rows are considered, so they should be shuffled.
     """
-    directions = normalize(points - points.mean(axis=0))
+    directions = sklearn.preprocessing.normalize(points - points.mean(axis=0))
     rows = np.setdiff1d(np.arange(len(points)), labelled)[:MAX_COVERAGE_CANDIDATES]
     similarities = directions[rows] @ directions[rows].T
     best = (directions[rows] @ directions[list(labelled)].T).max(axis=1, initial=0)

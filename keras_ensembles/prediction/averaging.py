@@ -1,18 +1,22 @@
 """The averaging model. It uses only built-in layers, so it loads without this package."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from __future__ import annotations
 
-import keras
+from collections.abc import Mapping, Sequence
+
 import numpy as np
-from keras import KerasTensor, layers
 
 from keras_ensembles.config.blocks import FeatureBlock
+from keras_ensembles.engine.libraries import keras, keras_defaults, tf
 from keras_ensembles.errors import InputError, unknown_name
-from keras_ensembles.layers import ends_in_softmax, logits_of_views
+from keras_ensembles.layers import call_frozen, ends_in_softmax, logits_of_views
 from keras_ensembles.targets.heads import HEADS, Head
 
+# Up to format version 3, all members took the blocks side by side from the layer with this name.
+JOINED_BLOCKS = "encoded"
 
+
+@keras_defaults()
 def average_members(members: Sequence[keras.Model], head: str = "softmax") -> keras.Model:
     """Joins models into one that averages their softmax or L2-normalised outputs.
 
@@ -44,8 +48,8 @@ def average_members(members: Sequence[keras.Model], head: str = "softmax") -> ke
 
 
 def averaging_model(
-    inputs: Any,
-    views: Sequence[Sequence[KerasTensor]],
+    inputs: keras.KerasTensor | Mapping[str, keras.KerasTensor],
+    views: Sequence[Sequence[keras.KerasTensor]],
     members: Sequence[keras.Model],
     head: Head,
     weights: Sequence[float] | None = None,
@@ -63,46 +67,45 @@ def averaging_model(
     for index, member in enumerate(members):
         named = keras.Model(member.inputs[0], member.outputs[0], name=f"member_{index}")
         has_head = head.gives_probabilities and ends_in_softmax(member)
-        head_layer = (layers.Identity if has_head else head.layer)(name=f"head_{index}")
+        head_layer = (keras.layers.Identity if has_head else head.layer)(name=f"head_{index}")
         scores = head_layer(logits_of_views(named, views[index]))
         if weights is not None:
-            scores = layers.Rescaling(weights[index] * len(members), name=f"weight_{index}")(scores)
+            scores = keras.layers.Rescaling(weights[index] * len(members), name=f"weight_{index}")(
+                scores
+            )
         outputs.append(scores)
-    return keras.Model(inputs, layers.Average(name="scores")(outputs), name="ensemble")
+    return keras.Model(inputs, keras.layers.Average(name="scores")(outputs), name="ensemble")
 
 
 def mark_blocks(
-    blocks: Sequence[FeatureBlock], tensors: Mapping[str, KerasTensor]
-) -> dict[str, KerasTensor]:
-    """Passes each block through a named layer, by which `after_blocks` finds it again."""
+    blocks: Sequence[FeatureBlock], tensors: Mapping[str, keras.KerasTensor]
+) -> dict[str, keras.KerasTensor]:
+    """Passes each block through a named layer, by which `member_scores_from` finds it again."""
     return {
-        block.name: layers.Identity(name=f"block_{index}")(tensors[block.name])
+        block.name: keras.layers.Identity(name=f"block_{index}")(tensors[block.name])
         for index, block in enumerate(blocks)
     }
 
 
-def after_blocks(
-    ensemble: keras.Model, blocks: Sequence[FeatureBlock]
-) -> tuple[keras.Model, list[str]]:
-    """Returns the part of the ensemble from the feature blocks to each member's scores.
-
-    Returns:
-        A model that takes a list of blocks, and the names of those blocks.
-    """
-    outputs = {layer.name: layer for layer in ensemble.layers}
-    used = {
-        block.name: outputs[f"block_{index}"].output
-        for index, block in enumerate(blocks)
-        if f"block_{index}" in outputs
-    }
-    return keras.Model(list(used.values()), member_scores(ensemble)), list(used)
+def member_scores_from(
+    ensemble: keras.Model, blocks: Sequence[FeatureBlock], features: Mapping[str, tf.Tensor]
+) -> list[tf.Tensor]:
+    """Applies the part of the ensemble from the feature blocks to each member's scores."""
+    layers = {layer.name: layer for layer in ensemble.layers}
+    tensors = {f"block_{index}": features[block.name] for index, block in enumerate(blocks)}
+    if JOINED_BLOCKS in layers:
+        tensors = {JOINED_BLOCKS: tf.concat(list(tensors.values()), axis=1)}
+    used = [name for name in tensors if name in layers]
+    with tf.init_scope():
+        members = keras.Model([layers[name].output for name in used], member_scores(ensemble))
+    return list(keras.tree.flatten(call_frozen(members, [tensors[name] for name in used])))
 
 
 def members_of(ensemble: keras.Model) -> list[keras.Model]:
     return [ensemble.get_layer(f"member_{index}") for index in range(_member_count(ensemble))]
 
 
-def member_scores(ensemble: keras.Model) -> list[KerasTensor]:
+def member_scores(ensemble: keras.Model) -> list[keras.KerasTensor]:
     return [ensemble.get_layer(f"head_{index}").output for index in range(_member_count(ensemble))]
 
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from sklearn.metrics import roc_auc_score
+import scipy
 
 from keras_ensembles.data.examples import Features, take_rows
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_by_kind
 from keras_ensembles.data.splitting import Splitter
+from keras_ensembles.engine.libraries import sklearn
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.prediction.training_reference import TrainingReference, drift_statistics
 from keras_ensembles.targets.outputs import Outputs
@@ -122,7 +122,7 @@ def _unexplained_shift(
     # The Hellinger distance is stable where a bin is nearly empty. Both samples add their noise.
     noise = 1 / len(new) + np.sum(mixture**2 / stratum_sizes)
     chi_squared = 4 * np.sum((np.sqrt(observed) - np.sqrt(expected)) ** 2) / noise
-    p_value = stats.chi2.sf(chi_squared, max(len(counts) - 1, 1))
+    p_value = scipy.stats.chi2.sf(chi_squared, max(len(counts) - 1, 1))
     return float(np.abs(observed - expected).sum() / 2), float(p_value)
 
 
@@ -151,5 +151,5 @@ def _is_separable(
         scores[test] = gram[test][:, train] @ np.linalg.solve(system, is_new[train] - 0.5)
     effective_size = old_weights.sum() ** 2 / np.sum(old_weights**2)
     standard_error = np.sqrt((1 / effective_size + 1 / len(new)) / 12)
-    auc = roc_auc_score(is_new, scores, sample_weight=weights)
+    auc = sklearn.metrics.roc_auc_score(is_new, scores, sample_weight=weights)
     return bool(auc >= max(_MIN_AUC, 0.5 + 4.5 * standard_error))

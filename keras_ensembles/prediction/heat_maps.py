@@ -13,15 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from PIL import Image
-from scipy import ndimage
 
 from keras_ensembles.data.examples import Features, take_rows
 from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
-from keras_ensembles.encoders.backbones.engines import map_in_parallel
-from keras_ensembles.encoders.backbones.frozen_backbone import BATCH_SIZE
-from keras_ensembles.encoders.backbones.patch_features import PATCHES
+from keras_ensembles.encoders.backbones.frozen_backbone import BATCH_SIZE, PATCHES
+from keras_ensembles.engine.onnx_runtime import map_in_parallel
 from keras_ensembles.prediction.occlusion import occlusion_map
 from keras_ensembles.prediction.predictor import Predictor
 
@@ -58,7 +57,7 @@ def has_quick_heat_maps(predictor: Predictor) -> bool:
     A class activation map of the frozen backbones would leave out any fine-tuned members.
     """
     return any(
-        PATCHES in backbone.record or (backbone.feature_maps and not encoder.fine_tuned_input)
+        PATCHES in backbone.record or (backbone.has_feature_maps and not encoder.fine_tuned_input)
         for encoder in predictor.preprocessor.encoders
         if isinstance(encoder, BackboneEncoder)
         for backbone in encoder.backbones
@@ -93,21 +92,21 @@ def heat_maps(
 def _from_backbones(
     predictor: Predictor, encoder: BackboneEncoder, name: str, images: np.ndarray, others: Features
 ) -> HeatMaps:
-    features, maps = dict(others), {}
-    for backbone in encoder.backbones:
-        values, maps[backbone] = backbone.compute_with_maps(images)
+    features = dict(others)
+    activations = {backbone: backbone.activations(images) for backbone in encoder.backbones}
+    for backbone, (values, _, _) in activations.items():
         features |= encoder.split_blocks(name, backbone, values)
-    for backbone in encoder.backbones:
-        if patches := backbone.record.get(PATCHES):
-            coarse = _distance_grids(maps[backbone][-1], patches["normal_score"])
+    for backbone, (_, _, distances) in activations.items():
+        if distances is not None:
+            coarse = _distance_grids(distances, backbone.record[PATCHES]["normal_score"])
             sharp = np.stack(list(map(_sharpened, coarse, images)))
             # Squaring fades the small distances that a good image's texture has everywhere.
             return HeatMaps(sharp**2, features)
 
     grids = [
-        (encoder.blocks_of(name, backbone)[source.output].name, source.start, source.deviations(x))
+        (encoder.blocks_of(name, backbone)[source.output].name, source.start, source.deviations())
         for backbone in encoder.backbones
-        for source, x in zip(backbone.feature_maps, maps[backbone], strict=True)
+        for source in activations[backbone].maps
     ]
     size = int(np.clip(np.median([grid.shape[1] for *_, grid in grids]), *_GRID_SIZE_LIMITS))
     deviations = [_Deviation(block, start, _resampled(x, size)) for block, start, x in grids]
@@ -131,7 +130,7 @@ def _gains(
 def _distance_grids(distances: np.ndarray, normal_score: float) -> np.ndarray:
     """A good image stays cool, since the scale ends well above the score of good images."""
     size = math.isqrt(distances.shape[1])
-    grids = ndimage.gaussian_filter(
+    grids = scipy.ndimage.gaussian_filter(
         distances.reshape(-1, size, size), _SMOOTHING, mode="nearest", axes=(1, 2)
     )
     floor = np.minimum(np.median(grids, axis=(1, 2), keepdims=True), normal_score / 2)
@@ -150,7 +149,7 @@ def _sharpened(grid: np.ndarray, image: np.ndarray) -> np.ndarray:
     if not heat.any():
         return heat
     pixels = np.dstack([resized(plane, shape) for plane in np.moveaxis(image, -1, 0)])
-    fine, coarse = (ndimage.gaussian_filter(pixels, x, axes=(0, 1)) for x in _CONTRAST_BLURS)
+    fine, coarse = (scipy.ndimage.gaussian_filter(pixels, x, axes=(0, 1)) for x in _CONTRAST_BLURS)
     contrast = np.abs(fine - coarse).mean(axis=-1)
     strongest = max(contrast[heat > heat.max() / 2].max(), _MIN_CONTRAST)
     sharp = heat * (_FLAT_SHARE + (1 - _FLAT_SHARE) * np.minimum(contrast / strongest, 1))

@@ -5,19 +5,19 @@ is a Mahalanobis distance, from an input's embedding to the nearest centroid of 
 Each centroid is the mean of five or more examples, because exports hold the centroids.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
-import tensorflow as tf
-from sklearn.metrics.pairwise import euclidean_distances
 
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.encoders.encoder import Subspace
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.libraries import Tensor, sklearn, tf
 
 _FALSE_ALARM_RATE = 0.01
 _MAX_OUTLIER_SHARE = 0.03  # At most this share of the training examples is ignored as outliers.
@@ -144,7 +144,11 @@ def cluster_means(points: np.ndarray) -> np.ndarray:
     The most isolated points choose their neighbours first.
     """
     points = points[np.unique(points.round(4), axis=0, return_index=True)[1]]
-    distances, is_free, means = euclidean_distances(points), np.ones(len(points), bool), []
+    distances, is_free, means = (
+        sklearn.metrics.pairwise.euclidean_distances(points),
+        np.ones(len(points), bool),
+        [],
+    )
     isolation = np.sort(distances, axis=1)[:, :_MIN_CLUSTER_SIZE][:, -1]
     for row in np.argsort(-isolation, kind="stable"):
         if is_free[row]:
@@ -167,7 +171,9 @@ def _outliers(points: np.ndarray) -> np.ndarray:
     If they stayed, other inputs like them would count as in distribution.
     """
     rank = min(max(int(_MAX_OUTLIER_SHARE * len(points)), 2), len(points) - 1)
-    distances = np.partition(euclidean_distances(points), rank, axis=1)[:, rank]
+    distances = np.partition(sklearn.metrics.pairwise.euclidean_distances(points), rank, axis=1)[
+        :, rank
+    ]
     quantiles = [0.5, 0.9, 1 - _MAX_OUTLIER_SHARE]
     median, high, highest = np.quantile(distances, quantiles, method="higher")
     return np.asarray(distances > max(high + 0.7 * (high - median), highest))

@@ -1,22 +1,24 @@
 """A trained ensemble, and the one graph that `predict`, the server and every export run."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.rows import row_notes
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.layers import batch_rows, call_frozen
-from keras_ensembles.prediction.averaging import after_blocks, member_weights
+from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.libraries import Tensor, keras, tf
+from keras_ensembles.engine.onnx_runtime import map_in_parallel
+from keras_ensembles.layers import batch_rows
+from keras_ensembles.prediction.averaging import member_scores_from, member_weights
 from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.prediction.training_reference import TrainingReference
 from keras_ensembles.targets.outputs import (
@@ -26,7 +28,6 @@ from keras_ensembles.targets.outputs import (
     concatenate_outputs,
 )
 from keras_ensembles.targets.target import Target
-from keras_ensembles.engine.libraries import Tensor
 
 _PIXEL_BATCH_BYTES = 2**17  # The feature maps of this much input stay in the processor's cache.
 _BATCH_BYTES = 2**21
@@ -41,30 +42,30 @@ class Predictor:
     """All that a run needs in order to predict.
 
     Attributes:
-        model: The averaging model. In a stored run, its backbones may be placeholders, since
-            the encoders run the real ones.
+        get_model: Returns the averaging model. A stored run loads it only if that is needed.
         schema: The inputs.
         preprocessor: The encoders.
         target: The target with its calibration.
         detectors: The out-of-distribution detectors.
         reference: What is kept of the training examples. No export holds it.
-        load_whole_model: Builds the model without placeholders, if it has any.
     """
 
-    model: keras.Model
+    get_model: Callable[[], keras.Model]
     schema: Schema
     preprocessor: Preprocessor
     target: Target
     detectors: Sequence[OutOfDistributionDetector]
     reference: TrainingReference
-    load_whole_model: Callable[[], keras.Model] | None = None
 
     @property
-    def whole_model(self) -> keras.Model:
+    def model(self) -> keras.Model:
         """The averaging model, as in `ensemble.keras`."""
-        if self.load_whole_model:
-            self.model, self.load_whole_model = self.load_whole_model(), None
-        return self.model
+        return self.get_model()
+
+    @property
+    def functions(self) -> list[Function]:
+        """All that predicting runs: the graph, and then the encoders' functions."""
+        return [self._function, *self.preprocessor.functions]
 
     def graph(
         self,
@@ -81,7 +82,7 @@ class Predictor:
             out_of_range: Boolean vectors that each mark rows as out of distribution.
             unfamiliarity: Whether to compute the out-of-distribution score.
         """
-        scores = tf.stack(keras.tree.flatten(self._member_scores(features)), axis=1)
+        scores = tf.stack(member_scores_from(self.model, self.preprocessor.blocks, features), 1)
         weights = tf.constant(member_weights(self.model)[None], tf.float32)
         embedding = self.preprocessor.embedding(features)
         outputs = self.target.graph(MemberOutputs(scores, weights, embedding), thresholds)
@@ -118,16 +119,14 @@ class Predictor:
 
         def predict_batch(rows: np.ndarray) -> Outputs:
             blocks = [features[x.name][rows].astype(np.float32) for x in self.preprocessor.blocks]
-            return self._traced(thresholds, out_of_range[rows], *blocks)
+            return self._function(thresholds, out_of_range[rows], *blocks)
 
         outputs = concatenate_outputs(list(map(predict_batch, batches)))
         return {name: values[:count] for name, values in outputs.items()}
 
-    def warm_up(self) -> None:
-        """Traces the graph while the encoders compile theirs, rather than one after the other."""
-        for encoder in self.preprocessor.encoders:
-            encoder.start_compiling()
-        _ = self._traced
+    def start(self) -> None:
+        """Loads the functions side by side, rather than each when it is first called."""
+        list(map_in_parallel(Function.load, self.functions))
 
     def predict_inputs(
         self,
@@ -143,22 +142,22 @@ class Predictor:
         """Returns whether each of these examples was in the training data."""
         return self.reference.contains(rows, features, self.preprocessor, self.schema)
 
-    def _member_scores(self, features: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
-        with tf.init_scope():
-            members, names = after_blocks(self.model, self.preprocessor.blocks)
-        return list(keras.tree.flatten(call_frozen(members, [features[name] for name in names])))
-
     @functools.cached_property
-    def _traced(self) -> Callable[..., Outputs]:
+    def _function(self) -> Function:
+        return Function(self._define)
+
+    def _define(self) -> Definition:
         blocks = self.preprocessor.blocks
+        self.get_model()  # A model cannot be loaded inside a trace.
 
         def run(thresholds: tf.Tensor, out_of_range: tf.Tensor, *tensors: tf.Tensor) -> Outputs:
             features = {block.name: x for block, x in zip(blocks, tensors, strict=True)}
             return self.graph(features, thresholds, [out_of_range])
 
-        specs = [tf.TensorSpec([None]), tf.TensorSpec([None], tf.bool)]
+        specs = [tf.TensorSpec(self.target.thresholds(DEFAULT_COVERAGE).shape)]
+        specs += [tf.TensorSpec([None], tf.bool)]
         specs += [tf.TensorSpec([None, *block.shape]) for block in blocks]
-        return tf.function(run, autograph=False).get_concrete_function(*specs)
+        return Definition(run, specs, needs_check=True)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

@@ -57,7 +57,7 @@ class PredictionTables:
             with_heat_maps: Whether to add the column `HEAT_MAP`, for the first image input.
         """
         preprocessor, drift = self._predictor.preprocessor, DriftDetector(self._predictor)
-        self._predictor.warm_up()
+        self._predictor.start()
         for chunk in _at_least_one(chunks):
             # If no input can be read, synthetic ones give the table its columns.
             rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]
@@ -78,7 +78,7 @@ class PredictionTables:
 
     def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Predicts parsed rows with low latency, and numbers each as if it were a table alone."""
-        columns, _ = self._columns(rows, self._predictor.preprocessor.encode_online(rows))
+        columns, _ = self._columns(rows, self._predictor.preprocessor.encode(rows))
         return pd.DataFrame({"input": "0"} | columns, copy=False)
 
     def suggestions(
@@ -90,7 +90,7 @@ class PredictionTables:
         predictor, readable = self._predictor, 0
         tables, margins, projections = [], [], []
         for chunk in (chunk for chunk in _at_least_one(chunks) if len(chunk.rows)):
-            features = predictor.preprocessor.encode(chunk.rows, progress)
+            features = predictor.preprocessor.encode(chunk.rows, progress, use_cache=True)
             table, outputs = self._table(chunk, chunk.rows, features)
             is_new = ~predictor.was_trained_on(chunk.rows, features)
             readable += len(chunk.rows)

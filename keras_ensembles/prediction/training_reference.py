@@ -1,22 +1,15 @@
 """What the run folder keeps of the training examples, to compare new inputs with."""
 
 import dataclasses
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import pairwise_distances_argmin_min
-from sklearn.utils.extmath import randomized_svd
 
-from keras_ensembles.data.examples import Features, content_hashes
+from keras_ensembles.data.examples import Features
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.planning.training_data import TrainingData
-
-_MAX_PROJECTED_ROWS = 2000
-_MAX_DRIFT_ROWS = 600
-_COMPONENTS = 128
+from keras_ensembles.engine.libraries import sklearn
 
 
 def _empty() -> np.ndarray:
@@ -50,32 +43,6 @@ class TrainingReference:
     drift_strata: np.ndarray = _empty()
     drift_statistics: np.ndarray = _empty()
 
-    @classmethod
-    def fit(cls, data: TrainingData, rows: np.ndarray, embedding: np.ndarray) -> Self:
-        """`embedding` is that of the sampled `rows`."""
-        mean, scale = embedding.mean(axis=0), np.maximum(embedding.std(axis=0), 0.05)
-        standardised, train = (embedding - mean) / scale, data.train
-        components = randomized_svd(standardised, _COMPONENTS, random_state=0)[2]
-        hashes = (
-            content_hashes(train.inputs) if train.content_hashes is None else train.content_hashes
-        )
-        hashes = np.unique(hashes)
-        # Drift is tested on one example per group, since duplicates would pass for evidence.
-        sample = np.sort(np.unique(data.folds.groups[rows], return_index=True)[1])[:_MAX_DRIFT_ROWS]
-        sample = sample[np.argsort(rows[sample])]
-        inputs = data.source.train.read(rows[sample])
-        return cls(
-            mean,
-            scale,
-            components,
-            projections=standardised @ components.T,
-            hashes=hashes,
-            are_distinct=len(hashes) >= 0.9 * len(np.unique(data.folds.groups)),
-            drift_embeddings=standardised[sample].astype(np.float16),
-            drift_strata=data.target.strata(train.labels)[rows[sample]],
-            drift_statistics=drift_statistics(inputs, data.source.schema, data.preprocessor),
-        )
-
     def standardise(self, embedding: np.ndarray) -> np.ndarray:
         return np.asarray((embedding - self.mean) / self.scale, np.float32)
 
@@ -89,12 +56,9 @@ class TrainingReference:
         if len(self.hashes):
             return np.isin(preprocessor.content_hashes(rows, features, schema), self.hashes)
         projections = self.project(preprocessor.embedding(features)).astype(np.float64)
-        return np.asarray(pairwise_distances_argmin_min(projections, self.projections)[1] < 1e-3)
-
-
-def sampled_rows(count: int) -> np.ndarray:
-    """Returns the training rows that the reference and the detectors are fitted on."""
-    return np.random.RandomState(0).permutation(count)[:_MAX_PROJECTED_ROWS]
+        return np.asarray(
+            sklearn.metrics.pairwise_distances_argmin_min(projections, self.projections)[1] < 1e-3
+        )
 
 
 def drift_statistics(rows: pd.DataFrame, schema: Schema, preprocessor: Preprocessor) -> np.ndarray:

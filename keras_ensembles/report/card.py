@@ -5,15 +5,16 @@ from typing import Any
 
 from keras_ensembles.report.summary import alarms, explanations, summary_rows
 from keras_ensembles.report.templates import template_environment
+from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.kinds import TARGETS
 
 
-def summary_card(run_dir: Path, config: dict[str, Any], metrics: dict[str, Any]) -> str:
+def summary_card(run_dir: Path, config: RunConfig, metrics: dict[str, Any]) -> str:
     """Jinja2 escapes every name, so that it stays text."""
     template = template_environment().get_template("card.html")
     return template.render(
         run_dir=run_dir.name,
-        identity=config["identity"],
+        identity=config.identity,
         alarms=alarms(metrics),
         headline=TARGETS[metrics["target"]].report.headline(metrics),
         rows=summary_rows(metrics),

@@ -1,54 +1,46 @@
 """Drops the backbones that add nothing, or for which `--max_size` leaves no room."""
 
 import itertools
-import logging
 from collections.abc import Collection, Iterable
 
-from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 from keras_ensembles.errors import InputError
-from keras_ensembles.selection.comparison import ProbeComparison
+from keras_ensembles.selection.backbone_trials import BackboneTrials
 from keras_ensembles.selection.export_size import quantized_size
 
-_log = logging.getLogger(__name__)
-
-_MIN_GROUPS = 100  # With fewer, a useful backbone would be dropped by chance.
-_MAX_RISE_IN_LOSS = 0.005  # In log loss, this is about a quarter of a point of accuracy.
 # This one costs a twentieth of the time, and its first layers detect noise and blank images.
 _ALWAYS_KEPT = "mobilenetv3-large"
 
 
 def without_useless_backbones(
-    encoder: BackboneEncoder, comparison: ProbeComparison, required: Collection[FrozenBackbone] = ()
+    trials: BackboneTrials, encoder: BackboneEncoder, required: Collection[FrozenBackbone]
 ) -> BackboneEncoder:
-    """Drops one backbone at a time, for as long as that hardly raises the loss."""
-    while len(encoder.backbones) > 1 and comparison.group_count >= _MIN_GROUPS:
-        candidates = {
-            dropped.name: encoder.with_backbones(x for x in encoder.backbones if x is not dropped)
+    """Drops one backbone at a time, for as long as the rest lose nothing against all of them."""
+    whole, comparison = encoder, trials.comparison
+    while len(encoder.backbones) > 1:
+        candidates = [
+            encoder.with_backbones(x for x in encoder.backbones if x is not dropped)
             for dropped in encoder.backbones
             if dropped.name != _ALWAYS_KEPT and dropped not in required
-        }
-        losses = {name: comparison.loss(x.blocks) for name, x in candidates.items()}
-        if not losses or min(losses.values()) > comparison.loss(encoder.blocks) + _MAX_RISE_IN_LOSS:
+        ]
+        best = min(candidates, key=lambda x: comparison.mean(trials.losses(x)), default=None)
+        references = (trials.losses(x) for x in (encoder, whole))
+        if not (best and all(comparison.loses_nothing(trials.losses(best), x) for x in references)):
             break
-        name = min(losses, key=losses.__getitem__)
-        _log.info("%s adds nothing here, and is left out.", name)
-        encoder = candidates[name]
+        encoder = best
     return encoder
 
 
 def within_max_size(
-    encoder: BackboneEncoder,
-    comparison: ProbeComparison,
-    required: Collection[FrozenBackbone],
-    settings: Settings,
-) -> BackboneEncoder:
-    """Keeps the set of backbones with the lowest loss, of those whose export would fit."""
+    trials: BackboneTrials, encoder: BackboneEncoder, required: Collection[FrozenBackbone]
+) -> tuple[BackboneEncoder, str]:
+    """Returns the set of backbones with the lowest loss, of those that fit, and the reason."""
+    settings, outputs = trials.draft.settings, trials.draft.target.output_size
     assert settings.max_bytes
     sizes = {
-        subset: quantized_size(subset, comparison.output_size, comparison.example_count)
+        subset: quantized_size(subset, outputs, len(trials.draft.rows))
         for subset in _subsets(encoder.backbones)
         if set(required) <= set(subset)
     }
@@ -59,12 +51,12 @@ def within_max_size(
             f"--max_size. Received: {settings.max_size}."
         )
     largest = (x for x in fitting if not any(set(x) < set(other) for other in fitting))
-    losses = {x: comparison.loss(encoder.with_backbones(x).blocks) for x in fitting}
+    losses = {x: trials.comparison.mean(trials.losses(encoder.with_backbones(x))) for x in fitting}
     # A set is as good as its best part, since the members' weights can ignore a weak backbone.
-    best = min(largest, key=lambda subset: min(losses[part] for part in _subsets(subset)))
+    best = min(largest, key=lambda subset: min(losses.get(x, 1.0) for x in _subsets(subset)))
     names, megabytes = listed(backbone.name for backbone in best), sizes[best] / 1e6
-    _log.info("Within %s: %s, at up to %.1f MB.", settings.max_size, names, megabytes)
-    return encoder.with_backbones(best)
+    reason = f"Within {settings.max_size}: {names}, at up to {megabytes:.1f} MB."
+    return encoder.with_backbones(best), reason
 
 
 def _subsets(backbones: Collection[FrozenBackbone]) -> Iterable[tuple[FrozenBackbone, ...]]:

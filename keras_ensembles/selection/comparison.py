@@ -1,72 +1,106 @@
-"""Compares sets of backbone features by the leave-one-group-out loss of linear probes."""
+"""The one comparison by which a run chooses among candidates: inputs, backbones and members.
 
-from collections.abc import Sequence
+A candidate is scored by the leave-one-group-out predictions of ridge regressions, which stand in
+for the ensemble. They are exact, and take a fraction of a second. The loss is the squared error of
+the calibrated scores, as a share of the labels' variance, so guessing gives 1 for every target.
+
+The burden of proof lies with the unusual choice. What seldom helps is added only if it `gains`.
+What usually helps is dropped only if the run `loses_nothing` without it.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from keras_ensembles.config.blocks import FeatureBlock
-from keras_ensembles.data.examples import Examples
-from keras_ensembles.encoders.backbones.patch_features import PATCHES
+from keras_ensembles.data.examples import Examples, Features
+from keras_ensembles.data.splitting import shuffled_classes
+from keras_ensembles.encoders.backbones.frozen_backbone import PATCHES
+from keras_ensembles.members.probes.least_squares import best_penalty
+from keras_ensembles.members.probes.linear_probes import last_layers, linear_probe
 from keras_ensembles.members.probes.probe import as_regression, single_threaded_blas
-from keras_ensembles.members.probes.ridge import Ridge
-from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
+from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.targets.target import Target
 
-_MAX_EXAMPLES = 600
+SAMPLE_SIZE = 600
+# A smaller change in the loss does not count. It is about half a point of accuracy.
+MARGIN = 0.01
 
 
-def last_layers(blocks: Sequence[FeatureBlock]) -> list[FeatureBlock]:
-    """Returns the deepest block of each backbone, for each image input."""
-    return list({(block.inputs, block.source): block for block in blocks}.values())
+def sampled_rows(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Returns ascending rows. The strata take turns, so that a rare one keeps all its examples."""
+    turn = np.empty(len(strata))
+    for rows in shuffled_classes(strata, seed):
+        turn[rows] = np.arange(len(rows))
+    return np.sort(np.argsort(turn, kind="stable")[:size])
 
 
-def linear_probe(blocks: Sequence[FeatureBlock]) -> Ridge:
-    """Returns a ridge probe, with zero-shot logits from the first block that has class names."""
-    named = next((block for block in blocks if block.class_names), None)
-    if named is None:
-        return Ridge(tuple(blocks))
-    return ZeroShotRidge((*(block for block in blocks if block != named), named))
+class Comparison:
+    """Scores candidates on the same examples. All classes count equally.
 
-
-class ProbeComparison:
-    """Stands in for the ensemble with two or three of its probes, which take a moment to fit."""
+    Each candidate's score is an array with the loss of every example.
+    """
 
     def __init__(self, examples: Examples, target: Target, seed: int) -> None:
-        self._examples = examples.sample(_MAX_EXAMPLES, seed)
-        self._target, self._seed = target, seed
-        self.output_size, self.example_count = target.output_size, len(examples)
-        self.group_count = len(examples if examples.groups is None else set(examples.groups))
-        self._balanced = examples.labels.ndim == 1
-        self._weights = self._examples.loss_weights(self._balanced)
-        self._logits: dict[tuple[FeatureBlock, ...], np.ndarray] = {}
+        """`examples` has the labels, groups and weights. The candidates bring the features."""
+        self._examples, self._target, self._seed = examples, target, seed
+        labels, self._is_balanced = examples.labels, examples.labels.ndim == 1
+        self._weights = examples.loss_weights(self._is_balanced).astype(float)
+        self._labels = np.eye(target.output_size)[labels] if self._is_balanced else labels
+        centred = self._labels - np.average(self._labels, axis=0, weights=self._weights)
+        self._variance = max(self.mean(np.square(centred).sum(axis=1)), 1e-12)
+        self._probe_logits: dict[tuple[FeatureBlock, ...], np.ndarray] = {}
 
-    def loss(self, blocks: Sequence[FeatureBlock]) -> float:
-        """Returns the mean loss with these blocks. All classes count equally."""
-        return float(np.average(self._losses(blocks), weights=self._weights))
+    def gains(self, challenger: np.ndarray, incumbent: np.ndarray, tests: int = 1) -> bool:
+        """Returns whether the challenger is better by more than the margin, as one of `tests`."""
+        return self._difference(challenger, incumbent).exceeds(MARGIN, tests)
 
-    def expected_accuracy(self, blocks: Sequence[FeatureBlock]) -> float:
-        """Returns the mean probability of the true class, which is less noisy than the accuracy."""
-        return float(np.average(np.exp(-self._losses(blocks)), weights=self._weights))
+    def loses_nothing(self, challenger: np.ndarray, incumbent: np.ndarray) -> bool:
+        """Returns whether the challenger is shown to be worse by less than the margin."""
+        return self._difference(challenger, incumbent).exceeds(-MARGIN)
 
-    def _losses(self, blocks: Sequence[FeatureBlock]) -> np.ndarray:
+    def mean(self, losses: np.ndarray) -> float:
+        return float(np.average(losses, weights=self._weights))
+
+    def of_blocks(self, blocks: Sequence[FeatureBlock], features: Features) -> np.ndarray:
+        """Scores linear probes on the blocks of some backbones."""
         whole = [block for block in blocks if block.source != PATCHES]
-        logits = (self._held_out(last_layers(whole)) + self._held_out(whole)) / 2
-        candidates = [logits]
-        if patches := [block for block in blocks if block.source == PATCHES]:
-            candidates = [self._held_out(patches), (logits + self._held_out(patches)) / 2]
-        head, labels = self._target.head, self._examples.labels
-        losses = (np.asarray(head.losses(x, labels, 0.0)) for x in candidates)
-        return min(losses, key=lambda x: np.average(x, weights=self._weights))
+        logits = (self._probe(last_layers(whole), features) + self._probe(whole, features)) / 2
+        if not (patches := [block for block in blocks if block.source == PATCHES]):
+            return self._best([logits])
+        patch_logits = self._probe(patches, features)
+        return self._best([patch_logits, (logits + patch_logits) / 2])
 
-    def _held_out(self, blocks: Sequence[FeatureBlock]) -> np.ndarray:
-        """Returns the calibrated leave-one-group-out logits of a probe on these blocks."""
-        if (key := tuple(blocks)) not in self._logits:
-            probe, head = linear_probe(blocks), self._target.head
-            examples = as_regression(
-                self._examples.select(probe.blocks), head, self._target.output_size, self._balanced
-            )
+    def of_kernels(self, kernels: Iterable[np.ndarray]) -> np.ndarray:
+        """Scores the best of some kernel matrices."""
+        examples = self._as_regression({"nothing": np.empty((len(self._labels), 0))})
+        with single_threaded_blas():
+            trials = [best_penalty(kernel, examples, self._target.head) for kernel in kernels]
+        return self._best(self._calibrated(x.predictions, examples.labels) for x in trials)
+
+    def _probe(self, blocks: Sequence[FeatureBlock], features: Features) -> np.ndarray:
+        if (key := tuple(blocks)) not in self._probe_logits:
+            probe = linear_probe(blocks)
+            examples = self._as_regression({x.name: features[x.name] for x in probe.blocks})
             with single_threaded_blas():
-                fit = probe.fit_ridge(examples, head, self._seed)
-            factor, offset = head.link(fit.held_out_predictions, fit.held_out_targets)
-            self._logits[key] = (factor * fit.held_out_predictions + offset).astype(np.float32)
-        return self._logits[key]
+                fit = probe.fit_ridge(examples, self._target.head, self._seed)
+            self._probe_logits[key] = self._calibrated(
+                fit.held_out_predictions, fit.held_out_targets
+            )
+        return self._probe_logits[key]
+
+    def _as_regression(self, features: Features) -> Examples:
+        examples, target = dataclasses.replace(self._examples, features=features), self._target
+        return as_regression(examples, target.head, target.output_size, self._is_balanced)
+
+    def _calibrated(self, predictions: np.ndarray, regression_targets: np.ndarray) -> np.ndarray:
+        factor, offset = self._target.head.link(predictions, regression_targets)
+        return np.asarray(factor * predictions + offset)
+
+    def _best(self, candidate_logits: Iterable[np.ndarray]) -> np.ndarray:
+        errors = (self._target.head.scores(x) - self._labels for x in candidate_logits)
+        return min((np.square(x).sum(axis=1) / self._variance for x in errors), key=self.mean)
+
+    def _difference(self, challenger: np.ndarray, incumbent: np.ndarray) -> PairedDifference:
+        return PairedDifference.of(incumbent - challenger, self._examples.groups, self._weights)

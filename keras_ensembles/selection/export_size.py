@@ -1,8 +1,7 @@
 """Estimates the size of a quantized export before the run is trained, for `--max_size`."""
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 
@@ -17,9 +16,8 @@ _OTHER_BYTES = 200_000
 
 def quantized_size(backbones: Sequence[FrozenBackbone], outputs: int, examples: int) -> int:
     """Returns an upper estimate in bytes, for a run with this many outputs and examples."""
-    operations = [x for backbone in backbones for x in backbone.graph.operations.values()]
-    networks = sum(_array_size(array) for x in operations for array in x.weights)
-    networks += _BYTES_PER_OPERATION * len(operations)
+    networks = sum(_array_size(x.shape) for backbone in backbones for x in backbone.model.weights)
+    networks += _BYTES_PER_OPERATION * sum(len(x.model.operations) for x in backbones)
 
     features = sum(sum(backbone.record["widths"]) for backbone in backbones)
     probes = _PROBES_PER_FEATURE * features * (outputs + 4)
@@ -32,7 +30,8 @@ def quantized_size(backbones: Sequence[FrozenBackbone], outputs: int, examples: 
     return networks + probes + detectors + _OTHER_BYTES
 
 
-def _array_size(array: np.ndarray) -> int:
-    if array.ndim < 2 or array.size < _MIN_QUANTIZED_SIZE:
-        return 4 * array.size
-    return int(array.size + _BYTES_PER_CHANNEL * max(array.shape[-2:]))
+def _array_size(shape: Sequence[int]) -> int:
+    size = math.prod(shape)
+    if len(shape) < 2 or size < _MIN_QUANTIZED_SIZE:
+        return 4 * size
+    return size + _BYTES_PER_CHANNEL * max(shape[-2:])

@@ -12,8 +12,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from keras_ensembles.config.settings import ProgressCallback
-from keras_ensembles.data.splitting import Splitter, shuffled_classes
-from keras_ensembles.encoders.backbones.engines import map_in_parallel
+from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.encoders.backbones.frozen_backbone import BATCH_SIZE, FrozenBackbone
 from keras_ensembles.encoders.backbones.patch_features import (
     PatchTokens,
@@ -23,6 +22,8 @@ from keras_ensembles.encoders.backbones.patch_features import (
     patch_features,
     with_patch_layers,
 )
+from keras_ensembles.engine.onnx_runtime import map_in_parallel
+from keras_ensembles.selection.comparison import sampled_rows
 
 MIN_GOOD_IMAGES = 5
 _SAMPLE_SIZE = 300  # The centres come from this many images, whose tokens take 270 MB.
@@ -52,11 +53,7 @@ class PatchFit:
     progress: ProgressCallback
 
     def __post_init__(self) -> None:
-        # The classes take turns, so that the sample holds all the examples of a rare one.
-        turn = np.empty(len(self.strata))
-        for rows in shuffled_classes(self.strata, self.seed):
-            turn[rows] = np.arange(len(rows))
-        self.sample = np.sort(np.argsort(turn, kind="stable")[:_SAMPLE_SIZE])
+        self.sample = sampled_rows(self.strata, _SAMPLE_SIZE, self.seed)
         pooled, tokens = zip(*self._batches(self.sample), strict=True)
         self._pooled = np.vstack(pooled)
         self._tokens = PatchTokens(*map(np.concatenate, zip(*tokens, strict=True)))
@@ -131,8 +128,8 @@ class PatchFit:
 
         def compute(start: int) -> tuple[np.ndarray, PatchTokens]:
             images = self.read(rows[start : start + BATCH_SIZE])
-            pooled, maps = self.backbone.compute_with_maps(images)
-            return pooled, PatchTokens.from_maps(list(maps[: len(self.backbone.feature_maps)]))
+            pooled, maps, _ = self.backbone.activations(images)
+            return pooled, PatchTokens.from_maps(maps)
 
         starts = range(0, len(rows), BATCH_SIZE)
         for start, batch in zip(starts, map_in_parallel(compute, starts), strict=True):

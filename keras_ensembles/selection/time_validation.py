@@ -4,110 +4,60 @@ Shuffled folds let a model learn from the future. Where the data drift, that fla
 and favours members that cannot extrapolate.
 """
 
+import dataclasses
 import itertools
 import logging
-from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 
-from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.formatting import listed
+from keras_ensembles.config.plan import NO_TIME_COLUMN, Decision, is_open
 from keras_ensembles.data.splitting import Folds, Splitter
-from keras_ensembles.data.tables.date_parsing import as_days
-from keras_ensembles.data.tables.table_files import column_key
-from keras_ensembles.errors import InputError
+from keras_ensembles.paired_test import PairedDifference
+from keras_ensembles.planning.draft import Draft
+from keras_ensembles.planning.time_column import forward_folds
 
 _log = logging.getLogger(__name__)
 
-_NO_TIME_COLUMN = "none"
 _MAX_CANDIDATES = 4
-_MIN_ROWS = 40
 _MAX_ROWS = 2000
 _TREES = 30
 _MAX_FEATURES_PER_SPLIT = 50
-# Forward validation is clearly worse if its squared error is higher by this factor, and by this
-# many standard errors.
-_MIN_LOSS_RATIO = 1.15
-_MIN_Z_SCORE = 2.5
+_MARGIN = 0.05  # Shuffling flatters a run if it lowers the squared error by more than this share.
 
 
-def requested_time_column(rows: pd.DataFrame, settings: Settings) -> str | None:
-    """Returns the input that `--time_column` names, if it names one."""
-    if settings.time_column is None or column_key(settings.time_column) == _NO_TIME_COLUMN:
-        return None
-    ordered = list(rows.select_dtypes(["datetime", "number"]))
-    for name in ordered:
-        if column_key(name) == column_key(settings.time_column):
-            return str(name)
-    raise InputError(
-        f"--time_column names an input of dates or numbers, or is none. Those inputs are: "
-        f"{listed(ordered) or 'none'}. A column that was left out as a row number needs "
-        f"--number_columns too. Received: {settings.time_column!r}."
+def choose_validation(draft: Draft) -> Draft:
+    """Changes to forward folds if the data drift along one of their dates."""
+    if not is_open(draft.plan.time_column):
+        return draft
+    shuffled, target, seed = draft.folds, draft.target, draft.settings.seed
+    dates = list(draft.rows.select_dtypes("datetime"))[:_MAX_CANDIDATES]
+    splitter = Splitter(shuffled.count, seed)
+    candidates = (forward_folds(splitter, draft.rows[name], shuffled.groups) for name in dates)
+    embedding = draft.preprocessor.embedding(draft.features)
+    targets = target.head.regression_targets(draft.dataset.train.labels, target.output_size)
+    gains = {
+        x: _gain_from_shuffling(x, embedding, targets, seed) for x in candidates if x.count > 1
+    }
+    if not (drifting := [x for x, gain in gains.items() if gain.exceeds(_MARGIN, len(gains))]):
+        reason = "Later rows are predicted from earlier ones as well as from any others."
+        return draft.with_decisions(time_column=Decision(NO_TIME_COLUMN, reason))
+    folds = max(drifting, key=lambda x: gains[x].mean)
+    reason = (
+        f"Later rows differ from earlier ones by {folds.time_column!r}, so the run is validated "
+        "forward in time. If new rows will not be later than these, pass --time_column=none."
     )
+    _log.info(reason)
+    draft = dataclasses.replace(draft, folds=folds)
+    return draft.with_decisions(time_column=Decision(folds.time_column, reason))
 
 
-def forward_folds(splitter: Splitter, column: pd.Series, groups: np.ndarray) -> Folds:
-    """Returns folds that are consecutive periods of this column. There may be none."""
-    times = (as_days(column) if column.dtype.kind == "M" else column).to_numpy(float)
-    fold_of = splitter.assign_by_time(times, groups)
-    return Folds(int(fold_of.max()) + 1, fold_of, groups, column)
+def _gain_from_shuffling(
+    folds: Folds, embedding: np.ndarray, targets: np.ndarray, seed: int
+) -> PairedDifference:
+    """Returns the share of a forest's error that rows of any time save, against the past alone.
 
-
-def choose_folds(
-    shuffled: Folds,
-    rows: pd.DataFrame,
-    embed: Callable[[], np.ndarray],
-    targets: np.ndarray,
-    settings: Settings,
-) -> Folds:
-    """Returns forward folds if the user asks for them or the data drift, and else `shuffled`.
-
-    Args:
-        shuffled: The run's ordinary folds.
-        rows: The training inputs.
-        embed: Returns a feature vector for each row. It is called only if there are dates.
-        targets: The labels as regression targets, `[row, output]`.
-        settings: The run's settings.
-
-    Raises:
-        InputError: If the requested column cannot give two periods to validate on.
-    """
-    splitter = Splitter(shuffled.count, settings.seed)
-    if name := requested_time_column(rows, settings):
-        folds = forward_folds(splitter, rows[name], shuffled.groups) if shuffled.count else shuffled
-        if folds.count < 2:
-            raise InputError(
-                f"--time_column needs at least two folds, and three different times in {name!r}, "
-                "each with examples or groups of its own."
-            )
-        return folds
-    if settings.time_column or not shuffled.count or len(rows) < _MIN_ROWS:
-        return shuffled
-
-    dates = list(rows.select_dtypes("datetime"))[:_MAX_CANDIDATES]
-    candidates = [forward_folds(splitter, rows[name], shuffled.groups) for name in dates]
-    if not (candidates := [folds for folds in candidates if folds.count > 1]):
-        return shuffled
-    embedding = embed()
-    ratios = {folds: _loss_ratio(folds, embedding, targets, settings.seed) for folds in candidates}
-    if max(ratios.values()) < _MIN_LOSS_RATIO:
-        return shuffled
-    folds = max(ratios, key=ratios.__getitem__)
-    _log.info(
-        "Later rows differ from earlier ones by %r, so the run is validated forward in time. If "
-        "new rows will not be later than these, pass --time_column=none.",
-        folds.time_column,
-    )
-    return folds
-
-
-def _loss_ratio(folds: Folds, embedding: np.ndarray, targets: np.ndarray, seed: int) -> float:
-    """Returns how much worse a forest predicts from the past than from rows of any time.
-
-    Both forests get equally many rows, and predict each half of each period in turn. A
-    difference that could be chance gives a ratio of 1.
+    Both forests get equally many rows, and predict each half of each period in turn.
     """
     random = np.random.RandomState(seed)
     is_sampled = random.permutation(len(targets)) < _MAX_ROWS
@@ -130,8 +80,6 @@ def _loss_ratio(folds: Folds, embedding: np.ndarray, targets: np.ndarray, seed: 
         if test.any() and len(past):
             pairs.append(np.column_stack([losses(past, test), losses(any_time, test)]))
     forward, mixed = np.vstack(pairs).T
-    if len(forward) < 2:
-        return 1.0
-    gaps = forward - mixed
-    is_significant = gaps.mean() > _MIN_Z_SCORE * gaps.std(ddof=1) / np.sqrt(len(gaps))
-    return float(forward.mean() / max(mixed.mean(), 1e-12)) if is_significant else 1.0
+    if not len(forward):
+        return PairedDifference(0.0, 0.0, 0)
+    return PairedDifference.of((forward - mixed) / max(forward.mean(), 1e-12))

@@ -1,49 +1,68 @@
-"""Loads `ensemble.keras`, even if a newer version of Keras wrote it."""
+"""Holds `ensemble.keras`, and loads it when it is needed, even if a newer Keras wrote it."""
+
+from __future__ import annotations
 
 import inspect
+import io
 import json
 import re
 import tempfile
+import threading
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import keras
+from keras_ensembles import files
+from keras_ensembles.engine.libraries import keras, keras_defaults
 
-CONFIG = "config.json"
-WEIGHTS = "model.weights.h5"
-_MODULES = {"keras.layers": keras.layers, "keras.initializers": keras.initializers}
-
-
-def load_model(path: Path) -> keras.Model:
-    """Loads the model in safe mode, which refuses a file that would run code."""
-    with zipfile.ZipFile(path) as archive:
-        if not _is_from_newer_keras(archive):
-            return keras.saving.load_model(path, compile=False, safe_mode=True)
-        files = {name: archive.read(name) for name in archive.namelist()}
-        return load_model_from_files(files | {CONFIG: json.dumps(read_config(archive)).encode()})
+_CONFIG = "config.json"
 
 
-def load_model_from_files(files: Mapping[str, bytes]) -> keras.Model:
-    """Loads the model whose archive would hold these files, in safe mode."""
-    with tempfile.TemporaryDirectory() as folder:
+class StoredModel:
+    """Returns the model when it is called. It keeps the file's bytes, so the folder may change.
+
+    Attributes:
+        path: Where the file was read from.
+        content: The bytes of the file.
+    """
+
+    def __init__(self, path: Path, content: bytes) -> None:
+        self.path, self.content = path, content
+        self._model: keras.Model | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self) -> keras.Model:
+        with self._lock, keras_defaults():
+            if self._model is None:
+                try:
+                    self._model = _load(self.content)
+                except Exception as error:  # Keras and h5py raise many kinds on a damaged file.
+                    raise files.damaged(self.path, error) from error
+            return self._model
+
+    def layer(self, name: str) -> keras.Model:
+        """Returns one of the models that are nested in this one."""
+        return self().get_layer(name)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.path, self.content)
+
+
+def _load(content: bytes) -> keras.Model:
+    """Loads a model in safe mode, which refuses a file that would run code."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "ensemble.keras")
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, content in files.items():
-                archive.writestr(name, content)
+        written_by = json.loads(archive.read("metadata.json"))["keras_version"]
+        if _major_minor(written_by) <= _major_minor(keras.__version__):
+            path.write_bytes(content)
+        else:
+            config = json.loads(archive.read(_CONFIG), object_hook=_without_new_arguments)
+            with zipfile.ZipFile(path, "w") as copy:
+                for name in archive.namelist():
+                    copy.writestr(
+                        name, json.dumps(config) if name == _CONFIG else archive.read(name)
+                    )
         return keras.saving.load_model(path, compile=False, safe_mode=True)
-
-
-def read_config(archive: zipfile.ZipFile) -> dict[str, Any]:
-    """Returns the model's config, without any argument that only a newer Keras knows."""
-    hook = _without_new_arguments if _is_from_newer_keras(archive) else None
-    return dict(json.loads(archive.read(CONFIG), object_hook=hook))
-
-
-def _is_from_newer_keras(archive: zipfile.ZipFile) -> bool:
-    written_by = json.loads(archive.read("metadata.json"))["keras_version"]
-    return _major_minor(written_by) > _major_minor(keras.__version__)
 
 
 def _major_minor(version: str) -> list[int]:
@@ -55,7 +74,8 @@ def _without_new_arguments(entry: dict[str, Any]) -> dict[str, Any]:
 
     Keras saves every argument, and refuses to load one that it does not know.
     """
-    module = _MODULES.get(str(entry.get("module")))
+    modules = {"keras.layers": keras.layers, "keras.initializers": keras.initializers}
+    module = modules.get(str(entry.get("module")))
     if (saved_class := getattr(module, str(entry.get("class_name")), None)) is None:
         return entry
     # A layer passes its keyword arguments on to its base classes.

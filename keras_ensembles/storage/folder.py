@@ -1,123 +1,105 @@
 """Reads and writes the files of a run folder. See `docs/reference/run-folder.md`."""
 
 import dataclasses
+import io
 import itertools
-import logging
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles import files
-from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.prediction.training_reference import TrainingReference
 from keras_ensembles.spreadsheets import write_table
-from keras_ensembles.storage import migrate, migrate_model
-from keras_ensembles.storage.layout import (
-    CONFIG,
-    HELD_OUT,
-    METRICS,
-    MODEL,
-    REPORT_DATA,
-    UNCERTAINTY,
-    clear_results,
-    finish_replacing,
-    is_held_out,
-    is_model,
-    may_write_held_out,
-)
-from keras_ensembles.storage.placeholders import load_with_placeholders
-from keras_ensembles.targets.kinds import restore_target
+from keras_ensembles.storage import layout, migrate
+from keras_ensembles.storage.archive import StoredModel
+from keras_ensembles.storage.compiled import CompiledFile, compiled_files
+from keras_ensembles.storage.layout import CONFIG, METRICS, MODEL, REPORT_DATA, UNCERTAINTY
+from keras_ensembles.storage.run_config import RunConfig
+from keras_ensembles.targets.metric_types import Metrics
+from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
 
-_log = logging.getLogger(__name__)
+Part = TypeVar("Part")
 
 
-def earlier_config(run_dir: Path) -> dict[str, Any] | None:
+def earlier_config(run_dir: Path) -> RunConfig | None:
     """Returns the config of the run that is in `run_dir`, if there is one."""
-    if (run_dir / CONFIG).exists():
-        return _read_config(run_dir)
-    return None
+    if not (path := run_dir / CONFIG).exists():
+        return None
+    stored = files.read_json(path, ())
+    with files.reading(path):
+        return RunConfig.from_json(migrate.config(stored))
 
 
-def read_records(run_dir: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def write_config(run_dir: Path, config: RunConfig) -> None:
+    files.write_json(run_dir / CONFIG, config.to_json())
+
+
+def read_records(run_dir: Path) -> tuple[RunConfig, Metrics]:
     """Returns the config and the metrics of a complete run."""
-    finish_replacing(run_dir)
-    if not (run_dir / CONFIG).exists():
+    layout.finish_replacing(run_dir)
+    if (config := earlier_config(run_dir)) is None:
         raise InputError(f"{run_dir} holds no run. Pass the --run_dir that `train` wrote to.")
-    config = _read_config(run_dir)
     if not (run_dir / METRICS).exists():
         raise InputError(f"The run in {run_dir} is unfinished. Run the same `train` to resume it.")
-    return config, migrate.metrics(files.read_json(run_dir / METRICS, keys=("examples",)))
+    return config, cast(Metrics, migrate.metrics(files.read_json(run_dir / METRICS, ["examples"])))
 
 
-def load_predictor(run_dir: Path, config: dict[str, Any]) -> Predictor:
-    path = run_dir / CONFIG  # This follows the file in use, so that an error can name it.
-    try:
-        target, schema = restore_target(config["target"]), Schema.from_config(config["schema"])
-
-        path = run_dir / UNCERTAINTY
-        arrays = _read_uncertainty(run_dir)
+def load_predictor(run_dir: Path, config: RunConfig) -> Predictor:
+    """Returns the run's predictor. TensorFlow is imported only if it has no compiled copy."""
+    arrays = _read_uncertainty(run_dir)
+    with files.reading(run_dir / UNCERTAINTY):
         stored_detectors = (
             _from_arrays(OutOfDistributionDetector, f"detector_{index}_", arrays)
             for index in itertools.count()
         )
-        detectors = list(itertools.takewhile(bool, stored_detectors))
+        detectors = [x for x in itertools.takewhile(bool, stored_detectors) if x]
         reference = _from_arrays(TrainingReference, "reference_", arrays)
         if not (detectors and reference):
             raise KeyError("reference")
-        calibration = _from_arrays(target.calibration_type, "calibration_", arrays)
-
-        path = run_dir / MODEL
-        model, backbones, load_whole = load_with_placeholders(path)
-        if model.output_shape[-1] != target.output_size:
+        target = _calibrated(config.target, arrays)
+    with files.reading(run_dir / MODEL):
+        model = StoredModel(run_dir / MODEL, (run_dir / MODEL).read_bytes())
+    with files.reading(run_dir / CONFIG):
+        preprocessor = Preprocessor.from_config(config.encoders, model.layer)
+    predictor = Predictor(model, config.schema, preprocessor, target, detectors, reference)
+    with files.reading(run_dir / MODEL):
+        copies = _compiled_files(run_dir, config, predictor, io.BytesIO(model.content))
+        if not copies[0].paths and model().output_shape[-1] != target.output_size:
             raise ValueError("The model has another number of outputs.")
-
-        path = run_dir / CONFIG
-        layers = {layer.name: layer for layer in model.layers} | backbones
-        preprocessor = Preprocessor.from_config(config, layers)
-    except InputError:
-        raise
-    except Exception as error:  # Keras and h5py raise many kinds on a damaged archive.
-        raise files.damaged(path, error) from error
-    target = dataclasses.replace(target, calibration=calibration)
-    predictor_type = migrate_model.predictor_type(model)
-    return predictor_type(model, schema, preprocessor, target, detectors, reference, load_whole)
+    for function, copy in zip(predictor.functions, copies, strict=True):
+        function.stored = copy
+    return predictor
 
 
-def load_target(run_dir: Path, config: dict[str, Any]) -> Target:
+def load_target(run_dir: Path, config: RunConfig) -> Target:
     """Returns the run's calibrated target, without loading its model."""
-    target, arrays = restore_target(config["target"]), _read_uncertainty(run_dir)
-    try:
-        calibration = _from_arrays(target.calibration_type, "calibration_", arrays)
-    except TypeError as error:
-        raise files.damaged(run_dir / UNCERTAINTY, error) from error
-    return dataclasses.replace(target, calibration=calibration)
+    arrays = _read_uncertainty(run_dir)
+    with files.reading(run_dir / UNCERTAINTY):
+        return _calibrated(config.target, arrays)
 
 
-def _read_uncertainty(run_dir: Path) -> dict[str, Any]:
-    arrays = files.read_arrays(run_dir / UNCERTAINTY)
-    return migrate.uncertainty(arrays, run_dir / REPORT_DATA, run_dir / METRICS)
-
-
-def read_report_data(run_dir: Path, config: dict[str, Any]) -> dict[str, np.ndarray]:
-    return migrate.report_data(files.read_arrays(run_dir / REPORT_DATA), config["class_names"])
+def read_report_data(run_dir: Path, config: RunConfig) -> dict[str, np.ndarray]:
+    return migrate.report_data(files.read_arrays(run_dir / REPORT_DATA), config.target.names)
 
 
 def save_result(
     run_dir: Path,
+    config: RunConfig,
     predictor: Predictor,
-    metrics: dict[str, Any],
-    report_data: dict[str, Any],
+    metrics: Metrics,
+    report_data: ReportData,
     held_out: pd.DataFrame | None,
 ) -> None:
-    """Writes every file of a finished run except its config."""
+    """Writes every file of a finished run."""
     parts = {"reference": predictor.reference, "calibration": predictor.target.calibration}
     parts |= {f"detector_{index}": x for index, x in enumerate(predictor.detectors)}
     uncertainty = {
@@ -126,28 +108,48 @@ def save_result(
         if part
         for field, value in vars(part).items()
     }
-    with files.staged(run_dir / MODEL, is_model) as temporary:
-        predictor.whole_model.save(temporary)
+    write_config(run_dir, config)
+    with files.staged(run_dir / MODEL, layout.is_model) as temporary:
+        predictor.model.save(temporary)
         # From here until the last line, the files may belong to two sizes of the ensemble.
-        clear_results(run_dir)
+        layout.clear_results(run_dir)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
     files.write_arrays(run_dir / REPORT_DATA, report_data)
-    if held_out is not None and may_write_held_out(run_dir):
-        with files.staged(run_dir / HELD_OUT, is_held_out) as temporary:
+    copies = _compiled_files(run_dir, config, predictor, run_dir / MODEL)
+    for function, copy in zip(predictor.functions, copies, strict=True):
+        if content := function.compile():
+            copy.write_to(run_dir / layout.COMPILED, content)
+    if held_out is not None and layout.may_write_held_out(run_dir):
+        with files.staged(run_dir / layout.HELD_OUT, layout.is_held_out) as temporary:
             write_table(held_out, temporary)
     files.write_json(run_dir / METRICS, metrics)
 
 
-def _from_arrays(dataclass: Any, prefix: str, arrays: Mapping[str, np.ndarray]) -> Any:
+def _compiled_files(
+    run_dir: Path, config: RunConfig, predictor: Predictor, model: Path | io.BytesIO
+) -> list[CompiledFile]:
+    """Identifies the two archives by the checksums in their tables of contents."""
+    checksums = []
+    for source in (model, run_dir / UNCERTAINTY):
+        with zipfile.ZipFile(source) as archive:
+            checksums += [(entry.CRC, entry.file_size) for entry in archive.infolist()]
+    source_text = f"{checksums} {config.graph_source}"
+    return compiled_files(run_dir.absolute(), source_text, predictor.functions)
+
+
+def _read_uncertainty(run_dir: Path) -> dict[str, np.ndarray]:
+    arrays = files.read_arrays(run_dir / UNCERTAINTY)
+    return migrate.uncertainty(arrays, run_dir / REPORT_DATA, run_dir / METRICS)
+
+
+def _calibrated(target: Target, arrays: Mapping[str, np.ndarray]) -> Target:
+    calibration = _from_arrays(target.calibration_type, "calibration_", arrays)
+    return dataclasses.replace(target, calibration=calibration)
+
+
+def _from_arrays(
+    dataclass: Callable[..., Part], prefix: str, arrays: Mapping[str, np.ndarray]
+) -> Part | None:
     """Builds a dataclass from the arrays whose names have this prefix. Returns None if none do."""
     fields = {key.removeprefix(prefix): x for key, x in arrays.items() if key.startswith(prefix)}
     return dataclass(**fields) if fields else None
-
-
-def _read_config(run_dir: Path) -> dict[str, Any]:
-    keys = ("class_names", "dataset", "head", "preprocessing", "settings", "identity")
-    config = files.read_json(run_dir / CONFIG, keys)
-    try:
-        return migrate.config(config)
-    except (AttributeError, KeyError, TypeError) as error:
-        raise files.damaged(run_dir / CONFIG, error) from error

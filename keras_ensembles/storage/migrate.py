@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from keras_ensembles import files
+from keras_ensembles.config.plan import NO_TIME_COLUMN
 from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
 from keras_ensembles.data.tables.categories import MISSING
 from keras_ensembles.encoders.preprocessor import COMBINED
+
+Stored = dict[str, Any]  # This is a file's content, whose form depends on its version.
 
 # The recipe that was called `tuned` up to version 2 is gone, and `tuned-2` now has its name.
 _RECIPE_NAMES = {"tuned": "tuned-1", "tuned-2": "tuned"}
@@ -46,16 +49,18 @@ _CALIBRATION_FIELDS = {
 }
 
 
-def config(stored: dict[str, Any]) -> dict[str, Any]:
+def config(stored: Stored) -> Stored:
     """Converts the content of `config.json`."""
     if stored["format_version"] < 3:
         stored = _config_to_version_3(stored)
     if stored["format_version"] < 4:
         stored = _config_to_version_4(stored)
+    if stored["format_version"] < 5:
+        stored = stored | {"plan": _plan_of_version_4(stored)}
     return stored
 
 
-def metrics(stored: dict[str, Any]) -> dict[str, Any]:
+def metrics(stored: Stored) -> Stored:
     """Converts the content of `metrics.json`."""
     if stored["format_version"] >= 3:
         return stored
@@ -63,7 +68,7 @@ def metrics(stored: dict[str, Any]) -> dict[str, Any]:
     return {"target": "class", "roc_auc": None, "member_kinds": [], "forest_trees": trees} | stored
 
 
-def uncertainty(stored: dict[str, Any], report_data: Path, metrics: Path) -> dict[str, Any]:
+def uncertainty(stored: Stored, report_data: Path, metrics: Path) -> Stored:
     """Converts the content of `uncertainty.npz`. Version 1 needs the run's other two files."""
     if "novelty_limit" in stored:
         stored = _uncertainty_to_version_3(stored, report_data, metrics)
@@ -79,7 +84,7 @@ def uncertainty(stored: dict[str, Any], report_data: Path, metrics: Path) -> dic
     return converted
 
 
-def report_data(stored: dict[str, Any], class_names: Sequence[str]) -> dict[str, Any]:
+def report_data(stored: Stored, class_names: Sequence[str]) -> Stored:
     """Converts the content of `evidence.npz`."""
     if "mistakes" in stored:  # Version 1 stored the mistakes as row numbers.
         keys = ("labels", "predicted", "confidence")
@@ -94,7 +99,7 @@ def report_data(stored: dict[str, Any], class_names: Sequence[str]) -> dict[str,
     return _renamed(stored, {"held_out_lessons": "held_out_soft_labels"})
 
 
-def study_records(stored: dict[str, Any]) -> dict[str, Any]:
+def study_records(stored: Stored) -> Stored:
     """Returns the records of `results.json`, whose keys and methods name recipes."""
     if stored["format_version"] >= 3:
         return dict(stored["records"])
@@ -102,11 +107,37 @@ def study_records(stored: dict[str, Any]) -> dict[str, Any]:
     return dict(json.loads(re.sub(r"\btuned(-2)?(?![\w-])", lambda x: _RECIPE_NAMES[x[0]], text)))
 
 
-def _renamed(fields: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
+def _renamed(fields: Mapping[str, Any], new_names: Mapping[str, str]) -> Stored:
     return {new_names.get(name, name): value for name, value in fields.items()}
 
 
-def _config_to_version_4(stored: dict[str, Any]) -> dict[str, Any]:
+def _plan_of_version_4(stored: Stored) -> Stored:
+    """Up to version 4, the decisions lay among the settings, the identity and the encoders."""
+    settings, identity, fitted = stored["settings"], stored["identity"], stored["preprocessing"]
+    parts = [x["preprocessing"] for x in fitted["encoders"]] if "encoders" in fitted else [fitted]
+    fields = {name: value for part in parts for name, value in part.items()}
+    values = {
+        "target": stored["target"]["kind"],
+        "inputs": [column["name"] for column in stored["schema"]["columns"]],
+        "recipe": identity["recipe"],
+        "folds": identity["folds"],
+        "time_column": fields.get("time_column") or settings.get("time_column") or NO_TIME_COLUMN,
+        "model": identity["model"] or None,
+        "epochs": identity["epochs"] if identity["model"] else None,
+        "probes": identity.get("solved"),
+    }
+    if records := fields.get("backbones"):
+        values |= {
+            "backbones": {record["name"]: record["side"] for record in records},
+            "image_size": fields["shape"][0],
+            "patches": any("patches" in record for record in records),
+            "use_names": bool(identity.get("reads_names")),
+        }
+    reason = "An earlier release decided this, and stored no reason."
+    return {k: {"value": x, "reason": reason} for k, x in values.items() if x is not None}
+
+
+def _config_to_version_4(stored: Stored) -> Stored:
     """Up to version 3, a run had either one unnamed image or a table, and a single encoder."""
     schema, target = dict(stored["schema"]), _renamed(stored["target"], _TARGET_FIELDS)
     schema["columns"] = [_renamed(column, _COLUMN_FIELDS) for column in schema["columns"]]
@@ -121,7 +152,7 @@ def _config_to_version_4(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _encoder_to_version_4(kind: str, fitted: dict[str, Any]) -> dict[str, Any]:
+def _encoder_to_version_4(kind: str, fitted: Stored) -> Stored:
     if kind == "columns":
         return {"encoder": kind, "preprocessing": {"bins": []} | _renamed(fitted, _TABULAR_FIELDS)}
     if kind != "texts":
@@ -135,7 +166,7 @@ def _encoder_to_version_4(kind: str, fitted: dict[str, Any]) -> dict[str, Any]:
     return {"encoder": COMBINED, "preprocessing": {"encoders": encoders}}
 
 
-def _config_to_version_3(stored: dict[str, Any]) -> dict[str, Any]:
+def _config_to_version_3(stored: Stored) -> Stored:
     """Up to version 2, a run had no schema, and always predicted classes."""
     settings, fitted = dict(stored["settings"]), stored["preprocessing"]
     recipe = stored["identity"]["recipe"]
@@ -161,7 +192,7 @@ def _config_to_version_3(stored: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _columns_of_version_2(fitted: dict[str, Any], settings: dict[str, Any]) -> Iterator[Column]:
+def _columns_of_version_2(fitted: Stored, settings: Stored) -> Iterator[Column]:
     """The columns' ranges were not stored, so three standard deviations stand in for them."""
     for name, (mean, std) in fitted.get("numbers", {}).items():
         yield Column(
@@ -177,9 +208,7 @@ def _columns_of_version_2(fitted: dict[str, Any], settings: dict[str, Any]) -> I
         yield Column(name, CATEGORY, values=values)
 
 
-def _uncertainty_to_version_3(
-    stored: dict[str, Any], report_data: Path, metrics: Path
-) -> dict[str, Any]:
+def _uncertainty_to_version_3(stored: Stored, report_data: Path, metrics: Path) -> Stored:
     """Up to version 2, the one detector held the training examples themselves."""
     prefix = "novelty_"
     detector = {key.removeprefix(prefix): x for key, x in stored.items() if key.startswith(prefix)}

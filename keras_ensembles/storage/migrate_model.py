@@ -1,14 +1,12 @@
-"""Runs and exports the Keras models that earlier releases stored."""
+"""Removes training examples from what earlier releases stored, before it is exported."""
 
 import dataclasses
-from collections.abc import Mapping
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.layers import call_frozen
+from keras_ensembles.engine.function import InMemory
 from keras_ensembles.members.probes.distances import kernel_matrix
 from keras_ensembles.members.probes.kernel import (
     fourier_features,
@@ -17,33 +15,16 @@ from keras_ensembles.members.probes.kernel import (
 )
 from keras_ensembles.members.probes.least_squares import linear_solution
 from keras_ensembles.prediction.averaging import (
+    JOINED_BLOCKS,
     averaging_model,
-    member_scores,
     member_weights,
     members_of,
 )
 from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.prediction.predictor import Predictor
 
-# Up to format version 3, all members took the output of the layer with this name.
-_ENCODED = "encoded"
 _SYNTHETIC_POINTS = 8000
 _TRAINING_POINT_WEIGHT = 10.0
-
-
-class _SingleTensorPredictor(Predictor):
-    """Runs a model whose members all take the feature blocks side by side in one tensor."""
-
-    def _member_scores(self, features: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
-        with tf.init_scope():
-            members = keras.Model(self.model.get_layer(_ENCODED).output, member_scores(self.model))
-        encoded = tf.concat([features[block.name] for block in self.preprocessor.blocks], axis=1)
-        return list(keras.tree.flatten(call_frozen(members, encoded)))
-
-
-def predictor_type(model: keras.Model) -> type[Predictor]:
-    has_single_tensor = any(layer.name == _ENCODED for layer in model.layers)
-    return _SingleTensorPredictor if has_single_tensor else Predictor
 
 
 def without_training_rows(predictor: Predictor) -> Predictor:
@@ -62,12 +43,12 @@ def without_training_rows(predictor: Predictor) -> Predictor:
     if any(map(_is_exact_kernel, members)):
         model = averaging_model(
             model.input,
-            [[model.get_layer(_ENCODED).output]] * len(members),
+            [[model.get_layer(JOINED_BLOCKS).output]] * len(members),
             [_approximate_kernel(x) if _is_exact_kernel(x) else x for x in members],
             predictor.target.head,
             list(member_weights(model)),
         )
-    return dataclasses.replace(predictor, model=model, detectors=detectors)
+    return dataclasses.replace(predictor, get_model=InMemory(model), detectors=detectors)
 
 
 def _has_operation(member: keras.Model, name: str) -> bool:

@@ -5,10 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.dataset import Dataset, Split
-from keras_ensembles.planning.steps import with_subset, with_target_labels
-from keras_ensembles.targets.kinds import fit_target
+from keras_ensembles.data.dataset import Split
 
 _NAMES, _DIGESTS = "training_file_names", "training_file_digests"
 _MAX_NAMED = 5
@@ -29,21 +26,15 @@ def file_record(split: Split) -> dict[str, np.ndarray]:
     }
 
 
-def file_changes(
-    stored: Mapping[str, np.ndarray], dataset: Dataset, settings: Settings
-) -> tuple[str, bool]:
-    """Compares the training files of a freshly opened data set with a run's record.
+def file_changes(stored: Mapping[str, np.ndarray], split: Split) -> tuple[str, bool]:
+    """Compares the files of a training split with a run's record.
 
     Returns:
         A phrase that names the changed files, which is empty if none has changed or there is no
         record. And whether the examples still have the same content and order.
     """
-    if _NAMES not in stored or dataset.train.file_info is None:
+    if _NAMES not in stored or not (record := file_record(split)):
         return "", True
-    if settings.samples_per_class:
-        target = fit_target(dataset, settings)
-        dataset = with_subset(with_target_labels(dataset, target), target, settings)
-    record = file_record(dataset.train)
     before, now = (
         dict(zip(x[_NAMES].tolist(), x[_DIGESTS].tolist(), strict=True)) for x in (stored, record)
     )

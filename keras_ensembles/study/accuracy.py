@@ -23,9 +23,9 @@ from keras_ensembles.fitting.fitted_ensemble import healthy_members
 from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.members.networks.memory import step_bytes
 from keras_ensembles.planning.recipes.resolve import resolve_recipe
-from keras_ensembles.planning.steps import prepare, summarize
 from keras_ensembles.planning.tasks import plan_members
 from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.selection.steps import prepare, summarize
 from keras_ensembles.study import outputs, side_by_side, verdicts
 from keras_ensembles.study.accuracy_plots import plot
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name

@@ -11,7 +11,7 @@ from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.members.networks.flops import network_cost
 from keras_ensembles.planning.recipes.paper import PaperImages
-from keras_ensembles.planning.steps import summarize
+from keras_ensembles.selection.steps import summarize
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, Row, dataset_name
 from keras_ensembles.study.published import published

@@ -18,8 +18,8 @@ from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.schema import NUMBER, Column, Schema
 from keras_ensembles.errors import unknown_name
 from keras_ensembles.planning.recipes.resolve import resolve_recipe
-from keras_ensembles.planning.steps import prepare
 from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.selection.steps import prepare
 from keras_ensembles.study.experiment import Context, Experiment
 from keras_ensembles.study.uci_archive import Folds, open_collection
 

@@ -1,5 +1,7 @@
 """Defines anomaly detection, which learns from good images alone."""
 
+from __future__ import annotations
+
 import dataclasses
 import logging
 import math
@@ -7,14 +9,13 @@ import re
 from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
-from scipy import stats
-from sklearn.metrics import roc_auc_score
+import scipy
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.engine.libraries import Tensor, sklearn, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.inspectors.anomaly import AnomalyInspector
 from keras_ensembles.targets.metrics import rate_metrics, thin_to_effective_size
@@ -22,7 +23,6 @@ from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outpu
 from keras_ensembles.targets.reports.anomaly import AnomalyReport
 from keras_ensembles.targets.spellings import label_key
 from keras_ensembles.targets.target import Target
-from keras_ensembles.engine.libraries import Tensor
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class GoodScores:
 
     def threshold(self, false_alarms: float) -> float:
         """Returns the lowest score that is likely to hold the rate, or else the highest score."""
-        rank = stats.binom.ppf(1 - _CONFIDENCE, len(self), false_alarms)
+        rank = scipy.stats.binom.ppf(1 - _CONFIDENCE, len(self), false_alarms)
         return float(self.scores[-max(int(rank), 1)])
 
 
@@ -188,7 +188,7 @@ class Anomaly(Target):
         return {
             **rate_metrics("false_alarm_rate", is_flagged, ~is_defective, groups),
             **rate_metrics("recall", is_flagged, is_defective, groups),
-            "roc_auc": float(roc_auc_score(is_defective, outputs["anomaly_score"]))
+            "roc_auc": float(sklearn.metrics.roc_auc_score(is_defective, outputs["anomaly_score"]))
             if has_both
             else None,
             "examples": len(labels),

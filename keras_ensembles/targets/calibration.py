@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy
 
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import Head, fit_temperature
@@ -79,7 +79,7 @@ class Calibration:
             change = growth.extrapolation * math.log(averaged / single)
             temperature *= math.exp(growth.network_weight * np.clip(change, -_MAX_SHARPENING, 0))
         logits = head.calibration_logits(scores.astype(np.float64))
-        probabilities = special.softmax(logits / temperature, -1)
+        probabilities = scipy.special.softmax(logits / temperature, -1)
         true_probabilities = probabilities[np.arange(len(labels)), labels]
         correct = probabilities.argmax(axis=1) == labels
         by_class = []
@@ -129,7 +129,7 @@ class Calibration:
         right = self.effective_share * np.cumsum(self.correct[order])
         wrong = self.effective_share * np.cumsum(~self.correct[order])
         # This is the Clopper–Pearson lower bound on the accuracy.
-        bound = stats.beta.ppf(_SIGNIFICANCE, right, wrong + 1)
+        bound = scipy.stats.beta.ppf(_SIGNIFICANCE, right, wrong + 1)
         reached = (bound >= accuracy) & (np.diff(confidence, append=-1) < 0)
         if reached.any():
             threshold = float(confidence[reached][-1])

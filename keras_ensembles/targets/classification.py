@@ -1,16 +1,17 @@
 """Defines the classification target, where each example has exactly one class."""
 
+from __future__ import annotations
+
 import dataclasses
 import logging
 from typing import Any, Self
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import listed
+from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.inspectors.classification import ClassificationInspector
@@ -24,7 +25,6 @@ from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.classification import ClassificationReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
 from keras_ensembles.targets.target import Target
-from keras_ensembles.engine.libraries import Tensor
 
 _log = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ class Classification(Target):
             "disagreement": tf.reduce_sum(disagrees * member_outputs.weights, 1),
         }
         if self.calibration:
-            logits = self.head.calibration_logits(scores, keras.ops)
+            logits = self.head.calibration_logits(scores)
             scores = tf.nn.softmax(logits / float(self.calibration.temperature))
             # The top label is always included, so that no prediction set is empty.
             top_score = tf.reduce_max(scores, axis=1, keepdims=True)

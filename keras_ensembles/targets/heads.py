@@ -1,15 +1,15 @@
 """Defines the output heads: how logits become the scores that are averaged, and their losses."""
 
-import functools
+from __future__ import annotations
+
 import math
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
-from keras import layers
-from scipy import optimize, special
+import scipy
 
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.libraries import Tensor, keras, ops_for, tf
+
+Link = float | np.ndarray  # A scale or an offset is one number, or one for each output.
 
 
 class Softmax:
@@ -17,23 +17,24 @@ class Softmax:
 
     name = "softmax"
     gives_probabilities = True
-    layer: Any = layers.Softmax
     # A linear probe with this head tries no ridge penalty below this one.
     min_penalty = 1e-3
 
+    def layer(self, name: str) -> keras.Layer:
+        """Returns the layer that does what `scores` does."""
+        return keras.layers.Softmax(name=name)
+
     def scores(self, logits: np.ndarray) -> np.ndarray:
         """Turns a member's logits into the scores that the ensemble averages."""
-        return np.asarray(special.softmax(logits, axis=-1))
+        return np.asarray(scipy.special.softmax(logits, axis=-1))
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         """Returns logits that give these scores. They need not be the original ones."""
         return np.asarray(self.calibration_logits(scores))
 
-    def calibration_logits(self, scores: Any, ops: Any = np) -> Any:
-        """Maps averaged scores to the scale that the temperature divides.
-
-        `ops` is either NumPy or `keras.ops`.
-        """
+    def calibration_logits(self, scores: Tensor) -> Tensor:
+        """Maps averaged scores to the scale that the temperature divides."""
+        ops = ops_for(scores)
         return ops.log(ops.maximum(scores, 1e-30))
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
@@ -52,7 +53,7 @@ class Softmax:
         """Returns the centred targets that a linear probe fits by least squares."""
         return (labels[:, None] == np.arange(outputs)) - 1 / outputs
 
-    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Link, Link]:
         """Returns the scale and offset that turn a probe's held-out predictions into logits."""
         return 1 / fit_temperature(predictions, regression_targets.argmax(axis=1)), 0.0
 
@@ -61,13 +62,15 @@ class L2(Softmax):
     """The head for classification with the cosine loss. Its scores have unit length."""
 
     name = "l2"
-    layer = layers.UnitNormalization
     gives_probabilities = False
+
+    def layer(self, name: str) -> keras.Layer:
+        return keras.layers.UnitNormalization(name=name)
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits / np.maximum(np.linalg.norm(logits, axis=-1, keepdims=True), 1e-7)
 
-    def calibration_logits(self, scores: Any, ops: Any = np) -> Any:
+    def calibration_logits(self, scores: Tensor) -> Tensor:
         return scores
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
@@ -80,13 +83,15 @@ class Sigmoid(Softmax):
 
     name = "sigmoid"
     gives_probabilities = False
-    layer = staticmethod(functools.partial(layers.Activation, "sigmoid"))
+
+    def layer(self, name: str) -> keras.Layer:
+        return keras.layers.Activation("sigmoid", name=name)
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(special.expit(logits))
+        return np.asarray(scipy.special.expit(logits))
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        return np.asarray(special.logit(np.clip(scores, 1e-6, 1 - 1e-6)))
+        return np.asarray(scipy.special.logit(np.clip(scores, 1e-6, 1 - 1e-6)))
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor, smoothing: float) -> tf.Tensor:
         # Labels are smoothed towards each tag's frequency, since 0.5 would swamp a rare tag.
@@ -100,7 +105,7 @@ class Sigmoid(Softmax):
     def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         return np.asarray(labels - labels.mean(axis=0), np.float64)
 
-    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Link, Link]:
         return fit_sigmoids(predictions, regression_targets > 0, prior_slope=6.0)
 
 
@@ -108,9 +113,11 @@ class Linear(Softmax):
     """The head for regression. Its outputs are standardised target values."""
 
     name = "linear"
-    layer = layers.Identity
     gives_probabilities = False
     min_penalty = 1e-5
+
+    def layer(self, name: str) -> keras.Layer:
+        return keras.layers.Identity(name=name)
 
     def scores(self, logits: np.ndarray) -> np.ndarray:
         return logits
@@ -128,7 +135,7 @@ class Linear(Softmax):
     def regression_targets(self, labels: np.ndarray, outputs: int) -> np.ndarray:
         return labels.astype(np.float64)
 
-    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Any, Any]:
+    def link(self, predictions: np.ndarray, regression_targets: np.ndarray) -> tuple[Link, Link]:
         return 1.0, 0.0
 
 
@@ -149,18 +156,18 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     smoothing = 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
-        log_probabilities = special.log_softmax(logits / math.exp(log_temperature), axis=-1)
+        log_probabilities = scipy.special.log_softmax(logits / math.exp(log_temperature), axis=-1)
         return float(
             -(1 - smoothing) * log_probabilities[rows, labels].mean()
             - smoothing * log_probabilities.mean()
         )
 
-    return math.exp(optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
+    return math.exp(scipy.optimize.minimize_scalar(loss, bounds=(-6, 6)).x)
 
 
 def calibrated_log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
     """Returns the log loss after temperature scaling."""
-    log_probabilities = special.log_softmax(logits / fit_temperature(logits, labels), axis=-1)
+    log_probabilities = scipy.special.log_softmax(logits / fit_temperature(logits, labels), axis=-1)
     return float(-log_probabilities[np.arange(len(labels)), labels].mean())
 
 
@@ -185,7 +192,7 @@ def fit_sigmoids(
         scaled = values * prior_slope * np.exp(log_slopes)
         logits = scaled + offsets
         centred = log_slopes - log_slopes.mean()
-        errors = special.expit(logits) - targets
+        errors = scipy.special.expit(logits) - targets
         loss = (
             np.sum(np.logaddexp(0, logits) - targets * logits)
             + 2 * centred @ centred
@@ -195,7 +202,9 @@ def fit_sigmoids(
         return loss, np.append(slope_gradient, errors.sum(axis=0))
 
     bounds = [(-5, 4)] * columns + [(-30, 30)] * columns
-    result = optimize.minimize(loss_and_gradient, np.zeros(2 * columns), jac=True, bounds=bounds)
+    result = scipy.optimize.minimize(
+        loss_and_gradient, np.zeros(2 * columns), jac=True, bounds=bounds
+    )
     log_slopes, offsets = result.x.reshape(2, -1)
     return prior_slope * np.exp(log_slopes), offsets
 

@@ -1,14 +1,15 @@
 """Fits normalised conformal intervals, which are wider for inputs that are harder to predict."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-from scipy import optimize
-from sklearn.linear_model import RidgeCV
+import scipy
 
+from keras_ensembles.engine.libraries import sklearn, tf
 from keras_ensembles.targets.metrics import thin_to_effective_size
 from keras_ensembles.targets.outputs import MemberOutputs
 
@@ -57,7 +58,7 @@ class ConformalIntervals:
         groups: np.ndarray | None,
         blend: float,
         bias_correction: float,
-    ) -> "ConformalIntervals":
+    ) -> ConformalIntervals:
         """Fits the difficulty to out-of-fold predictions, `centre`, and their `errors`."""
         residuals = np.abs(errors) / max(np.abs(errors).mean(), 1e-9)
         kernel, predicted_residuals = _fit_residual_model(
@@ -78,7 +79,7 @@ class ConformalIntervals:
             return float(data_loss + _WEIGHT_PENALTY * weights @ weights)
 
         bounds = [(-2, 2), (0, 2), (0, 2), (-9, 9)]
-        weights = optimize.minimize(loss, np.zeros(4), bounds=bounds).x[:3]
+        weights = scipy.optimize.minimize(loss, np.zeros(4), bounds=bounds).x[:3]
         normalised = thin_to_effective_size(np.abs(errors) * np.exp(-features @ weights), groups)
         return cls(blend, bias_correction, kernel, means, stds, weights, normalised)
 
@@ -123,7 +124,7 @@ def _fit_residual_model(
     inputs = statistics / scale
     first_of_each_group = np.unique(groups, return_index=True)[1]
     rows = np.random.RandomState(0).permutation(first_of_each_group)[:_MAX_RIDGE_ROWS]
-    ridge = RidgeCV(
+    ridge = sklearn.linear_model.RidgeCV(
         inputs.shape[1] * np.geomspace(0.3, 100, 6), scoring="r2", store_cv_results=True
     )
     ridge.fit(inputs[rows], residuals[rows])

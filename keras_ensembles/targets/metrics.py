@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score
+import scipy
+
+from keras_ensembles.engine.libraries import sklearn
 
 _CALIBRATION_BINS = 10
 
@@ -23,7 +24,7 @@ def classification_metrics(
     """
     predicted = scores.argmax(axis=-1)
     correct = predicted == labels
-    _, recall, _, support = precision_recall_fscore_support(
+    _, recall, _, support = sklearn.metrics.precision_recall_fscore_support(
         labels, predicted, labels=range(len(class_names)), average=None, zero_division=0
     )
     true_scores = scores[np.arange(len(labels)), labels].astype(np.float64)
@@ -42,7 +43,7 @@ def classification_metrics(
             name: label_metrics(labels == index, predicted == index, groups)
             for index, name in enumerate(class_names)
         },
-        "confusion_matrix": confusion_matrix(
+        "confusion_matrix": sklearn.metrics.confusion_matrix(
             labels, predicted, labels=range(len(class_names))
         ).tolist(),
         **{
@@ -102,7 +103,7 @@ def regression_metrics(
     """Returns the errors of the predictions and, if there are intervals, their coverage."""
     squared_errors = (outputs["prediction"] - true_values) ** 2
     half_width = (
-        stats.norm.ppf(0.975)
+        scipy.stats.norm.ppf(0.975)
         * squared_errors.std()
         / np.sqrt(effective_sample_size(squared_errors, groups))
     )
@@ -150,7 +151,7 @@ def accuracy_interval(correct: np.ndarray, groups: np.ndarray | None) -> list[fl
     """Returns Wilson's 95% interval for the accuracy, at the effective sample size."""
     accuracy = correct.mean()
     count = effective_sample_size(correct, groups)
-    z = stats.norm.ppf(0.975)
+    z = scipy.stats.norm.ppf(0.975)
     half_width = z * np.sqrt(accuracy * (1 - accuracy) / count + z**2 / (4 * count**2))
     bounds = (accuracy + z**2 / (2 * count) + np.array([-half_width, half_width])) / (
         1 + z**2 / count
@@ -166,7 +167,11 @@ def roc_auc(scores: np.ndarray, labels: np.ndarray) -> float | None:
     present = np.unique(labels)
     if len(present) < 2:
         return None
-    return float(np.mean([roc_auc_score(labels == label, scores[:, label]) for label in present]))
+    return float(
+        np.mean(
+            [sklearn.metrics.roc_auc_score(labels == label, scores[:, label]) for label in present]
+        )
+    )
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:

@@ -1,18 +1,19 @@
 """Defines the multi-label target, where each example has any number of tags."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
-from scipy import special
-from sklearn.metrics import average_precision_score
+import scipy
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.tables.multi_label_cells import split_tags
+from keras_ensembles.engine.libraries import Tensor, sklearn, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.classification import maximum_likelihood_weights, names_by_score
 from keras_ensembles.targets.heads import fit_sigmoids, log_odds
@@ -27,7 +28,6 @@ from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.multi_label import MultiLabelReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
 from keras_ensembles.targets.target import Target
-from keras_ensembles.engine.libraries import Tensor
 
 _MAX_TAGS = 1000
 # The folds are stratified by the most common tags, with one more stratum for having none of them.
@@ -141,7 +141,7 @@ class MultiLabel(Target):
         logits = np.asarray(log_odds(member_outputs.scores))
         positives = labels > 0.5
         slopes, offsets = fit_sigmoids(logits, positives, prior_slope=1.0)
-        probabilities = special.expit(logits * slopes + offsets).astype(np.float32)
+        probabilities = scipy.special.expit(logits * slopes + offsets).astype(np.float32)
         # The F1 score is highest at a threshold of half that score (Lipton et al., 2014). With few
         # examples, this is more stable than taking the threshold that scored best on them.
         order = np.argsort(-probabilities, axis=0)
@@ -235,6 +235,8 @@ def _average_precisions(scores: np.ndarray, labels: np.ndarray) -> dict[int, flo
     """Returns the average precision of each tag that occurs, by the tag's index."""
     present = np.flatnonzero(labels.any(axis=0)).tolist()
     return {
-        index: float(average_precision_score(labels[:, index] > 0.5, scores[:, index]))
+        index: float(
+            sklearn.metrics.average_precision_score(labels[:, index] > 0.5, scores[:, index])
+        )
         for index in present
     }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 DEFAULT_COVERAGE = 0.9
+OUT_OF_FOLD = "out_of_fold_output_"  # The report's data has those outputs with this prefix.
 # These are the ensemble's outputs by name, as an export has them. They are tensors or arrays.
 Outputs = dict[str, Any]
 # These are the arrays that the report's plots are drawn from.

@@ -5,7 +5,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.targets.spellings import label_indices
@@ -64,6 +64,6 @@ def recall_thresholds(calibration: Any, index: int, recalls: np.ndarray) -> np.n
     if not (effective_positives := int(calibration.effective_share * len(scores))):
         return np.full(len(recalls), np.nan)
     # With at most this many misses among the positives, a binomial test supports the recall.
-    misses = stats.binom.ppf(_SIGNIFICANCE, effective_positives, 1 - recalls) - 1
+    misses = scipy.stats.binom.ppf(_SIGNIFICANCE, effective_positives, 1 - recalls) - 1
     ranks = (np.maximum(misses, 0) * len(scores) / effective_positives).astype(int)
     return np.where(misses < 0, np.nan, scores[ranks])

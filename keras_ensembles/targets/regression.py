@@ -4,15 +4,17 @@ For a skewed target, members predict on both a linear and an asinh scale. The ou
 predictions decide how the two are blended.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-from scipy import optimize, stats
+import scipy
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
@@ -21,6 +23,7 @@ from keras_ensembles.data.inputs.number import NumberInput
 from keras_ensembles.data.schema import Column
 from keras_ensembles.data.tables.cells import raise_first_error, row_noun
 from keras_ensembles.data.tables.number_parsing import MAX_VALUE, parse_number
+from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.inspectors.regression import RegressionInspector
 from keras_ensembles.targets.intervals import ConformalIntervals
@@ -30,13 +33,12 @@ from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outpu
 from keras_ensembles.targets.reports.regression import RegressionReport
 from keras_ensembles.targets.scales import TargetScales
 from keras_ensembles.targets.target import Target
-from keras_ensembles.engine.libraries import Tensor
 
 # Labels with up to this many distinct values are classes, unless they are rare fractions.
 _MANY_ZEROS = 0.2  # This is a share of the labels.
 _FEW_VALUES = 20
 # The strata are the quintiles of a standard normal distribution.
-_STRATUM_EDGES = stats.norm.ppf([0.2, 0.4, 0.6, 0.8])
+_STRATUM_EDGES = [statistics.NormalDist().inv_cdf(share) for share in (0.2, 0.4, 0.6, 0.8)]
 # This L2 penalty evens out the members' weights, so that a few examples cannot zero one.
 _WEIGHT_PENALTY = 0.01
 # The asinh scale grows exponentially, so what is transformed back from it is limited. A prediction
@@ -188,7 +190,7 @@ class Regression(Target):
         errors = errors / max(np.linalg.norm(errors, axis=0).min(), 1e-9)
         count = errors.shape[1]
         rows = np.vstack([errors, np.sqrt(_WEIGHT_PENALTY) * np.eye(count), np.ones(count)])
-        weights = optimize.nnls(rows, np.append(np.zeros(len(rows) - 1), 1))[0]
+        weights = scipy.optimize.nnls(rows, np.append(np.zeros(len(rows) - 1), 1))[0]
         return np.asarray(weights / weights.sum())
 
     def calibrated(

@@ -3,6 +3,8 @@
 `predict`, `evaluate`, the server and the exports all apply them through `Rules.graph`.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import logging
 import math
@@ -10,9 +12,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import tensorflow as tf
-from scipy import optimize, special, stats
+import scipy
 
+from keras_ensembles.engine.libraries import Tensor, ops_for
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.costs import Costs, cost_matrix
 from keras_ensembles.targets.metrics import effective_sample_size, rate_metrics
@@ -47,20 +49,22 @@ class LeastCost(NamedTuple):
     slope: float
     offsets: np.ndarray
 
-    def decide(self, probabilities: Any) -> tf.Tensor:
-        logits = tf.math.log(tf.maximum(probabilities, _MIN_PROBABILITY))
-        corrected = tf.nn.softmax(self.slope * logits + self.offsets.astype(np.float32))
+    def decide(self, probabilities: Tensor) -> Tensor:
+        """Returns the index of the class to decide on, for an array or for a tensor."""
+        ops = ops_for(probabilities)
+        logits = ops.log(ops.maximum(probabilities, _MIN_PROBABILITY))
+        logits = float(self.slope) * logits + self.offsets.astype(np.float32)
+        # These need not sum to 1, since only the order of the expected costs matters.
+        corrected = ops.exp(logits - ops.max(logits, axis=1, keepdims=True))
         # Quantizing would round a matrix product's costs, so the listed classes get an elementwise
         # one. Any other class costs 1 unless it is chosen.
         is_listed = (self.matrix != 1 - np.eye(len(self.matrix))).any(axis=1)
         unlisted = corrected * (~is_listed).astype(np.float32)
-        expected = tf.reduce_sum(unlisted, axis=1, keepdims=True) - unlisted
+        expected = ops.sum(unlisted, axis=1, keepdims=True) - unlisted
         if is_listed.any():
-            listed = tf.gather(corrected, np.flatnonzero(is_listed).astype(np.int32), axis=1)
-            expected += tf.reduce_sum(
-                listed[..., None] * self.matrix[is_listed].astype("f"), axis=1
-            )
-        return tf.argmin(expected, 1, tf.int32)
+            listed = ops.take(corrected, np.flatnonzero(is_listed).astype(np.int32), axis=1)
+            expected += ops.sum(listed[..., None] * self.matrix[is_listed].astype("f"), axis=1)
+        return ops.argmin(expected, axis=1)
 
     def threshold(self, first: int, second: int) -> float:
         """Returns the share of the two classes' probability above which `first` is the cheaper."""
@@ -69,7 +73,7 @@ class LeastCost(NamedTuple):
         if miss <= 0 or false_alarm <= 0:
             return float(miss <= 0)
         log_odds = math.log(false_alarm / miss) - self.offsets[first] + self.offsets[second]
-        return float(special.expit(log_odds / self.slope))
+        return float(scipy.special.expit(log_odds / self.slope))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -145,7 +149,9 @@ class Rules:
             matrix = self.least_cost.matrix
             costs, constant = matrix[labels, outputs["decision_index"]], matrix[labels].mean(axis=0)
             margin = (
-                stats.norm.ppf(0.975) * costs.std() / effective_sample_size(costs, groups) ** 0.5
+                scipy.stats.norm.ppf(0.975)
+                * costs.std()
+                / effective_sample_size(costs, groups) ** 0.5
             )
             metrics |= {
                 "mean_cost": float(costs.mean()),
@@ -206,12 +212,12 @@ def _prior_correction(probabilities: np.ndarray, positives: np.ndarray) -> tuple
 
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         scaled = np.exp(parameters[0]) * logits
-        log_probabilities = special.log_softmax(scaled + parameters[1:], axis=1)
+        log_probabilities = scipy.special.log_softmax(scaled + parameters[1:], axis=1)
         errors, pull = np.exp(log_probabilities) - positives, precisions * (parameters - prior)
         loss = pull @ (parameters - prior) / 2 - log_probabilities[positives].sum()
         return loss, np.append(np.sum(errors * scaled), errors.sum(axis=0)) + pull
 
-    fitted = optimize.minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B").x
+    fitted = scipy.optimize.minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B").x
     return math.exp(fitted[0]), fitted[1:]
 
 

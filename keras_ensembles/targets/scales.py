@@ -4,13 +4,16 @@ The first scale is linear and standardised. A skewed target, such as a price, al
 scale, which is logarithmic for large values and is defined at zero and below.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
-from scipy import stats
+import scipy
+
+from keras_ensembles.engine.libraries import tf
 
 # A target with at least this skewness gets the asinh scale.
 _MIN_SKEWNESS = 0.6
@@ -78,13 +81,13 @@ def _transform(values: np.ndarray, asinh: Sequence[float] | None) -> np.ndarray:
 
 def _fit_asinh(values: np.ndarray) -> list[float] | None:
     """Returns the offset and width that leave the least skew, or None if there is little skew."""
-    if stats.skew(values) < _MIN_SKEWNESS:
+    if scipy.stats.skew(values) < _MIN_SKEWNESS:
         return None
     offset = min(values.min(), 0.0) if values.min() < 3 * values.std() else values.min()
     widths = (values.std() * np.geomspace(0.01, 1, 9))[::-1]
     # The small penalty prefers a larger width, which is a milder transform.
     costs = [
-        abs(stats.skew(np.arcsinh((values - offset) / width))) + 0.02 * index
+        abs(scipy.stats.skew(np.arcsinh((values - offset) / width))) + 0.02 * index
         for index, width in enumerate(widths)
     ]
     return [float(offset), float(widths[np.argmin(costs)])]

@@ -1,21 +1,22 @@
 """Defines the interface that every kind of target implements."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import tensorflow as tf
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
 from keras_ensembles.targets.inspectors.inspector import TargetInspector
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.reports.report import TargetReport
-from keras_ensembles.engine.libraries import Tensor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import CATEGORY, NUMBER, Schema
 from keras_ensembles.data.tables.rows import read_rows
-from keras_ensembles.planning.steps import prepare
+from keras_ensembles.selection.steps import prepare
 from keras_ensembles.spreadsheets import write_rows
 from keras_ensembles.targets.kinds import fit_target
 

@@ -10,7 +10,7 @@ from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images import file_datasets
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.planning.steps import prepare
+from keras_ensembles.selection.steps import prepare
 
 
 def prepared(source, **settings):

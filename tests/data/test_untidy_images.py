@@ -14,7 +14,7 @@ from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images.image_files import read_image
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.selection.steps import prepare
 
 COLOUR, LABELS = samples.pictures(4)
 COLOUR[:, 0, :2] = [[0], [255]]
@@ -22,7 +22,7 @@ GREY = COLOUR[..., 1]
 
 
 def prepared(source, **settings):
-    return open_prepared(source, Settings(**settings))[0]
+    return prepare(source, Settings(**settings))
 
 
 def folders(root, images, suffix, write):

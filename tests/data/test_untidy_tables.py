@@ -11,7 +11,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import NUMBER, Column, Schema
 from keras_ensembles.data.tables import workbooks
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.selection.steps import prepare
 
 TABLE = samples.plants(60).replace({"007": "moss", "None": "reed"})
 CLEAN = TABLE.to_csv(index=False, lineterminator="\n")
@@ -23,7 +23,7 @@ def read(tmp_path):
         if content is not None:
             text = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
             (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-        return open_prepared(tmp_path / name, Settings(**settings))[0]
+        return prepare(tmp_path / name, Settings(**settings))
 
     return prepared
 
@@ -152,9 +152,9 @@ def test_predict_keeps_a_row_of_empty_cells(tmp_path):
 
 def test_a_data_frame_with_its_labels_is_as_its_file(read):
     frame = TABLE.rename(columns={"label": "kind"})
-    assert open_prepared(frame, Settings(label_column="Kind"))[0].train == read(CLEAN).train
+    assert prepare(frame, Settings(label_column="Kind")).train == read(CLEAN).train
     with pytest.raises(InputError, match="Two columns are named 'a'"):
-        open_prepared(TABLE.set_axis(["a", "a", "b", "label"], axis=1), Settings())
+        prepare(TABLE.set_axis(["a", "a", "b", "label"], axis=1), Settings())
 
 
 def test_what_was_understood_is_printed_and_reported(cli, tmp_path):

@@ -125,7 +125,7 @@ def test_the_check_covers_every_output(table_run, table_export, output):
             output: values + b"?" if output == "label" else (1.2 - values > 0.5) + 0 * values
         }
 
-    predictor = keras_ensembles.load(table_run)._predictor
+    predictor = keras_ensembles.load(table_run)._run.predictor
     exported = graph.ExportGraph(predictor, graph.Options(label=True), portable=False)
     found = differences(predictor, exported, {"serving_default": spoiled})
     assert [name for name, difference in found.items() if difference > 0.01] == [output]

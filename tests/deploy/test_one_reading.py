@@ -57,7 +57,7 @@ def readers(tmp_path_factory):
         ensemble.export(place / name, name)
         exports[name] = FORMATS[name].load(place / name)["serving_default"]
     client = TestClient(
-        application(ensemble._prediction_tables, ensemble._predictor), "http://localhost"
+        application(ensemble._run.prediction_tables, ensemble._run.predictor), "http://localhost"
     )
     return ensemble, estimator, client, exports
 
@@ -159,12 +159,12 @@ def test_no_export_holds_the_training_examples(request, measured, tmp_path, kind
         else keras_ensembles.load(request.getfixturevalue("pretrained_run"))
     )
     ensemble.export(tmp_path / "exported", format)
-    arrays, known = arrays_in(tmp_path / "exported", format), ensemble._predictor.reference
+    arrays, known = arrays_in(tmp_path / "exported", format), ensemble._run.predictor.reference
     examples = known.drift_embeddings * known.scale + known.mean
     assert len(arrays) > 10 and not any(len(examples) in array.shape for array in arrays)
     assert not holds_rows(arrays, examples) and holds_rows([3 * examples[::-1]], examples)
     assert all(
-        5 * len(x.centroids) <= len(known.projections) for x in ensemble._predictor.detectors
+        5 * len(x.centroids) <= len(known.projections) for x in ensemble._run.predictor.detectors
     )
 
 

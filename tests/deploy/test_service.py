@@ -123,7 +123,11 @@ def test_the_form_offers_the_values_of_a_category(rows):
 
 
 def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
-    calls, going_on, predict = [], threading.Event(), keras_ensembles.Ensemble._prediction_tables
+    calls, going_on, predict = (
+        [],
+        threading.Event(),
+        keras_ensembles.Ensemble._run.prediction_tables,
+    )
 
     def slow(*given, **options):
         calls.append(going_on.wait(30))
@@ -144,22 +148,22 @@ def test_rows_that_arrive_together_get_one_prediction_and_the_predictions_that_t
     rows, monkeypatch
 ):
     ensemble, calls = rows[1], []
-    schema, predict = ensemble._predictor.schema, ensemble._predictor.predict
+    schema, predict = ensemble._run.predictor.schema, ensemble._run.predictor.predict
 
     def counted(encoded, *options):
         calls.append(len(encoded["columns"]))
         return predict(encoded, *options)
 
-    monkeypatch.setattr(ensemble._predictor, "predict", counted)
+    monkeypatch.setattr(ensemble._run.predictor, "predict", counted)
     bodies = [ROWS[at : at + 1].to_json(orient="records").encode() for at in range(4)]
     bodies += [[uploads.Upload("a", ROWS[at : at + 1].to_csv(sep=";").encode())] for at in (4, 5)]
     bodies += [b"{", b'{"width": 1}', bodies[1].replace(b'"width":', b'"width":"two","x":')]
     questions = [responses.PredictRequest(body, {}, None, False) for body in bodies]
-    together = responses.respond(ensemble._prediction_tables, schema, questions)
+    together = responses.respond(ensemble._run.prediction_tables, schema, questions)
     assert calls[0] == 6 and len(calls) <= 2
     monkeypatch.setattr(responses, "_MAX_BATCHED_BYTES", 0)  # Each is then read as any file is.
     for question, reply in zip(questions, together, strict=True):
-        (alone,) = responses.respond(ensemble._prediction_tables, schema, [question])
+        (alone,) = responses.respond(ensemble._run.prediction_tables, schema, [question])
         if isinstance(reply, str):
             found, expected = (pd.DataFrame(json.loads(x)["predictions"]) for x in (reply, alone))
             pd.testing.assert_frame_equal(found, expected, atol=1e-5)

@@ -10,7 +10,7 @@ import samples
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.backbones import engines
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.backbones.loading import load_backbone
 from keras_ensembles.encoders.backbones.sources import find_backbone
 
 # For each repository, this holds 16 evenly spaced last features of `samples.waves`, from `timm`.
@@ -38,7 +38,7 @@ def folder_of(path, config, family=resnet):
 def loaded(source):
     checkpoint = find_backbone(source, Settings())
     size = checkpoint.backbone.image_size
-    return FrozenBackbone.load(checkpoint, size, size, 0)
+    return load_backbone(checkpoint, size, size, 0)
 
 
 @pytest.mark.downloads

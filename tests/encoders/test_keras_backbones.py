@@ -12,7 +12,7 @@ from keras import layers
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.backbones.loading import load_backbone
 from keras_ensembles.encoders.backbones.sources import find_backbone
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, 16, 16, 3), np.uint8)
@@ -34,7 +34,7 @@ def convolutions(*first, last=(), channels=3, name=None):
 
 
 def last_features(model, **settings):
-    backbone = FrozenBackbone.load(find_backbone(model, Settings(**settings)), 16, 16, 0)
+    backbone = load_backbone(find_backbone(model, Settings(**settings)), 16, 16, 0)
     return backbone.compute(IMAGES)[:, -backbone.record["widths"][-1] :]
 
 

@@ -9,10 +9,10 @@ import samples
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.encoders.backbones import encoder
+from keras_ensembles.encoders.backbones import loading
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
-from keras_ensembles.planning.steps import open_prepared
 from keras_ensembles.selection.export_size import quantized_size
+from keras_ensembles.selection.steps import prepare
 
 pytestmark = pytest.mark.usefixtures("no_augmented_duplicates")
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("no_augmented_duplicates")
 @pytest.fixture
 def only_useful(backbones, monkeypatch, tmp_path):
     """Replaces the features: those of the named backbones tell the class, and others are noise."""
-    monkeypatch.setattr(encoder, "DEFAULT_BACKBONES", list(map(str, backbones)))
+    monkeypatch.setattr(loading, "DEFAULT_BACKBONES", list(map(str, backbones)))
     monkeypatch.setenv("KERAS_ENSEMBLES_CACHE", str(tmp_path))
 
     def replace(*names):
@@ -41,7 +41,7 @@ def chosen(per_class, **settings):
     labels = np.arange(3 * per_class) % 3
     images = np.random.default_rng(0).integers(0, 256, (len(labels), 32, 32, 3), np.uint8)
     images[..., 0] = 100 * labels[:, None, None]
-    data, _ = open_prepared((images, labels), Settings(image_size=32, **settings))
+    data = prepare((images, labels), Settings(image_size=32, **settings))
     return {block.source for block in data.preprocessor.blocks}
 
 
@@ -72,7 +72,7 @@ def test_max_size_keeps_the_best_backbones_that_fit(only_useful, monkeypatch):
 def test_the_size_estimate_is_an_upper_bound(pretrained_run, tmp_path):
     ensemble = keras_ensembles.load(pretrained_run)
     ensemble.export(tmp_path / "small.tflite", "tflite", quantize=True)
-    backbones = ensemble._predictor.preprocessor.encoders[0].backbones
+    backbones = ensemble._run.predictor.preprocessor.encoders[0].backbones
     assert (tmp_path / "small.tflite").stat().st_size <= quantized_size(backbones, 3, 36)
 
 

@@ -8,13 +8,13 @@ from sklearn.ensemble import RandomForestClassifier
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.execution.local_workers import LocalWorker
 from keras_ensembles.fitting import baseline
-from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.selection.steps import prepare
 
 
 @pytest.fixture
 def data(monkeypatch):
     monkeypatch.setattr(baseline, "LocalWorker", LocalWorker)
-    return open_prepared(samples.plants(), Settings())[0]
+    return prepare(samples.plants(), Settings())
 
 
 def test_its_process_gives_the_figure_of_a_forest_on_the_same_folds(data):

@@ -17,8 +17,8 @@ from keras_ensembles.encoders.backbones.class_names import as_words, class_name_
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
-from keras_ensembles.planning.steps import open_prepared
 from keras_ensembles.selection import backbones as backbone_selection
+from keras_ensembles.selection.steps import prepare
 from keras_ensembles.targets.heads import Softmax
 
 CENTRES = np.random.default_rng(0).normal(size=(8, 64))
@@ -61,9 +61,7 @@ def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
     def joins(per_class, as_numbers=False, **settings):
         images, labels = samples.pictures(per_class, 0)
         labels = labels + np.linspace(0, 0.5, len(labels)) if as_numbers else labels
-        data, _ = open_prepared(
-            (images, labels), Settings(recipe="pretrained", image_size=32, **settings)
-        )
+        data = prepare((images, labels), Settings(recipe="pretrained", image_size=32, **settings))
         return any(block.class_names for block in data.preprocessor.blocks)
 
     assert joins(24) and not joins(25) and not joins(4, use_names=False)

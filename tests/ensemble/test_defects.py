@@ -15,7 +15,7 @@ from keras_ensembles import InputError
 from keras_ensembles.data.images.duplicates import duplicate_groups, without_common_products
 from keras_ensembles.encoders.backbones import encoder
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.backbones.loading import load_backbone
 from keras_ensembles.encoders.backbones.patch_features import (
     PatchTokens,
     fit_centres,
@@ -148,13 +148,13 @@ def test_patch_members_join_by_themselves_and_find_the_good_class(
     ensemble = keras_ensembles.load(tmp_path / "run")
     assert ensemble.metrics["accuracy"] > 0.9
     assert ensemble.evaluate()["accuracy"] == ensemble.metrics["accuracy"]
-    assert ensemble._predictor.schema.shape == (336, 336, 3)
+    assert ensemble._run.predictor.schema.shape == (336, 336, 3)
     assert "are already stored" in cli("train", *where)[1]
     assert "patches was True, now False" in cli("train", *where, "--nopatches")[2]
 
 
 def test_the_layers_compute_the_features_that_training_used(backbones):
-    backbone = FrozenBackbone.load(find_checkpoint(str(backbones[2])), 112, 112, 0)
+    backbone = load_backbone(find_checkpoint(str(backbones[2])), 112, 112, 0)
     images = np.stack([samples.tile(seed)[0] for seed in range(6)])
     tokens = PatchTokens.from_maps(list(backbone.compute_with_maps(images)[1]))
     centres = fit_centres(tokens.compared, np.arange(6), seed=0)

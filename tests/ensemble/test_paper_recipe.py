@@ -9,8 +9,8 @@ import samples
 import keras_ensembles
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.opening import open_dataset
-from keras_ensembles.planning.steps import prepare
 from keras_ensembles.planning.tasks import plan_members
+from keras_ensembles.selection.steps import prepare
 
 FIXTURES = samples.ROOT / "tests" / "fixtures"
 SHORT = {

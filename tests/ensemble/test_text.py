@@ -56,7 +56,7 @@ def test_blank_mixed_and_long_texts_are_read_to_their_end(run):
     found = run.predict(rows.assign(age=30, town="Ayr"))
     assert found["label"][1:].tolist() == ["weather", "hotel", "bank"]
     assert "blank" in found["note"][0] and not found["error"].any()
-    vectors = run._predictor.preprocessor.encoders[-1].embedder.embed(
+    vectors = run._run.predictor.preprocessor.encoders[-1].embedder.embed(
         rows["Message"][2:].tolist(), None
     )
     assert not np.allclose(*vectors, atol=0.1)
@@ -100,7 +100,7 @@ def test_ngrams_alone_download_nothing_and_learn_many_classes(tmp_path, monkeypa
 
 
 def test_the_saved_model_tokenises_as_the_library_does(run):
-    tokenizer = run._predictor.preprocessor.encoders[-1].embedder.tokenizer
+    tokenizer = run._run.predictor.preprocessor.encoders[-1].embedder.tokenizer
     split = tf.function(
         window_maker(tokenizer), [tf.TensorSpec([None], tf.string)], autograph=False
     )

@@ -14,9 +14,9 @@ from keras_ensembles import InputError
 from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.splitting import Folds, Splitter
-from keras_ensembles.planning.steps import open_prepared
 from keras_ensembles.planning.tasks import plan_members
 from keras_ensembles.report.summary import summary
+from keras_ensembles.selection.steps import prepare
 
 DAYS, TRAIN_DAYS = 500, 400
 
@@ -29,7 +29,7 @@ def sales(growth, seed=0):
 
 
 def folds_of(table, **settings):
-    return open_prepared(table, Settings(**settings))[0].folds
+    return prepare(table, Settings(**settings)).folds
 
 
 def test_growing_sales_get_the_error_and_the_coverage_of_the_next_period(tmp_path):
@@ -83,7 +83,8 @@ def test_classes_that_drift_are_scored_as_the_future_will_be():
 
 def test_no_member_is_scored_on_its_past_and_the_saved_ones_see_everything():
     table = sales(growth=0).assign(day=np.arange(DAYS) // 50 + 2010).rename(columns={"day": "Year"})
-    data, settings = open_prepared(table, Settings(time_column="year"))
+    data = prepare(table, Settings(time_column="year"))
+    settings = data.settings
     for task in plan_members(settings, data):
         assert task.is_saved == (task.fold is None)
         first_year = 9999 if task.is_saved else table["Year"][data.folds.held_out(task.fold)].min()

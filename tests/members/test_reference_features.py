@@ -12,7 +12,7 @@ import samples
 from keras_ensembles import InputError
 from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.backbones.loading import load_backbone
 
 # For each backbone and depth, this holds eight spaced features of `samples.waves`, and their norm.
 REFERENCE = json.loads((samples.ROOT / "tests/fixtures/backbone_features.json").read_text("utf-8"))
@@ -28,7 +28,7 @@ def test_real_weights_give_the_reference_features(name):
             raise
         pytest.skip(str(error))
     size = BACKBONES[name].image_size
-    backbone = FrozenBackbone.load(checkpoint, size, size, index=0)
+    backbone = load_backbone(checkpoint, size, size, index=0)
     features = backbone.compute(samples.waves(size)[None])[0]
     depths = np.split(features, np.cumsum(backbone.record["widths"])[:-1])
     for found, expected in zip(depths, REFERENCE[name], strict=True):

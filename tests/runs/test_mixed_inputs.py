@@ -14,7 +14,7 @@ from PIL import Image
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.planning.steps import open_prepared
+from keras_ensembles.selection.steps import prepare
 
 ROWS, TRAIN_ROWS = 130, 100
 QUICK = {"image_size": 28, "use_names": False}
@@ -49,14 +49,14 @@ def run(table, backbones, tmp_path_factory):
 
 
 def inputs_used(rows, **settings):
-    return open_prepared(rows, Settings(**QUICK | settings))[0].source.schema.names()
+    return prepare(rows, Settings(**QUICK | settings)).source.schema.names()
 
 
 def test_the_image_and_the_column_that_matters_are_used(run, table):
     metrics = run.evaluate(table[0] / "test.csv")
     assert metrics["examples"] == ROWS - TRAIN_ROWS and metrics["accuracy"] > 0.95
-    assert run._predictor.schema.names() == ("path", "dose")
-    page = keras_ensembles.write_report(run._run_dir).read_text("utf-8")
+    assert run._run.predictor.schema.names() == ("path", "dose")
+    page = keras_ensembles.write_report(run._run.directory).read_text("utf-8")
     assert "noise (no gain in cross-validation)" in page
     assert "What it looks at" in page and "Which columns matter" in page
 
@@ -101,7 +101,7 @@ def test_exports_agree_with_predict(run, table, tmp_path, format):
 def test_the_saved_keras_model_takes_a_dictionary(run, table):
     rows = table[1][-4:]
     images = np.stack([Image.open(path) for path in rows["path"]]).astype(np.float32)
-    model = keras.saving.load_model(run._run_dir / "ensemble.keras")
+    model = keras.saving.load_model(run._run.directory / "ensemble.keras")
     scores = model({"images": images, "numbers": rows[["dose"]].to_numpy(np.float32)})
     assert np.array(run.class_names)[np.argmax(scores, axis=1)].tolist() == list(rows["label"])
 
@@ -115,7 +115,7 @@ def test_the_server_takes_a_table_with_its_images_or_base64_and_opens_no_path(ru
         {"path": base64.b64encode(content).decode(), "dose": dose}
         for (_, (_, content)), dose in zip(images, rows["dose"], strict=True)
     ]
-    with samples.served(run._run_dir) as (client, _):
+    with samples.served(run._run.directory) as (client, _):
         by_name = client.post("/predict", files=[csv, *images]).json()["predictions"]
         inline = client.post("/predict", json={"rows": records}).json()["predictions"]
         refused = [
@@ -133,7 +133,7 @@ def test_the_page_takes_an_image_and_a_number(run, table, browser):
     from selenium.webdriver.support.wait import WebDriverWait
 
     row = table[1].iloc[-1]
-    with samples.served(run._run_dir) as (client, _):
+    with samples.served(run._run.directory) as (client, _):
         browser.get(str(client.base_url))
         for name in ("path", "dose"):
             browser.find_element("css selector", f"[data-column={name}]").send_keys(str(row[name]))
@@ -147,7 +147,7 @@ def test_useless_columns_leave_the_run_of_the_images_alone(table, tmp_path, capl
     with caplog.at_level(logging.INFO, "keras_ensembles"):
         with_noise = keras_ensembles.train(rows, tmp_path / "run", **QUICK)
     assert "Inputs used: path. Cross-validation shows no gain from: dose, noise" in caplog.text
-    alone = open_prepared(rows[["path", "label"]], Settings(**QUICK))[0]
+    alone = prepare(rows[["path", "label"]], Settings(**QUICK))
     assert with_noise._config["identity"]["data"] == alone.train.fingerprint
     assert with_noise.predict(table[0] / "0.png")["label"][0] == rows["label"][0]
     renamed = rows[:3].rename(columns={"path": "file"})
@@ -184,7 +184,7 @@ def test_two_images_a_text_and_a_date_in_one_example(table, tmp_path):
         "label": 10.0 * colour + 6 * colour[partner] + 4 * (np.arange(ROWS) % 3) + partner / 13,
     })  # fmt: skip
     ensemble = keras_ensembles.train(rows[:TRAIN_ROWS], tmp_path / "run", folds=2, **QUICK)
-    assert ensemble._predictor.schema.names() == ("before", "after", "note", "seen")
+    assert ensemble._run.predictor.schema.names() == ("before", "after", "note", "seen")
     least_from_images = np.std(rows["label"] - 10 * colour - 6 * colour[partner])
     assert ensemble.evaluate(rows[TRAIN_ROWS:])["rmse"] < 0.85 * least_from_images
 

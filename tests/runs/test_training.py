@@ -14,8 +14,8 @@ from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.members.networks.network_member import NetworkMember
 from keras_ensembles.planning import time_limit
-from keras_ensembles.planning.steps import prepare
 from keras_ensembles.planning.tasks import plan_members
+from keras_ensembles.selection.steps import prepare
 
 
 def train(run_dir, data=None, **settings):

@@ -81,8 +81,8 @@ def test_the_whole_life_of_a_run(cli, real_plots, tmp_path, kind, target):
     assert len(ensemble.suggest(new, 4)) == 4
     assert len(ensemble.explain(tmp_path / "why", new))
 
-    (chunk,) = ensemble._chunks(new, (), {})
-    expected = ensemble._predictor.predict_inputs(chunk.rows)
+    (chunk,) = ensemble._run.chunks(new, (), {})
+    expected = ensemble._run.predictor.predict_inputs(chunk.rows)
     # Tables meet every format. The slower inputs meet one with each target.
     own = {"number": "tflite", "tags": "onnx"}[target]
     for format in FORMATS if kind == "table" else [own]:

@@ -24,7 +24,7 @@ def test_train_and_distill_name_the_files_that_changed(
         rf"{folder}/{second.name} was replaced, {folder}/{first.name} is now {folder}/last.png, "
         rf"{folder}/{third.name} is gone"
     )
-    monkeypatch.delattr(training, "open_prepared")
+    monkeypatch.delattr(training, "complete")
     with pytest.raises(InputError, match=named):
         keras_ensembles.train(moved, run, image_size=32)
     with pytest.raises(InputError, match=named):
@@ -38,7 +38,7 @@ def test_train_and_distill_name_the_files_that_changed(
     [
         ({"seed": 1}, "seed was 0, now 1"),
         ({"folds": 2}, "folds was 5"),
-        ({"image_size": 64}, "backbones was"),
+        ({"image_size": 64}, "image_size was 32, now 64"),
     ],
 )
 def test_other_settings_are_refused_before_the_data_are_opened(pretrained_run, settings, message):

@@ -201,8 +201,8 @@ def test_no_group_is_named_by_chance(ensemble):
     from keras_ensembles.data.dataset import Split
     from keras_ensembles.evaluation.subgroups import weak_groups
 
-    predictor, named = ensemble._predictor, 0
-    outputs = predictor.predict_inputs(next(ensemble._chunks(NEW, (), {})).rows)
+    predictor, named = ensemble._run.predictor, 0
+    outputs = predictor.predict_inputs(next(ensemble._run.chunks(NEW, (), {})).rows)
     labels = (NEW["label"] == "well").to_numpy(int)
     for seed in range(30):
         random = np.random.default_rng(seed)

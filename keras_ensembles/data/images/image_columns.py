@@ -13,7 +13,7 @@ from keras_ensembles.errors import InputError
 
 # The only input of a folder or an array of images, which have no column name of their own.
 IMAGES = Column("images", IMAGE, has_blanks=False)
-_RESIZE_BATCH_SIZE = 256
+_RESIZE_BATCH_SIZE = 16
 
 
 def image_cells(images: Iterable[object]) -> np.ndarray:

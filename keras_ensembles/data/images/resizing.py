@@ -1,12 +1,13 @@
 """Resizes images by antialiased bilinear interpolation, alike for arrays, Keras and exports."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_ensembles.data.schema import Shape
+from keras_ensembles.engine.libraries import keras, tf
 
 # This maps the images' own size to the shape to read them at. None leaves that to their source.
 Sizing = Callable[[int], Shape | None]
@@ -23,7 +24,34 @@ def resize_images(images: np.ndarray, shape: Shape) -> np.ndarray:
         images = np.rint(images @ _LUMA).astype(np.uint8)[..., None]
     if images.shape[-3:-1] == shape[:2]:
         return images
-    return np.asarray(resize(images, shape), np.uint8)
+    for axis in (-3, -2):
+        images = _resized_along(images, axis, shape[axis + 3])
+    return np.rint(images).astype(np.uint8, order="C")
+
+
+def _resized_along(images: np.ndarray, axis: int, new_size: int) -> np.ndarray:
+    """Resizes one axis, in the order of TensorFlow's arithmetic, so that each pixel is the same.
+
+    Stored runs know their training images by hashes of the resized pixels.
+    """
+    one, half, old_size = np.float32(1), np.float32(0.5), images.shape[axis]
+    step = one / (np.float32(new_size) / np.float32(old_size))
+    radius = max(step, one)
+    centres = (np.arange(new_size, dtype=np.float32) + half) * step
+    first, last = np.ceil(centres - radius - half), np.floor(centres + radius - half)
+    first, last = (x.clip(0, old_size - 1).astype(int) for x in (first, last))
+    taps = first + np.arange((last - first).max() + 1)[:, None]
+    distances = np.abs((taps.astype(np.float32) + half - centres) * (one / radius))
+    weights = np.maximum(one - distances, 0) * (taps <= last)
+    weights *= one / weights.cumsum(axis=0)[-1]
+
+    lines = np.ascontiguousarray(np.moveaxis(images, axis, 0))
+    total, term = np.zeros((2, new_size, lines[0].size), np.float32)
+    for rows, factors in zip(np.minimum(taps, last), weights, strict=True):
+        term[:] = lines[rows].reshape(term.shape)
+        term *= factors[:, None]
+        total += term
+    return np.moveaxis(total.reshape(new_size, *lines.shape[1:]), 0, axis)
 
 
 def resize(images: tf.Tensor, shape: Shape) -> tf.Tensor:

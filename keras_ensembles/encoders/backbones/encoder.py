@@ -1,40 +1,36 @@
 """Images as the features of frozen, pre-trained networks."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
-import keras
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.blocks import ClassNames, FeatureBlock
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.data.schema import Shape
-from keras_ensembles.encoders.backbones.checkpoints import Checkpoint, find_checkpoint
-from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
-from keras_ensembles.encoders.backbones.engines import map_in_parallel
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
 from keras_ensembles.encoders.backbones.frozen_backbone import (
     BATCH_SIZE,
+    PATCH_BLOCKS,
+    PATCHES,
     FrozenBackbone,
     model_name,
 )
-from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE, PATCH_BLOCKS, PATCHES
-from keras_ensembles.encoders.backbones.sources import find_backbone
 from keras_ensembles.encoders.encoder import StoredLayers, Subspace
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.pixels import PIXELS
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.function import Function
+from keras_ensembles.engine.libraries import Tensor, keras
+from keras_ensembles.engine.onnx_runtime import map_in_parallel
 
-DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
-DEFAULT_ZERO_SHOT_BACKBONE = "siglip-base"
-DEFAULT_ANOMALY_BACKBONE = PATCH_BACKBONE
 _IMAGES_PER_EXTRA_BATCH = 100
 _MAX_BATCHES_PER_PART = 8
 _THUMBNAIL_SHAPE = (96, 96, 3)
@@ -60,25 +56,6 @@ class BackboneEncoder(ImageEncoder):
     kind = "backbones"
     is_exact = False
     synthetic_batch_size = 3
-
-    @classmethod
-    def pretrained(cls, columns: Sequence[str], settings: Settings) -> Self:
-        """Loads the backbones that the settings name, or else the default ones."""
-        sizes = backbone_image_sizes(settings)
-        encoder = cls(tuple(columns), (max(sizes.values()),) * 2 + (3,))
-        for checkpoint, size in sizes.items():
-            encoder = encoder.with_backbone(checkpoint, size)
-        return encoder
-
-    def with_backbone(self, checkpoint: Checkpoint, size: int) -> Self:
-        """Returns a copy with one more backbone, which sees the images resized to `size`."""
-        backbone = FrozenBackbone.load(checkpoint, self.shape[0], size, len(self.backbones))
-        return dataclasses.replace(self, backbones=(*self.backbones, backbone))
-
-    def with_class_names(self, names: Sequence[str], checkpoint: Checkpoint) -> Self:
-        """Returns a copy with the names embedded by `checkpoint`, one of its backbones."""
-        embedded = ClassNames(tuple(names), class_name_embeddings(checkpoint, names))
-        return dataclasses.replace(self, class_names={checkpoint.name: embedded})
 
     def with_backbones(self, backbones: Iterable[FrozenBackbone]) -> Self:
         """Returns a copy with these backbones in place of its own."""
@@ -106,28 +83,26 @@ class BackboneEncoder(ImageEncoder):
         blocks = self._pixel_blocks(self.columns)
         return {x.name: stack_images(rows[x.inputs[0]], self.shape) for x in blocks}
 
-    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+    def encode(
+        self, rows: pd.DataFrame, progress: ProgressCallback = no_progress, use_cache: bool = False
+    ) -> Features:
         features: Features = {}
         for name in self.columns:
             # Explanations repeat one image in many rows, and it is encoded only once.
             indices, _ = pd.factorize(rows[name].map(id))
             distinct = rows[name].iloc[np.unique(indices, return_index=True)[1]]
-            outputs = self._compute(distinct, progress)
+            outputs = self._compute(distinct, progress, use_cache)
             for backbone, output in zip(self.backbones, outputs, strict=True):
                 features |= self.split_blocks(name, backbone, output[indices])
         return features | self.pixels(rows)
 
     @property
-    def variables(self) -> list[keras.Variable]:
-        """They are not constants, which would be copied at every step of writing an export."""
-        return [variable for backbone in self.backbones for variable in backbone.model.variables]
+    def pretrained_networks(self) -> list[keras.Model]:
+        return [backbone.model for backbone in self.backbones]
 
-    def start_compiling(self) -> None:
-        pool = ThreadPoolExecutor(1)
-        for backbone in reversed(self.backbones):
-            if backbone.uses_openvino:  # It compiles without holding the interpreter's lock.
-                pool.submit(getattr, backbone, "engine")
-        pool.shutdown(wait=False)
+    @property
+    def functions(self) -> list[Function]:
+        return [backbone.function for backbone in self.backbones]
 
     def encode_resized(self, name: str, images: Tensor) -> dict[str, Tensor]:
         features: dict[str, Tensor] = {}
@@ -175,11 +150,13 @@ class BackboneEncoder(ImageEncoder):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
-        backbones = tuple(
-            FrozenBackbone(record, layers[record.get("layer", model_name(index))])
-            for index, record in enumerate(config["backbones"])
-        )
         columns, shape = tuple(config["columns"]), tuple(config["shape"])
+        backbones = tuple(
+            FrozenBackbone(
+                x, shape[0], functools.partial(layers, x.get("layer", model_name(index)))
+            )
+            for index, x in enumerate(config["backbones"])
+        )
         return cls(columns, shape, backbones, fine_tuned_input=config.get("fine_tuned_input"))
 
     def blocks_of(self, name: str, backbone: FrozenBackbone) -> list[FeatureBlock]:
@@ -221,8 +198,10 @@ class BackboneEncoder(ImageEncoder):
         names = (block.name for block in self.blocks_of(name, backbone))
         return dict(zip(names, outputs, strict=True))
 
-    def _compute(self, images: pd.Series, progress: ProgressCallback | None) -> list[np.ndarray]:
-        """Returns each backbone's features. With `progress`, they go through the feature cache."""
+    def _compute(
+        self, images: pd.Series, progress: ProgressCallback, use_cache: bool
+    ) -> list[np.ndarray]:
+        """Returns each backbone's features."""
         cache, count = FeatureCache(), len(images)
         outputs = {
             x: np.empty((count, sum(x.record["widths"])), np.float32) for x in self.backbones
@@ -235,31 +214,12 @@ class BackboneEncoder(ImageEncoder):
             batch = stack_images(images.iloc[start : start + size], self.shape)
             outputs[backbone][start : start + size] = (
                 cache.features(backbone.identity, batch, backbone.compute)
-                if progress
+                if use_cache
                 else backbone.compute(batch)
             )
             return start
 
         parts = itertools.product(range(0, count, size), reversed(self.backbones))
         for start in map_in_parallel(compute, parts):
-            if progress:
-                progress(start / count, f"{start}/{count} images")
+            progress(start / count, f"{start}/{count} images")
         return list(outputs.values())
-
-
-def backbone_image_sizes(settings: Settings) -> dict[Checkpoint, int]:
-    """Returns each backbone's image size, in whole patches. It downloads any missing weights."""
-    sizes = {}
-    default = [DEFAULT_ANOMALY_BACKBONE] if settings.target == "anomaly" else DEFAULT_BACKBONES
-    for checkpoint in (find_backbone(x, settings) for x in settings.backbone or default):
-        size = settings.image_size or checkpoint.backbone.image_size
-        patch_size = checkpoint.backbone.patch_size
-        sizes[checkpoint] = max(round(size / patch_size), 1) * patch_size
-    return sizes
-
-
-def zero_shot_checkpoint(settings: Settings) -> Checkpoint:
-    """Returns the first of the user's backbones that has a text encoder, or else the default."""
-    checkpoints = (find_backbone(x, settings) for x in settings.backbone)
-    with_text_encoder = (x for x in checkpoints if x.backbone.has_text_encoder)
-    return next(with_text_encoder, None) or find_checkpoint(DEFAULT_ZERO_SHOT_BACKBONE)

@@ -3,16 +3,15 @@
 import contextlib
 import hashlib
 import logging
-import os
 import sqlite3
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
 from keras_ensembles import files
+from keras_ensembles.config import machine
 
 _log = logging.getLogger(__name__)
 
@@ -24,10 +23,7 @@ _CORRUPTION_ERRORS = ("SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB")
 
 
 def cache_path() -> Path:
-    folder = os.environ.get("KERAS_ENSEMBLES_CACHE") or platformdirs.user_cache_dir(
-        "keras_ensembles"
-    )
-    return Path(folder, _FILE)
+    return machine.cache_folder() / _FILE
 
 
 class FeatureCache:

@@ -1,26 +1,62 @@
 """One frozen, pre-trained network, with the record of where its weights came from."""
 
+from __future__ import annotations
+
 import dataclasses
-import functools
-import threading
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Final, NamedTuple, NotRequired, Self, TypedDict
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-from keras_ensembles.config.backbones import BACKBONES
-from keras_ensembles.encoders.backbones import engines
-from keras_ensembles.encoders.backbones.checkpoints import Checkpoint
-from keras_ensembles.encoders.backbones.extractor import extractor
-from keras_ensembles.encoders.backbones.feature_maps import FeatureMap, find_feature_maps
-from keras_ensembles.encoders.backbones.layer_graph import LayerGraph
-from keras_ensembles.encoders.backbones.openvino_layers import can_translate
+from keras_ensembles.encoders.backbones.feature_maps import FeatureMap, find_poolings
+from keras_ensembles.engine.function import Definition, Function, InMemory
+from keras_ensembles.engine.libraries import keras, tf
 
 BATCH_SIZE = 4  # The feature maps of this many images stay in the processor's cache.
-MODEL_PREFIX = "backbone_"
+PATCHES: Final = "patches"  # This is the source of the patch blocks, and their key in a record.
+PATCH_BLOCKS = ("unusual patches", "patch distances")
 DISTANCE_MAP = "patch_distances"  # This patch layer gives the distance of each patch.
+
+
+class PatchRecord(TypedDict):
+    """The hash of the centres of good patches, and a score that few good images exceed."""
+
+    centres: str
+    normal_score: float
+
+
+class BackboneRecord(TypedDict):
+    """What a run's config stores of a backbone.
+
+    Attributes:
+        layer: Its name in `ensemble.keras`.
+        side: The image size that the network sees.
+        widths: The number of features at each depth. With `patches`, the last two widths are those
+            of the patch features.
+        family: The module that builds it, unless it is a user's Keras model.
+        pixel_scale: The pixels that a user's Keras model takes.
+        tuned: Whether `distill` has changed its weights.
+    """
+
+    name: str
+    repository: str | None
+    revision: str | None
+    sha256: str
+    layer: str
+    side: int
+    widths: list[int]
+    family: NotRequired[str]
+    pixel_scale: NotRequired[str]
+    patches: NotRequired[PatchRecord]
+    tuned: NotRequired[bool]
+
+
+class Activations(NamedTuple):
+    """One batch's features, with its feature maps and any patch distances from the same pass."""
+
+    features: np.ndarray
+    maps: list[FeatureMap]
+    patch_distances: np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,44 +64,39 @@ class FrozenBackbone:
     """A backbone that gives pooled features at several depths.
 
     Attributes:
-        record: What a run's config stores of it: `name`, `repository`, `revision`, `sha256`, its
-            `layer` in `ensemble.keras`, the image size `side`, and the number of features at each
-            depth, `widths`. With `patches`, the last two widths are those of the patch features.
-            A user's Keras model has its `pixel_scale`, and any other network its `family`.
-        network: The network, from 0-255 images to a list of features, the deepest last. A stored
-            run gives it as a layer graph, since predicting needs no Keras model.
+        record: What a run's config stores of it.
+        input_size: The height and width of the images that it is given.
+        get_model: Returns the network, from 0-255 images to a list of features, the deepest last.
+            A stored run loads it only if it has no compiled copy.
+        function: Runs the network.
     """
 
-    record: dict[str, Any]
-    network: keras.Model | LayerGraph
-    _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock, init=False)
-    _engines: list[engines.Engine] = dataclasses.field(default_factory=list, init=False)
+    record: BackboneRecord
+    input_size: int
+    get_model: Callable[[], keras.Model]
+    function: Function = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "function", Function(self._define, is_heavy=True))
 
     @classmethod
-    def load(cls, checkpoint: Checkpoint, input_size: int, size: int, index: int) -> Self:
-        """Builds a run's backbone number `index`, which resizes its input to `size`."""
-        model = extractor(checkpoint, input_size, size, model_name(index))
-        record = {
-            "name": checkpoint.name,
-            "repository": checkpoint.backbone.repository if checkpoint.revision else None,
-            "revision": checkpoint.revision,
-            "sha256": checkpoint.sha256,
-            "layer": model.name,
-            "side": size,
-            "widths": [output.shape[-1] for output in model.outputs],
-            **checkpoint.record,
-        }
-        return cls(record, model)
+    def of(cls, record: BackboneRecord, model: keras.Model) -> Self:
+        """Returns the backbone of a model in memory."""
+        return cls(record, model.input_shape[1], InMemory(model))
 
     @property
     def name(self) -> str:
-        return str(self.record["name"])
+        return self.record["name"]
+
+    @property
+    def model(self) -> keras.Model:
+        return self.get_model()
 
     @property
     def description(self) -> str:
         """Names the weights and the image sizes."""
-        record, input_size = self.record, self.network.input_shape[1]
-        return f"{self.name} {record['sha256'][:12]} at {record['side']} px of {input_size}"
+        record = self.record
+        return f"{self.name} {record['sha256'][:12]} at {record['side']} px of {self.input_size}"
 
     @property
     def identity(self) -> str:
@@ -73,60 +104,59 @@ class FrozenBackbone:
         patches = self.record.get("patches")
         return f"{self.description} in float32" + (f" with {patches['centres']}" if patches else "")
 
-    @functools.cached_property
-    def model(self) -> keras.Model:
-        network = self.network
-        with tf.init_scope():  # An export asks for it while it is being traced.
-            return network.to_model() if isinstance(network, LayerGraph) else network
-
-    @functools.cached_property
-    def graph(self) -> LayerGraph:
-        network = self.network
-        return network if isinstance(network, LayerGraph) else LayerGraph.from_model(network)
-
-    @functools.cached_property
-    def feature_maps(self) -> list[FeatureMap]:
-        return find_feature_maps(self.graph)
+    @property
+    def has_feature_maps(self) -> bool:
+        return len(self.function.output_names) > 1
 
     def compute(self, images: np.ndarray) -> np.ndarray:
         """Returns the features of every depth side by side. Threads may call it at once."""
-        starts = range(0, len(images), BATCH_SIZE)
-        return np.vstack([self.compute_with_maps(images[x : x + BATCH_SIZE])[0] for x in starts])
+        batches = (images[x : x + BATCH_SIZE] for x in range(0, len(images), BATCH_SIZE))
+        outputs = (self.function(x.astype(np.float32), outputs=["features"]) for x in batches)
+        return np.vstack([x["features"] for x in outputs])
 
-    def compute_with_maps(self, images: np.ndarray) -> tuple[np.ndarray, Sequence[np.ndarray]]:
-        """Returns one batch's features, and the values of `feature_maps` from the same pass.
+    def activations(self, images: np.ndarray) -> Activations:
+        """Runs the network on one batch."""
+        outputs = self.function(images.astype(np.float32))
+        places = (name.split()[1:] for name in outputs if name.startswith("map "))
+        maps = [
+            FeatureMap(x, at, outputs[f"map {x} {at}"], outputs.get(f"factors {x} {at}"))
+            for x, at in sorted((int(output), int(start)) for output, start in places)
+        ]
+        return Activations(outputs["features"], maps, outputs.get(DISTANCE_MAP))
 
-        A backbone with patch layers gives its map of distances after those.
-        """
-        outputs, depths = self.engine(images.astype(np.float32)), len(self.record["widths"])
-        return np.hstack(outputs[:depths]), outputs[depths:]
+    def _define(self) -> Definition:
+        model = self.model
+        inner = {f"output {index}": x for index, x in enumerate(model.outputs)}
+        normalisations = {}
+        for output, start, values, normalisation in find_poolings(model):
+            inner[f"map {output} {start}"] = values
+            if normalisation:
+                normalisations[name := f"factors {output} {start}"] = normalisation
+                inner[name] = normalisation.input
+        if PATCHES in self.record:
+            inner[DISTANCE_MAP] = model.get_layer(DISTANCE_MAP).output
+        # This adds no layer, whose automatic name could equal that of a loaded one.
+        wanted = keras.Model(model.inputs[0], inner)
 
-    @property
-    def engine(self) -> engines.Engine:
-        """The compiled network. Compiling takes a moment, and happens once."""
-        # Under Python 3.11, `functools.cached_property` would compile one backbone at a time.
-        with self._lock:
-            if not self._engines:
-                self._engines.append(self._compile())
-        return self._engines[0]
+        def call(images: tf.Tensor) -> dict[str, tf.Tensor]:
+            outputs = wanted(images, training=False)
+            pooled = [outputs.pop(f"output {index}") for index in range(len(model.outputs))]
+            for name, layer in normalisations.items():
+                variance = tf.math.reduce_variance(outputs[name], -1, keepdims=True)
+                outputs[name] = tf.math.rsqrt(variance + layer.epsilon) * layer.gamma
+            return {"features": tf.concat(pooled, axis=1), **outputs}
 
-    @property
-    def uses_openvino(self) -> bool:
-        """A user's own Keras model may use layers in ways that are not translated."""
-        is_built_here = self.name in BACKBONES or "family" in self.record
-        return is_built_here and engines.prefers_openvino() and can_translate(self.graph)
+        return Definition(
+            call,
+            [tf.TensorSpec(model.input_shape)],
+            [wanted],
+            needs_check="pixel_scale" in self.record,
+        )
 
-    def _compile(self) -> engines.Engine:
-        names = [*self.graph.output_names, *(x.name for x in self.feature_maps)]
-        names += [DISTANCE_MAP] * (DISTANCE_MAP in self.graph.operations)
-        if self.uses_openvino:
-            return engines.openvino_engine(self.graph, names)
-        return engines.tensorflow_engine(self.model, names)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.record, self.network)
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.record, self.input_size, self.get_model)
 
 
 def model_name(index: int) -> str:
     """Returns the name of a backbone's layer in `ensemble.keras`."""
-    return f"{MODEL_PREFIX}{index}"
+    return f"backbone_{index}"

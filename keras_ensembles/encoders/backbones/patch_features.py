@@ -17,14 +17,13 @@ from scipy import sparse, special
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
-from keras_ensembles.encoders.backbones.frozen_backbone import DISTANCE_MAP, FrozenBackbone
+from keras_ensembles.encoders.backbones.feature_maps import FeatureMap, find_poolings
+from keras_ensembles.encoders.backbones.frozen_backbone import DISTANCE_MAP, PATCHES, FrozenBackbone
 from keras_ensembles.errors import InputError
 from keras_ensembles.layers import dense
 
 PATCH_BACKBONE = "dinov2-small"
 PATCH_IMAGE_SIZE = 336
-PATCHES = "patches"  # This is the source of the blocks, and their key in a backbone's record.
-PATCH_BLOCKS = ("unusual patches", "patch distances")
 MIN_IMAGES_PER_CENTRE = 3
 
 _TOP_SHARE = 0.01  # An image's score is the mean distance of this share of its patches.
@@ -41,9 +40,11 @@ class PatchTokens(NamedTuple):
     described: np.ndarray
 
     @classmethod
-    def from_maps(cls, maps: list[np.ndarray]) -> "PatchTokens":
-        """Takes the values of a backbone's `feature_maps`, and keeps them in half the memory."""
-        compared, described = (x / np.linalg.norm(x, axis=-1, keepdims=True) for x in maps[-2:])
+    def from_maps(cls, maps: list[FeatureMap]) -> "PatchTokens":
+        """Takes a backbone's feature maps, and keeps them in half the memory."""
+        compared, described = (
+            x.values / np.linalg.norm(x.values, axis=-1, keepdims=True) for x in maps[-2:]
+        )
         return cls(compared.astype(np.float16), described.astype(np.float16))
 
     def take(self, rows: np.ndarray) -> "PatchTokens":
@@ -113,10 +114,7 @@ def with_patch_layers(
     `normal_score` is a score that few good images exceed. It sets the scale of the heat maps.
     """
     model = backbone.model
-    operations = {operation.name: operation for operation in model.operations}
-    compared, described = (
-        layers.UnitNormalization()(operations[x.name].output) for x in backbone.feature_maps[-2:]
-    )
+    compared, described = (layers.UnitNormalization()(x.values) for x in find_poolings(model)[-2:])
     similarities = dense(compared, centres.T, np.zeros(len(centres), np.float32))
     distances = layers.Rescaling(-1.0, 1.0, name=DISTANCE_MAP)(ops.max(similarities, axis=-1))
     patches = distances.shape[1]
@@ -129,11 +127,10 @@ def with_patch_layers(
     )
     outputs = [*model.outputs, pooled, layers.Concatenate()([median, highest])]
     digest = hashlib.sha256(centres.tobytes()).hexdigest()[:12]
-    record = backbone.record | {
-        "widths": [output.shape[-1] for output in outputs],
-        PATCHES: {"centres": digest, "normal_score": normal_score},
-    }
-    return FrozenBackbone(record, keras.Model(model.input, outputs, name=model.name))
+    record = backbone.record.copy()
+    record["widths"] = [output.shape[-1] for output in outputs]
+    record[PATCHES] = {"centres": digest, "normal_score": normal_score}
+    return FrozenBackbone.of(record, keras.Model(model.input, outputs, name=model.name))
 
 
 def _top_count(patches: int) -> int:

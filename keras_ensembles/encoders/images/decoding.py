@@ -1,8 +1,10 @@
 """Decodes image files inside an export."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
-import tensorflow as tf
+from keras_ensembles.engine.libraries import tf
 
 # These are the bytes of the EXIF orientation entry that precede its value, in either byte order.
 _ORIENTATION_ENTRIES = (b"\x12\x01\x03\0\x01\0\0\0", b"\x01\x12\0\x03\0\0\0\x01\0")

@@ -1,12 +1,13 @@
 """Images as the inputs of an export: as pixels of any size, or as encoded files."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.data.images.image_columns import IMAGES, stack_images
 from keras_ensembles.data.images.resizing import resize, resize_by_products
@@ -19,6 +20,7 @@ from keras_ensembles.encoders.export_adapter import (
     InputSignature,
 )
 from keras_ensembles.encoders.images.decoding import decode
+from keras_ensembles.engine.libraries import tf
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,22 +1,22 @@
 """The base class of the encoders of image inputs."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.data.images.image_columns import IMAGES, image_cells, stack_images
-from keras_ensembles.data.images.resizing import resize
+from keras_ensembles.data.images.resizing import resize, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.images.exporting import ImageAdapter
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.libraries import Tensor, keras
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +73,9 @@ class ImageEncoder(Encoder):
         count, random = self.synthetic_batch_size, np.random.default_rng(0)
 
         def images(size: tuple[int, int]) -> np.ndarray:
-            blotches = tf.image.resize(random.uniform(0, 255, (count, 5, 5, channels)), size)
+            blotches = resize_images(
+                random.uniform(0, 255, (count, 5, 5, channels)), (*size, channels)
+            )
             noise = random.uniform(-12, 12, (count, *size, channels))
             return image_cells(np.clip(blotches + noise, 0, 255).astype(np.uint8))
 

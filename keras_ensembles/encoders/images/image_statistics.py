@@ -3,11 +3,11 @@
 They are written in TensorFlow, so that exports can compute them too.
 """
 
-import functools
-from collections.abc import Callable
+from __future__ import annotations
 
 import numpy as np
-import tensorflow as tf
+
+from keras_ensembles.engine.libraries import tf
 
 _SAMPLED_PIXELS = 512
 _SCALES = 4
@@ -16,20 +16,7 @@ _OPPONENT_COLOURS = (np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]]).T / [3, 2, 4]
 _HAAR = np.array([[1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1], [0.25] * 4], np.float32).T
 
 
-def image_statistics(images: np.ndarray | tf.Tensor) -> np.ndarray | tf.Tensor:
-    """Returns `[image, statistic]`, as a tensor for a tensor and as an array for an array."""
-    if tf.is_tensor(images):
-        return _statistics(images)
-    parts = np.array_split(images, min(1 + images.nbytes // 2**23, len(images)))
-    return np.concatenate([_traced(images.shape[1:])(part.astype(np.float32)) for part in parts])
-
-
-@functools.lru_cache(maxsize=4)
-def _traced(shape: tuple[int, ...]) -> Callable[[np.ndarray], tf.Tensor]:
-    return tf.function(_statistics, [tf.TensorSpec([None, *shape])], autograph=False)
-
-
-def _statistics(pixels: tf.Tensor) -> tf.Tensor:
+def image_statistics(pixels: tf.Tensor) -> tf.Tensor:
     """Returns mean and extreme colours, contrast, and edge strength by scale and direction."""
     _, height, width, channels = pixels.shape
     planes = (

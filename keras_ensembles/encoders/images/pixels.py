@@ -1,6 +1,9 @@
 """Images at one size, for members that learn from the pixels."""
 
+from __future__ import annotations
+
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
@@ -8,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.blocks import FeatureBlock
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.image_statistics import image_statistics
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.libraries import Tensor, tf
 
 PIXELS = "pixels"  # This is the source of the blocks.
+_BATCH_BYTES = 2**23
 _MIN_SIZE = 4  # Images that are a single pixel high or wide are enlarged to this size.
 
 
@@ -48,14 +53,20 @@ class PixelEncoder(ImageEncoder):
             for name in self.columns
         ]
 
-    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+    def encode(
+        self, rows: pd.DataFrame, progress: ProgressCallback = no_progress, use_cache: bool = False
+    ) -> Features:
         return {_block_name(name): stack_images(rows[name], self.shape) for name in self.columns}
 
     def encode_resized(self, name: str, images: Tensor) -> dict[str, Tensor]:
         return {_block_name(name): images}
 
     def embedding(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return {block.name: image_statistics(features[block.name]) for block in self.blocks}
+        return {block.name: self._statistics(features[block.name]) for block in self.blocks}
+
+    @property
+    def functions(self) -> list[Function]:
+        return [self._function]
 
     def select(self, names: Collection[str]) -> Self:
         return dataclasses.replace(self, columns=tuple(x for x in self.columns if x in names))
@@ -66,6 +77,21 @@ class PixelEncoder(ImageEncoder):
     @classmethod
     def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         return cls(tuple(config["columns"]), tuple(config["shape"]), tuple(config["mean"]))
+
+    def _statistics(self, images: Tensor) -> Tensor:
+        if not isinstance(images, np.ndarray):
+            return image_statistics(images)
+        parts = np.array_split(images, min(1 + images.nbytes // _BATCH_BYTES, len(images)))
+        return np.vstack([self._function(x.astype(np.float32))["statistics"] for x in parts])
+
+    @functools.cached_property
+    def _function(self) -> Function:
+        return Function(
+            lambda: Definition(
+                lambda images: {"statistics": image_statistics(images)},
+                [tf.TensorSpec([None, *self.shape])],
+            )
+        )
 
 
 def _block_name(input_name: str) -> str:

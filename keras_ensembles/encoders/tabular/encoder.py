@@ -1,26 +1,26 @@
 """Numbers, dates and categories as feature blocks. Its Keras layers are the one definition."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-from keras import KerasTensor, layers, ops
 
 from keras_ensembles.config.blocks import FeatureBlock
-from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.date_parsing import as_days
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, Subspace, config_hash
 from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.encoders.tabular.exporting import TabularAdapter
-from keras_ensembles.engine.libraries import Tensor
+from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.libraries import Tensor, keras, tf
 
 # These are the names of the blocks, which are also their sources.
 COLUMNS, BINS = "columns", "bins"
@@ -76,39 +76,27 @@ class TabularEncoder(Encoder):
     def blocks(self) -> Sequence[FeatureBlock]:
         identity = config_hash(self.get_config())
         return [
-            FeatureBlock(name, output.shape[1:], name, tuple(self.inputs), f"{name} {identity}")
-            for name in (COLUMNS, BINS, TREND, SEASON, STATIONARY)
-            if (output := self._model.output.get(name)) is not None
+            FeatureBlock(name, (width,), name, tuple(self.inputs), f"{name} {identity}")
+            for name, width in self._widths().items()
+            if width
         ]
 
-    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+    @property
+    def functions(self) -> list[Function]:
+        return [self._function]
+
+    def encode(
+        self, rows: pd.DataFrame, progress: ProgressCallback = no_progress, use_cache: bool = False
+    ) -> Features:
         starts = range(0, len(rows), _BATCH_SIZE)
-        batches = [self._model(self.feed(rows.iloc[at : at + _BATCH_SIZE])) for at in starts]
+        batches = [self._function(*self._arrays(rows.iloc[at : at + _BATCH_SIZE])) for at in starts]
         return {x.name: np.vstack([batch[x.name] for batch in batches]) for x in self.blocks}
-
-    def encode_online(self, rows: pd.DataFrame) -> Features:
-        outputs = self._traced(self.feed(rows))
-        return {block.name: outputs[block.name].numpy() for block in self.blocks}
-
-    def feed(self, rows: pd.DataFrame) -> dict[str, tf.Tensor]:
-        """Returns the rows as the tensors that the inputs of `layers` take."""
-        tensors = {
-            f"category_{position}": tf.constant(rows[name].to_numpy(object)[:, None], tf.string)
-            for position, name in enumerate(self.categories)
-        }
-        if self.numbers:
-            numbers = np.empty((len(rows), len(self.numbers)), np.float32)
-            for position, name in enumerate(self.numbers):
-                values = as_days(rows[name]) if name in self.dates else rows[name]
-                numbers[:, position] = values.to_numpy(np.float64) - self.offsets.get(name, 0.0)
-            tensors["numbers"] = tf.constant(numbers)
-        return tensors
 
     def layers(self, from_indices: bool = False) -> tuple[KerasTensors, KerasTensors]:
         """With `from_indices`, a category comes as its index in the vocabulary, counted from 1."""
         inputs: KerasTensors = {}
         blocks: KerasTensors = {}
-        features: list[KerasTensor] = []
+        features: list[keras.KerasTensor] = []
         if self.numbers:
             inputs["numbers"] = keras.Input((len(self.numbers),), name="numbers")
             features, standardised = self._number_features(inputs["numbers"])
@@ -120,14 +108,16 @@ class TabularEncoder(Encoder):
                 (1,), dtype="int64" if from_indices else "string", name=name
             )
             if not from_indices:
-                index = layers.StringLookup(vocabulary=vocabulary, name=f"index_{position}")(index)
+                index = keras.layers.StringLookup(vocabulary=vocabulary, name=f"index_{position}")(
+                    index
+                )
             # Index 0 is any unseen value. It becomes all zeros, so no untrained weight sees it.
-            one_hot = ops.one_hot(index[:, 0], len(vocabulary) + 1)[:, 1:]
+            one_hot = keras.ops.one_hot(index[:, 0], len(vocabulary) + 1)[:, 1:]
             features.append(one_hot)
             if column in self.frequencies:
-                frequency = layers.Rescaling(self.frequencies[column])(one_hot)
-                features.append(ops.sum(frequency, axis=1, keepdims=True))
-        blocks[COLUMNS] = layers.Concatenate()(features)
+                frequency = keras.layers.Rescaling(self.frequencies[column])(one_hot)
+                features.append(keras.ops.sum(frequency, axis=1, keepdims=True))
+        blocks[COLUMNS] = keras.layers.Concatenate()(features)
         if self.time_column:
             blocks |= self._time_blocks(inputs["numbers"], standardised, blocks[COLUMNS])
         return inputs, blocks
@@ -192,42 +182,70 @@ class TabularEncoder(Encoder):
     def get_config(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.get_config()
+    def _widths(self) -> dict[str, int]:
+        """Returns the number of features that `layers` gives each block, without building them."""
+        columns = len(self.numbers) + len(self.often_missing) + len(self.frequencies)
+        columns += 2 * sum(map(len, self.dates.values())) + sum(map(len, self.categories.values()))
+        widths = {COLUMNS: columns, BINS: len(self.bins)}
+        if self.time_column in self.dates:  # The weekdays take the place of the time and season.
+            return widths | {TREND: 1, SEASON: 2, STATIONARY: columns - 3 + 7}
+        return widths | ({TREND: 1, STATIONARY: columns - 1} if self.time_column else {})
+
+    def _arrays(self, rows: pd.DataFrame) -> list[np.ndarray]:
+        """Returns the rows as the inputs of `layers` take them, with indices for categories."""
+        numbers = np.empty((len(rows), len(self.numbers)), np.float32)
+        for position, name in enumerate(self.numbers):
+            values = as_days(rows[name]) if name in self.dates else rows[name]
+            with np.errstate(over="ignore"):
+                numbers[:, position] = values.to_numpy(np.float64) - self.offsets.get(name, 0.0)
+        indices = [
+            np.array([[index_of.get(value, 0)] for value in rows[name].tolist()], np.int64)
+            for name, index_of in self._indices.items()
+        ]
+        return [numbers, *indices] if self.numbers else indices
 
     @functools.cached_property
-    def _model(self) -> keras.Model:
-        return keras.Model(*self.layers())
+    def _indices(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {value: index for index, value in enumerate(vocabulary, 1)}
+            for name, vocabulary in self.categories.items()
+        }
 
     @functools.cached_property
-    def _traced(self) -> Callable[[dict[str, tf.Tensor]], dict[str, tf.Tensor]]:
-        model = self._model
-        specs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in model.input.items()}
-        return tf.function(lambda fed: model(fed), autograph=False).get_concrete_function(specs)
+    def _function(self) -> Function:
+        def define() -> Definition:
+            inputs, blocks = self.layers(from_indices=True)
+            model = keras.Model(list(inputs.values()), blocks)
+            specs = [tf.TensorSpec(x.shape, x.dtype) for x in inputs.values()]
+            return Definition(lambda *tensors: model(list(tensors)), specs, is_exact=True)
 
-    def _number_features(self, numbers: KerasTensor) -> tuple[list[KerasTensor], KerasTensor]:
+        return Function(define)
+
+    def _number_features(
+        self, numbers: keras.KerasTensor
+    ) -> tuple[list[keras.KerasTensor], keras.KerasTensor]:
         """Returns the features of the numerical columns, and their plain standardised values."""
         means, stds = np.array(list(self.numbers.values())).T
-        centred = layers.Rescaling(1.0, offset=(-means).tolist())(numbers)
-        standardised = layers.Rescaling((1 / stds).tolist())(centred)
-        is_present = ops.isfinite(standardised)
-        limited = standardised = ops.where(is_present, standardised, 0.0)
+        centred = keras.layers.Rescaling(1.0, offset=(-means).tolist())(numbers)
+        standardised = keras.layers.Rescaling((1 / stds).tolist())(centred)
+        is_present = keras.ops.isfinite(standardised)
+        limited = standardised = keras.ops.where(is_present, standardised, 0.0)
         if self.soft_limit:
             # This is a parabola that levels off at the limit. Square roots and tanh would round
             # differently on each processor, and the encoded rows decide a member's store key.
-            clipped = ops.clip(standardised, -2 * self.soft_limit, 2 * self.soft_limit)
-            limited = clipped - clipped * ops.abs(clipped) * (0.25 / self.soft_limit)
+            clipped = keras.ops.clip(standardised, -2 * self.soft_limit, 2 * self.soft_limit)
+            limited = clipped - clipped * keras.ops.abs(clipped) * (0.25 / self.soft_limit)
         elif self.hard_limit:
-            limited = ops.clip(standardised, -self.hard_limit, self.hard_limit)
+            limited = keras.ops.clip(standardised, -self.hard_limit, self.hard_limit)
         features = [limited]
         if self.often_missing:
-            is_missing = ops.cast(ops.logical_not(is_present), "float32")
-            features.append(ops.take(is_missing, self.often_missing, axis=1))
+            is_missing = keras.ops.cast(keras.ops.logical_not(is_present), "float32")
+            features.append(keras.ops.take(is_missing, self.often_missing, axis=1))
         if self.dates:
-            features.append(self._periodic_features(ops.where(is_present, numbers, 0.0)))
+            features.append(self._periodic_features(keras.ops.where(is_present, numbers, 0.0)))
         return features, standardised
 
-    def _periodic_features(self, numbers: KerasTensor) -> KerasTensor:
+    def _periodic_features(self, numbers: keras.KerasTensor) -> keras.KerasTensor:
         """Returns two triangle waves, a quarter of a period apart, for each period of each date.
 
         They stand in for a sine and a cosine, which round differently on each processor.
@@ -239,11 +257,16 @@ class TabularEncoder(Encoder):
             for phase in (0.0, 0.25)
         ]
         positions, frequencies, phases = map(list, zip(*waves, strict=True))
-        cycles = layers.Rescaling(frequencies, phases)(ops.take(numbers, positions, axis=1))
-        return ops.abs(cycles - ops.floor(cycles) - 0.5) * 4.0 - 1.0
+        cycles = keras.layers.Rescaling(frequencies, phases)(
+            keras.ops.take(numbers, positions, axis=1)
+        )
+        return keras.ops.abs(cycles - keras.ops.floor(cycles) - 0.5) * 4.0 - 1.0
 
     def _time_blocks(
-        self, numbers: KerasTensor, standardised: KerasTensor, columns: KerasTensor
+        self,
+        numbers: keras.KerasTensor,
+        standardised: keras.KerasTensor,
+        columns: keras.KerasTensor,
     ) -> KerasTensors:
         """Separates the time column's trend and season from the other features in `columns`."""
         name = str(self.time_column)
@@ -258,17 +281,19 @@ class TabularEncoder(Encoder):
             blocks[SEASON] = columns[:, start : start + 2]
             left_out |= {start, start + 1}
             time = numbers[:, position]
-            days = ops.floor(ops.where(ops.isfinite(time), time, 0.0))
-            weekday = days - 7.0 * ops.floor((days + 0.5) / 7.0)
-            stationary.append(ops.one_hot(ops.cast(weekday, "int32"), 7))
+            days = keras.ops.floor(keras.ops.where(keras.ops.isfinite(time), time, 0.0))
+            weekday = days - 7.0 * keras.ops.floor((days + 0.5) / 7.0)
+            stationary.append(keras.ops.one_hot(keras.ops.cast(weekday, "int32"), 7))
         if kept := [index for index in range(columns.shape[1]) if index not in left_out]:
-            stationary.append(ops.take(columns, kept, axis=1))
-        return blocks | ({STATIONARY: layers.Concatenate()(stationary)} if stationary else {})
+            stationary.append(keras.ops.take(columns, kept, axis=1))
+        return blocks | ({STATIONARY: keras.layers.Concatenate()(stationary)} if stationary else {})
 
-    def _bin_features(self, standardised: KerasTensor) -> KerasTensor:
+    def _bin_features(self, standardised: keras.KerasTensor) -> keras.KerasTensor:
         """Returns a centred feature for each bin, which rises linearly from edge to edge."""
         positions, low, high, means = map(np.array, zip(*self.bins, strict=True))
-        to_unit_range = layers.Rescaling((1 / (high - low)).tolist(), (low / (low - high)).tolist())
-        values = ops.take(standardised, positions.tolist(), axis=1)
-        ramps = ops.clip(to_unit_range(values), 0.0, 1.0)
-        return layers.Rescaling(_BIN_HEIGHT, (-_BIN_HEIGHT * means).tolist())(ramps)
+        to_unit_range = keras.layers.Rescaling(
+            (1 / (high - low)).tolist(), (low / (low - high)).tolist()
+        )
+        values = keras.ops.take(standardised, positions.tolist(), axis=1)
+        ramps = keras.ops.clip(to_unit_range(values), 0.0, 1.0)
+        return keras.layers.Rescaling(_BIN_HEIGHT, (-_BIN_HEIGHT * means).tolist())(ramps)

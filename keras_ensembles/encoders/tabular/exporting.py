@@ -1,12 +1,12 @@
 """Numbers, dates and categories as the inputs of an export, with a vector for each column."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.data.schema import Column
 from keras_ensembles.data.tables.categories import category_pattern
@@ -18,6 +18,7 @@ from keras_ensembles.encoders.export_adapter import (
     ExportAdapter,
     InputSignature,
 )
+from keras_ensembles.engine.libraries import keras, tf
 from keras_ensembles.layers import call_frozen
 
 

@@ -1,5 +1,7 @@
 """Embeds texts of any length with a frozen sentence encoder."""
 
+from __future__ import annotations
+
 import base64
 import dataclasses
 import functools
@@ -8,14 +10,14 @@ import zlib
 from collections.abc import Callable
 from typing import Any, Self
 
-import keras
 import numpy as np
-import tensorflow as tf
 
-from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.encoders.encoder import StoredLayers
-from keras_ensembles.encoders.text import ngrams, sentences
-from keras_ensembles.encoders.text.tokens import Tokenizer, padded
+from keras_ensembles.encoders.text import ngrams
+from keras_ensembles.encoders.text.tokens import LAYER_NAME, Tokenizer, padded
+from keras_ensembles.engine.function import Definition, Function, InMemory
+from keras_ensembles.engine.libraries import keras, tf
 
 _TOKENS_PER_BATCH = 1024
 _MAX_CACHED_TEXTS = 10_000
@@ -29,27 +31,40 @@ class SentenceEmbedder:
         source: The name or the folder that the user gave.
         sha256: A hash of the weights and the tokenizer.
         tokenizer: Splits a text into windows of tokens.
-        model: Takes such windows, and returns the sum of each one's token embeddings.
+        get_model: Returns the model that takes such windows, and gives the sum of each one's token
+            embeddings. A stored run loads it only if it has no compiled copy.
     """
 
     source: str
     sha256: str
     tokenizer: Tokenizer
-    model: keras.Model
+    get_model: Callable[[], keras.Model]
 
     @classmethod
     def load(cls, source: str) -> Self:
+        from keras_ensembles.encoders.text import (
+            sentences,  # It imports Keras and the hub's client.
+        )
+
         model, tokenizer = sentences.load(sentences.find_folder(source))
         digest = hashlib.sha256(tokenizer.definition.encode())
         for weights in model.get_weights():
             digest.update(np.ascontiguousarray(weights).data)
-        return cls(source, digest.hexdigest(), tokenizer, model)
+        return cls(source, digest.hexdigest(), tokenizer, InMemory(model))
 
     @property
     def identity(self) -> str:
-        return f"sentence encoder {self.sha256[:12]} in {self.model.compute_dtype}"
+        return f"sentence encoder {self.sha256[:12]} in float32"
 
-    def embed(self, texts: list[str], progress: ProgressCallback | None) -> np.ndarray:
+    @functools.cached_property
+    def width(self) -> int:
+        return int(self.function(np.zeros((1, 2), np.int32))["sums"].shape[-1])
+
+    @property
+    def function(self) -> Function:
+        return self._function
+
+    def embed(self, texts: list[str], progress: ProgressCallback = no_progress) -> np.ndarray:
         """Returns the sum of each text's token embeddings.
 
         Recent texts are cached in memory, since explanations ask for the same ones many times.
@@ -57,12 +72,11 @@ class SentenceEmbedder:
         known = {text: vector for text in texts if (vector := self._cache.get(text)) is not None}
         new_texts = [text for text in dict.fromkeys(texts) if text not in known]
         windows, text_of_window = self.tokenizer.windows(new_texts)
-        sums, done = np.zeros((len(new_texts), self.model.output_shape[-1]), np.float32), 0
+        sums, done = np.zeros((len(new_texts), self.width), np.float32), 0
         for batch in ngrams.by_length(list(map(len, windows)), _TOKENS_PER_BATCH):
-            if progress:
-                progress(done / len(windows), f"{done}/{len(windows)} passages")
+            progress(done / len(windows), f"{done}/{len(windows)} passages")
             tokens = padded([windows[index] for index in batch])
-            np.add.at(sums, text_of_window[batch], self._forward(tokens).numpy())
+            np.add.at(sums, text_of_window[batch], self.function(tokens)["sums"])
             done += len(batch)
         known |= zip(new_texts, sums, strict=True)
         if len(self._cache) > _MAX_CACHED_TEXTS:
@@ -77,9 +91,11 @@ class SentenceEmbedder:
     @classmethod
     def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
         tokenizer = Tokenizer(zlib.decompress(base64.b64decode(config["tokenizer"])).decode())
-        return cls(config["source"], config["sha256"], tokenizer, layers[sentences.NAME])
+        return cls(
+            config["source"], config["sha256"], tokenizer, functools.partial(layers, LAYER_NAME)
+        )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @functools.cached_property
@@ -87,6 +103,9 @@ class SentenceEmbedder:
         return {}
 
     @functools.cached_property
-    def _forward(self) -> Callable[[np.ndarray], tf.Tensor]:
-        model, spec = self.model, tf.TensorSpec([None, None], tf.int32)
-        return tf.function(lambda tokens: model(tokens), [spec], autograph=False)
+    def _function(self) -> Function:
+        def define() -> Definition:
+            model, spec = self.get_model(), tf.TensorSpec([None, None], tf.int32)
+            return Definition(lambda tokens: {"sums": model(tokens)}, [spec], [model])
+
+        return Function(define, is_heavy=True)

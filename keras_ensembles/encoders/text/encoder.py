@@ -1,18 +1,17 @@
 """Free text as a sentence embedding and as TF-IDF weighted character n-grams."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-from keras import ops
 
 from keras_ensembles.config.blocks import FeatureBlock
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.encoder import (
@@ -23,12 +22,14 @@ from keras_ensembles.encoders.encoder import (
     config_hash,
 )
 from keras_ensembles.encoders.export_adapter import ExportAdapter
-from keras_ensembles.encoders.text import ngrams, sentences
+from keras_ensembles.encoders.text import ngrams
 from keras_ensembles.encoders.text.embedder import SentenceEmbedder
 from keras_ensembles.encoders.text.exporting import TextAdapter
+from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.libraries import Tensor, keras, ops_for, tf
 from keras_ensembles.errors import InputError
-from keras_ensembles.engine.libraries import Tensor
 
+DEFAULT_ENCODER = "all-MiniLM-L6-v2"
 # The sources of the two kinds of block.
 SENTENCES, NGRAMS = "sentences", "n-grams"
 
@@ -65,12 +66,12 @@ class TextEncoder(Encoder):
                 f"A table with text may have {_MAX_ROWS:,} rows, and this has {len(texts):,}. "
                 "Draw fewer with --samples_per_class."
             )
-        idf = {}
+        idf, counter = {}, _ngram_counter()
         for name in texts:
-            batches = _ngram_counts(texts[name].tolist())
+            batches = _ngram_counts(counter, texts[name].tolist())
             document_counts = sum((counts > 0).sum(axis=0) for _, counts in batches)
             idf[name] = (1 + np.log((len(texts) + 1) / (document_counts + 1))).round(2).tolist()
-        source = settings.text_encoder or sentences.DEFAULT_ENCODER
+        source = settings.text_encoder or DEFAULT_ENCODER
         return cls(idf, None if source.lower() == "none" else SentenceEmbedder.load(source))
 
     @property
@@ -88,23 +89,25 @@ class TextEncoder(Encoder):
 
         blocks = []
         if embedder := self.embedder:
-            width = embedder.model.output_shape[-1]
+            width = embedder.width
             blocks += [block(name, SENTENCES, width, embedder.identity) for name in self.idf]
         return blocks + [
             block(name, NGRAMS, ngrams.BUCKETS, f"{NGRAMS} {config_hash(idf)}")
             for name, idf in self.idf.items()
         ]
 
-    def encode(self, rows: pd.DataFrame, progress: ProgressCallback | None = None) -> Features:
+    def encode(
+        self, rows: pd.DataFrame, progress: ProgressCallback = no_progress, use_cache: bool = False
+    ) -> Features:
         features = {}
         if self.embedder:
             for name in self.idf:
-                sums = tf.constant(self.embedder.embed(rows[name].tolist(), progress))
-                features[_block_name(name, SENTENCES)] = np.asarray(_normalised(sums))
+                sums = self.embedder.embed(rows[name].tolist(), progress)
+                features[_block_name(name, SENTENCES)] = _normalised(sums)
         for name, idf in self.idf.items():
             weighted = np.empty((len(rows), ngrams.BUCKETS), np.float32)
-            for batch, counts in _ngram_counts(rows[name].tolist()):
-                weighted[batch] = _normalised(tf.constant(counts * np.array(idf, np.float32)))
+            for batch, counts in _ngram_counts(self._counter, rows[name].tolist()):
+                weighted[batch] = _normalised(counts * np.array(idf, np.float32))
             features[_block_name(name, NGRAMS)] = weighted
         return features
 
@@ -121,8 +124,8 @@ class TextEncoder(Encoder):
             counts = ngrams.counts(new_input(f"characters_{index}", "int32"))
             blocks[_block_name(name, NGRAMS)] = _normalised(keras.layers.Rescaling(idf)(counts))
             if self.embedder:
-                window_sums = self.embedder.model(new_input(f"tokens_{index}", "int32"))
-                sums = ops.matmul(new_input(f"windows_{index}", "float32"), window_sums)
+                window_sums = self.embedder.get_model()(new_input(f"tokens_{index}", "int32"))
+                sums = keras.ops.matmul(new_input(f"windows_{index}", "float32"), window_sums)
                 blocks[_block_name(name, SENTENCES)] = _normalised(sums)
         return inputs, blocks
 
@@ -161,6 +164,14 @@ class TextEncoder(Encoder):
         return cls(config["idf"], embedder)
 
     @property
+    def functions(self) -> list[Function]:
+        return [self._counter, *([self.embedder.function] if self.embedder else [])]
+
+    @functools.cached_property
+    def _counter(self) -> Function:
+        return _ngram_counter()
+
+    @property
     def _embedding_blocks(self) -> list[str]:
         """Texts are compared by their sentence embeddings or, without those, their n-grams."""
         return [_block_name(name, SENTENCES if self.embedder else NGRAMS) for name in self.idf]
@@ -171,15 +182,22 @@ def _block_name(input_name: str, source: str) -> str:
 
 
 def _normalised(vectors: Tensor) -> Tensor:
-    return vectors * (_NORM * ops.rsqrt(ops.sum(vectors * vectors, axis=1, keepdims=True) + 1e-9))
+    xp = ops_for(vectors)
+    return vectors * (_NORM / xp.sqrt(xp.sum(vectors * vectors, axis=1, keepdims=True) + 1e-9))
 
 
-_traced_counts = tf.function(
-    ngrams.counts, [tf.TensorSpec([None, None], tf.int32)], autograph=False
-)
+def _ngram_counter() -> Function:
+    return Function(
+        lambda: Definition(
+            lambda characters: {"counts": ngrams.counts(characters)},
+            [tf.TensorSpec([None, None], tf.int32)],
+        )
+    )
 
 
-def _ngram_counts(texts: Sequence[str]) -> Iterator[tuple[list[int], np.ndarray]]:
+def _ngram_counts(
+    counter: Function, texts: Sequence[str]
+) -> Iterator[tuple[list[int], np.ndarray]]:
     """Yields batches of row numbers, each with the log counts of those texts' n-grams."""
     for batch in ngrams.by_length([len(text) + 64 for text in texts], _CHARACTERS_PER_BATCH):
-        yield batch, _traced_counts(ngrams.code_points([texts[row] for row in batch])).numpy()
+        yield batch, counter(ngrams.code_points([texts[row] for row in batch]))["counts"]

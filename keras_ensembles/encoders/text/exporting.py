@@ -1,12 +1,12 @@
 """Text as the inputs of an export: raw strings if it can tokenize them, and otherwise tokens."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_ensembles.data.schema import Column
 from keras_ensembles.encoders.export_adapter import (
@@ -20,10 +20,11 @@ from keras_ensembles.encoders.text.ngrams import code_points
 from keras_ensembles.encoders.text.normalisation import normalised
 from keras_ensembles.encoders.text.tokens import Tokenizer, padded
 from keras_ensembles.encoders.text.word_pieces import window_maker
+from keras_ensembles.engine.libraries import keras, tf
 from keras_ensembles.layers import call_frozen
 
 # The tensors that stand for one text. Without a sentence encoder, only the first is needed.
-_PART_DTYPES = {"characters": tf.int32, "tokens": tf.int32, "windows": tf.float32}
+_PART_DTYPES = {"characters": "int32", "tokens": "int32", "windows": "float32"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Counts hashed character 2-grams to 5-grams, which need no download and suit any language."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from keras import ops
+
+from keras_ensembles.engine.libraries import Tensor, keras
 
 _MAX_NGRAM_LENGTH = 5
 # A bucket's index is written as two digits in this base.
@@ -21,8 +23,9 @@ def code_points(texts: Sequence[str]) -> np.ndarray:
     return lowered.view(np.int32).reshape(len(texts), -1)
 
 
-def counts(characters: Any) -> Any:
+def counts(characters: Tensor) -> Tensor:
     """Returns log(1 + count) as `[text, bucket]`, from code points in an array or a tensor."""
+    ops = keras.ops
     present = ops.expand_dims(ops.cast(ops.greater(characters, 0), "float32"), 2)
     padded = ops.pad(characters, [[0, 0], [0, _MAX_NGRAM_LENGTH]])
     hashes = characters

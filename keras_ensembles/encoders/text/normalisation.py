@@ -4,6 +4,8 @@ TensorFlow has no Unicode normalisation, so this follows the three steps of NFC 
 Annex 15) with tables from `unicodedata`: decompose, order the combining marks, and compose.
 """
 
+from __future__ import annotations
+
 import functools
 import re
 import unicodedata
@@ -11,9 +13,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from keras_ensembles.data.tables.categories import MISSING
+from keras_ensembles.engine.libraries import tf
 
 _MISSING_PATTERN = f"(?i)^(?:{'|'.join(map(re.escape, sorted(MISSING)))})$"
 _CODE_POINTS = 0x30000  # The tables cover Unicode's first three planes.

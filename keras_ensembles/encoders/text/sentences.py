@@ -20,12 +20,10 @@ from keras_ensembles.encoders.backbones.downloads import (
 from keras_ensembles.encoders.backbones.torch_layers import Weights, block_names, gelu, linear, pair
 from keras_ensembles.encoders.backbones.transformers import attention
 from keras_ensembles.encoders.text.compatibility import OPTIONAL_FILES, check_supported
-from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
+from keras_ensembles.encoders.text.tokens import LAYER_NAME, WINDOW, Tokenizer
 from keras_ensembles.errors import InputError
 from keras_ensembles.layers import apply_with_weights
 
-DEFAULT_ENCODER = "all-MiniLM-L6-v2"
-NAME = "sentences"
 _REVISIONS = {
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": (
@@ -113,4 +111,4 @@ def _model(weights: Weights, heads: int, epsilon: float) -> keras.Model:
         x = normed(x + linear(attended, weights, f"{output_name}.dense"), output_name)
         hidden = gelu(linear(x, weights, f"{name}.intermediate.dense"))
         x = normed(x + linear(hidden, weights, f"{name}.output.dense"), f"{name}.output")
-    return keras.Model(tokens, ops.sum(x * ops.expand_dims(present, 2), axis=1), name=NAME)
+    return keras.Model(tokens, ops.sum(x * ops.expand_dims(present, 2), axis=1), name=LAYER_NAME)

@@ -6,12 +6,12 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tokenizers
 
 # The sentence encoder reads at most this many tokens at once, including its start and end tokens.
 WINDOW = 128
+LAYER_NAME = "sentences"  # The sentence encoder has this name in `ensemble.keras`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,4 +59,5 @@ class Tokenizer:
 
 def padded(windows: Sequence[list[int]]) -> np.ndarray:
     """Pads the windows with -1 to the length of the longest."""
-    return np.asarray(keras.utils.pad_sequences(windows, padding="post", value=-1))
+    length = max(map(len, windows))
+    return np.array([[*window, *[-1] * (length - len(window))] for window in windows], np.int32)

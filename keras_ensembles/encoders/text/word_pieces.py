@@ -3,13 +3,15 @@
 Its tables come from the `tokenizers` library, and every export is checked against that library.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
+from keras_ensembles.engine.libraries import tf
 
 # The tables cover Unicode's first three planes.
 _CODE_POINTS = 0x30000

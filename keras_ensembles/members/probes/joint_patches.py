@@ -10,13 +10,13 @@ from keras import KerasTensor
 
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.data.examples import Examples
+from keras_ensembles.engine.libraries import Tensor
 from keras_ensembles.members.batches.views import centred, centring_layer
 from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.patches import Patches, random_filters
 from keras_ensembles.members.probes.probe import MAX_IMAGES, Probe
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import Head
-from keras_ensembles.engine.libraries import Tensor
 
 _GRID = 2
 _PATCHES = 64

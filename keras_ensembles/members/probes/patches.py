@@ -10,10 +10,10 @@ from keras import KerasTensor, ops
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import compact_stride
 from keras_ensembles.data.examples import Examples
+from keras_ensembles.engine.libraries import Tensor
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.targets.heads import Head
-from keras_ensembles.engine.libraries import Tensor
 
 _PATCH_SIZE = 3
 _WHITENING_IMAGES = 500

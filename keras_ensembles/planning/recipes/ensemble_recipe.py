@@ -1,20 +1,22 @@
 """The base class of the named recipes."""
 
-import abc
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.plan import Plan, TimeLimitChoice
 from keras_ensembles.config.recipe import DataSummary, Recipe
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.examples import Examples, Features
+from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork
 from keras_ensembles.members.probes.probe import Probe
@@ -28,16 +30,7 @@ class BaselineFeatures(NamedTuple):
     allows_full_forest: bool
 
 
-class EncodedSplit(NamedTuple):
-    """A data set, with the inputs, the groups and the features of its training split."""
-
-    dataset: Dataset
-    rows: pd.DataFrame
-    groups: np.ndarray
-    features: Features
-
-
-class EnsembleRecipe(abc.ABC):
+class EnsembleRecipe:
     """Decides a run's encoders and members, and how each member is trained.
 
     Attributes:
@@ -64,30 +57,25 @@ class EnsembleRecipe(abc.ABC):
         """Returns the inputs that stay only if cross-validation shows that they help."""
         return []
 
-    def image_size(self, settings: Settings) -> int | None:
+    def image_size(self, settings: Settings, original_size: int) -> int | None:
         """Returns the size to read image files at, if the encoders need a particular one."""
         return None
 
-    @abc.abstractmethod
-    def fit_preprocessor(
+    def image_encoder(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
-    ) -> Preprocessor:
-        """Returns the encoders, fitted to the training rows."""
+    ) -> ImageEncoder | None:
+        """Returns the encoder of the images. Any backbones are added once they are chosen."""
+        return None
 
-    def encode(
-        self,
-        preprocessor: Preprocessor,
-        split: EncodedSplit,
-        target: Target,
-        settings: Settings,
-        progress: ProgressCallback,
-    ) -> tuple[Preprocessor, EncodedSplit]:
-        """Encodes the training split. A recipe may revise its encoders by what it then finds."""
-        return preprocessor, split._replace(features=preprocessor.encode(split.rows, progress))
+    def other_encoders(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> tuple[Encoder, ...]:
+        """Returns the encoders of the other inputs, fitted to the training rows."""
+        return ()
 
-    def resuming(self, config: dict[str, Any]) -> "EnsembleRecipe":
-        """Returns a recipe that repeats the choices of the stored run with this config."""
-        return self
+    def decisions(self, dataset: Dataset, target: Target, settings: Settings) -> Plan:
+        """Returns the decisions that only this recipe has."""
+        return Plan()
 
     # These methods choose the members.
 
@@ -115,7 +103,7 @@ class EnsembleRecipe(abc.ABC):
         """Returns the probes, by the names that the summary shows."""
         return {}
 
-    def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:
+    def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> TimeLimitChoice:
         """Returns the settings that suit a time limit better than the defaults do."""
         return {}
 

@@ -3,18 +3,19 @@
 import dataclasses
 from collections.abc import Sequence
 
+import pandas as pd
+
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.images.pixels import PIXELS
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork
-from keras_ensembles.planning.recipes.ensemble_recipe import EncodedSplit
 from keras_ensembles.planning.recipes.pretrained import Pretrained
-from keras_ensembles.targets.target import Target
 
 _BATCH_SIZE = 16
 _EPOCHS = 15
@@ -22,26 +23,16 @@ _STEP_LIMITS = (100, 1500)  # The epochs give way, to keep a network's steps wit
 _LEARNING_RATE = 0.004  # This is relative to the size of each filter's weights.
 
 
-@dataclasses.dataclass(frozen=True)
 class FineTuned(Pretrained):
     """Its networks start from the first backbone, and take the pixels of the first image input."""
 
     has_networks = True
 
-    def encode(
-        self,
-        preprocessor: Preprocessor,
-        split: EncodedSplit,
-        target: Target,
-        settings: Settings,
-        progress: ProgressCallback,
-    ) -> tuple[Preprocessor, EncodedSplit]:
-        preprocessor, split = super().encode(preprocessor, split, target, settings, progress)
-        images, *others = preprocessor.encoders
-        assert isinstance(images, BackboneEncoder)
-        images = dataclasses.replace(images, fine_tuned_input=images.columns[0])
-        features = split.features | images.pixels(split.rows)
-        return Preprocessor((images, *others)), split._replace(features=features)
+    def image_encoder(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> BackboneEncoder:
+        encoder = super().image_encoder(rows, dataset, settings)
+        return dataclasses.replace(encoder, fine_tuned_input=encoder.columns[0])
 
     def network_blocks(self, blocks: Sequence[FeatureBlock]) -> tuple[FeatureBlock, ...]:
         return tuple(block for block in blocks if block.source == PIXELS)

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from keras_ensembles.config.blocks import FeatureBlock
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.images.pixels import PixelEncoder
 from keras_ensembles.planning.recipes.ensemble_recipe import BaselineFeatures, EnsembleRecipe
 
 _BASELINE_IMAGE_SIZE = 12
@@ -16,6 +21,11 @@ class PixelRecipe(EnsembleRecipe):
     """Its networks take the pixels of the first image input, which is the first block."""
 
     has_networks = True
+
+    def image_encoder(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> PixelEncoder:
+        return PixelEncoder.fit(rows[inputs_for_encoder(dataset.schema, "image")], settings)
 
     def network_blocks(self, blocks: Sequence[FeatureBlock]) -> tuple[FeatureBlock, ...]:
         return (blocks[0],)

@@ -10,8 +10,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.images.pixels import PixelEncoder
-from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
 from keras_ensembles.planning.recipes.ensemble_recipe import BaselineFeatures, EnsembleRecipe
 from keras_ensembles.planning.recipes.from_pixels import PixelRecipe, inputs_beside_first_image
@@ -27,11 +26,6 @@ class PaperImages(PixelRecipe):
 
     def unsupported_inputs(self, schema: Schema, settings: Settings) -> dict[str, str]:
         return dict.fromkeys(inputs_beside_first_image(schema), "--recipe=paper takes one image")
-
-    def fit_preprocessor(
-        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
-    ) -> Preprocessor:
-        return Preprocessor((PixelEncoder.fit(rows, settings),))
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         return ("resnet-8-16",), 20
@@ -62,10 +56,10 @@ class PaperTables(EnsembleRecipe):
     detects_drift = False
     has_networks = True
 
-    def fit_preprocessor(
+    def other_encoders(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
-    ) -> Preprocessor:
-        return Preprocessor((fit_tabular_encoder(rows, check_outliers=not dataset.published),))
+    ) -> tuple[Encoder, ...]:
+        return (fit_tabular_encoder(rows, check_outliers=not dataset.published),)
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         return ("mlp-10-100",), 5

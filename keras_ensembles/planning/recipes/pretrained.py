@@ -1,58 +1,60 @@
 """The `pretrained` recipe: linear probes on the features of frozen backbones."""
 
-import dataclasses
-from typing import Any
+from collections.abc import Mapping
 
 import pandas as pd
 
+from keras_ensembles.config.plan import ASKED, Decision, Plan
 from keras_ensembles.config.recipe import DataSummary, Recipe
-from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.backbones.encoder import (
-    BackboneEncoder,
-    backbone_image_sizes,
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.encoders.backbones.frozen_backbone import PATCHES
+from keras_ensembles.encoders.backbones.loading import (
+    input_size,
+    large_backbone,
+    planned_backbones,
+    reads_class_names,
 )
-from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE, PATCHES
-from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE
+from keras_ensembles.encoders.encoder import Encoder
 from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS
 from keras_ensembles.errors import InputError
 from keras_ensembles.members.probes.anomaly_score import AnomalyScore
 from keras_ensembles.members.probes.kernel import KernelRidge
+from keras_ensembles.members.probes.linear_probes import last_layers, linear_probe
 from keras_ensembles.members.probes.probe import Probe
-from keras_ensembles.planning.recipes.ensemble_recipe import EncodedSplit, EnsembleRecipe
+from keras_ensembles.planning.recipes.ensemble_recipe import EnsembleRecipe
 from keras_ensembles.planning.recipes.from_pixels import inputs_beside_first_image
 from keras_ensembles.planning.recipes.tuned_tables import (
     fit_table_encoders,
     table_probes,
     text_blocks,
 )
-from keras_ensembles.selection.backbones import BackboneSelection, StoredChoice
-from keras_ensembles.selection.comparison import last_layers, linear_probe
 from keras_ensembles.targets.target import Target
 
+_MIN_IMAGE_SIZE_FOR_PATCHES = 96
+# From this many examples per class, the class names gain too little to be worth their download.
+_MAX_EXAMPLES_PER_CLASS_FOR_NAMES = 25
 
-@dataclasses.dataclass(frozen=True)
+
 class Pretrained(EnsembleRecipe):
-    stored: StoredChoice | None = None
-
     probe_recipe = Recipe(epochs=1)
     max_examples = 30_000
 
     def optional_inputs(self, schema: Schema) -> list[str]:
         return inputs_beside_first_image(schema)
 
-    def image_size(self, settings: Settings) -> int:
-        sizes = backbone_image_sizes(settings)
-        if settings.patches and all(checkpoint.name != PATCH_BACKBONE for checkpoint in sizes):
-            raise InputError(f"Comparing patches needs {PATCH_BACKBONE}. Add it to --backbone.")
-        return max(sizes.values())
+    def image_size(self, settings: Settings, original_size: int) -> int:
+        return input_size(settings, original_size)
 
-    def fit_preprocessor(
+    def image_encoder(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
-    ) -> Preprocessor:
+    ) -> BackboneEncoder:
         columns = inputs_for_encoder(dataset.schema, "image")
         if settings.use_names and dataset.train.labels.ndim > 1:
             raise InputError("--use_names is for classes. Leave it out for any other target.")
@@ -66,31 +68,22 @@ class Pretrained(EnsembleRecipe):
                 "--max_size is for runs whose only input is an image. Leave out the other columns "
                 "with --ignore_columns."
             )
-        images = BackboneEncoder.pretrained(columns, settings)
-        return Preprocessor((images, *fit_table_encoders(rows, dataset, settings)))
+        size = self.image_size(settings, dataset.image_size)
+        return BackboneEncoder(tuple(columns), (size, size, 3))
 
-    def encode(
-        self,
-        preprocessor: Preprocessor,
-        split: EncodedSplit,
-        target: Target,
-        settings: Settings,
-        progress: ProgressCallback,
-    ) -> tuple[Preprocessor, EncodedSplit]:
-        images, *others = preprocessor.encoders
-        assert isinstance(images, BackboneEncoder)
-        split = split._replace(features=Preprocessor(tuple(others)).encode(split.rows, progress))
-        selection = BackboneSelection(images, split, target, settings, progress, self.stored)
-        images, split = selection.run()
-        return Preprocessor((images, *others)), split
+    def other_encoders(
+        self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
+    ) -> tuple[Encoder, ...]:
+        return fit_table_encoders(rows, dataset, settings)
 
-    def resuming(self, config: dict[str, Any]) -> EnsembleRecipe:
-        fitted = config["preprocessing"]
-        fitted = fitted["encoders"][0]["preprocessing"] if "encoders" in fitted else fitted
-        if not (records := fitted.get("backbones")):
-            return self
-        names, has_patches = [x["name"] for x in records], any(PATCHES in x for x in records)
-        return type(self)(StoredChoice(names, fitted["shape"][0], has_patches))
+    def decisions(self, dataset: Dataset, target: Target, settings: Settings) -> Plan:
+        size = self.image_size(settings, dataset.image_size)
+        return Plan(
+            backbones=_backbones(settings),
+            image_size=Decision(size, ASKED if settings.image_size else "The backbones need it."),
+            patches=_patches(dataset, settings),
+            use_names=_use_names(dataset, target, settings),
+        )
 
     def probes(self, data: DataSummary) -> dict[str, Probe]:
         """The last layers encode objects and the middle ones textures, and either may suit."""
@@ -123,3 +116,41 @@ class Pretrained(EnsembleRecipe):
                 blocks, "gaussian", "plain", standardise=True
             )
         return probes | table_probes(data)
+
+
+def _backbones(settings: Settings) -> Decision[Mapping[str, int]]:
+    planned, large = planned_backbones(settings), large_backbone(settings)
+    if settings.backbone and not settings.max_size:
+        return Decision(planned, ASKED)
+    names = listed(dict.fromkeys([*planned, *([large.name] if large else [])]))
+    if len(planned) == 1 and not (large or settings.max_size):
+        return Decision(planned, "It is the default for this kind of run.")
+    return Decision(None, f"Cross-validation will choose among {names}.")
+
+
+def _patches(dataset: Dataset, settings: Settings) -> Decision[bool]:
+    if settings.patches is not None:
+        is_anomaly = settings.target == "anomaly"
+        return Decision(settings.patches, "Anomaly detection needs them." if is_anomaly else ASKED)
+    obstacles = {
+        "You chose the backbones or their image size.": settings.backbone or settings.image_size,
+        "They take one image an example.": len(inputs_for_encoder(dataset.schema, "image")) > 1,
+        "The images are too small.": dataset.image_size < _MIN_IMAGE_SIZE_FOR_PATCHES,
+        f"They need {PATCH_BACKBONE}.": PATCH_BACKBONE not in planned_backbones(settings),
+    }
+    if reason := next(filter(obstacles.get, obstacles), None):
+        return Decision(False, reason)
+    return Decision(None, "They are tried if the images are alike, as in an inspection.")
+
+
+def _use_names(dataset: Dataset, target: Target, settings: Settings) -> Decision[bool] | None:
+    if (labels := dataset.train.labels).ndim > 1:
+        return None
+    if settings.use_names is not None:
+        return Decision(settings.use_names, ASKED)
+    if settings.backbone:
+        reads = reads_class_names(settings)
+        return Decision(reads, f"{'One' if reads else 'None'} of your backbones reads them.")
+    if len(labels) >= _MAX_EXAMPLES_PER_CLASS_FOR_NAMES * len(target.names):
+        return Decision(False, "With this many examples, they add too little.")
+    return Decision(None, "They are used if a backbone that reads them is chosen.")

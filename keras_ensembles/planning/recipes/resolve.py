@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
+from keras_ensembles.config.plan import ASKED
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import MemberBuilder, Settings
 from keras_ensembles.data.dataset import Dataset
@@ -60,7 +61,7 @@ def ensemble_recipe(settings: Settings, data: Schema | DataSummary) -> EnsembleR
 def resolve_image_size(settings: Settings, original_size: int) -> int | None:
     """Returns the size at which the run's recipe wants images of this size to be read."""
     settings = _with_recipe_name(settings, original_size)
-    return _variants(settings).with_images.image_size(settings)
+    return _variants(settings).with_images.image_size(settings, original_size)
 
 
 def resolve_settings(settings: Settings, dataset: Dataset) -> Settings:
@@ -97,6 +98,19 @@ def _with_recipe_name(settings: Settings, image_size: int) -> Settings:
     if flag and name != "pretrained":
         raise InputError(f"{flag} is for --recipe=pretrained. Received: --recipe={name}.")
     return settings
+
+
+def recipe_reason(asked: Settings, image_size: int) -> str:
+    """Says why `resolve_settings` gives its recipe. `image_size` is 0 without images."""
+    if asked.recipe:
+        return ASKED
+    if not image_size:
+        return "It is the default for tables and texts."
+    if _with_recipe_name(asked, image_size).recipe == "pretrained":
+        return "Pre-trained backbones are the most accurate on images."
+    if asks_for_networks(asked):
+        return "--model and --members ask for networks that are trained from scratch."
+    return "The images are too small for pre-trained backbones."
 
 
 def _variants(settings: Settings) -> _Variants:

@@ -2,18 +2,18 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from keras_ensembles.config.model_names import COMPACT_FAMILIES, ModelName, compact_stride
+from keras_ensembles.config.plan import TimeLimitChoice
 from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
-from keras_ensembles.encoders.images.pixels import PIXELS, PixelEncoder
-from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.encoders.images.pixels import PIXELS
 from keras_ensembles.encoders.tabular.encoder import COLUMNS
 from keras_ensembles.members.probes.joint_patches import JointPatches
 from keras_ensembles.members.probes.patches import Patches
@@ -56,11 +56,10 @@ class TunedImages(PixelRecipe):
     def optional_inputs(self, schema: Schema) -> list[str]:
         return inputs_beside_first_image(schema)
 
-    def fit_preprocessor(
+    def other_encoders(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
-    ) -> Preprocessor:
-        images = PixelEncoder.fit(rows[inputs_for_encoder(dataset.schema, "image")], settings)
-        return Preprocessor((images, *fit_table_encoders(rows, dataset, settings)))
+    ) -> tuple[Encoder, ...]:
+        return fit_table_encoders(rows, dataset, settings)
 
     def networks(self, data: DataSummary) -> tuple[tuple[str, ...], int]:
         # Four networks are enough, but measuring what averaging gains takes two in each fold.
@@ -108,7 +107,7 @@ class TunedImages(PixelRecipe):
             probes["all inputs, kernel"] = JointPatches(blocks, use_kernel=True, mirrored=mirrored)
         return probes | table_probes(data)
 
-    def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> dict[str, Any]:
+    def settings_for_time_limit(self, data: DataSummary, core_seconds: float) -> TimeLimitChoice:
         """Doubles the steps, on the narrower networks. Narrower still was worse at every length."""
         if core_seconds >= _MIN_CORE_SECONDS_FOR_DEFAULTS:
             return {}

@@ -16,7 +16,6 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.encoders.encoder import Encoder
-from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS, SEASON, STATIONARY, TREND
 from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
 from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES, TextEncoder
@@ -38,10 +37,10 @@ class TunedTables(EnsembleRecipe):
     probe_recipe = Recipe(epochs=1, class_weighting=False)
     folds_ignore_row_order = True
 
-    def fit_preprocessor(
+    def other_encoders(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
-    ) -> Preprocessor:
-        return Preprocessor(fit_table_encoders(rows, dataset, settings))
+    ) -> tuple[Encoder, ...]:
+        return fit_table_encoders(rows, dataset, settings)
 
     def network_blocks(self, blocks: Sequence[FeatureBlock]) -> tuple[FeatureBlock, ...]:
         return tuple(block for block in blocks if block.source not in (SEASON, STATIONARY))

@@ -9,9 +9,9 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.tables import table_dataset
-from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.encoders.backbones.loading import pretrained_encoder
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.planning.recipes.tuned_tables import TunedTables
+from keras_ensembles.planning.recipes.tuned_tables import fit_table_encoders
 
 
 def fit_without_labels(
@@ -19,11 +19,11 @@ def fit_without_labels(
 ) -> tuple[Schema, Preprocessor]:
     """Returns a fitted schema and encoders. `schema` has an image input, or no inputs yet."""
     if images := inputs_for_encoder(schema, "image"):
-        encoder = BackboneEncoder.pretrained(images, settings)
+        encoder = pretrained_encoder(images, settings)
         return dataclasses.replace(schema, shape=encoder.shape), Preprocessor((encoder,))
     # Alternating labels stand in for real ones, and make no column look like a leak.
     labels = pd.Series(np.arange(len(cells)) % 2).astype(str)
     dataset = table_dataset("The table", cells, labels, settings, schema)
-    return dataset.schema, TunedTables().fit_preprocessor(
-        dataset.train.read_all(), dataset, settings
+    return dataset.schema, Preprocessor(
+        fit_table_encoders(dataset.train.read_all(), dataset, settings)
     )

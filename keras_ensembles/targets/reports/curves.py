@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sklearn import metrics
 
+from keras_ensembles.engine.libraries import sklearn
 from keras_ensembles.targets.outputs import Plot, ReportData
 from keras_ensembles.targets.reports.plots import percent_axes, shortened
 
@@ -34,7 +34,7 @@ def curve_plots(scores: np.ndarray, positives: np.ndarray, names: Sequence[str])
         names: The classes or tags.
     """
     rankings = [
-        _Ranking(name, truth, values, metrics.roc_auc_score(truth, values))
+        _Ranking(name, truth, values, sklearn.metrics.roc_auc_score(truth, values))
         for name, truth, values in zip(names, positives.T, scores.T, strict=True)
         if 0 < truth.sum() < len(truth)
     ]
@@ -60,7 +60,7 @@ def curve_plots(scores: np.ndarray, positives: np.ndarray, names: Sequence[str])
 
 def _roc(axes: Axes, data: ReportData, rankings: Sequence[_Ranking]) -> None:
     for _, positives, scores, _ in rankings:
-        axes.plot(*metrics.roc_curve(positives, scores)[:2], linewidth=1.3, clip_on=False)
+        axes.plot(*sklearn.metrics.roc_curve(positives, scores)[:2], linewidth=1.3, clip_on=False)
     _legend(axes, rankings, [ranking.roc_auc for ranking in rankings], "lower right")
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     axes.set(xlabel="False alarms (false positive rate)", ylabel="Found (recall)")
@@ -68,9 +68,9 @@ def _roc(axes: Axes, data: ReportData, rankings: Sequence[_Ranking]) -> None:
 
 def _precision_recall(axes: Axes, data: ReportData, rankings: Sequence[_Ranking]) -> None:
     for _, positives, scores, _ in rankings:
-        precision, recall, _ = metrics.precision_recall_curve(positives, scores)
+        precision, recall, _ = sklearn.metrics.precision_recall_curve(positives, scores)
         axes.step(recall, precision, where="post", linewidth=1.3, clip_on=False)
-    areas = [metrics.average_precision_score(x.positives, x.scores) for x in rankings]
+    areas = [sklearn.metrics.average_precision_score(x.positives, x.scores) for x in rankings]
     _legend(axes, rankings, areas, "lower left")
     axes.set(xlabel="Found (recall)", ylabel="Flagged and right (precision)")
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.metrics import confusion_matrix
 
+from keras_ensembles.engine.libraries import sklearn
 from keras_ensembles.targets.metrics import reliability
 from keras_ensembles.targets.outputs import Plot, ReportData
 
@@ -76,7 +76,7 @@ def accuracy_by_acceptance(axes: Axes, data: ReportData) -> None:
 def confusion(axes: Axes, data: ReportData, class_names: Sequence[str]) -> None:
     """Draws the confusion matrix, coloured by each cell's fraction of its true class."""
     classes = range(len(class_names))
-    counts = confusion_matrix(data["labels"], data["predicted"], labels=classes)
+    counts = sklearn.metrics.confusion_matrix(data["labels"], data["predicted"], labels=classes)
     fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     inches = min(4 + 0.25 * len(classes), 10)
     axes.figure.figure.set_size_inches(inches, inches)

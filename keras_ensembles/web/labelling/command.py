@@ -77,7 +77,7 @@ def label(
     predictor, target = None, given.target
     if run_dir is not None:
         ensemble = load(run_dir)
-        predictor, stored = ensemble._predictor, ensemble._config["settings"]
+        predictor, stored = ensemble._run.predictor, vars(ensemble._run.config.settings)
         classes += ensemble.class_names
         target = target or (None if predictor.target.kind == "class" else predictor.target.kind)
         settings = {name: stored[name] for name in _ENCODER_SETTINGS if stored.get(name)} | settings

@@ -7,11 +7,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from keras_ensembles.api.ensemble import load
 from keras_ensembles.errors import InputError
 from keras_ensembles.exports.formats import named_format
 from keras_ensembles.report.page import write_report
 from keras_ensembles.storage import layout
+from keras_ensembles.storage.run import Run
 from keras_ensembles.web.labelling.trainer import Trainer
 from keras_ensembles.web.serving.routes import application as prediction_application
 
@@ -72,9 +72,9 @@ class _PredictionApp:
             if not self._loaded or self._loaded[0] != version:
                 self._loaded = None  # This frees the earlier model before the next one loads.
                 try:
-                    ensemble = load(self._trainer.run_dir)
+                    run = Run.open(self._trainer.run_dir)
                 except InputError as error:
                     return JSONResponse({"detail": str(error)}, 422)
-                app = prediction_application(ensemble._prediction_tables, ensemble._predictor)
+                app = prediction_application(run.prediction_tables, run.predictor)
                 self._loaded = version, app
             return self._loaded[1]

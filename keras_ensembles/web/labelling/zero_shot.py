@@ -8,8 +8,8 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
-from keras_ensembles.encoders.backbones.encoder import BackboneEncoder, zero_shot_checkpoint
-from keras_ensembles.planning.steps import no_progress
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.encoders.backbones.loading import load_backbone, zero_shot_checkpoint
 
 
 class ZeroShotClassifier:
@@ -26,7 +26,7 @@ class ZeroShotClassifier:
     def predict(self, rows: list[int], names: Sequence[str]) -> dict[int, str | None]:
         """Returns the most similar name for each row, or None if the row cannot be read."""
         (chunk,) = read_chunks(self._pool.cells.iloc[rows], self._pool.schema)
-        embeddings = self._encoder.encode(chunk.rows, no_progress)[self._encoder.blocks[-1].name]
+        embeddings = self._encoder.encode(chunk.rows, use_cache=True)[self._encoder.blocks[-1].name]
         best = iter((embeddings @ class_name_embeddings(self._checkpoint, names)).argmax(axis=1))
         errors = zip(rows, chunk.errors, strict=True)
         return {row: None if error else names[next(best)] for row, error in errors}
@@ -36,5 +36,6 @@ class ZeroShotClassifier:
         """It reads images at the pool's size, so that `train` finds their features in the cache."""
         schema = self._pool.schema
         assert schema.shape
-        encoder = BackboneEncoder(schema.names(IMAGE)[:1], (schema.shape[0], schema.shape[0], 3))
-        return encoder.with_backbone(self._checkpoint, self._checkpoint.backbone.image_size)
+        size, checkpoint = schema.shape[0], self._checkpoint
+        backbone = load_backbone(checkpoint, size, checkpoint.backbone.image_size, 0)
+        return BackboneEncoder(schema.names(IMAGE)[:1], (size, size, 3), (backbone,))

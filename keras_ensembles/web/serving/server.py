@@ -36,9 +36,9 @@ def serve(
     """Serves a run's predictions. See `run` for when it returns."""
     with contextlib.ExitStack() as resources:
         server_socket = resources.enter_context(listening_socket(host, port))
-        # This traces the graphs, so that the first request does not wait for that.
-        rows = predictor.preprocessor.synthetic_inputs()[0][:1]
-        predictor.predict(predictor.preprocessor.encode_online(rows))
+        # This loads the graphs, so that the first request does not wait for that.
+        predictor.start()
+        predictor.predict_inputs(predictor.preprocessor.synthetic_inputs()[0][:1])
         token, login = required_token(server_socket.getsockname()[0])
         url = server_url(host, server_socket)
         _log.info("Serving on %s, %s.", url, login)

@@ -1,1 +1,0 @@
-"""The methods of `Ensemble`, with a base class for each kind of job."""

@@ -1,0 +1,3 @@
+from typing import Any
+
+Metrics = dict[str, Any]
