@@ -1,15 +1,20 @@
 """Backbones that a repository's or a folder's config describes."""
 
+import dataclasses
 import json
 
+import huggingface_hub
 import made_up_weights
 import numpy as np
 import pytest
 import samples
+from safetensors.numpy import load_file, save_file
 
 from keras_ensembles import InputError
+from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.backbones import engines
+from keras_ensembles.encoders.backbones.checkpoints import file_digest
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 from keras_ensembles.encoders.backbones.sources import find_backbone
 
@@ -94,3 +99,62 @@ def test_a_layer_that_would_be_skipped_is_refused(tmp_path):
     config = {"architecture": "resnet18", "pretrained_cfg": PREPROCESSING}
     with pytest.raises(InputError, match=r"also has layer1\.0\.se"):
         loaded(folder_of(tmp_path, config, with_gate))
+
+
+@pytest.mark.parametrize(
+    ("family", "config"),
+    [
+        (made_up_weights.mobilenet_v3, {"architecture": "mobilenetv3_large_100"}),
+        (made_up_weights.convnext, {"architecture": "convnext_tiny"}),
+        (made_up_weights.dinov2, {"model_type": "dinov2", "hidden_size": 384, "patch_size": 14}),
+        (made_up_weights.siglip, {"model_type": "siglip"}),
+    ],
+)
+def test_the_config_decides_for_a_built_in_architecture_too(tmp_path, family, config):
+    if "architecture" in config:
+        config = config | {"pretrained_cfg": PREPROCESSING}
+    else:
+        given = {"size": {"height": 32}, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+        (tmp_path / "preprocessor_config.json").write_text(json.dumps(given))
+    folder = folder_of(tmp_path, config | {"num_attention_heads": 2}, family)
+    found = find_backbone(folder, Settings()).backbone
+    assert (found.image_size, found.mean, found.std) == (32, (0.5,) * 3, (0.25,) * 3)
+
+
+def test_only_an_exact_copy_of_a_built_in_backbone_keeps_its_size(tmp_path, monkeypatch):
+    built_in = BACKBONES["convnext-tiny"]
+    published = {"input_size": [3, 224, 224], "mean": built_in.mean, "std": built_in.std}
+    for given, size in ((published, 128), (published | {"mean": [0.5] * 3}, 224)):
+        config = {"architecture": "convnext_tiny", "pretrained_cfg": given}
+        folder = folder_of(tmp_path, config, made_up_weights.convnext)
+        copied = dataclasses.replace(built_in, sha256=file_digest(tmp_path / "model.safetensors"))
+        monkeypatch.setitem(BACKBONES, "convnext-tiny", copied)
+        found = find_backbone(folder, Settings()).backbone
+        assert (found.image_size, found.mean) == (size, tuple(given["mean"]))
+
+
+def test_a_dinov2_classifier_gives_the_features_of_its_backbone(tmp_path):
+    config = {"model_type": "dinov2", "hidden_size": 384, "patch_size": 14}
+    folder = folder_of(tmp_path, config | {"num_attention_heads": 2}, made_up_weights.dinov2)
+    given = {"size": {"height": 28}, "image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(given))
+    made_up_weights.write(tmp_path, made_up_weights.dinov2)
+    expected = loaded(folder).compute(samples.waves(28)[None])
+    weights = {f"dinov2.{k}": x for k, x in load_file(tmp_path / "model.safetensors").items()}
+    save_file(weights | {"classifier.bias": np.zeros(2, "f")}, tmp_path / "model.safetensors")
+    np.testing.assert_allclose(loaded(folder).compute(samples.waves(28)[None]), expected)
+
+
+def test_a_cached_repository_is_looked_up_again(tmp_path, monkeypatch):
+    for commit in ("old", "new"):
+        folder_of(tmp_path / commit, {"architecture": "resnet18", "pretrained_cfg": PREPROCESSING})
+
+    def cached(repository, file, revision):
+        return str(tmp_path / (revision or "old") / file)
+
+    def on_the_hub(repository, file, revision):
+        return str(tmp_path / (revision or "new") / file)
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", on_the_hub)
+    assert find_backbone("someone/resnet", Settings()).revision == "new"

@@ -55,6 +55,7 @@ def test_the_scale_is_detected_or_known_or_asked_for(caplog):
         np.testing.assert_allclose(found, nested(IMAGES, training=False), atol=1e-5)
     assert "scales its own input" in caplog.text
     assert find_backbone(convolutions(name="vgg16"), Settings()).pixel_scale == "caffe"
+    assert "vgg16 is named as a network of keras.applications" in caplog.text
     for first in ([], [layers.Rescaling(2, -1)], [layers.ReLU(max_value=1)]):
         with pytest.raises(InputError, match="Pass backbone_preprocessing"):
             last_features(convolutions(*first, name="resnet50"))

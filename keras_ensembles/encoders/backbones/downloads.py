@@ -27,16 +27,18 @@ _MEGABYTES = {
 def download(repository: str, file: str, revision: str | None, advice: str) -> Path:
     """Returns the path of a file in the hub's cache, and downloads it if it is not there.
 
-    On a terminal, the hub's client draws a progress bar. `advice` ends the message of a failure
-    that is not a full disk.
+    Without a `revision`, the hub is asked for its latest one, and the cache serves if it is out of
+    reach. On a terminal, the hub's client draws a progress bar. `advice` ends the message of a
+    failure that is not a full disk.
     """
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
-        if isinstance(cached, str):
+        if not isinstance(cached, str):
+            size = _MEGABYTES.get(repository) if file == WEIGHTS_FILE else None
+            shown = f"{file} ({size} MB)" if size else file
+            _log.info("Downloading %s of %s from the Hugging Face hub.", shown, repository)
+        elif revision:
             return Path(cached)
-        size = _MEGABYTES.get(repository) if file == WEIGHTS_FILE else None
-        shown = f"{file} ({size} MB)" if size else file
-        _log.info("Downloading %s of %s from the Hugging Face hub.", shown, repository)
         return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The hub's client passes on its HTTP and storage libraries' errors.
         cache = constants.HF_HUB_CACHE

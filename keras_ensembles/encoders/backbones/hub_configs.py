@@ -4,8 +4,10 @@ The files are only read as data. Anything that would change the features, and th
 module does not implement, is refused.
 """
 
+import contextlib
+import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from keras_ensembles.config.backbones import Backbone
@@ -69,15 +71,34 @@ _TRANSFORMERS_FAMILIES = {
 def backbone_from_config(source: str, read: Callable[[str], dict[str, Any]]) -> Backbone:
     """Describes the network of a repository or a folder, whose JSON files `read` returns."""
     config = read(CONFIG_FILE)
-    try:
-        if "architecture" in config:
-            backbone = _from_timm(source, config)
+    with _reporting_damage(source):
+        network = (_from_timm if "architecture" in config else _from_transformers)(source, config)
+    return with_preprocessing(network, source, config, read)
+
+
+def with_preprocessing(
+    backbone: Backbone, source: str, config: dict[str, Any], read: Callable[[str], dict[str, Any]]
+) -> Backbone:
+    """Returns the backbone with the image size, mean and deviation that its config files give."""
+    with _reporting_damage(source):
+        if "architecture" in config or "pretrained_cfg" in config:
+            given = config["pretrained_cfg"]
+            size, mean, std = given["input_size"][-1], given["mean"], given["std"]
         else:
-            backbone = _from_transformers(source, config, read)
-        if len(backbone.mean) != 3 or len(backbone.std) != 3:
+            size, mean, std = _transformers_preprocessing(read(PREPROCESSOR_FILE))
+        if len(mean) != 3 or len(std) != 3:
             raise _refusal(source, "does not take colour images")
-        if min(backbone.image_size, backbone.patch_size, *backbone.std) <= 0:
+        if min(size, backbone.patch_size, *std) <= 0:
             raise ValueError("a size or a standard deviation is not positive")
+        return dataclasses.replace(
+            backbone, image_size=int(size), mean=tuple(map(float, mean)), std=tuple(map(float, std))
+        )
+
+
+@contextlib.contextmanager
+def _reporting_damage(source: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
@@ -85,7 +106,6 @@ def backbone_from_config(source: str, read: Callable[[str], dict[str, Any]]) -> 
             f"The config of {source} is incomplete or damaged ({type(error).__name__}: {error}). "
             "Use the publisher's files."
         ) from error
-    return backbone
 
 
 def _from_timm(source: str, config: dict[str, Any]) -> Backbone:
@@ -99,22 +119,17 @@ def _from_timm(source: str, config: dict[str, Any]) -> Backbone:
     options: dict[str, Any] = match.groupdict()
     if "from_tensorflow" in options:
         options["from_tensorflow"] = bool(options["from_tensorflow"])
-    preprocessing = config["pretrained_cfg"]
     return Backbone(
         family.module,
         repository=source,
-        image_size=int(preprocessing["input_size"][-1]),
+        image_size=0,
         patch_size=int(options.pop("patch_size", family.patch_size)),
-        mean=tuple(map(float, preprocessing["mean"])),
-        std=tuple(map(float, preprocessing["std"])),
         layout=family.layout,
         options=tuple(options.items()),
     )
 
 
-def _from_transformers(
-    source: str, config: dict[str, Any], read: Callable[[str], dict[str, Any]]
-) -> Backbone:
+def _from_transformers(source: str, config: dict[str, Any]) -> Backbone:
     kind = config.get("model_type")
     if kind not in _TRANSFORMERS_FAMILIES:
         raise _refusal(source, f"is a {kind} model" if kind else "names no architecture")
@@ -130,8 +145,20 @@ def _from_transformers(
     is_transformer = family.module == "dinov2"
     if is_transformer:
         options["heads"] = int(config["num_attention_heads"])
+    return Backbone(
+        family.module,
+        repository=source,
+        image_size=0,
+        patch_size=int(config["patch_size"]) if is_transformer else 32,
+        layout=family.layout,
+        options=tuple(options.items()),
+    )
 
-    preprocessing = read(PREPROCESSOR_FILE)
+
+def _transformers_preprocessing(
+    preprocessing: dict[str, Any],
+) -> tuple[int, list[float], list[float]]:
+    """Returns the image size, and the mean and the deviation of pixels from 0 to 1."""
     size = preprocessing["crop_size" if preprocessing.get("do_center_crop") else "size"]
     if isinstance(size, dict):
         size = size.get("height") or size["shortest_edge"]
@@ -141,16 +168,7 @@ def _from_transformers(
     mean, std = [0.0] * 3, [1.0] * 3
     if preprocessing.get("do_normalize", True):
         mean, std = preprocessing["image_mean"], preprocessing["image_std"]
-    return Backbone(
-        family.module,
-        repository=source,
-        image_size=int(size),
-        patch_size=int(config["patch_size"]) if is_transformer else 32,
-        mean=tuple(x / white for x in mean),
-        std=tuple(x / white for x in std),
-        layout=family.layout,
-        options=tuple(options.items()),
-    )
+    return size, [x / white for x in mean], [x / white for x in std]
 
 
 def _refusal(source: str, reason: str) -> InputError:

@@ -40,7 +40,7 @@ class _FirstKernelReached(Exception):
 
 
 def choose_pixel_scale(model: keras.Model, shape: tuple[int, ...], given: str | None) -> str:
-    """Returns a key of `PIXEL_SCALES`, or raises an InputError rather than guess one."""
+    """Returns a key of `PIXEL_SCALES`, or raises an InputError if nothing tells which."""
     if _scales_pixels_itself(model, shape):
         if given not in (None, _RAW):
             _log.warning("%s scales its own input, so it gets pixels from 0 to 255.", model.name)
@@ -50,6 +50,13 @@ def choose_pixel_scale(model: keras.Model, shape: tuple[int, ...], given: str | 
     published = next((scale for *_, scale in matches), None)
     if given and published and given != published:
         _log.warning("Keras's weights for %s expect %s, and not %s.", model.name, published, given)
+    if published and not given:
+        _log.warning(
+            "%s is named as a network of keras.applications, so it gets the %r pixels that Keras's "
+            "weights expect. If it was trained on others, pass backbone_preprocessing.",
+            model.name,
+            published,
+        )
     if scale := given or published:
         return scale
     raise InputError(

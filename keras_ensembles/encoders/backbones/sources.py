@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_ensembles.config.backbones import BACKBONES, Backbone
 from keras_ensembles.config.settings import Settings
@@ -28,6 +29,7 @@ from keras_ensembles.encoders.backbones.hub_configs import (
     CONFIG_FILE,
     PREPROCESSOR_FILE,
     backbone_from_config,
+    with_preprocessing,
 )
 from keras_ensembles.encoders.backbones.keras_models import keras_checkpoint, read_keras_file
 from keras_ensembles.errors import InputError
@@ -35,6 +37,8 @@ from keras_ensembles.errors import InputError
 _REPOSITORY = re.compile(r"\w[\w-]*/\w[\w.-]*")
 # A run's config has this in the place of a model that was passed as an object.
 _MODEL_OBJECT = "<keras.Model>"
+# Every built-in backbone's repository names this size. An exact copy keeps the built-in size.
+_PUBLISHED_SIZE = 224
 _UNSAFE_SUFFIXES = (".h5", ".hdf5", ".pb", ".pt", ".pth", ".bin", ".pkl", ".ckpt")
 
 
@@ -72,7 +76,7 @@ def recorded_backbones(settings: Settings) -> list[str]:
 
 
 def _from_hub(repository: str) -> Checkpoint:
-    """All the files come from the commit that the config was first downloaded at."""
+    """All the files come from the same commit, which is the latest unless the hub is offline."""
     command = fetch_command(repository, [CONFIG_FILE, PREPROCESSOR_FILE, WEIGHTS_FILE], None)
     advice = (
         f"There is no such folder here either. Check the name. The repository needs a "
@@ -87,24 +91,33 @@ def _from_hub(repository: str) -> Checkpoint:
 
 
 def _from_path(path: Path) -> Checkpoint:
-    """A copy of a built-in backbone needs no config, and is known by the names of its weights."""
+    """Describes local weights by the config files beside them.
+
+    Without any, they must be a built-in backbone's, which is known by the names of its weights.
+    """
     folder, weights = (path, path / WEIGHTS_FILE) if path.is_dir() else (path.parent, path)
     config = _read_json(folder / CONFIG_FILE) if (folder / CONFIG_FILE).exists() else {}
-    if _is_built_in(config) or not weights.exists():
+    kind = config.get("architecture") or config.get("model_type")
+    if not weights.exists():
         return find_checkpoint(str(path))
-    backbone = backbone_from_config(str(path), lambda name: _read_json(folder / name))
+    is_published = any(x.sha256 == file_digest(weights) for x in BACKBONES.values())
+
+    def read(name: str) -> dict[str, Any]:
+        return _read_json(folder / name)
+
+    if is_published or kind in (None, "siglip"):
+        built_in = find_checkpoint(str(path))
+        if "pretrained_cfg" not in config and not (folder / PREPROCESSOR_FILE).exists():
+            return built_in
+        backbone = with_preprocessing(built_in.backbone, str(path), config, read)
+        given, usual = ((*x.mean, *x.std) for x in (backbone, built_in.backbone))
+        if is_published and backbone.image_size == _PUBLISHED_SIZE and np.allclose(given, usual):
+            return built_in
+        kind = built_in.name
+    else:
+        backbone = backbone_from_config(str(path), read)
     digest = _digest(weights, backbone)
-    name = f"{config.get('architecture') or config['model_type']}-{digest[:6]}"
-    return Checkpoint(name, backbone, weights, None, digest)
-
-
-def _is_built_in(config: dict[str, Any]) -> bool:
-    """Returns whether the config describes a built-in backbone's architecture, or none at all."""
-    if architecture := config.get("architecture"):
-        return any(x.repository.startswith(f"timm/{architecture}.") for x in BACKBONES.values())
-    if config.get("model_type") == "dinov2":
-        return config.get("hidden_size") == 384
-    return config.get("model_type") in (None, "siglip")
+    return Checkpoint(f"{kind}-{digest[:6]}", backbone, weights, None, digest)
 
 
 def _read_json(path: Path) -> dict[str, Any]:
