@@ -102,6 +102,7 @@ class Dataset:
         label_column: The name of the table's column of labels.
         left_out: The columns that are not inputs, each with the reason.
         sentinels: Each number that was read as a missing value, with its column's name.
+        averaged_labels: Whether some labels are the mean of several annotators' numbers.
     """
 
     name: str
@@ -114,6 +115,7 @@ class Dataset:
     label_column: str | None = None
     left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
     sentinels: Sequence[tuple[str, float]] = ()
+    averaged_labels: bool = False
 
     @property
     def splits(self) -> list[Split]:

@@ -89,6 +89,8 @@ class Regression(Target):
         They do if they are many numbers that are not consecutive class indices, or a few fractions
         that seldom repeat.
         """
+        if dataset.averaged_labels:
+            return True
         parsed = list(map(parse_number, dataset.label_texts))
         counts = np.bincount(dataset.train.labels)
         values = np.array([np.fmin(number.point, number.comma) for number in parsed if number])

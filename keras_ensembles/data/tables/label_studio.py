@@ -2,17 +2,21 @@
 
 import collections
 import contextlib
+import hashlib
 import json
 import logging
+import statistics
 from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
 
+from keras_ensembles.data.dataset import as_label_texts
 from keras_ensembles.data.images.path_columns import names_images
 from keras_ensembles.data.images.server_paths import holds_addresses, with_local_images
 from keras_ensembles.data.tables.bookkeeping import bookkeeping_columns
 from keras_ensembles.data.tables.free_text import is_free_text
+from keras_ensembles.data.tables.number_columns import FEW_VALUES
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
 
@@ -38,7 +42,9 @@ def answer_columns(cells: pd.DataFrame) -> list[str]:
     return answers + ([name for name in plain if name in _TEMPLATE_NAMES] or plain)
 
 
-def tasks_table(cells: pd.DataFrame, label: str, named: Collection[str]) -> pd.DataFrame:
+def tasks_table(
+    cells: pd.DataFrame, label: str, named: Collection[str], target: str | None
+) -> pd.DataFrame:
     """Returns the annotated tasks, with local paths and plain labels.
 
     Args:
@@ -46,6 +52,7 @@ def tasks_table(cells: pd.DataFrame, label: str, named: Collection[str]) -> pd.D
         label: The column of labels.
         named: The `column_key` of each column that the settings or the run name. Other answers
             than these and the labels are dropped, since a new example would not have them.
+        target: The kind of target, if the user has named one.
     """
     is_open = (cells[[*EXPORT_COLUMNS, label]].fillna("") == "").all(axis=1)
     if is_open.all():
@@ -53,13 +60,15 @@ def tasks_table(cells: pd.DataFrame, label: str, named: Collection[str]) -> pd.D
     if is_open.any():
         _log.warning("%d tasks have no annotation, and are skipped.", is_open.sum())
     cells = cells[~is_open]
+    may_average = target == "number" or (target is None and _are_numbers(cells[label]))
     for name in cells:
         is_used = name == label or column_key(name) in named
         if name == label or cells[name].map(_results).any():
             cells = (
                 cells.assign(**{name: _plain(cells[name])}) if is_used else cells.drop(columns=name)
             )
-    return with_local_images(_by_majority(cells, label))
+    numbers = pd.to_numeric(cells[label][cells[label] != ""], errors="coerce")
+    return with_local_images(_one_row_per_task(cells, label, may_average and numbers.notna().all()))
 
 
 def _holds_inputs(cells: pd.Series) -> bool:
@@ -104,19 +113,41 @@ def _plain(cells: pd.Series) -> list[str]:
     return ["".join(own) for own in answers]
 
 
-def _by_majority(cells: pd.DataFrame, label: str) -> pd.DataFrame:
-    """Keeps one row of each task, with its most frequent label. A task with a tie is skipped."""
+def _are_numbers(cells: pd.Series) -> bool:
+    """Returns whether the answers are ratings or numbers, rather than choices."""
+    results = [result for cell in cells for result in _results(cell)]
+    if results:
+        return all({"rating", "number"} & set(result) for result in results)
+    numbers = pd.to_numeric(cells[cells.fillna("") != ""], errors="coerce")
+    is_quantity = cells.name in ("rating", "number") or numbers.nunique() > FEW_VALUES
+    return bool(numbers.notna().all() and (is_quantity or (numbers % 1).any()))
+
+
+def _one_row_per_task(cells: pd.DataFrame, label: str, average: bool) -> pd.DataFrame:
+    """Keeps one row of each task, with the mean of its answers or else the most frequent one.
+
+    A tie is settled by the task's hash. Skipping such tasks would leave only the easy ones.
+    """
     rows_by_task = collections.defaultdict(list)
     for row, task in enumerate(cells["id"]):
         rows_by_task[(row,) if pd.isna(task) or task == "" else task].append(row)
-    labels, kept, tied = cells[label].tolist(), [], []
+    labels, merged, tied, has_means = cells[label].tolist(), [], 0, False
     for task, rows in rows_by_task.items():
-        votes = collections.Counter(labels[row] for row in rows if labels[row]).most_common(2)
-        if len(votes) == 2 and votes[0][1] == votes[1][1]:
-            tied.append(str(task))
-        else:
-            kept.append(next(row for row in rows if not votes or labels[row] == votes[0][0]))
+        answers = [labels[row] for row in rows if labels[row]]
+        if average and len(set(answers)) > 1:
+            merged.append(as_label_texts([statistics.fmean(map(float, answers))], 1)[0])
+            has_means = True
+            continue
+        winners = sorted(statistics.multimode(answers)) or [""]
+        tied += len(winners) > 1
+        merged.append(winners[hashlib.sha256(str(task).encode()).digest()[0] % len(winners)])
     if tied:
-        message = "The annotators are evenly split on %d tasks, which are skipped: id %s."
-        _log.warning(message, len(tied), ", ".join(tied[:10]))
-    return cells.iloc[sorted(kept)]
+        _log.warning(
+            "The annotators are evenly split on %d of %d tasks. Each gets one of its answers at "
+            "random, so the estimate includes their disagreement.",
+            tied,
+            len(merged),
+        )
+    tasks = cells.iloc[[rows[0] for rows in rows_by_task.values()]].assign(**{label: merged})
+    tasks.attrs["averaged_labels"] = has_means
+    return tasks
