@@ -51,7 +51,15 @@ def write_lines(path, records):
         ("healthy,rust,scab,rust scab", " ", " "),
         ("0,5,16,16 0,5 0,16 5 0", " ", " "),
         ("a,b c,b d,b c d,b c e,b e,b d e,b c d e", " ", " "),
-        ("rust,scab,rust+scab", None, "+"),
+        ("rust,scab,rust+scab", "+", "+"),
+        ("late,rude,cost,fine,late#rude,late#rude#cost", "#", "#"),
+        ("#late,#rude,#late #rude", "#", "#"),
+        ("a,b,c,a::b,b::c", "::", "::"),
+        ("rust,leaf scab,rust and leaf scab", " and ", " and "),
+        ("a,b,c,a_b,b_c,a_c", "_", "_"),
+        ("low,mid,high,low-mid,mid-high", None, ";"),
+        ("c,c#,c++,f#", None, ";"),
+        ("card_lost,card_found,cash_lost,cash_found", None, ";"),
         ("leaf rust,scab,leaf rust / scab", None, "/"),
         ("leaf rust,scab,leaf rust\nscab", "\n", "\n"),
         ("['a b' 'c'],['c' 'd']", ";", ";"),
@@ -146,9 +154,33 @@ def test_label_studio_with_several_choices_and_annotators(tmp_path, caplog):
     rows += [rows[1] | {"choice": "cat"}, rows[2] | {"choice": "sea lion"}, rows[2]]
     rows[3] = {"id": 103, "image": addresses[3]}
     (path := tmp_path / "a.json").write_text(json.dumps(rows))
-    assert opened(path)[1] == [["cat", "sea lion"], ["cat"], *([x] for x in LABELS[4:])]
-    assert "evenly split on 1 tasks" in caplog.text and "1 tasks have no annotation" in caplog.text
+    first, tied, *others = opened(path)[1]
+    assert [first, *others] == [["cat", "sea lion"], ["cat"], *([x] for x in LABELS[4:])]
+    assert tied in (["cat"], ["sea lion"])
+    assert "evenly split on 1 of 11" in caplog.text and "1 tasks have no annotation" in caplog.text
     assert "lead_time" in opened(path, number_columns="lead_time")[0].schema.names()
+
+
+@pytest.mark.parametrize("key", ["rating", "number", "choices"])
+def test_label_studio_keeps_the_tasks_on_which_two_annotators_differ(tmp_path, key):
+    answers = np.random.default_rng(0).integers(1, 6, (40, 2))
+    values = [
+        [{key: [str(x)] if key == "choices" else x} for x in pair] for pair in answers.tolist()
+    ]
+    tasks = [
+        {"id": n, "data": {"size": n % 7 / 2}}
+        | {"annotations": [{"result": [{"from_name": "grade", "value": x}]} for x in pair]}
+        for n, pair in enumerate(values)
+    ]
+    (path := tmp_path / "a.json").write_text(json.dumps(tasks))
+    dataset = open_dataset(path, Settings())
+    labels = np.array(dataset.label_texts, float)[dataset.train.labels]
+    assert (fit_target(dataset, Settings()).kind == "number") == (key != "choices")
+    if key == "choices":
+        assert (labels[:, None] == answers).any(axis=1).all()
+        assert 0.3 < np.mean(labels == answers.min(axis=1)) < 0.85
+    else:
+        np.testing.assert_array_equal(labels, answers.mean(axis=1))
 
 
 def test_label_studio_names_what_it_cannot_use(tmp_path):

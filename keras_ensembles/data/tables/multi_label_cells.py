@@ -21,8 +21,9 @@ from keras_ensembles.errors import InputError
 _log = logging.getLogger(__name__)
 
 _SEPARATORS = (";", "|", ",", "\n")
-# These also occur inside names, so they separate tags only if the user has asked for tags.
-_SEPARATORS_ON_REQUEST = ("+", "/", "&", " ")
+# Any other mark separates tags if the labels show that it does. These need the most evidence.
+_INSIDE_NAMES = ("-", "_", ".")
+_MARK = re.compile(r"""[^\w\s'"()\[\]]+|_+|\t| and """)
 # NumPy prints a list of strings without commas, and pandas writes such a cell to a CSV file.
 _NUMPY_LIST = re.compile(r"""\[(?:(?:'[^']*'|"[^"]*")\s+)+(?:'[^']*'|"[^"]*")\]""")
 _INDICATORS = BOOLEANS | {"x": "1", "✓": "1"}
@@ -62,16 +63,28 @@ def tag_separator(labels: Collection[str], requested: bool) -> str | None:
             return separator
         if len(set(map(len, tag_lists))) > 1 and _tags_recur(tag_lists):
             return separator
-    if requested:
-        return _requested_separator([text for text in labels if text])
-    if texts and _spaces_separate(labels):
-        _log.warning(
-            "Labels such as %r are read as several, separated by spaces. If each is one class, "
-            "pass --target=class.",
-            min(text for text in labels if len(split_tags(text, " ")) > 1),
-        )
-        return " "
-    return None
+    for separator in _other_separators(labels):
+        tag_lists = [split_tags(text.casefold(), separator) for text in labels if text]
+        if requested and separator not in _INSIDE_NAMES and _tags_recur(tag_lists):
+            return separator
+        if texts and _are_combinations(tag_lists, separator):
+            if not requested:
+                _log.warning(
+                    "Labels such as %r are read as several, separated by %r. If each is one "
+                    "class, pass --target=class.",
+                    min(text for text in labels if len(split_tags(text, separator)) > 1),
+                    separator,
+                )
+            return separator
+    if requested and (spaced := [x for x in labels if " " in x and not x.startswith("[")]):
+        _log.warning("%r is read as one tag. If it is several, put ; between them.", min(spaced))
+    return _SEPARATORS[0] if requested else None
+
+
+def _other_separators(labels: Collection[str]) -> list[str]:
+    """Returns the marks that occur in the labels, with those that names often hold last."""
+    marks = collections.Counter(x for text in labels for x in _MARK.findall(text))
+    return [*sorted(marks, key=lambda x: (x in _INSIDE_NAMES, -marks[x], x)), " "]
 
 
 def _are_lists_of_names(texts: Sequence[str]) -> bool:
@@ -89,30 +102,26 @@ def _tags_recur(tag_lists: Sequence[list[str]]) -> bool:
     return bool(recurring and np.mean(recurring) >= 0.5)
 
 
-def _requested_separator(texts: Sequence[str]) -> str:
-    for separator in _SEPARATORS_ON_REQUEST:
-        if _tags_recur([split_tags(text, separator) for text in texts]):
-            return separator
-    if spaced := [text for text in texts if " " in text and not text.startswith("[")]:
-        _log.warning("%r is read as one tag. If it is several, put ; between them.", min(spaced))
-    return _SEPARATORS[0]
+def _are_combinations(tag_lists: Sequence[list[str]], separator: str) -> bool:
+    """Returns whether the labels are combinations of parts, rather than names such as `sea lake`.
 
-
-def _spaces_separate(labels: Collection[str]) -> bool:
-    """Returns whether the labels are combinations of words, rather than names such as `sea lake`.
-
-    They are if the words of most longer labels are also labels by themselves, or if there are more
-    labels than words, in at least three lengths. `good` and `very good` meet neither condition.
+    They are if the parts of most longer labels are also labels by themselves, or if there are more
+    labels than parts, in at least three lengths. `good` and `very good` meet neither condition.
     """
-    word_lists = {tuple(split_tags(text.casefold(), " ")) for text in labels if text}
-    singles = {words[0] for words in word_lists if len(words) == 1}
-    longer = [words for words in word_lists if len(words) > 1]
-    if not longer or np.mean([bool(parse_number(" ".join(words))) for words in longer]) > 0.5:
+    distinct = set(map(tuple, tag_lists))
+    singles = {parts[0] for parts in distinct if len(parts) == 1}
+    longer = [parts for parts in distinct if len(parts) > 1]
+    if not longer or np.mean([bool(parse_number(separator.join(x))) for x in longer]) > 0.5:
         return False
-    if np.mean([len(set(words)) > 1 and set(words) <= singles for words in longer]) > 0.5:
-        return True
-    vocabulary = {word for words in word_lists for word in words}
-    return len(word_lists) > 1.25 * len(vocabulary) and len(set(map(len, word_lists))) >= 3
+    are_made_of_labels = np.mean([len(set(x)) > 1 and set(x) <= singles for x in longer]) > 0.5
+    if separator in _INSIDE_NAMES or separator == "/":
+        # Grades such as `low-medium` lie between two others, so there are fewer of them.
+        return bool(
+            are_made_of_labels and len(longer) >= len(singles) - (max(map(len, longer)) > 2)
+        )
+    vocabulary = {part for parts in distinct for part in parts}
+    has_many = len(distinct) > 1.25 * len(vocabulary) and len(set(map(len, distinct))) >= 3
+    return bool(are_made_of_labels or has_many)
 
 
 def joined_tags(cells: pd.DataFrame, names: Sequence[str]) -> pd.Series:
