@@ -172,8 +172,8 @@ def test_predict_gives_every_line_a_row_and_remembers_the_encoding(tmp_path):
     text = "a,b,c,x\ncm,cm,cm,\n0,0,0,глина\nchecked in May\na,b,c,x\n0,0,0,песок\n"
     (tmp_path / "new.csv").write_bytes(text.encode("cp1251"))
     found = ensemble.predict(tmp_path / "new.csv")
-    assert found["label"].fillna("").tolist() == ["", "no", "", "", "yes"]
-    assert (found["error"] != "").tolist() == [True, False, True, True, False]
+    assert found["label"].fillna("").tolist() == ["no", "", "", "yes"]
+    assert (found["error"] != "").tolist() == [False, True, True, False]
     with pytest.raises(InputError, match="No value of column 'x' was in the training data"):
         ensemble.predict(table.assign(x=table["label"]))
 

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.categories import TO_ASCII
+from keras_ensembles.data.tables.date_parsing import is_date
 from keras_ensembles.data.tables.number_parsing import is_blank, parse_number
 from keras_ensembles.data.tables.table_formats import END_MARKER, SEPARATORS, readers
 from keras_ensembles.data.tables.workbooks import UNEVALUATED_FORMULA, Readers, Row
@@ -20,6 +22,7 @@ _log = logging.getLogger(__name__)
 
 MAX_COLUMNS = 20_000
 _HEADER_SEARCH_ROWS = 100
+_MAX_FURTHER_HEADER_ROWS = 4
 
 
 class MissingColumnError(InputError):
@@ -64,16 +67,19 @@ def read_cells(path: Path, wanted: Sequence[str], schema: Schema) -> pd.DataFram
     )
     if header.part.startswith("sheet"):  # Cell formatting leaves empty rows below the last one.
         frame = frame[(frame != "").any(axis=1)[::-1].cummax()[::-1]]
+    # JSON and Parquet files, whose header is line 0, have nothing but data below it.
+    if header.line and (count := _further_header_rows(rows := frame.drop(index=list(errors)))):
+        for line in rows.index[:count]:
+            _log.warning("Line %s is skipped: it holds units or further headings.", line)
+        frame = frame.drop(index=rows.index[:count])
     frame.attrs = {"separator": separator, "errors": errors, "header_line": header.line}
     frame.attrs["name"] = path.stem
     return frame
 
 
 def non_data_lines(cells: pd.DataFrame) -> list[int]:
-    """Returns the lines that training skips: notes, repeated headers and a row of units."""
-    lines = dict(cells.attrs.get("errors", {}))
-    if "separator" in cells.attrs and _starts_with_units(rows := cells.drop(index=lines)):
-        lines[rows.index[0]] = "it holds units"
+    """Returns the lines that training skips: notes and repeated headers."""
+    lines = cells.attrs.get("errors", {})
     for line, reason in itertools.islice(lines.items(), 10):
         _log.warning("Line %s is skipped: %s.", line, reason)
     return list(lines)
@@ -107,17 +113,38 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
     return header
 
 
-def _starts_with_units(frame: pd.DataFrame) -> bool:
-    """Returns whether the first row is all dashes, or has text above most numeric columns.
+def _further_header_rows(frame: pd.DataFrame) -> int:
+    """Counts the first rows that hold units, questions or identifiers rather than data.
 
-    A row that contains any number does not count.
+    Such a row has words above columns of numbers, dates or a few categories, and no value that
+    belongs in any of those.
     """
-    if len(frame) < 3 or (first := frame.iloc[0]).map(parse_number).notna().any():
-        return False
-    if first.str.fullmatch("-+").all():
+    for count in range(min(_MAX_FURTHER_HEADER_ROWS, len(frame) - 2), 0, -1):
+        body = frame.iloc[count : count + _HEADER_SEARCH_ROWS]
+        if all(_is_header_row(row, body) for _, row in frame.iloc[:count].iterrows()):
+            return count
+    return 0
+
+
+def _is_header_row(row: pd.Series, body: pd.DataFrame) -> bool:
+    if row.str.fullmatch("-+").all():
         return True
-    is_word = (frame[1:] != first).all() & ~first.map(is_blank)
-    return bool(is_word[frame.iloc[1].map(parse_number).notna()].mean() > 0.5)
+    filled, misfits = row[~row.map(is_blank).astype(bool)], 0.0
+    for name, cell in filled.items():
+        below = body[name][body[name] != ""]
+        if cell in set(below) or _is_quantity(cell):
+            return False
+        if below.map(_is_quantity).mean() > 0.8:
+            misfits += 1
+        elif 0 < below.nunique() <= len(below) / 4:
+            misfits += 0.5  # A real row may hold a rare category.
+    # One word among a row's other cells is a typo, and is reported as one.
+    return misfits >= min(max(len(filled), 1), 1.5)
+
+
+def _is_quantity(cell: str) -> bool:
+    """A numbered question, such as `1. Your age`, does not count."""
+    return bool(parse_number(cell) or is_date(cell.lower())) and not re.match(r"\d+\. ", cell)
 
 
 def _stripped(rows: Iterable[Row], path: Path | None = None) -> Iterator[Row]:
