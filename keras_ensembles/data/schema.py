@@ -55,6 +55,7 @@ class Column(NamedTuple):
         typical: A few evenly spaced quantiles of the training values.
         values: The categories seen in training.
         unseen_rate: The share of new rows that are expected to hold a new category.
+        number_format: How a number stands for a date, such as `ms` since 1970 or `%Y%m%d`.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Column(NamedTuple):
     typical: Sequence[Any] = ()
     values: Sequence[str] = ()
     unseen_rate: float = 1.0
+    number_format: str | None = None
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.splitting import Splitter
+from keras_ensembles.data.tables.follow_up import follow_up_warnings
 from keras_ensembles.targets.target import Target
 
 _MIN_EXAMPLES = 16
@@ -43,7 +44,7 @@ def find_leakage(
     targets = target.head.regression_targets(labels, target.output_size)[:, : len(target.names)]
     differs = np.abs(targets - np.median(targets, axis=0)) > 1e-9
     is_common = differs.sum(axis=0) >= _MIN_EXAMPLES_OF_LABEL
-    findings = []
+    findings = follow_up_warnings(dataset)
 
     if (file_info := dataset.train.file_info) is not None:
         for description, columns in _FILE_PROPERTIES.items():

@@ -4,6 +4,7 @@ import collections
 import glob
 import itertools
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from keras_ensembles.data.images.split_names import AFFIXED, split_of
 from keras_ensembles.errors import InputError
 
 _SAMPLED_CELLS = 3
+# A sentence with a slash is no path, and may be too long for the file system to look up.
+_RELATIVE_PATH = re.compile(r"(?:[^/:.\0][^/:\0]{0,59}/){0,4}[^/\0]{1,255}")
 
 
 def names_images(cells: pd.Series) -> bool:
@@ -56,7 +59,9 @@ def find_files(cells: pd.Series) -> list[Path] | None:
         return None
     folder = _table_folder(cells)
     names = [display_name(_as_text(cell)).replace("\\", "/") for cell in cells]
-    sample = [x for x in names if x and not os.path.isabs(x) and ".." not in x][:_SAMPLED_CELLS]
+    sample = list(
+        filter(_RELATIVE_PATH.fullmatch, itertools.islice(filter(None, names), _SAMPLED_CELLS))
+    )
     spellings = {glob.escape(unicodedata.normalize(f, x)) for f in ("NFC", "NFD") for x in sample}
     patterns = {x if IMAGE_SUFFIX.search(x) else f"{x}.*" for x in spellings}
     for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):

@@ -9,6 +9,7 @@ import pandas as pd
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.schema import DATE, Column, Schema
 from keras_ensembles.data.tables.categories import plain_text
+from keras_ensembles.data.tables.date_forms import lack_years, number_format
 from keras_ensembles.data.tables.date_parsing import (
     as_days,
     date_column,
@@ -19,6 +20,8 @@ from keras_ensembles.data.tables.date_parsing import (
 from keras_ensembles.data.tables.number_columns import parse_distinct
 from keras_ensembles.data.tables.number_parsing import with_value_range
 
+_SAMPLED_VALUES = 200
+
 
 class DateInput(InputKind):
     name, heading, dtype, placeholder = DATE, "Dates", "datetime64[s]", "2024-12-31"
@@ -26,8 +29,11 @@ class DateInput(InputKind):
     def detect(self, cells: pd.Series) -> bool:
         if isinstance(cells.dtype, pd.CategoricalDtype):
             return False
-        are_dates = [is_date(plain_text(cell)) for cell in parse_distinct(cells)]
-        return bool(are_dates and np.mean(are_dates) > 0.8)
+        if _number_format(cells):
+            return True
+        texts = [plain_text(cell) for cell in parse_distinct(cells)]
+        sample = texts[:: len(texts) // _SAMPLED_VALUES + 1]
+        return bool(sample and np.mean(list(map(is_date, sample))) > 0.8 and not lack_years(texts))
 
     def fit(self, cells: pd.DataFrame, schema: Schema) -> list[Column]:
         texts = {name: list(map(plain_text, cells[name].unique())) for name in cells}
@@ -38,8 +44,9 @@ class DateInput(InputKind):
         for name in cells:
             allowed = {schema.date_order} if schema.date_order else shared_orders or orders[name]
             column = date_column(name, texts[name], allowed)
+            column = column._replace(number_format=_number_format(cells[name]))
             days = as_days(pd.Series(self.read(cells[name], column, schema)[0]))
-            columns.append(with_value_range(column, days)._replace(sentinels=()))
+            columns.append(with_value_range(column, days, sentinels=()))
         return columns
 
     def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> Any:
@@ -52,3 +59,13 @@ class DateInput(InputKind):
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         return super().drift_statistics(as_days(values), column)
+
+
+def _number_format(cells: pd.Series) -> str | None:
+    """Returns how the cells stand for dates, if they are all numbers that do."""
+    if cells.dtype.kind in "iuf":
+        return number_format(str(cells.name), cells.astype(float))
+    if not all((parsed := parse_distinct(cells)).values()):
+        return None
+    numbers = {cell: x.point for cell, x in parsed.items() if x and not x.unit}
+    return number_format(str(cells.name), cells.map(numbers).astype(float))

@@ -10,6 +10,7 @@ from keras_ensembles.data.formatting import format_number, listed
 from keras_ensembles.data.inputs.kind import DriftCheck, InputKind, Note
 from keras_ensembles.data.schema import NUMBER, Column, Schema
 from keras_ensembles.data.tables.cells import raise_first_error, row_noun
+from keras_ensembles.data.tables.missing_codes import missing_codes
 from keras_ensembles.data.tables.number_columns import (
     FEW_VALUES,
     ambiguous_column,
@@ -68,7 +69,7 @@ class NumberInput(InputKind):
         )
         values, errors = self.read(cells, column, schema)
         raise_first_error(pd.Series(errors, cells.index), row_noun(cells))
-        return with_value_range(column, pd.Series(values))
+        return with_value_range(column, pd.Series(values), missing_codes(pd.Series(values)))
 
     def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> float:
         return read_number(cell, column, schema.decimal, in_workbook)

@@ -11,6 +11,7 @@ import pandas as pd
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.schema import TEXT, Column, Schema
 from keras_ensembles.data.tables.free_text import is_free_text, read_text
+from keras_ensembles.data.tables.short_texts import are_lists, have_recurring_words
 
 _MAX_PASSAGES = 30  # `explain` removes several words at a time from a longer text.
 
@@ -21,7 +22,9 @@ class TextInput(InputKind):
     embedding_drift = "their texts have other subjects or another style"
 
     def detect(self, cells: pd.Series) -> bool:
-        return is_free_text(cells)
+        if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.CategoricalDtype):
+            return False
+        return is_free_text(cells) or are_lists(cells) or have_recurring_words(cells)
 
     def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> str:
         return read_text(cell)

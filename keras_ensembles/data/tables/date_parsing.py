@@ -13,6 +13,12 @@ from dateutil.relativedelta import relativedelta
 
 from keras_ensembles.data.schema import DATE, CellError, Column
 from keras_ensembles.data.tables.categories import plain_text
+from keras_ensembles.data.tables.date_forms import (
+    from_number,
+    match_period,
+    number_format,
+    period_start,
+)
 from keras_ensembles.data.tables.number_parsing import is_blank
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -22,6 +28,8 @@ _NAMED_MONTH_DATE = re.compile(
     rf"\d{{4}}[- ]{_MONTH}[- ]\d{{1,2}}"
     rf"|{_MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? \d{{2,4}})(?:[t ,]+\d.*)?"
 )
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e\+\d+)?")
+_COMPACT_DATE = re.compile(r"(?:19|20)\d{6}[t ]\d\d:?\d\d[\d:.z+-]*")
 # These are the positions of the year, the month and the day, by which part comes first.
 _POSITIONS = {"day": (2, 1, 0), "month": (2, 0, 1), "year": (0, 1, 2)}
 # A two-digit year may lie at most this many years in the future.
@@ -30,7 +38,12 @@ _MAX_YEARS_AHEAD = 15
 
 def is_date(text: str) -> bool:
     """Returns whether lower-case text has the form of a date."""
-    return bool(_NUMERIC_DATE.fullmatch(text) or _NAMED_MONTH_DATE.fullmatch(text))
+    return bool(
+        _NUMERIC_DATE.fullmatch(text)
+        or _NAMED_MONTH_DATE.fullmatch(text)
+        or _COMPACT_DATE.fullmatch(text)
+        or match_period(text)
+    )
 
 
 def possible_orders(texts: Iterable[str]) -> set[str]:
@@ -89,6 +102,13 @@ def read_date(cell: Any, column: Column, forced: str | None = None) -> Any:
     if is_blank(cell):
         return None
     text = plain_text(cell)
+    if period := match_period(text):
+        year = int(period["year"])
+        return period_start(period, year if year > 99 else _full_year(year, column.middle_year))
+    if _NUMBER.fullmatch(text):
+        form = column.number_format or number_format("date", pd.Series([float(text)]))
+        if form and (date := from_number(float(text), form)):
+            return date
     order = forced or column.order
     if match := _NUMERIC_DATE.fullmatch(text):
         if len(match[1]) > 2:

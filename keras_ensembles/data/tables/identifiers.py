@@ -8,24 +8,31 @@ import pandas as pd
 
 from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.data.tables.categories import plain_text
-from keras_ensembles.data.tables.date_parsing import is_date
 from keras_ensembles.data.tables.duplicate_rows import standardised
 from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.errors import InputError
 
 _ID_NAME = re.compile(
-    r"(^|[\W_])(?i:id|idx|index|no|nr|num|key|row|uuid)\.?$|[a-z]I[dD]$|^(?i:id[\W_]|unnamed: \d|"
-    r"column 1$|#$)"
+    r"(^|[\W_])(?i:id|idx|index|no|nr|num|number|key|row|uuid|guid|mrn|seqn|serial)\.?$|[a-z]I[dD]$"
+    r"|^(?i:id[\W_]|unnamed: \d|column 1$|#$|row.?names?$"
+    r"|([cersu]|case|rec|record|sample|study|obs|hh|order|item)id$)"
 )
 _SUBJECT_NAME = re.compile(
     r"(?i)(patient|subject|participant|person|respondent|customer|client|user|student|donor|animal"
     r"|specimen|speaker|household|individual)[\W_]?(id|no|nr|number|code|name|key)?"
+    r"|(p|pt|pat|subj|usubj|resp)[\W_]?id|subj|mrn"
 )
+# Whole numbers that never repeat are identifiers if measurements would have this many equal pairs.
+_MIN_EXPECTED_REPEATS = 10
 # An identifier needs at least this many values to be recognised.
 _MIN_VALUES = 10
 # A column whose values have more rows than this on average is a category, not a subject.
 _MAX_ROWS_PER_SUBJECT = 50
 _MAX_COMPARED_ROWS = 3000
+
+
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
 
 
 def row_identifier(cells: pd.Series, labels: np.ndarray, in_order: bool) -> str | None:
@@ -42,15 +49,14 @@ def row_identifier(cells: pd.Series, labels: np.ndarray, in_order: bool) -> str 
         or cells.dtype.kind == "M"
     ):
         return None
-    named_like_id = bool(_ID_NAME.search(name) or _SUBJECT_NAME.fullmatch(name))
+    named_like_id = is_named_like_id(name)
     values = pd.to_numeric(non_empty, errors="coerce").astype(float).dropna()
     if len(values) < 0.8 * len(non_empty):
         texts = non_empty.iloc[:200].map(plain_text)
         is_quantity = texts.map(
-            lambda text: bool(parse_number(text) or is_date(text) or re.match(r"\W?\d+\W", text))
+            lambda text: bool(parse_number(text) or re.match(r"\W?\d+\W", text))
         )
-        fixed_length = texts.str.len().nunique() == 1 and not texts.map(parse_number).any()
-        is_code = fixed_length and not texts.map(is_date).any()
+        is_code = texts.str.len().nunique() == 1 and not texts.map(parse_number).any()
         return (
             "hardly a value repeats"
             if named_like_id or is_code or is_quantity.mean() < 0.5
@@ -63,7 +69,11 @@ def row_identifier(cells: pd.Series, labels: np.ndarray, in_order: bool) -> str 
     ):
         return "a row number"
     steps = np.diff(values)
-    if not in_order or not (min((steps < 0).mean(), (steps > 0).mean()) <= 0.02):
+    if min((steps < 0).mean(), (steps > 0).mean()) > 0.02:
+        expected_repeats = len(values) ** 2 / (2 * np.ptp(values))
+        is_identifier = values.is_unique and expected_repeats > _MIN_EXPECTED_REPEATS
+        return "no value repeats" if is_identifier else None
+    if not in_order:
         return None
     if np.ptp(values) < 3 * len(values) or len(set(steps)) == 1:
         return "a row number"

@@ -12,11 +12,14 @@ import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import as_label_texts
+from keras_ensembles.data.formatting import format_flag, listed
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables import label_studio
 from keras_ensembles.data.tables.categories import MISSING, SIGNS
 from keras_ensembles.data.tables.cells import select_columns
+from keras_ensembles.data.tables.missing_codes import missing_codes
 from keras_ensembles.data.tables.multi_label_cells import joined_tags, tag_separator
+from keras_ensembles.data.tables.number_columns import label_numbers
 from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.data.tables.schema_inference import declared_kinds
 from keras_ensembles.data.tables.table_files import (
@@ -86,7 +89,7 @@ def split_labels(
         cells = cells.drop(index=non_data_lines(cells))
         cells.attrs["errors"] = {}
         named = named_columns(settings, schema)
-        cells = label_studio.tasks_table(cells, str(settings.label_column), named)
+        cells = label_studio.tasks_table(cells, str(settings.label_column), named, settings.target)
     is_row = (
         ~cells.index.isin(non_data_lines(cells))
         & (cells.notna() & (cells != "")).any(axis=1).to_numpy()
@@ -154,7 +157,22 @@ def _unlabelled_markers(labels: pd.Series, name: str) -> set[str]:
                 f"be a label or mean that there is none. Pass --unlabelled={marker.upper()} to "
                 "skip those rows, or --unlabelled= to keep them."
             )
+    if numeric:
+        _check_no_codes(
+            labels[labels.str.lower().isin(others)], name, markers & set(frequencies.index)
+        )
     return markers
+
+
+def _check_no_codes(labels: pd.Series, name: str, markers: set[str]) -> None:
+    """Raises `InputError` for numbers that may stand for no answer. `markers` are known to."""
+    values = label_numbers(labels)
+    if codes := sorted(set(labels[values.isin(missing_codes(values))])):
+        raise InputError(
+            f"In column {name!r}, the other labels lie far from {listed(codes)}, which may mean "
+            f"that there is no answer. Pass {format_flag('unlabelled', *codes, *sorted(markers))} "
+            f"to skip those rows, or {format_flag('unlabelled', *sorted(markers))} to keep them."
+        )
 
 
 def _label_column_names(settings: Settings) -> Sequence[str]:

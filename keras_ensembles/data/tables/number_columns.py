@@ -4,6 +4,7 @@ import functools
 import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.tables.categories import category_text
@@ -30,6 +31,12 @@ def parse_distinct(cells: pd.Series) -> dict[Any, ParsedNumber | None]:
     in_workbook = is_workbook(cells)
     parsed = ((cell, _parse_number(cell, in_workbook)) for cell in cells.unique().tolist())
     return {cell: number for cell, number in parsed if number or not is_blank(cell)}
+
+
+def label_numbers(labels: pd.Series) -> pd.Series:
+    """Returns each label as a number, with either decimal mark, or NaN if it is none."""
+    parsed = parse_distinct(labels).items()
+    return labels.map({text: np.fmin(x.point, x.comma) for text, x in parsed if x}).astype(float)
 
 
 def are_codes(cells: pd.Series, parsed: dict[Any, ParsedNumber | None]) -> bool:

@@ -4,10 +4,9 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.schema import CellError, Column
@@ -36,9 +35,6 @@ _VALID_DIGITS = {
     )
     for name, (mark, group) in _MARKS.items()
 }
-_NINES = [sign * (10**digits - 1) for digits in range(2, 10) for sign in (1, -1)]
-# These values are often typed in place of a missing measurement.
-_SENTINELS = (*_NINES, -9, -99.9, -999.9, -9999.9, 999.9, 9999.9, -99.99, -999.99, -999.25, -32768)
 
 
 class ParsedNumber(NamedTuple):
@@ -116,32 +112,14 @@ def has_one_unit(amounts: Collection[ParsedNumber]) -> bool:
     return len(units - {""} if units & set(_CURRENCIES) else units) <= 1
 
 
-def with_value_range(column: Column, values: pd.Series) -> Column:
-    """Returns the column with its range, typical values and missing-value sentinels.
-
-    A sentinel is a value such as -999 that lies far outside the other values.
-    """
-    distinct = values.dropna().unique()
-    ordinary = distinct[~np.isin(distinct, _SENTINELS)]
-    sentinels: list[float] = []
-    if len(ordinary) > 2:
-        value_range = ordinary.max() - ordinary.min()
-        outliers = (
-            x
-            for x in _SENTINELS
-            if x < ordinary.min() - value_range or x > ordinary.max() + value_range
-        )
-        sentinels = [x for x in outliers if abs(x) >= 999 or x in distinct]
-        sentinels += [x for x in distinct if x <= -99 and x in _SENTINELS and ordinary.min() >= 0]
-        # The value -1 is a sentinel if it stands alone below many positive values.
-        if len(ordinary) > 12 and sum(ordinary < 0) == 1 and -1 in ordinary and 0 not in ordinary:
-            sentinels.append(-1)
+def with_value_range(column: Column, values: pd.Series, sentinels: Sequence[float]) -> Column:
+    """Returns the column with its range and typical values, in which `sentinels` are missing."""
     kept = values[values.notna() & ~values.isin(sentinels)]
     span = [float(kept.min()), float(kept.max())] if len(kept) else None
     return column._replace(
         span=span,
         typical=typical_values(kept),
-        sentinels=sorted(set(map(float, sentinels))),
+        sentinels=list(sentinels),
         has_blanks=len(kept) < len(values),
     )
 

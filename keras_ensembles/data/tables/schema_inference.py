@@ -74,13 +74,14 @@ def infer_inputs(
         if name not in kinds and (advice := unsupported_files(map(str, cells[name].iloc[:100])))
     }
     cells = cells.drop(columns=list(left_out))
+    # Dates come first, since they may look like identifiers, like numbers or like phrases.
+    kinds |= _detect(cells.drop(columns=list(kinds)), [INPUT_KINDS[DATE]])
     kinds |= _detect(
         cells.drop(columns=list(kinds)), (k for k in candidates if k.values_are_unique)
     )
     kinds |= _detect_file_stems(cells, kinds)
     if INPUT_KINDS[IMAGE] in kinds.values():
         check_no_regions(name for name in cells if column_key(name) not in declared)
-    kinds |= _detect(cells.drop(columns=list(kinds)), [INPUT_KINDS[DATE]])
     exempt = list(kinds)
 
     remaining = cells.drop(columns=exempt)

@@ -16,6 +16,7 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.bookkeeping import bookkeeping_columns
 from keras_ensembles.data.tables.categories import category_text
 from keras_ensembles.data.tables.identifiers import check_no_subjects, subject_column
+from keras_ensembles.data.tables.repeated_measures import check_no_repeated_measures
 from keras_ensembles.data.tables.rows import check_rows, read_rows_strictly
 from keras_ensembles.data.tables.schema_inference import declared_kinds, infer_inputs
 from keras_ensembles.data.tables.table_files import column_key
@@ -61,6 +62,7 @@ def table_dataset(
             comparable = rows.drop(columns=inputs_for_encoder(schema, "image"))
             if len(comparable.columns):
                 check_no_subjects(comparable, label_indices, inferred.exempt)
+                check_no_repeated_measures(comparable, labels, inferred.exempt)
 
     names = list(map(str, labels.index))
     return Dataset(
@@ -74,6 +76,7 @@ def table_dataset(
         label_column=labels.name,
         left_out=left_out,
         sentinels=_sentinels_in(cells, schema),
+        averaged_labels=all_cells.attrs.get("averaged_labels", False),
     )
 
 
