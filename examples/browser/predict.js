@@ -1,7 +1,7 @@
 // This runs the ONNX export of an image run on a file or on the camera's frames.
 const element = (id) => document.getElementById(id);
 const canvas = element("picture");
-const context = canvas.getContext("2d", {willReadFrequently: true});
+const context = canvas.getContext("2d", {willReadFrequently: true, colorSpace: "srgb"});
 let session;
 let camera = null;
 let lastRun = Promise.resolve();
@@ -50,7 +50,8 @@ function stopCamera() {
 async function predictFile(file) {
   stopCamera();
   element("label").textContent = element("details").textContent = "";
-  const image = await createImageBitmap(file);
+  // Like `predict`, this applies the EXIF rotation, and the canvas converts the colours to sRGB.
+  const image = await createImageBitmap(file, {imageOrientation: "from-image"});
   await predict(image, image.width, image.height);
 }
 
