@@ -31,12 +31,12 @@ def run(values: flags.FlagValues) -> None:
     for name in ("coverage", "probabilities", "keep_columns"):
         options[name] = values[name].value
 
-    from keras_ensembles.runs.ensemble import load
+    from keras_ensembles.api.ensemble import load
     from keras_ensembles.spreadsheets import write_rows
 
     rows = unreadable = unfamiliar = 0
     with (
-        prediction_files.opened(values.output) as stream,
+        prediction_files.opened(values.output, values.keep_columns) as stream,
         console.reserve_stdout(not values.output),
     ):
         for table in load(run_dir).predict_chunks(inputs, **options):
