@@ -26,7 +26,8 @@ def wide_gamut_profile():
 
 @pytest.mark.parametrize("page", PAGES)
 @pytest.mark.parametrize(
-    ("mode", "suffix"), [("RGB", "jpg"), ("RGB", "webp"), ("RGBA", "png"), ("L", "jpg")]
+    ("mode", "suffix"),
+    [("RGB", "jpg"), ("RGB", "webp"), ("RGBA", "png"), ("L", "jpg"), ("P", "png"), ("CMYK", "jpg")],
 )
 @pytest.mark.parametrize("has_profile", [False, True])
 def test_the_examples_read_the_pixels_of_predict(page, mode, suffix, has_profile, tmp_path):
