@@ -14,6 +14,7 @@ from keras_ensembles.data.unlabelled import read_chunks
 
 ROWS = 120
 TABLE = pd.DataFrame({"size": np.sin(np.arange(ROWS)).round(2), "label": ["no", "yes"] * 60})
+GERMAN_MONTHS = ["Jan", "Feb", "Mär", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"]
 SCALE = [1, 2, 3, 4, 5] * 20
 
 
@@ -48,6 +49,11 @@ def kind_of(dataset, name):
         ([0, 1, 2] * 20, [-1, -2] * 5, False),
         ([1, 2] * 20, [-1, -2] * 5, False),
         (SCALE, [7] * 5, False),
+        (np.repeat(range(6), [90, 50, 20, 8, 4, 2]), [9] * 3, False),
+        (np.repeat(range(6), [90, 50, 20, 8, 4, 2]), [99] * 3, True),
+        ([0, 0.01, 0.1, 1, 10] * 6, [100, 1000] * 6, False),
+        (np.geomspace(1, 2e6, 50), [2e7] * 9, False),
+        ([*range(7)] * 20, [-2, -6] * 9, False),
     ],
 )
 def test_a_value_that_repeats_far_from_the_rest_is_a_code(ordinary, others, are_codes):
@@ -70,6 +76,7 @@ def test_codes_are_blank_among_inputs_and_asked_about_among_labels(opened):
     [
         (",", range(1, 10), 2, sorted),
         (",", range(1, 10), 2, list),
+        (",", range(1, 5), 2, sorted),
         (",", range(1, 14), 4, sorted),
         (";", range(1, 7), 3, sorted),
         (" ", range(1, 7), 3, sorted),
@@ -144,6 +151,8 @@ def ticks(unit):
         ("createdAt", "1001s", ticks("s")),
         ("x", "QS", lambda days: days.to_period("Q")),
         ("x", "QS", lambda days: [f"Q{x.quarter} {x.year}" for x in days]),
+        ("x", "MS", lambda days: [f"{GERMAN_MONTHS[x.month - 1]} {x.year}" for x in days]),
+        ("x", "YS", lambda days: [f"{x.year}-{(x.year + 1) % 100:02}" for x in days]),
         ("x", "W-MON", "%G-W%V"),
         ("Order date", "D", lambda days: (days - pd.Timestamp("1899-12-30")).days),
         ("Year", "YS", "%Y"),
@@ -167,6 +176,7 @@ def test_dates_however_they_are_written(opened, name, step, write):
         ("price", 40_000 + np.arange(40) ** 2, NUMBER),
         ("year", 2020 - np.sqrt(np.arange(120)).astype(int), NUMBER),
         ("x", pd.date_range("2024-01-01", periods=60).strftime("%b-%d"), CATEGORY),
+        ("x", [f"set {n}" for n in range(30, 45)], CATEGORY),
     ],
 )
 def test_other_values_are_no_dates(opened, name, cells, kind):
@@ -205,6 +215,13 @@ def test_a_grid_of_two_quantities_has_no_subjects(opened, effect):
     assert opened(table.assign(label=label)).schema.names() == ("tree", "week")
 
 
+def test_an_amount_that_is_mostly_zero_names_no_subjects(opened):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"porch": np.r_[np.zeros(300), np.arange(60) // 3 + 1]})
+    table["label"] = random.normal(0, 5, 21)[table["porch"].astype(int)] + random.normal(size=360)
+    assert opened(table).schema.names() == ("porch",)
+
+
 @pytest.mark.parametrize(
     ("name", "spread", "is_input"),
     [
@@ -226,10 +243,20 @@ def test_identifiers_with_gaps_are_left_out(opened, name, spread, is_input):
         ("OS_MONTHS", "label", True),
         ("FollowUpDays", "label", True),
         ("time", "DEATH_EVENT", True),
+        ("time_to_relapse", "label", True),
         ("time", "label", False),
+        ("time", "Status", False),
+        ("time_to_work", "label", False),
         ("prothrombin time", "death", False),
     ],
 )
 def test_a_follow_up_time_is_pointed_out(opened, name, label, is_pointed_out):
     dataset = opened(TABLE.set_axis([name, label], axis=1), label_column=label)
     assert any("--ignore_columns=" in x for x in follow_up_warnings(dataset)) == is_pointed_out
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["alive", "dead"]])
+def test_a_time_beside_a_status_of_survival_is_pointed_out(opened, labels):
+    table = pd.DataFrame({"time": TABLE["size"], "status": labels * 60})
+    (warning,) = follow_up_warnings(opened(table, label_column="status"))
+    assert "--ignore_columns=time" in warning

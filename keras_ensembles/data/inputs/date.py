@@ -9,7 +9,7 @@ import pandas as pd
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.schema import DATE, Column, Schema
 from keras_ensembles.data.tables.categories import plain_text
-from keras_ensembles.data.tables.date_forms import lack_years, number_format
+from keras_ensembles.data.tables.date_forms import SEASONS, lack_years, number_format, season_start
 from keras_ensembles.data.tables.date_parsing import (
     as_days,
     date_column,
@@ -62,10 +62,13 @@ class DateInput(InputKind):
 
 
 def _number_format(cells: pd.Series) -> str | None:
-    """Returns how the cells stand for dates, if they are all numbers that do."""
+    """Returns how the cells stand for dates, if they are all numbers or seasons that do."""
     if cells.dtype.kind in "iuf":
         return number_format(str(cells.name), cells.astype(float))
-    if not all((parsed := parse_distinct(cells)).values()):
+    parsed = parse_distinct(cells)
+    if len(parsed) > 2 and all(season_start(plain_text(cell)) for cell in parsed):
+        return SEASONS
+    if not all(parsed.values()):
         return None
     numbers = {cell: x.point for cell, x in parsed.items() if x and not x.unit}
     return number_format(str(cells.name), cells.map(numbers).astype(float))

@@ -8,10 +8,25 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-_MONTHS = "january february march april may june july august september october november december"
+# These are the months in English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTHS = (
+    "january januar janvier enero gennaio janeiro januari",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
 _MONTH_NUMBERS = {
     spelling: number
-    for number, name in enumerate(_MONTHS.split(), start=1)
+    for number, names in enumerate(_MONTHS, start=1)
+    for name in names.split()
     for spelling in (name, name[:3], name[:4])
 }
 _NAME = rf"(?P<name>{'|'.join(_MONTH_NUMBERS)})\.?"
@@ -32,6 +47,8 @@ _PERIODS = [
     )
 ]
 
+_SEASON = re.compile(rf"(?:fy ?)?{_YEAR}[-/](?:19|20)?(?P<next>\d\d)")
+
 _TIME_NAME = re.compile(
     r"date(?!d?[a-z])|datum|time|stamp|epoch|period|created|updated|month|week|year|yyyy"
     r"|(?<![a-z])(day|when|ts|dt|ds|dob|at|on)$"
@@ -40,7 +57,7 @@ _DATE_NAME = re.compile(r"(?<![a-z])dat(e|um)(?![a-z])|^(day|week|month)$")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DIGIT_FORMATS = {"%Y%m": 6, "%Y%m%d": 8, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
-_SPREADSHEET, _YEARS = "spreadsheet days", "years"
+_SPREADSHEET, _YEARS, SEASONS = "spreadsheet days", "years", "seasons"
 _SECONDS_PER_YEAR = 31_556_952
 # A column that is not named like a time needs this many values that are all valid dates.
 _MIN_UNNAMED_VALUES = 13
@@ -62,13 +79,22 @@ def period_start(match: re.Match[str], year: int) -> datetime.datetime:
     return datetime.datetime(year, int(parts.get("month") or _MONTH_NUMBERS[parts["name"]]), 1)
 
 
+def season_start(text: str) -> datetime.datetime | None:
+    """Returns the first day of the first year in lower-case text such as `2019/20`."""
+    match = _SEASON.fullmatch(text)
+    if not match or (int(match["year"]) + 1) % 100 != int(match["next"]):
+        return None
+    return datetime.datetime(int(match["year"]), 1, 1)
+
+
 def lack_years(texts: Iterable[str]) -> bool:
-    """Returns whether the numbers in texts such as `Jan-20` are days of the month."""
+    """Returns whether the numbers in texts such as `Jan-20` are days or counts, and no years."""
     matches = [x for x in map(match_period, texts) if x and "name" in x.groupdict()]
     numbers = {int(match["year"]) for match in matches}
-    if not numbers or min(numbers) < 1 or max(numbers) > 31:
+    if not numbers or max(numbers) > 99:
         return False
-    return (min(numbers) <= 7 and max(numbers) >= 28) or len({x["name"] for x in matches}) == 1
+    are_days = 1 <= min(numbers) <= 7 and 28 <= max(numbers) <= 31
+    return are_days or len({x["name"] for x in matches}) == 1
 
 
 def number_format(name: str, numbers: pd.Series) -> str | None:

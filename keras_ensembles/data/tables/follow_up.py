@@ -6,18 +6,22 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.formatting import format_flag, listed
 from keras_ensembles.data.schema import DATE, NUMBER
 
+_EVENT = re.compile(r"event|death|dead|died|deceased|surviv|relapse|recur|censor|fail|arrest")
 _FOLLOW_UP = re.compile(
-    r"follow.?up|surviv|censor|\b(time|days|months|years) to\b|\blast (seen|contact)"
+    r"follow.?up|survival|censor|\blast (seen|contact)"
+    rf"|\b(time|days|months|years) to ({_EVENT.pattern})"
     r"|\b(fu|os|pfs|dfs|rfs|dss|surv|obs|event|death|[dersft]) ?(time|days|months|years)\b"
 )
-_DURATION = re.compile(r"(time|days|weeks|months|years|duration|week|t) ?\d?")
-_EVENT = re.compile(r"status|event|death|dead|died|deceased|surviv|relapse|recur|cens|fail|arrest")
+_DURATION = re.compile(r"(time|days|weeks?|months|years|duration|t)( ?\d| to .*)?")
 _MAX_OUTCOMES = 3
 
 
 def follow_up_warnings(dataset: Dataset) -> list[str]:
     """Returns a warning if the labels are a few outcomes, and inputs are named as their times."""
-    is_event = bool(_EVENT.search(_words(dataset.label_column or "")))
+    label = _words(dataset.label_column or "")
+    # A status names an event only if it is coded, since it may also be `good` or `married`.
+    is_coded = label in ("status", "cens") and all(map(str.isdigit, dataset.label_texts))
+    is_event = is_coded or any(map(_EVENT.search, (label, *map(_words, dataset.label_texts))))
     names = [
         name
         for name in dataset.schema.names(NUMBER, DATE)

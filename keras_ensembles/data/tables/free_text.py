@@ -13,6 +13,7 @@ from keras_ensembles.data.tables.date_parsing import is_date
 from keras_ensembles.data.tables.number_parsing import parse_number
 
 _MAX_CHARACTERS = 100_000
+_SAMPLED_VALUES = 1000
 # A column with repeated values needs this many distinct ones to count as free text.
 _MIN_DISTINCT_VALUES = 13
 # A word is a run of letters, or a single letter of a script that has no spaces.
@@ -39,7 +40,7 @@ def is_free_text(cells: pd.Series) -> bool:
     texts = [str(cell)[:1000] for cell in non_empty.unique()]
     if len(texts) < (_MIN_DISTINCT_VALUES if len(texts) < len(non_empty) else 4):
         return False
-    sample = sorted(texts)[:: len(texts) // 200 + 1]
+    sample = sorted(texts)[:: len(texts) // _SAMPLED_VALUES + 1]
     mean_words = np.mean([len(_WORD.findall(text)) for text in sample])
     if mean_words < (2.5 if len(texts) > len(non_empty) / 2 else 6):
         return False

@@ -11,9 +11,13 @@ from keras_ensembles.data.tables.duplicate_rows import standardised
 from keras_ensembles.data.tables.number_columns import label_numbers
 from keras_ensembles.errors import InputError
 
-_OCCASION = re.compile(r"(?i)(?<![a-z])(time|hour|day|week|month|quarter|year|period|visit|age)")
+# These name when or how a subject was measured.
+_CONDITION = re.compile(
+    r"(?i)(?<![a-z])(time|hour|day|week|month|quarter|year|period|visit|age(?!nt)|treat|dose)"
+)
 _MIN_SUBJECTS = 8
 _MAX_ROWS_PER_SUBJECT = 100
+_MAX_SIZE_RATIO = 4
 _MAX_COLUMNS = 100
 _MAX_P_VALUE = 1e-4
 # The subjects' means must vary this many times as much as chance would make them.
@@ -48,15 +52,14 @@ def check_no_repeated_measures(
 
 
 def _may_be_subjects(values: pd.Series) -> bool:
-    if values.dtype.kind == "M" or values.isna().any() or _OCCASION.search(str(values.name)):
+    if values.dtype.kind == "M" or values.isna().any() or _CONDITION.search(str(values.name)):
         return False
     if values.dtype.kind == "f" and (values % 1).any():
         return False
-    return bool(
-        max(_MIN_SUBJECTS, len(values) / _MAX_ROWS_PER_SUBJECT)
-        <= values.nunique()
-        <= len(values) / 2
-    )
+    sizes = values.value_counts()
+    # Subjects have similar numbers of rows, whereas a count or an amount piles up at some values.
+    is_even = sizes.max() <= min(_MAX_ROWS_PER_SUBJECT, _MAX_SIZE_RATIO * sizes.median())
+    return bool(is_even and _MIN_SUBJECTS <= len(sizes) <= len(values) / 2)
 
 
 def _is_laid_out_by(subjects: pd.Series, others: pd.DataFrame) -> bool:

@@ -12,6 +12,7 @@ from keras_ensembles.data.tables.number_columns import FEW_VALUES, parse_distinc
 
 _LIST_SEPARATOR = re.compile(r"\s*[,;|/+#]\s*")
 _MAX_OPTIONS = 40
+_MIN_PAIRS = 5
 # Decimal numbers would seldom give this many pairs with no `3,3` and no `3,0` among them.
 _MIN_UNORDERED_PAIRS = 40
 _WORD = re.compile(r"[^\W\d_]{4,}|\b[^\W\d_]{3}\b")
@@ -27,7 +28,10 @@ def are_lists(cells: pd.Series) -> bool:
     lists = [_LIST_SEPARATOR.split(text) if has_marks else text.split() for text in texts]
     several = [items for items in lists if len(items) > 1]
     options = {item for items in lists for item in items}
-    if len(several) <= FEW_VALUES or len(options) > min(_MAX_OPTIONS, len(lists) / 1.5):
+    # A few lists of words do well as categories, but lists of digits would be read as decimals.
+    are_numbers = all(parsed.values())
+    needed = _MIN_PAIRS if are_numbers else FEW_VALUES + 1
+    if len(several) < needed or len(options) > min(_MAX_OPTIONS, len(lists) / 1.5):
         return False
     if any(len(set(items)) < len(items) for items in several):
         return False
@@ -37,7 +41,7 @@ def are_lists(cells: pd.Series) -> bool:
     )
     if len(leading & following) < len(options) / 2:
         return False
-    if not all(parsed.values()):
+    if not are_numbers:
         return True
     are_ascending = all(sorted(items, key=lambda x: (len(x), x)) == items for items in several)
     return are_ascending or len(several) >= _MIN_UNORDERED_PAIRS
