@@ -25,6 +25,7 @@ from keras_ensembles.data.images.listings import listing_dataset
 from keras_ensembles.data.images.npz import load_npz
 from keras_ensembles.data.images.resizing import Sizing
 from keras_ensembles.data.images.split_names import in_test_split
+from keras_ensembles.data.images.tfds import load_tfds
 from keras_ensembles.data.in_memory import TEXT_COLUMN, as_one_column, plain_source
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import Schema, Shape
@@ -183,8 +184,6 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
 def _open_by_name(name: str, settings: Settings, schema: Schema, sizing: Sizing) -> Dataset:
     if name == "digits":
         return arrays.digits(schema)
-    from keras_ensembles.data.images.tfds import load_tfds  # TFDS takes seconds to import.
-
     def at_most_published_size(original_size: int) -> Shape | None:
         if name not in KNOWN_DATASETS or settings.image_size:
             return sizing(original_size)

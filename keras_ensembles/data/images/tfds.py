@@ -5,8 +5,6 @@ import logging
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
-import tensorflow_datasets as tfds
 
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.images.arrays import array_split
@@ -21,6 +19,8 @@ _BUILDER_NAMES = {"svhn": "svhn_cropped"}
 
 
 def load_tfds(name: str, data_dir: str | None, schema: Schema, sizing: Sizing) -> Dataset:
+    import tensorflow_datasets as tfds
+
     # Otherwise TFDS asks Google Cloud about every set, which stalls a machine that is offline.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     builder = _find_builder(name, data_dir)
@@ -51,6 +51,8 @@ def load_tfds(name: str, data_dir: str | None, schema: Schema, sizing: Sizing) -
 
 
 def _find_builder(name: str, data_dir: str | None) -> Any:
+    import tensorflow_datasets as tfds
+
     try:
         return tfds.builder(_BUILDER_NAMES.get(name, name), data_dir=data_dir)
     except tfds.core.DatasetNotFoundError:
@@ -63,6 +65,8 @@ def _find_builder(name: str, data_dir: str | None) -> Any:
 
 
 def _image_and_label_keys(name: str, info: Any) -> tuple[str, str]:
+    import tensorflow_datasets as tfds
+
     image, label = (info.supervised_keys or ("image", "label"))[:2]
     features = dict(info.features.items()) if hasattr(info.features, "items") else {}
     if not (
@@ -75,6 +79,8 @@ def _image_and_label_keys(name: str, info: Any) -> tuple[str, str]:
 
 
 def _download_and_prepare(name: str, builder: Any) -> None:
+    import tensorflow_datasets as tfds
+
     if builder.is_prepared():
         return
     _log.warning("Downloading %s to %s.", name, builder.data_dir)
@@ -105,6 +111,9 @@ def _open_split(
     builder: Any, split: str, image_key: str, label_key: str, shape: Shape, schema: Schema
 ) -> Split:
     """Streams the records twice: for the labels, then to decode the chosen images alone."""
+    import tensorflow as tf
+    import tensorflow_datasets as tfds
+
     records = builder.as_dataset(
         split=split,
         decoders={image_key: tfds.decode.SkipDecoding()},
