@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from keras_ensembles.api.estimator import DeepEnsembleClassifier, DeepEnsembleRegressor
     from keras_ensembles.api.pool import suggest
     from keras_ensembles.api.training import train
-    from keras_ensembles.config.plan import Plan
     from keras_ensembles.decomposition.subnetworks import decompose
     from keras_ensembles.errors import InputError, TrainingError
     from keras_ensembles.members.networks.architectures import build_member
@@ -26,7 +25,6 @@ __all__ = [
     "DeepEnsembleRegressor",
     "Ensemble",
     "InputError",
-    "Plan",
     "TrainingError",
     "average_members",
     "build_member",
@@ -46,7 +44,6 @@ _MODULES = {
     "DeepEnsembleRegressor": "api.estimator",
     "Ensemble": "api.ensemble",
     "InputError": "errors",
-    "Plan": "config.plan",
     "TrainingError": "errors",
     "average_members": "prediction.averaging",
     "build_member": "members.networks.architectures",
@@ -62,7 +59,6 @@ _MODULES = {
 _WITHOUT_TENSORFLOW = (
     "Ensemble",
     "InputError",
-    "Plan",
     "TrainingError",
     "compare",
     "load",

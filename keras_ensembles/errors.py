@@ -1,13 +1,67 @@
 """Defines the errors that the package raises on purpose."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import logging
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+
+# This matches a flag with any value. A shell command starts a line of its own, and is left alone.
+_FLAG = re.compile(
+    r"(?P<command>\n  .*)|(?<![\w'\"/-])--(?P<off>no)?(?P<name>[a-z_]+)(?![\w-])"
+    r"(?:=(?P<value>(?:'[^']*'|\"[^\"]*\"|[^\s'\"])+?)(?=[.,;:)]*(?:\s|$)))?"
+)
+_commands_running = 0
 
 
-class InputError(ValueError):
+@contextlib.contextmanager
+def naming_flags() -> Iterator[None]:
+    """Keeps the flags in messages as they are written, for the duration of a command."""
+    global _commands_running
+    _commands_running += 1
+    try:
+        yield
+    finally:
+        _commands_running -= 1
+
+
+def for_caller(message: str) -> str:
+    """Returns a message with its flags as Python's keywords, unless a command is running."""
+    return message if _commands_running else _FLAG.sub(_as_keyword, message)
+
+
+def get_logger(name: str) -> logging.Logger:
+    """Returns a module's logger, whose messages are worded `for_caller`."""
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg, record.args = for_caller(record.getMessage()), ()
+        return True
+
+    (logger := logging.getLogger(name)).addFilter(reword)
+    return logger
+
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    if flag["command"]:
+        return flag[0]
+    if flag["value"] is None:
+        return f"`{flag['name']}=False`" if flag["off"] else f"`{flag['name']}`"
+    text = "".join(shlex.split(flag["value"]))
+    values = [x if re.fullmatch(r"-?\d+(\.\d+)?", x) else repr(x) for x in text.split(",")]
+    return f"`{flag['name']}={values[0] if len(values) == 1 else '[' + ', '.join(values) + ']'}`"
+
+
+class _Worded(Exception):
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
+
+
+class InputError(_Worded, ValueError):
     """Raised for invalid settings, data or paths.
 
     The message gives the cause and the remedy. The command line prints it and exits with status 2.
+    In Python, it names keywords where the command names flags.
 
     Args:
         *args: The message, as for `ValueError`.
@@ -22,7 +76,7 @@ class InputError(ValueError):
     """
 
 
-class TrainingError(RuntimeError):
+class TrainingError(_Worded, RuntimeError):
     """Raised when training has started and cannot produce a usable member.
 
     Typical causes are a loss that diverges and a worker that keeps dying. The command line prints

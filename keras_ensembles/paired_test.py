@@ -38,6 +38,12 @@ class PairedDifference(NamedTuple):
         return cls(mean, math.sqrt(sums @ sums * count / max(count - 1, 1)), count)
 
     @classmethod
+    def between(cls, values: np.ndarray, mask: np.ndarray, groups: np.ndarray | None) -> Self:
+        """Summarises how far the mean of the examples in `mask` lies above that of the others."""
+        contrast = mask / mask.mean() - ~mask / (~mask).mean()
+        return cls.of(contrast * (values - values.mean()), groups)
+
+    @classmethod
     def from_jackknife(cls, gain: float, replicates: np.ndarray) -> Self:
         """Summarises a gain that is no mean, from its values when each cluster is left out."""
         return cls(gain, math.sqrt((len(replicates) - 1) * np.var(replicates)), len(replicates))

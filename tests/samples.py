@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import socket
 import threading
@@ -214,3 +215,16 @@ def patients(rows, seed, weak_site=None):
             "label": np.where(is_ill, "ill", "well"),
         }
     )
+
+
+def assert_predicts_as_stored(name, inputs, columns=None):
+    expected = pd.read_csv(f"{name}-predictions.csv", keep_default_na=False)
+    found = (ensemble := keras_ensembles.load(name)).predict(inputs)
+    assert list(found) == list(expected)
+    for column in columns or expected:
+        if found[column].dtype.kind == "f":
+            np.testing.assert_allclose(found[column], expected[column], rtol=5e-3, atol=1e-5)
+        else:
+            texts = [json.dumps(x) if isinstance(x, list) else str(x) for x in found[column]]
+            assert texts == list(map(str, expected[column]))
+    return ensemble

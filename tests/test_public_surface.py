@@ -27,7 +27,11 @@ def python_names():
             yield f"{name}{signature(value)}"
             continue
         constructed = name.startswith("DeepEnsemble")
-        yield f"{name}{signature(value)}" if constructed else f"{name}: {value.__base__.__name__}"
+        yield (
+            f"{name}{signature(value)}"
+            if constructed
+            else f"{name}: {value.__bases__[-1].__name__}"
+        )
         own = [vars(x) for x in value.__mro__ if x.__module__.startswith("keras_ensembles")]
         for attribute, member in collections.ChainMap(*own).items():
             if not attribute.startswith(("_", "set_")):

@@ -135,8 +135,8 @@ class Ensemble:
             **reading: How to read the file.
 
         Returns:
-            A row for each input, with the columns of the `predict` command. An input that cannot
-            be read has its reason in the column `error`.
+            A row for each input, with the columns of the `predict` command, and with the index of a
+            data frame or series. An input that cannot be read has its reason in the column `error`.
 
         Raises:
             InputError: If the inputs lack something that the run needs, or an option does not
@@ -157,7 +157,7 @@ class Ensemble:
             false_alarms=false_alarms,
             **reading,
         )
-        return pd.concat(tables, ignore_index=True)
+        return pd.concat(tables)
 
     def predict_chunks(
         self,

@@ -75,6 +75,7 @@ class EnsembleEstimator(BaseEstimator):
         patches: bool | None = None,
         backbone_preprocessing: str | None = None,
         fine_tune: bool | None = None,
+        preset: str | None = None,
     ) -> None:
         self.model = model
         self.members = members
@@ -105,6 +106,7 @@ class EnsembleEstimator(BaseEstimator):
         self.patches = patches
         self.backbone_preprocessing = backbone_preprocessing
         self.fine_tune = fine_tune
+        self.preset = preset
 
     @keras_defaults()
     def _fit(

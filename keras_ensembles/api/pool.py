@@ -168,6 +168,7 @@ def suggest(
         raise InputError(f"No input can be read: {next(iter(pool.errors.values()))}.")
     chosen = select_for_coverage(np.array(list(pool.embeddings.values())), [], count)
     rows = np.array(list(pool.embeddings))[chosen]
+    index = inputs.index[rows] if isinstance(inputs, pd.DataFrame | pd.Series) else range(len(rows))
     if pool.image_path(rows[0]):
-        return pd.DataFrame({"input": list(map(pool.name, rows))})
-    return pool.cells.iloc[rows].reset_index(drop=True)
+        return pd.DataFrame({"input": list(map(pool.name, rows))}, index)
+    return pool.cells.iloc[rows].set_axis(index)

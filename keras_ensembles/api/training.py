@@ -1,7 +1,6 @@
 """`train`: from a data source to a finished run folder."""
 
 import contextlib
-import logging
 import os
 import tempfile
 import time
@@ -18,6 +17,7 @@ from keras_ensembles.api.setting_docs import with_setting_docs
 from keras_ensembles.config.settings import FLAGS, MemberBuilder, ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
 from keras_ensembles.engine.libraries import keras_defaults
+from keras_ensembles.errors import get_logger
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.callbacks import checked_callbacks
 from keras_ensembles.fitting.configs import data_config
@@ -29,7 +29,7 @@ from keras_ensembles.selection.steps import complete, prepare
 from keras_ensembles.storage import folder, layout
 from keras_ensembles.storage.run import Run
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 @with_setting_docs
@@ -67,6 +67,7 @@ def train(
     time_column: str | None = None,
     folds: int | None = None,
     recipe: str | None = None,
+    preset: str | None = None,
     backbone: str | keras.Model | Sequence[str | keras.Model] = (),
     backbone_preprocessing: str | None = None,
     fine_tune: bool | None = None,
@@ -111,7 +112,7 @@ def train(
         progress: Called with the share of the work done and a short text. Without it, a
             notebook shows a bar.
         overwrite: Plan again, and replace the run in `run_dir` once the new one is complete.
-        dry_run: Only read the data, and return the `Plan`. Nothing is written.
+        dry_run: Only read the data, and return the plan, which prints itself. Nothing is written.
         callbacks: Keras callbacks that watch training, such as `CSVLogger` and `TensorBoard`. They
             see every epoch of each network, with its `loss`, `accuracy` and `member`.
         **settings: Any other keyword is refused, with the nearest setting's name.

@@ -12,6 +12,7 @@ _UNUSED_SETTINGS = (
     "ray_address",
     "backbone_preprocessing",
     "fine_tune",
+    "preset",
     "use_names",
     "patches",
     "max_size",

@@ -11,7 +11,7 @@ from absl import flags
 
 from keras_ensembles.cli import console, startup
 from keras_ensembles.config import machine
-from keras_ensembles.errors import InputError, TrainingError, unknown_name
+from keras_ensembles.errors import InputError, TrainingError, naming_flags, unknown_name
 
 COMMANDS = (
     "train",
@@ -52,6 +52,7 @@ def _terminate(signal_number: int, frame: object) -> None:
     raise _Terminated
 
 
+@naming_flags()
 def run(arguments: Sequence[str]) -> int:
     """Runs a command, and returns its exit status.
 

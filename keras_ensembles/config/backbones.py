@@ -1,10 +1,7 @@
 """Lists the pre-trained networks that `--backbone` can name, and what input they expect."""
 
 import dataclasses
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+from typing import NamedTuple
 
 # A run's config has this in the place of a backbone that was passed as an object.
 MODEL_OBJECT = "<keras.Model>"
@@ -27,6 +24,7 @@ class Backbone:
         has_text_encoder: Whether it also embeds text, in the same space as images.
         layout: The key in `encoders.backbones.layouts` of the names that its weights have.
         options: The keyword arguments of its family's `features`.
+        parts: The hashes of the image and the text encoder's weights, if each is downloaded alone.
     """
 
     family: str
@@ -42,13 +40,14 @@ class Backbone:
     has_text_encoder: bool = False
     layout: str = ""
     options: tuple[tuple[str, object], ...] = ()
+    parts: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
 
 class PixelScale(NamedTuple):
     """A Keras model takes `(pixels - mean) / std`, for 0-255 pixels in RGB or BGR order."""
 
-    mean: "ArrayLike"
-    std: "ArrayLike"
+    mean: float | tuple[float, ...]
+    std: float | tuple[float, ...]
     is_bgr: bool = False
 
 
@@ -101,5 +100,25 @@ BACKBONES = {
         mean=(0.5, 0.5, 0.5),
         std=(0.5, 0.5, 0.5),
         has_text_encoder=True,
+        parts=(
+            "89850951e5b57d1446b847d41cc1bbb5290aa0cf75d58d6df26b9ad3245cb632",
+            "6082eca0014057cac43081c802ae77a59123d3b802596f4562ed44c0fffc8769",
+        ),
+    ),
+    "siglip2-base": Backbone(
+        "siglip",
+        "vision_model.head.probe",
+        "google/siglip2-base-patch16-224",
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        image_size=224,
+        patch_size=16,
+        mean=(0.5, 0.5, 0.5),
+        std=(0.5, 0.5, 0.5),
+        has_text_encoder=True,
+        parts=(
+            "18961e504f32bb65c0c1bb0ae3d0b23b7b2d587c733644d3df1be655b4a52fb5",
+            "74215c57a2e64b71bd7154b6e4763c116b4766334e2ea7fb075a01cff8bb8601",
+        ),
     ),
 }

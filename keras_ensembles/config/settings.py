@@ -130,6 +130,10 @@ class Settings:
         "images, or tuned.",
         choices=RECIPES,
     )
+    preset: str | None = _setting(
+        None, str, "For images: the most accurate backbones, or small ones. Default: best.",
+        choices=("best", "fast"),
+    )  # fmt: skip
     backbone: Sequence[Any] = _setting(
         (), list, "For pretrained: hub repositories, folders of weights, .keras files, or from "
         f"{', '.join(BACKBONES)}.",
@@ -142,8 +146,8 @@ class Settings:
         None, bool, "For pretrained: also train copies of the first backbone. Default: no."
     )
     use_names: bool | None = _setting(
-        None, bool, "For images: add SigLIP, which reads the class names. Default: under 25 "
-        "examples per class, if it helps.",
+        None, bool, "For images: let SigLIP 2 read the class names. Default: under 25 examples "
+        "per class.",
     )  # fmt: skip
     patches: bool | None = _setting(
         None, bool, "For images: add members that look for small defects. Default: if the images "

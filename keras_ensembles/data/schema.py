@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.ranges import rounded_outward
 
 # The names of the built-in input kinds. `data.inputs` has a file for each.
 IMAGE, TEXT, NUMBER, DATE, CATEGORY = "image", "text", "number", "date", "category"
@@ -79,9 +80,11 @@ class Column(NamedTuple):
         if self.kind != NUMBER or not self.span or not self.typical or self.span[0] == self.span[1]:
             return -math.inf, math.inf
         low, high = self.span
-        margin = 0.75 * (high - low)
+        margin = 2 ** (round(4 * math.log2(0.65 * (high - low))) / 4)
         # Where the values keep clear of zero, a much smaller one is as unusual as a much larger.
-        floor = low / 1.6 if low > 0.03 * high else -math.inf
+        is_positive = low > 0.03 * high and low > 0
+        floor = 2 ** (round(4 * math.log2(low / 1.6)) / 4) if is_positive else -math.inf
+        low, high = rounded_outward(low, high)
         return max(low - margin, floor), high + margin
 
     @property

@@ -48,12 +48,14 @@ class Chunk:
         errors: Why each example cannot be read, or an empty string.
         rows: The inputs of the examples that could be read.
         kept: The cells to carry through to the output, for every example.
+        index: The examples' labels in the user's data frame or series, if they came in one.
     """
 
     names: list[str]
     errors: list[str]
     rows: pd.DataFrame
     kept: pd.DataFrame | None = None
+    index: pd.Index | None = None
 
     def all_rows(self) -> pd.DataFrame:
         """Returns `rows`, or raises an InputError if any example cannot be read."""
@@ -63,7 +65,19 @@ class Chunk:
 
 def read_chunks(given: Inputs, schema: Schema, keep: Sequence[str] = ()) -> Iterator[Chunk]:
     """Reads unlabelled inputs by a run's schema. `keep` names columns to carry through."""
-    inputs = as_batch(plain_inputs(given), schema)
+    chunks = _chunks(as_batch(plain_inputs(given), schema), schema, keep)
+    return (
+        _with_index(chunks, given.index) if isinstance(given, pd.DataFrame | pd.Series) else chunks
+    )
+
+
+def _with_index(chunks: Iterable[Chunk], index: pd.Index) -> Iterator[Chunk]:
+    for chunk in chunks:
+        yield dataclasses.replace(chunk, index=index[: len(chunk.names)])
+        index = index[len(chunk.names) :]
+
+
+def _chunks(inputs: _PlainInputs, schema: Schema, keep: Sequence[str]) -> Iterator[Chunk]:
     if isinstance(inputs, list) and not inputs:
         raise InputError("There are no inputs. Pass at least one.")
     if isinstance(inputs, str | os.PathLike):

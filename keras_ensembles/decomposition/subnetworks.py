@@ -7,11 +7,13 @@ import keras
 import numpy as np
 
 from keras_ensembles.decomposition import linear_program
+from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
 
 _BATCH_SIZE = 512
 
 
+@keras_defaults()
 def decompose(
     model: keras.Model, inputs: Any, labels: Any, subnetworks: int = 10, seed: int = 0
 ) -> list[keras.Model]:

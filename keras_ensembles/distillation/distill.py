@@ -1,7 +1,6 @@
 """`distill`: from a run on images and some unlabelled ones to the run folder of a small network."""
 
 import dataclasses
-import logging
 import os
 import tempfile
 import time
@@ -11,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_ensembles import files
-from keras_ensembles.config.plan import Decision
+from keras_ensembles.config.plan import Decision, Plan
 from keras_ensembles.config.recipe import DISTILLED
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.dataset import Dataset
@@ -20,7 +19,7 @@ from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.distillation.fine_tuning import fine_tune
 from keras_ensembles.distillation.soft_labels import ChunkReader, soft_labelled_images
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.exports.formats import set_aside_exports
 from keras_ensembles.fitting.configs import data_config, members_hash
@@ -39,7 +38,7 @@ from keras_ensembles.storage.run import Run
 from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.storage.training_files import file_changes
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 DEFAULT_STUDENT = "mobilenetv3-large"
 _IMAGE_SIZE_LIMITS = (128, 192)  # The student sees images at their own size, within these limits.
@@ -140,6 +139,7 @@ def _labelled_data(
         folds=5,
         use_names=False,
         patches=None,
+        preset=None,
         fine_tune=None,
         backbone_preprocessing=None,
         max_size=None,
@@ -152,13 +152,13 @@ def _labelled_data(
         settings = dataclasses.replace(settings, image_size=size)
         dataset = open_for_training(source, settings)
         others = dict.fromkeys(inputs_beside_first_image(dataset.schema), "unused by the teacher")
-        draft = make_draft(dataset.without_inputs(others), settings)
+        earlier = dataclasses.replace(teacher, plan=Plan())  # The labels keep their scaling.
+        draft = make_draft(dataset.without_inputs(others), settings, earlier=earlier)
         _check_files(report_data, draft.dataset)
         data = complete(draft)
     except InputError as error:
         raise InputError(f"The run's labelled data cannot be prepared: {error}") from error
-    target = dataclasses.replace(data.target, loss=teacher.target.loss)
-    if target.get_config() != teacher.target.get_config():
+    if data.target.names != teacher.target.names:
         raise InputError(
             f"The labels of {data.source.name} are not those of the run. {_NAME_THE_DATASET}"
         )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import logging
 from typing import NamedTuple
 
 import keras
@@ -20,7 +19,7 @@ from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 from keras_ensembles.encoders.images.pixels import PIXELS
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.errors import TrainingError
+from keras_ensembles.errors import TrainingError, get_logger
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.members.member import MemberJob, MemberState, TrainRequest
@@ -29,7 +28,7 @@ from keras_ensembles.members.networks.pretrained_network import PretrainedNetwor
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.targets.target import Target
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _PASSES = 30  # The student sees each image about this often, within the limits on its steps.
 _STEP_LIMITS = (300, 3000)

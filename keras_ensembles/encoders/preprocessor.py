@@ -163,10 +163,15 @@ class Preprocessor:
     @classmethod
     def from_config(cls, config: EncoderConfig, layers: StoredLayers) -> Preprocessor:
         """Restores the encoders of a run's config, with the weights in `layers`."""
-        configs = config["preprocessing"]["encoders"] if config["encoder"] == COMBINED else [config]
+        configs = encoder_configs(config)
         return cls(
             tuple(ENCODERS[x["encoder"]].from_config(x["preprocessing"], layers) for x in configs)
         )
+
+
+def encoder_configs(config: EncoderConfig) -> list[EncoderConfig]:
+    """Returns the config of each of a run's encoders."""
+    return list(config["preprocessing"]["encoders"]) if config["encoder"] == COMBINED else [config]
 
 
 def _merged(dictionaries: Iterable[Mapping[str, Value]]) -> dict[str, Value]:

@@ -12,7 +12,7 @@ from tf2onnx import convert, graph, tfonnx
 
 from keras_ensembles import files
 from keras_ensembles.config import machine
-from keras_ensembles.engine.function import Definition
+from keras_ensembles.engine.definition import Definition
 from keras_ensembles.engine.onnx_runtime import EXACT_PRODUCER, PRODUCER
 
 _OPSET = 18  # This is the latest that tf2onnx writes.

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from keras_ensembles.engine.libraries import keras, keras_defaults, tf
+from keras_ensembles.engine.definition import Definition
+from keras_ensembles.engine.libraries import keras_defaults, tf
 from keras_ensembles.engine.onnx_runtime import Session
 
 _log = logging.getLogger(__name__)
@@ -20,34 +20,6 @@ Arrays = dict[str, np.ndarray]
 
 _COMPILING = threading.RLock()  # Tracing changes a model's layers, which functions may share.
 _TOLERANCE = 2e-3  # A compiled copy may differ by this share of an output's largest value.
-
-
-class Definition(NamedTuple):
-    """What a function computes.
-
-    Attributes:
-        call: Takes a tensor for each of `specs`, and returns tensors by name.
-        specs: The shapes and types of the inputs.
-        models: The Keras models whose variables it reads.
-        needs_check: Whether it may hold a user's own layers, whose conversion no test has seen.
-        is_exact: Whether it must give the same bits in both engines, and so is not optimised.
-    """
-
-    call: Callable[..., Mapping[str, tf.Tensor]]
-    specs: Sequence[tf.TensorSpec]
-    models: Sequence[keras.Model] = ()
-    needs_check: bool = False
-    is_exact: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class InMemory:
-    """Returns a model that is built already, where a stored run would load one. It pickles."""
-
-    model: keras.Model
-
-    def __call__(self) -> keras.Model:
-        return self.model
 
 
 class _Runner(Protocol):

@@ -39,7 +39,8 @@ _PANDAS_OPTIONS = (
 
 class _LazyModule(ModuleType):
     def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):  # Tools that inspect modules must not cause the import.
+        # Tools that inspect modules must not cause the import.
+        if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
         if self.__name__ != "sklearn":
             import_tensorflow()

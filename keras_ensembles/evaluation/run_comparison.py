@@ -1,7 +1,6 @@
 """Scores several runs on the same examples, with a paired interval for each difference."""
 
 import dataclasses
-import logging
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,12 +10,12 @@ import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source, open_dataset
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.targets.outputs import Outputs
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # Besides the main metric, those of these that the runs have are compared.
 _OTHER_METRICS = ("balanced_accuracy", "log_loss", "calibration_error", "mae", "interval_coverage")
@@ -110,11 +109,7 @@ def _scored(candidate: Candidate, source: Source) -> _Scored:
         raise InputError(f"{candidate.name} cannot be scored: {error}") from error
     rows = split.read_all()
     features = predictor.preprocessor.encode(rows)
-    seen = np.zeros(len(rows), bool)
-    if not dataset.published:
-        # Where equal rows are common, a new example may equal a training one by chance.
-        matches = predictor.was_trained_on(rows, features)
-        seen = matches if predictor.reference.are_distinct or matches.all() else seen
+    seen = predictor.was_trained_on(rows, features) & (not dataset.published)
     texts = [dataset.label_texts[index] for index in split.labels]
     outputs = predictor.predict_inputs(rows, features=features)
     return _Scored(predictor, texts, labels, split.groups, outputs, seen, rows[:_TIMED_EXAMPLES])

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from keras_ensembles.evaluation.subgroups import column_values, metrics_by_value
 from keras_ensembles.prediction.drift import DriftDetector
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.storage.run import Run
-from keras_ensembles.targets.metric_types import Metrics
+from keras_ensembles.targets.metric_types import Metrics, named, numbers
 from keras_ensembles.targets.outputs import OUT_OF_FOLD, Outputs, ReportData
 from keras_ensembles.targets.rules import RuleOptions, Rules
 from keras_ensembles.targets.target import Target
@@ -88,10 +88,7 @@ def _evaluate(
     rows = split.read_all()
     features = predictor.preprocessor.encode(rows)
 
-    seen = np.zeros(len(rows), bool)
-    is_training_split = is_own_data and not dataset.test
-    if not dataset.published and (predictor.reference.are_distinct or is_training_split):
-        seen = predictor.was_trained_on(rows, features)
+    seen = predictor.was_trained_on(rows, features) & (not dataset.published)
     metrics = _report_training_examples(split, np.flatnonzero(seen).tolist())
     if seen.all():
         _log.warning("So the metrics are the run's own.")
@@ -102,19 +99,21 @@ def _evaluate(
     drift = DriftDetector(predictor)
     drift.add(rows, features, outputs)
     differences = drift.differences()
-    member_scores = outputs["member_scores"].swapaxes(0, 1)
+    member_metrics = [
+        target.score(x, split.labels) for x in outputs["member_scores"].swapaxes(0, 1)
+    ]
     metrics |= _metrics(target, rules, by, split, outputs, split.groups) | {
         "weak_groups": weak_groups(split, outputs, split.groups, target),
         "target": target.kind,
         "method": "test_split" if dataset.test else "other_data",
-        f"member_{target.metric_plural}": [target.score(x, split.labels) for x in member_scores],
+        **named({f"member_{target.metric_plural}": member_metrics}),
         "shifted": None if differences is None else bool(differences),
         "differences": differences or [],
         "run_estimate": run_metrics[target.metric],
     }
     # Two independent estimates differ by chance by the root of the sum of their squared margins.
     margin = math.hypot(
-        *(np.ptp(x[f"{target.metric}_interval"]) / 2 for x in (metrics, run_metrics))
+        *(np.ptp(numbers(x, f"{target.metric}_interval")) / 2 for x in (metrics, run_metrics))
     )
     shortfall = target.sign * (run_metrics[target.metric] - metrics[target.metric])
     metrics["contradicts_estimate"] = bool(shortfall > margin)
@@ -145,7 +144,7 @@ def _out_of_fold(run: Run, settings: Settings, rules: Rules, by: str | None) -> 
     # A training example is in distribution, by definition.
     outputs = rules.apply(outputs | {"unfamiliar": np.zeros(len(labels), bool)})
     metrics = _metrics(target, rules, by, split, outputs, stored["out_of_fold_groups"])
-    return {k: x for k, x in metrics.items() if k != f"{target.metric}_interval"}
+    return named({k: x for k, x in metrics.items() if k != f"{target.metric}_interval"})
 
 
 def _metrics(
@@ -155,8 +154,8 @@ def _metrics(
     split: Split,
     outputs: Outputs,
     groups: np.ndarray | None,
-) -> dict[str, Any]:
-    def score(outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> dict[str, Any]:
+) -> Metrics:
+    def score(outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         own = target.metrics(outputs, labels, groups)
         return own | rules.metrics(outputs, labels, groups, target.names)
 
@@ -166,7 +165,7 @@ def _metrics(
     return metrics
 
 
-def _report_training_examples(split: Split, rows: list[int]) -> dict[str, Any]:
+def _report_training_examples(split: Split, rows: list[int]) -> Metrics:
     """Warns that these rows were trained on, and returns their entries in the metrics."""
     if rows:
         listed = ", ".join(map(split.location, rows[:_MAX_LISTED]))

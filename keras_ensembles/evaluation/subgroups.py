@@ -1,7 +1,6 @@
 """Metrics for each value of a column, and a search for values on which the model is weak."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,13 @@ from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError, unknown_name
+from keras_ensembles.targets.metric_types import Metrics, named
 from keras_ensembles.targets.outputs import Outputs
 from keras_ensembles.targets.spellings import label_key
 from keras_ensembles.targets.target import Target
 
 # A scorer takes some examples' outputs, labels and groups, and returns their metrics.
-Scorer = Callable[[Outputs, np.ndarray, np.ndarray | None], dict[str, Any]]
+Scorer = Callable[[Outputs, np.ndarray, np.ndarray | None], Metrics]
 
 _EMPTY = "(empty)"
 _MAX_VALUES = 1000
@@ -33,7 +33,7 @@ _MAX_FINDINGS = 5
 
 def metrics_by_value(
     split: Split, column: str, outputs: Outputs, groups: np.ndarray | None, score: Scorer
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, Metrics]:
     """Returns the metrics of the examples with each value of a column, which need be no input."""
     values = column_values(split, column)
     by_value = {}
@@ -65,7 +65,7 @@ def column_values(split: Split, column: str) -> pd.Categorical:
 
 def weak_groups(
     split: Split, outputs: Outputs, groups: np.ndarray | None, target: Target
-) -> list[dict[str, Any]]:
+) -> list[Metrics]:
     """Returns the categories whose errors are clearly larger than the other examples' errors.
 
     Each is tested against the rest, with Bonferroni's correction for the number of tests.
@@ -99,13 +99,8 @@ def weak_groups(
 
     significant = (test for test in tests if test[0] < _SIGNIFICANCE / len(tests))
     return [
-        {
-            "column": column,
-            "value": value,
-            "examples": int(rows.sum()),
-            target.metric: metric(rows),
-            f"others_{target.metric}": metric(~rows),
-        }
+        named({target.metric: metric(rows), f"others_{target.metric}": metric(~rows)})
+        | {"column": column, "value": value, "examples": int(rows.sum())}
         for _, column, value, rows in sorted(significant, key=lambda x: x[0])[:_MAX_FINDINGS]
     ]
 
@@ -122,12 +117,12 @@ def _categories(cells: pd.Series, cuts_numbers: bool) -> pd.Categorical:
     """Merges the spellings of a value. Measurements become quartiles, or else all one value."""
     texts = cells.astype(object).where(cells.notna(), "").map(str).str.strip()
     counts = texts.value_counts()
-    numbers = {text: parse_number(text) for text in counts.index if text}
-    if len(numbers) > _MAX_CODES and all(numbers.values()):
+    parsed = {text: parse_number(text) for text in counts.index if text}
+    if len(parsed) > _MAX_CODES and all(parsed.values()):
         if not cuts_numbers:
             return pd.Categorical([_EMPTY] * len(texts))
-        has_comma = any(np.isnan(x.point) for x in numbers.values() if x)
-        values = texts.map({k: x.comma if has_comma else x.point for k, x in numbers.items() if x})
+        has_comma = any(np.isnan(x.point) for x in parsed.values() if x)
+        values = texts.map({k: x.comma if has_comma else x.point for k, x in parsed.items() if x})
         by_quartile = values.groupby(pd.qcut(values, 4, labels=False, duplicates="drop"))
         lows, highs = (by_quartile.transform(end) for end in ("min", "max"))
         names = (lows.map(format_number) + " to " + highs.map(format_number)).where(

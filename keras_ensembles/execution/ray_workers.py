@@ -8,12 +8,12 @@ from typing import Any
 
 import ray
 
-from keras_ensembles.errors import InputError, TrainingError, missing_extra
+from keras_ensembles.errors import InputError, TrainingError, get_logger, missing_extra
 from keras_ensembles.execution import worker
 from keras_ensembles.execution.scheduler import WorkerLostError
 from keras_ensembles.execution.worker import Request
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Schedules on workers the training and prediction that the member store still lacks."""
 
 import dataclasses
-import logging
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,12 +10,12 @@ import numpy as np
 
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.errors import TrainingError
+from keras_ensembles.errors import TrainingError, get_logger
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.execution.worker import Request
 from keras_ensembles.members.member import LogitsRequest, MemberJob, MemberState, TrainRequest
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 NETWORKS = "networks"
 _MAX_ATTEMPTS = 3

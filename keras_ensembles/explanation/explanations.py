@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +20,7 @@ from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.label_columns import MissingLabelsError
 from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.explanation.attributions import row_attributions
 from keras_ensembles.explanation.importance import (
     MAX_IMPORTANCE_COLUMNS,
@@ -35,7 +34,7 @@ from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.targets.outputs import Outputs
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
 _OWN_TABLES = {
@@ -135,7 +134,7 @@ def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.Dat
     features = predictor.preprocessor.encode(rows)
     if labels is None:
         labels = target.predicted_labels(predictor.predict(features))
-    is_new = ~(predictor.was_trained_on(rows, features) & predictor.reference.are_distinct)
+    is_new = ~predictor.was_trained_on(rows, features)
     sample = np.random.RandomState(0).permutation(np.flatnonzero(is_new))[:_MAX_IMPORTANCE_ROWS]
     if len(sample) < _MIN_IMPORTANCE_ROWS:
         return None

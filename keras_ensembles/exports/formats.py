@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
@@ -11,16 +10,16 @@ import pandas as pd
 import tensorflow as tf
 
 from keras_ensembles import files
-from keras_ensembles.errors import InputError, unknown_name
+from keras_ensembles.errors import InputError, get_logger, unknown_name
 from keras_ensembles.exports import onnx, saved_model, tflite
+from keras_ensembles.exports.earlier_releases import without_training_rows
 from keras_ensembles.exports.graph import ExportGraph, Options
 from keras_ensembles.exports.parity import check_quantized, differences
 from keras_ensembles.ownership import head, never
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.storage.migrate_model import without_training_rows
 from keras_ensembles.targets.outputs import Outputs
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 class ExportFormat(Protocol):
@@ -72,6 +71,11 @@ def export(
             "`accept` and `flagged` depend on the out-of-distribution score. Leave out "
             "--nounfamiliarity, or else --min_accuracy and --min_recall."
         )
+    if predictor.target.needs_unfamiliarity and not options.unfamiliarity:
+        raise InputError(
+            "Without the out-of-distribution score, a black or blank frame would pass as good. "
+            "Leave out --nounfamiliarity."
+        )
     if options.label is None:
         options = dataclasses.replace(options, label=export_format.HAS_LABEL)
     files.clear_leftovers(output.parent)
@@ -100,8 +104,8 @@ def export(
                 )
             if graph.predictor is not predictor:
                 _log.info(
-                    "This run predicts from its training examples, which an export must not hold, "
-                    "so the export approximates it."
+                    "This run is from an earlier release, and holds more of its training examples "
+                    "than an export may. So the export approximates it."
                 )
                 by_output = differences(predictor, graph, runners)
             largest_difference = by_output["scores"]

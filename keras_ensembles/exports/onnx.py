@@ -12,7 +12,7 @@ from onnx.helper import make_node
 
 from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE
 from keras_ensembles.engine.conversion import to_onnx
-from keras_ensembles.engine.function import Definition
+from keras_ensembles.engine.definition import Definition
 from keras_ensembles.engine.onnx_runtime import PRODUCER, Session
 from keras_ensembles.exports.graph import ExportGraph
 from keras_ensembles.ownership import head

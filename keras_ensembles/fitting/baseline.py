@@ -2,17 +2,20 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 import numpy as np
 
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.local_workers import LocalWorker
 from keras_ensembles.execution.scheduler import WorkerLostError
+from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.forest import ForestRequest
+from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.targets.metric_types import Metrics, named
+from keras_ensembles.targets.outputs import MemberOutputs
 
 _log = logging.getLogger(__name__)
 
@@ -25,16 +28,11 @@ _SECONDS_BEFORE_MESSAGE = 3
 
 
 @contextlib.contextmanager
-def forest_baseline(
-    data: TrainingData, seed: int
-) -> Iterator[Callable[[Sequence[int]], dict[str, Any]]]:
-    """Starts the forest, and yields a function that waits for its metrics.
-
-    They are for the test split or, without one, for the folds that the function is given.
-    """
+def forest_baseline(data: TrainingData, seed: int) -> Iterator[Callable[[FittedEnsemble], Metrics]]:
+    """Starts the forest, and yields a function that waits for its metrics."""
     features = data.recipe.baseline_features(data.train)
     if features is None:
-        yield lambda folds: {}
+        yield lambda fitted: {}
         return
     rows, labels = features.rows, data.train.labels
     is_small = len(rows) <= _MAX_FULL_FOREST_ROWS and rows.size <= _MAX_FULL_FOREST_CELLS
@@ -54,7 +52,7 @@ def forest_baseline(
     with ThreadPoolExecutor(1) as thread, contextlib.closing(LocalWorker(1, gpu="")) as worker:
         future = thread.submit(lambda: list(worker.ask(request)))
 
-        def metrics(folds: Sequence[int]) -> dict[str, Any]:
+        def metrics(fitted: FittedEnsemble) -> Metrics:
             if wait([future], _SECONDS_BEFORE_MESSAGE).not_done:
                 _log.info("Waiting for the random forest that the result is compared with.")
             try:
@@ -63,11 +61,25 @@ def forest_baseline(
                 raise TrainingError(
                     "The baseline's process died. The same command resumes."
                 ) from error
-            scored = [0] if data.test else folds
-            metric = data.target.score(
-                np.vstack([scores[index] for index in scored]),
-                np.concatenate([labels[test_masks[index]] for index in scored]),
-            )
-            return {f"forest_{data.target.metric}": metric, "forest_trees": trees}
+            scored = [0] if data.test else fitted.predicted_folds
+            rows = np.concatenate([np.flatnonzero(test_masks[index]) for index in scored])
+            own_scores = np.vstack([scores[index] for index in scored])[np.argsort(rows)]
+            return _compared(fitted, own_scores) | {"forest_trees": trees}
 
         yield metrics
+
+
+def _compared(fitted: FittedEnsemble, forest_scores: np.ndarray) -> Metrics:
+    """Scores the forest on the examples that the ensemble is scored on, and tests the two."""
+    (held_out, outputs), target = fitted.scored, fitted.data.target
+    labels, forest_outputs = (
+        held_out.examples.labels,
+        target.predict(MemberOutputs.of(forest_scores)),
+    )
+    own, forest = (
+        target.inspector.errors(x, labels).astype(float) ** 2 for x in (outputs, forest_outputs)
+    )
+    return {
+        **named({f"forest_{target.metric}": target.score(forest_scores, labels)}),
+        "against_forest": PairedDifference.of(forest - own, held_out.groups).verdict,
+    }

@@ -2,9 +2,7 @@
 
 import collections
 import functools
-import logging
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
@@ -13,8 +11,8 @@ import pandas as pd
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import Views
 from keras_ensembles.data.examples import take_rows
-from keras_ensembles.engine.function import InMemory
-from keras_ensembles.errors import TrainingError
+from keras_ensembles.engine.definition import InMemory
+from keras_ensembles.errors import TrainingError, get_logger
 from keras_ensembles.execution.scheduler import Task
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.cross_validation import (
@@ -29,9 +27,10 @@ from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.averaging import averaging_model, mark_blocks
 from keras_ensembles.prediction.out_of_distribution import fit_detectors
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.metric_types import Metrics, named, numbers
 from keras_ensembles.targets.outputs import Outputs
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 
 class FittedEnsemble:
@@ -93,7 +92,7 @@ class FittedEnsemble:
         held_out = predict_test_split(self.data, self._saved, self.store, self._weights)
         return held_out, self.target.predict(held_out.member_outputs)
 
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         """Returns the content of `metrics.json`, without the baseline's results."""
         data, target, validation = self.data, self.target, self.cross_validation
         held_out, outputs = self.scored
@@ -108,30 +107,30 @@ class FittedEnsemble:
         scores = target.metrics(outputs, held_out.examples.labels, groups)
         if validation and not data.test:
             key = f"{target.metric}_interval"
-            scores[key] = validation.widened(scores[key])
+            scores |= named({key: validation.widened(numbers(scores, key))})
         seconds = sum(self.store.member(task.job).seconds for task in self.healthy)
+        kinds = [
+            named({f"cross_fitted_{target.metric}": validation and validation.kind_metrics[kind]})
+            | {"kind": kind, "members": count, "weight": self._kind_weights[kind]}
+            for kind, count in self._counts.items()
+        ]
+        by_metric = {
+            f"member_{target.metric_plural}": held_out.member_metrics,
+            f"cross_fitted_{target.metric}": cross_validated,
+            f"extrapolated_{target.metric}": extrapolated,
+            f"forest_{target.metric}": None,
+        }
         return {
             "target": target.kind,
             "method": "test_split" if data.test else "cross_fitting",
             **scores,
             **validation_metrics(data, validation),
-            f"member_{target.metric_plural}": held_out.member_metrics,
+            **named(by_metric),
             "shortcuts": data.leakage,
             "diverged_members": self._diverged,
-            f"cross_fitted_{target.metric}": cross_validated,
-            f"extrapolated_{target.metric}": extrapolated,
-            f"forest_{target.metric}": None,
             "forest_trees": None,
             "training_seconds": round(seconds, 1),
-            "member_kinds": [
-                {
-                    "kind": kind,
-                    "members": count,
-                    "weight": self._kind_weights[kind],
-                    f"cross_fitted_{target.metric}": validation and validation.kind_metrics[kind],
-                }
-                for kind, count in self._counts.items()
-            ],
+            "member_kinds": kinds,
         }
 
     def held_out_table(self) -> pd.DataFrame | None:

@@ -10,6 +10,8 @@ from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.cross_validation import CrossValidation
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.members.member import LogitsRequest, MemberState, TrainRequest
+from keras_ensembles.paired_test import PairedDifference
+from keras_ensembles.targets.metric_types import numbers
 from keras_ensembles.targets.outputs import MemberOutputs
 from keras_ensembles.targets.target import Target
 
@@ -22,7 +24,8 @@ def learning_curve(fitted: FittedEnsemble, validation: CrossValidation) -> dict[
 
     Returns:
         The report's data: the probe's name, and a row for each fraction with the number of
-        examples, the out-of-fold metric and its interval. A run without probes has none.
+        examples, the out-of-fold metric and its interval. Also the share of the error that the
+        last doubling removed. A run without probes has none.
     """
     kinds = [kind for kind in validation.weights if kind != NETWORKS]
     if not (kinds and validation.target.learns_from_labels):
@@ -32,16 +35,22 @@ def learning_curve(fitted: FittedEnsemble, validation: CrossValidation) -> dict[
     labels = np.concatenate([task.held_out[0].labels for task in tasks])
     groups = np.hstack([np.asarray(task.held_out[0].groups) for task in tasks])
     min_examples = _MIN_EXAMPLES_PER_STRATUM * len(set(target.strata(labels)))
-    curve = []
+    curve, errors = [], []
     for fraction in _FRACTIONS:
         if fraction < 1 and fraction * len(tasks[0].job.examples) < min_examples:
             continue
         refits = [_refit(task, fraction, target, fitted.store) for task in tasks]
         scores = target.head.scores(np.vstack([logits for _, logits in refits]))
-        metrics = target.metrics(target.predict(MemberOutputs.of(scores)), labels, groups)
+        outputs = target.predict(MemberOutputs.of(scores))
+        metrics = target.metrics(outputs, labels, groups)
+        errors.append(target.inspector.errors(outputs, labels).astype(float))
         size = np.mean([size for size, _ in refits])
-        curve.append((size, metrics[target.metric], *metrics[f"{target.metric}_interval"]))
-    return {"accuracy_by_examples": np.array(curve), "refitted_kind": np.array(kind)}
+        curve.append((size, metrics[target.metric], *numbers(metrics, f"{target.metric}_interval")))
+    data = {"accuracy_by_examples": np.array(curve), "refitted_kind": np.array(kind)}
+    if len(curve) > 1:
+        gains = (errors[-2] - errors[-1]) / max(errors[-2].mean(), 1e-12)
+        data["gain_from_doubling"] = np.array(PairedDifference.of(gains, groups))
+    return data
 
 
 def _refit(

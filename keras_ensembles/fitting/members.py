@@ -1,7 +1,6 @@
 """Trains whichever members the settings ask for and a run folder's store lacks."""
 
 import functools
-import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ import tensorflow as tf
 from keras_ensembles.config import machine
 from keras_ensembles.config.plan import value_of
 from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
-from keras_ensembles.errors import TrainingError
+from keras_ensembles.errors import TrainingError, get_logger
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import NETWORKS, ProgressTracker, Task, Update, run_tasks
 from keras_ensembles.execution.store import MemberStore
@@ -30,7 +29,7 @@ from keras_ensembles.storage import folder
 from keras_ensembles.storage.resuming import check_same_run
 from keras_ensembles.storage.run_config import RunConfig
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _PROBE_WORK = 0.05  # For the progress bar, a probe counts as this share of a network.
 

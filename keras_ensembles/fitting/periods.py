@@ -1,7 +1,5 @@
 """Describes how a run was validated and, if that was forward in time, its metric by period."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,11 +7,12 @@ from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.splitting import Folds
 from keras_ensembles.fitting.cross_validation import CrossValidation
 from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.targets.metric_types import Metrics, named
 
 _SHORT_PERIODS = 15
 
 
-def validation_metrics(data: TrainingData, validation: CrossValidation | None) -> dict[str, Any]:
+def validation_metrics(data: TrainingData, validation: CrossValidation | None) -> Metrics:
     """Returns the keys `validation`, `time_column` and `by_period` of `metrics.json`."""
     folds = data.folds
     if validation is None or not folds.is_forward:
@@ -29,12 +28,12 @@ def validation_metrics(data: TrainingData, validation: CrossValidation | None) -
         outputs = {name: values[mask] for name, values in validation.outputs.items()}
         metrics = target.metrics(outputs, validation.held_out.examples.labels[mask], None)
         times = folds.times.iloc[rows[mask]]
-        periods.append({
+        periods.append(named({
             "from": _time_text(times.min()),
             "to": _time_text(times.max()),
             "examples": int(mask.sum()),
             target.metric: metrics[target.metric],
-        })  # fmt: skip
+        }))  # fmt: skip
     return {"validation": "time", "time_column": folds.time_column, "by_period": periods}
 
 

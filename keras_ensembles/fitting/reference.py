@@ -6,6 +6,7 @@ from sklearn.utils.extmath import randomized_svd
 from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.training_reference import TrainingReference, drift_statistics
+from keras_ensembles.prediction.training_rows import repeat_rate
 
 _MAX_PROJECTED_ROWS = 2000
 _MAX_DRIFT_ROWS = 600
@@ -23,7 +24,6 @@ def fit_reference(data: TrainingData, rows: np.ndarray, embedding: np.ndarray) -
     standardised, train = (embedding - mean) / scale, data.train
     components = randomized_svd(standardised, _COMPONENTS, random_state=0)[2]
     hashes = content_hashes(train.inputs) if train.content_hashes is None else train.content_hashes
-    hashes = np.unique(hashes)
     # Drift is tested on one example per group, since duplicates would pass for evidence.
     sample = np.sort(np.unique(data.folds.groups[rows], return_index=True)[1])[:_MAX_DRIFT_ROWS]
     sample = sample[np.argsort(rows[sample])]
@@ -34,7 +34,7 @@ def fit_reference(data: TrainingData, rows: np.ndarray, embedding: np.ndarray) -
         components,
         projections=standardised @ components.T,
         hashes=hashes,
-        are_distinct=len(hashes) >= 0.9 * len(np.unique(data.folds.groups)),
+        repeat_rate=repeat_rate(hashes, data.folds.groups),
         drift_embeddings=standardised[sample].astype(np.float16),
         drift_strata=data.target.strata(train.labels)[rows[sample]],
         drift_statistics=drift_statistics(inputs, data.source.schema, data.preprocessor),

@@ -34,7 +34,7 @@ def plan_run(
     if earlier is None:
         return asked, make_draft(source, asked, progress)
     asked = resuming.resumed_settings(run_dir, earlier, asked)
-    draft = make_draft(source, asked, progress, earlier.plan)
+    draft = make_draft(source, asked, progress, earlier)
     resuming.check_same_examples(run_dir, earlier, draft.dataset)
     resuming.check_same_plan(run_dir, earlier.plan, draft.plan)
     return asked, draft
@@ -62,7 +62,7 @@ def fit_run(
         for function in predictor.functions:  # The report's data then need no trace of their own.
             function.compile()
         report_data = collect_report_data(fitted, predictor) | file_record(data.source.train)
-        metrics = fitted.metrics() | forest_metrics(fitted.predicted_folds)
+        metrics = fitted.metrics() | forest_metrics(fitted)
     scored, outputs = fitted.scored
     metrics["weak_groups"] = weak_groups(scored.examples, outputs, scored.groups, fitted.target)
     if is_replacing or (earlier and earlier.members != config.members):

@@ -15,6 +15,7 @@ from keras_ensembles.data.tables.schema_inference import declared_kinds
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.planning.recipes.ensemble_recipe import EnsembleRecipe
+from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.target import Target
 
 
@@ -29,6 +30,7 @@ class Draft:
         dataset: The data set, with only the inputs and examples in use, and the target's labels.
         target: The fitted, uncalibrated target.
         rows: The inputs of the training examples.
+        earlier: The config of the run that is resumed, if there is one.
         progress: A progress callback.
         preprocessor: The encoders that have been fitted.
         features: The blocks of the training examples that have been computed.
@@ -43,6 +45,7 @@ class Draft:
     dataset: Dataset
     target: Target
     rows: pd.DataFrame
+    earlier: RunConfig | None
     progress: ProgressCallback
     preprocessor: Preprocessor = Preprocessor(())
     features: Features = dataclasses.field(default_factory=dict)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 
 import numpy as np
 import pandas as pd
@@ -19,16 +18,17 @@ from keras_ensembles.data.splitting import Splitter, make_folds
 from keras_ensembles.data.tables.duplicate_rows import content_order
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.encoders.text import encoder as text
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.planning.leakage import find_leakage, recoded_labels
 from keras_ensembles.planning.recipes import resolve
 from keras_ensembles.planning.tasks import member_decisions
 from keras_ensembles.planning.time_column import forward_folds, requested_time_column
+from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.kinds import fit_target
 from keras_ensembles.targets.training_labels import as_trained_on
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _MANY_IMAGES = 1000
 _IMAGES_PER_PART = 100
@@ -39,18 +39,21 @@ def make_draft(
     source: Source,
     asked: Settings,
     progress: ProgressCallback = no_progress,
-    stored: Plan | None = None,
+    earlier: RunConfig | None = None,
 ) -> Draft:
-    """Reads `source` and plans its run. A run that is resumed keeps its `stored` decisions."""
-    stored = stored or Plan()
+    """Reads `source` and plans its run. An `earlier` run that is resumed keeps its decisions."""
+    stored = earlier.plan if earlier else Plan()
     decided = {name: x for name, x in stored.settings.items() if getattr(asked, name) is None}
     settings = dataclasses.replace(asked, **decided)
     draft = _read(
-        open_for_training(source, settings, value_of(stored.image_size)), settings, progress
+        open_for_training(source, settings, value_of(stored.image_size)),
+        settings,
+        earlier,
+        progress,
     )
     steps = (
         _without_unusable_inputs,
-        functools.partial(_with_image_encoder, size=value_of(stored.image_size)),
+        _with_image_encoder,
         _with_folds,
         _with_time_column,
         _with_leakage,
@@ -76,13 +79,16 @@ def describe(draft: Draft) -> dict[str, str]:
     return draft.target.overview(dataset.train.labels) | overview(dataset, draft.duplicates)
 
 
-def _read(dataset: Dataset, asked: Settings, progress: ProgressCallback) -> Draft:
+def _read(
+    dataset: Dataset, asked: Settings, earlier: RunConfig | None, progress: ProgressCallback
+) -> Draft:
     """Chooses the recipe, fits the target, and reads the training examples."""
     settings = resolve.resolve_settings(asked, dataset)
     recipe, target = (
         resolve.ensemble_recipe(settings, dataset.schema),
         fit_target(dataset, settings),
     )
+    target = target.resuming(earlier.target) if earlier else target
     dataset = as_trained_on(dataset, target, settings)
     if (size := len(dataset.train.labels)) > recipe.max_examples:
         raise InputError(
@@ -97,7 +103,7 @@ def _read(dataset: Dataset, asked: Settings, progress: ProgressCallback) -> Draf
         recipe=Decision(settings.recipe, resolve.recipe_reason(asked, dataset.image_size)),
     )
     rows = _read_split(dataset.train, progress)
-    return Draft(settings, plan, recipe, dataset, target, rows, progress)
+    return Draft(settings, plan, recipe, dataset, target, rows, earlier, progress)
 
 
 def _without_unusable_inputs(draft: Draft) -> Draft:
@@ -105,8 +111,8 @@ def _without_unusable_inputs(draft: Draft) -> Draft:
     return draft.without_inputs(dict.fromkeys(recoded, "it is the label under another name"))
 
 
-def _with_image_encoder(draft: Draft, size: int | None) -> Draft:
-    """`size` is the image size of a run that is resumed."""
+def _with_image_encoder(draft: Draft) -> Draft:
+    size = draft.earlier and value_of(draft.earlier.plan.image_size)
     dataset, settings = draft.dataset, draft.settings
     decisions = draft.recipe.decisions(dataset, draft.target, settings).decisions
     if (images := draft.recipe.image_encoder(draft.rows, dataset, settings)) and size:

@@ -1,7 +1,6 @@
 """Chooses the members and epochs for `--time_limit`, from a short trial on the real workers."""
 
 import dataclasses
-import logging
 import math
 import tempfile
 import time
@@ -13,13 +12,14 @@ import numpy as np
 
 from keras_ensembles.config.plan import TimeLimitChoice
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.errors import get_logger
 from keras_ensembles.execution.scheduler import NETWORKS, Task, Worker
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.execution.timing import Timing, one_per_network, time_network, timed_tasks
 from keras_ensembles.planning.tasks import plan_members
 from keras_ensembles.planning.training_data import TrainingData
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _MIN_OVERHEAD_SECONDS = 5.0  # At least this long is left for scoring and saving.
 _MAX_EPOCH_FACTOR = 3  # Spare time may multiply the recipe's epochs by up to this.

@@ -2,7 +2,8 @@
 
 A network trained on a few hundred images is often confident about anything at all. So the score
 is a Mahalanobis distance, from an input's embedding to the nearest centroid of training examples.
-Each centroid is the mean of five or more examples, because exports hold the centroids.
+Exports hold the centroids, so each is the mean of five or more distinct examples. All the examples
+of a group count as one, and so do any that lie close together.
 """
 
 from __future__ import annotations
@@ -12,17 +13,20 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.encoders.encoder import Subspace
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.engine.libraries import Tensor, sklearn, tf
+from keras_ensembles.engine.libraries import Tensor, ops_for, sklearn, tf
 
 _FALSE_ALARM_RATE = 0.01
 _MAX_OUTLIER_SHARE = 0.03  # At most this share of the training examples is ignored as outliers.
 _SHRINKAGE = 1.0  # This is added to each variance of the standardised embedding.
-_MIN_CLUSTER_SIZE = 5
+MIN_CLUSTER_SIZE = 5
+# Examples are near-duplicates within this share of the usual distance between two examples.
+_DUPLICATE_DISTANCE = 0.15
 _MAX_COMPONENTS = 128
 _SPLITTER = Splitter(count=5)
 
@@ -42,6 +46,8 @@ class OutOfDistributionDetector:
         spans: The start and stop in the embedding of each block of the subspace. With none, the
             subspace is the whole embedding.
         cosine: Whether each block is scaled to unit length first.
+        cluster_size: The fewest distinct examples in a centroid. Up to format version 4, nothing
+            kept a centroid from being one group's, which 0 stands for.
     """
 
     mean: np.ndarray
@@ -53,41 +59,50 @@ class OutOfDistributionDetector:
     neighbours: int = 1
     spans: np.ndarray | Sequence[tuple[int, int]] = ()
     cosine: bool = False
+    cluster_size: int = 0
 
     @classmethod
     def fit(
-        cls, points: np.ndarray, groups: np.ndarray, cosine: bool = False, margin: float = 1.0
+        cls,
+        points: np.ndarray,
+        groups: np.ndarray,
+        subspace: Subspace,
+        cluster_size: int = MIN_CLUSTER_SIZE,
     ) -> Self:
         """Fits a detector to the points of a subspace.
 
         The threshold comes from examples that are held out with their groups, as new ones are.
         """
-        points = np.asarray(points, np.float64)
+        points, cosine = np.asarray(points, np.float64), subspace.cosine
         is_inlier = ~_outliers(points if cosine else points / _robust_std(points))
         points, groups = points[is_inlier], groups[is_inlier]
+
+        def fitted_on(rows: np.ndarray) -> OutOfDistributionDetector:
+            return cls._without_threshold(points[rows], groups[rows], cosine, cluster_size)
+
         held_out_distances = [
-            cls._without_threshold(points[train], cosine).score(points[test].astype(np.float32))
+            fitted_on(train).score(points[test].astype(np.float32))
             for train, test in _SPLITTER.split(groups=groups)
         ]
         distances = np.concatenate(held_out_distances)
-        threshold = float(np.quantile(distances, 1 - _FALSE_ALARM_RATE, method="higher"))
-        detector = cls._without_threshold(points, cosine)
-        return dataclasses.replace(detector, threshold=max(margin * threshold, 1e-6))
+        threshold = subspace.margin * np.quantile(distances, 1 - _FALSE_ALARM_RATE, method="higher")
+        detector = cls._without_threshold(points, groups, cosine, cluster_size)
+        return dataclasses.replace(detector, threshold=max(float(threshold), 1e-6))
 
     @classmethod
-    def _without_threshold(cls, points: np.ndarray, cosine: bool) -> Self:
+    def _without_threshold(
+        cls, points: np.ndarray, groups: np.ndarray, cosine: bool, cluster_size: int
+    ) -> Self:
         mean = points.mean(axis=0)
         scale = np.ones(points.shape[1]) if cosine else _robust_std(points)
         standardised = (points - mean) / scale
-        # With more components than centroids, an export could single out training examples.
-        count = min(_MAX_COMPONENTS, max(len(points) // _MIN_CLUSTER_SIZE, 1))
-        spanning = cluster_means(standardised) if cosine else standardised
-        components = np.linalg.svd(spanning, full_matrices=False)[2][:count]
-        projected = standardised @ components.T
-        variances = projected.var(axis=0)
-        std = np.sqrt(variances + _SHRINKAGE)
-        centroids = spanning @ components.T if cosine else cluster_means(projected / std) * std
-        return cls(mean, scale, components, variances, centroids.astype(np.float32))
+        means = cluster_means(distinct_examples(standardised, groups), cluster_size)
+        # The components of the examples themselves would single out the unusual ones.
+        components = np.linalg.svd(means, full_matrices=False)[2][:_MAX_COMPONENTS]
+        variances, centroids = (standardised @ components.T).var(axis=0), means @ components.T
+        return cls(
+            mean, scale, components, variances, centroids.astype("f"), cluster_size=cluster_size
+        )
 
     def score(self, embedding: Tensor) -> tf.Tensor:
         """Above 1, an input is further out than 99% of those that are like the training data."""
@@ -115,9 +130,10 @@ def fit_detectors(
     edges = np.cumsum([0, *(block.shape[1] for block in embedding.values())])
     span_of = {name: edges[index : index + 2] for index, name in enumerate(embedding)}
     detectors = []
-    for names, cosine, margin, _ in subspaces:
-        points = np.asarray(subspace_points([embedding[name] for name in names], cosine))
-        detector = OutOfDistributionDetector.fit(points, groups, cosine, margin)
+    for subspace in subspaces:
+        names, cosine = subspace.blocks, subspace.cosine
+        points = subspace_points([embedding[name] for name in names], cosine)
+        detector = OutOfDistributionDetector.fit(points, groups, subspace)
         spans = np.array([span_of[name] for name in names])
         detectors.append(dataclasses.replace(detector, spans=spans, cosine=cosine))
     return detectors
@@ -133,29 +149,36 @@ def semantic_embedding(preprocessor: Preprocessor, features: Features) -> np.nda
     ])  # fmt: skip
 
 
-def subspace_points(blocks: Sequence[Tensor], cosine: bool) -> tf.Tensor:
+def subspace_points(blocks: Sequence[Tensor], cosine: bool) -> Tensor:
     """Returns the blocks side by side. With `cosine`, each is scaled to unit length first."""
-    return tf.concat([tf.math.l2_normalize(x, axis=1) if cosine else x for x in blocks], axis=1)
+    ops = ops_for(blocks[0])
+    if cosine:
+        squares = (ops.maximum(ops.sum(x * x, axis=1, keepdims=True), 1e-12) for x in blocks)
+        blocks = [x / ops.sqrt(square) for x, square in zip(blocks, squares, strict=True)]
+    return ops.concatenate(blocks, axis=1)
 
 
-def cluster_means(points: np.ndarray) -> np.ndarray:
-    """Returns the means of clusters of five or more distinct points.
+def distinct_examples(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns the mean of each group. Groups whose means lie close together count as one."""
+    means = pd.DataFrame(points).groupby(groups).mean().to_numpy()
+    distances = sklearn.metrics.pairwise.euclidean_distances(means)
+    is_near = distances <= _DUPLICATE_DISTANCE * np.sqrt(np.mean(distances**2))
+    leader = np.full(len(means), -1)
+    for row in range(len(means)):
+        if leader[row] < 0:
+            leader[is_near[row] & (leader < 0)] = row
+    return np.asarray(pd.DataFrame(means).groupby(leader).mean())
 
-    The most isolated points choose their neighbours first.
-    """
-    points = points[np.unique(points.round(4), axis=0, return_index=True)[1]]
-    distances, is_free, means = (
-        sklearn.metrics.pairwise.euclidean_distances(points),
-        np.ones(len(points), bool),
-        [],
-    )
-    isolation = np.sort(distances, axis=1)[:, :_MIN_CLUSTER_SIZE][:, -1]
+
+def cluster_means(points: np.ndarray, size: int) -> np.ndarray:
+    """Returns the means of clusters of at least `size` points. The most isolated choose first."""
+    distances = sklearn.metrics.pairwise.euclidean_distances(points)
+    is_free, means = np.ones(len(points), bool), []
+    isolation = np.sort(distances, axis=1)[:, :size][:, -1]
     for row in np.argsort(-isolation, kind="stable"):
         if is_free[row]:
             nearest = np.flatnonzero(is_free)[np.argsort(distances[row, is_free], kind="stable")]
-            cluster = (
-                nearest if len(nearest) < 2 * _MIN_CLUSTER_SIZE else nearest[:_MIN_CLUSTER_SIZE]
-            )
+            cluster = nearest if len(nearest) < 2 * size else nearest[:size]
             is_free[cluster] = False
             means.append(points[cluster].mean(axis=0))
     return np.array(means)

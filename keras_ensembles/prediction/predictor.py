@@ -14,7 +14,8 @@ from keras_ensembles.data.examples import Features
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.rows import row_notes
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.definition import Definition
+from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import Tensor, keras, tf
 from keras_ensembles.engine.onnx_runtime import map_in_parallel
 from keras_ensembles.layers import batch_rows
@@ -92,6 +93,7 @@ class Predictor:
             distances += [_OUT_OF_RANGE_SCORE * tf.cast(x, tf.float32) for x in out_of_range]
             distance = functools.reduce(tf.maximum, distances)
             outputs |= {"unfamiliarity": distance, "unfamiliar": distance > 1}
+            outputs = self.target.with_unfamiliarity(outputs, thresholds)
         return outputs
 
     def predict(
@@ -138,9 +140,11 @@ class Predictor:
         features = self.preprocessor.encode(rows) if features is None else features
         return self.predict(features, coverage, row_notes(rows, self.schema)[1])
 
-    def was_trained_on(self, rows: pd.DataFrame, features: Features) -> np.ndarray:
-        """Returns whether each of these examples was in the training data."""
-        return self.reference.contains(rows, features, self.preprocessor, self.schema)
+    def was_trained_on(
+        self, rows: pd.DataFrame, features: Features, or_equals: bool = False
+    ) -> np.ndarray:
+        """Marks the training examples. With `or_equals`, a new one that equals one counts too."""
+        return self.reference.contains(rows, features, self.preprocessor, self.schema, or_equals)
 
     @functools.cached_property
     def _function(self) -> Function:

@@ -1,8 +1,6 @@
 """Builds the table that `predict` returns, and picks the rows of it that `suggest` returns."""
 
-import logging
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,16 +11,16 @@ from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.rows import row_notes
 from keras_ensembles.data.unlabelled import Chunk
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.prediction.active_learning import select_by_margin
 from keras_ensembles.prediction.drift import DriftDetector, drift_warning
 from keras_ensembles.prediction.heat_maps import HEAT_MAP, heat_maps
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs
+from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Columns, Outputs
 from keras_ensembles.targets.rules import Rules
 from keras_ensembles.targets.target import coverage_warning
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # An input that cannot be read is passed to a person.
 _VALUES_IF_UNREADABLE = {"accept": False, "flagged": True, "anomalous": True, "note": ""}
@@ -58,6 +56,7 @@ class PredictionTables:
         """
         preprocessor, drift = self._predictor.preprocessor, DriftDetector(self._predictor)
         self._predictor.start()
+        done = 0
         for chunk in _at_least_one(chunks):
             # If no input can be read, synthetic ones give the table its columns.
             rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]
@@ -72,7 +71,8 @@ class PredictionTables:
                 table, outputs = self._table(chunk, rows, features)
             if check_drift and len(chunk.rows):
                 drift.add(rows, features, outputs)
-            yield table
+            numbers = pd.RangeIndex(done, done := done + len(table))
+            yield table.set_axis(numbers if chunk.index is None else chunk.index)
         if differences := drift.differences():
             _log.warning(drift_warning(differences), extra={"in_summary": True})
 
@@ -92,8 +92,9 @@ class PredictionTables:
         for chunk in (chunk for chunk in _at_least_one(chunks) if len(chunk.rows)):
             features = predictor.preprocessor.encode(chunk.rows, progress, use_cache=True)
             table, outputs = self._table(chunk, chunk.rows, features)
-            is_new = ~predictor.was_trained_on(chunk.rows, features)
+            is_new = ~predictor.was_trained_on(chunk.rows, features, or_equals=True)
             readable += len(chunk.rows)
+            table = table if chunk.index is None else table.set_axis(chunk.index)
             tables.append(table[table["error"] == ""][is_new])
             margins.append(predictor.target.inspector.margin(outputs)[is_new])
             embedding = predictor.preprocessor.embedding(features)
@@ -107,16 +108,17 @@ class PredictionTables:
         )
         if len(picks) < count:
             _log.warning("Only %d inputs are new, and no near-duplicate of another.", len(picks))
-        return pd.concat(tables).iloc[picks].reset_index(drop=True)
+        chosen = pd.concat(tables).iloc[picks]
+        return chosen.reset_index(drop=True) if chunk.index is None else chosen
 
-    def _columns(self, rows: pd.DataFrame, features: Features) -> tuple[dict[str, Any], Outputs]:
+    def _columns(self, rows: pd.DataFrame, features: Features) -> tuple[Columns, Outputs]:
         predictor, target = self._predictor, self._predictor.target
         notes, out_of_range = row_notes(rows, predictor.schema)
         outputs = self._rules.apply(predictor.predict(features, self._coverage, out_of_range))
         scores, is_unfamiliar = outputs["scores"], outputs["unfamiliar"]
         columns = target.columns(outputs)
         columns |= {"unfamiliarity": outputs["unfamiliarity"], "unfamiliar": is_unfamiliar}
-        columns["error"] = ""
+        columns["error"] = np.full(len(rows), "", object)
         columns |= self._rules.columns(outputs, target.names)
         if self._probabilities:
             columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}

@@ -10,6 +10,7 @@ from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.engine.libraries import sklearn
+from keras_ensembles.prediction.training_rows import are_training_rows
 
 
 def _empty() -> np.ndarray:
@@ -25,9 +26,9 @@ class TrainingReference:
         scale: Their standard deviations.
         components: The principal components of the standardised embeddings.
         projections: Up to 2,000 examples in the coordinates of the components.
-        hashes: The content hash of every example. Without any, the projections identify them.
-        are_distinct: Whether equal inputs are the same example. Rows of a few categories repeat
-            by chance.
+        hashes: The content hash of every example, in order. Without any, the projections identify
+            the examples.
+        repeat_rate: The share of new examples that are expected to equal one of these by chance.
         drift_embeddings: The standardised embeddings of up to 600 examples.
         drift_strata: The strata of those examples.
         drift_statistics: The statistics of their inputs.
@@ -38,7 +39,7 @@ class TrainingReference:
     components: np.ndarray
     projections: np.ndarray
     hashes: np.ndarray = _empty()
-    are_distinct: bool = True
+    repeat_rate: float = 0.0
     drift_embeddings: np.ndarray = _empty()
     drift_strata: np.ndarray = _empty()
     drift_statistics: np.ndarray = _empty()
@@ -50,11 +51,18 @@ class TrainingReference:
         return np.asarray(self.standardise(embedding) @ self.components.T, np.float32)
 
     def contains(
-        self, rows: pd.DataFrame, features: Features, preprocessor: Preprocessor, schema: Schema
+        self,
+        rows: pd.DataFrame,
+        features: Features,
+        preprocessor: Preprocessor,
+        schema: Schema,
+        counts_chance_repeats: bool,
     ) -> np.ndarray:
         """Returns whether each of these examples was in the training data."""
         if len(self.hashes):
-            return np.isin(preprocessor.content_hashes(rows, features, schema), self.hashes)
+            hashes = preprocessor.content_hashes(rows, features, schema)
+            rate = 0.0 if counts_chance_repeats else float(self.repeat_rate)
+            return are_training_rows(hashes, self.hashes, rate)
         projections = self.project(preprocessor.embedding(features)).astype(np.float64)
         return np.asarray(
             sklearn.metrics.pairwise_distances_argmin_min(projections, self.projections)[1] < 1e-3

@@ -7,7 +7,6 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -26,6 +25,7 @@ from keras_ensembles.report.summary import (
 )
 from keras_ensembles.report.templates import template_environment
 from keras_ensembles.storage import folder, layout
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
 
@@ -83,13 +83,13 @@ def check_page_path(path: Path) -> None:
 
 
 def write_evaluation(
-    path: Path, title: str, target: Target, metrics: dict[str, Any], data: ReportData
+    path: Path, title: str, target: Target, metrics: Metrics, data: ReportData
 ) -> None:
     files.write_text(path, _render("evaluation.html", target, metrics, data, title=title), is_page)
 
 
 def _render(
-    template: str, target: Target, metrics: dict[str, Any], data: ReportData, **variables: Any
+    template: str, target: Target, metrics: Metrics, data: ReportData, **variables: object
 ) -> str:
     environment = template_environment()
     environment.filters.update(percent="{:.1%}".format, png=_data_url, overlay=overlay)
@@ -114,7 +114,7 @@ def _render(
     )
 
 
-def _records(data: ReportData, prefix: str, fields: Sequence[str]) -> list[dict[str, Any]]:
+def _records(data: ReportData, prefix: str, fields: Sequence[str]) -> list[dict[str, object]]:
     """Turns those of the arrays `prefix + field` that exist into a dictionary per row."""
     columns = {field: data[prefix + field] for field in fields if prefix + field in data}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

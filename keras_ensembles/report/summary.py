@@ -1,11 +1,12 @@
 """A run's metrics in words, for the terminal and for the report."""
 
 import statistics
-from typing import Any
 
 import pandas as pd
 
+from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.targets.kinds import TARGETS
+from keras_ensembles.targets.metric_types import Metrics, number, numbers
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.reports.rules import (
     RULE_EXPLANATIONS,
@@ -33,13 +34,11 @@ _EXPLANATIONS = {
     "Size": "The size of this model, against that of the larger one.",
     "Time": "The time that a prediction takes, against that of the larger model.",
 }
-# More labels are said to help if the last doubling removed this share of the error.
+# Labels are said to help little if the last doubling removed less than this share of the error.
 _MIN_ERROR_REDUCTION = 0.1
-# A score with an interval as wide as this share of its best value cannot show a plateau.
-_MAX_INTERVAL_FOR_PLATEAU = 0.15
 
 
-def summary(metrics: dict[str, Any]) -> str:
+def summary(metrics: Metrics) -> str:
     """Returns any alarms, the result in a plain sentence, and then the main metrics."""
     report = TARGETS[metrics["target"]].report
     examples = _EXAMPLES_OF_METHOD[metrics["method"]]
@@ -50,7 +49,7 @@ def summary(metrics: dict[str, Any]) -> str:
     return "\n".join([*alarms(metrics), report.headline(metrics), heading, *lines])
 
 
-def alarms(metrics: dict[str, Any]) -> list[str]:
+def alarms(metrics: Metrics) -> list[str]:
     """Returns what a reader must know before any metric."""
     messages, target = list(metrics.get("shortcuts", ())), TARGETS[metrics["target"]]
     if metrics.get("shifted"):
@@ -61,7 +60,8 @@ def alarms(metrics: dict[str, Any]) -> list[str]:
         )
     for group in metrics.get("weak_groups", ()):
         own, others = (
-            target.report.format_metric(group[x + target.metric]) for x in ("", "others_")
+            target.report.format_metric(number(group, x + target.metric) or 0)
+            for x in ("", "others_")
         )
         messages.append(
             f"It is clearly worse where {group['column']} is {group['value']!r}: the "
@@ -78,7 +78,7 @@ def alarms(metrics: dict[str, Any]) -> list[str]:
     return messages
 
 
-def details(metrics: dict[str, Any]) -> str:
+def details(metrics: Metrics) -> str:
     """Returns the metrics of each class or label and, for a few classes, the confusion matrix."""
     table = pd.DataFrame(TARGETS[metrics["target"]].report.details(metrics))
     text = f"\n{table.to_string(index=False)}" if len(table) else ""
@@ -92,12 +92,12 @@ def details(metrics: dict[str, Any]) -> str:
     return text
 
 
-def rows_by_value(metrics: dict[str, Any]) -> list[dict[str, str]]:
+def rows_by_value(metrics: Metrics) -> list[dict[str, str]]:
     """Returns a row of formatted metrics for each value of the column that `--by` named."""
     target = TARGETS[metrics["target"]]
     format_metric, rows = target.report.format_metric, []
     for value, own in metrics.get("by", {}).items():
-        low, high = map(format_metric, own[f"{target.metric}_interval"])
+        low, high = map(format_metric, numbers(own, f"{target.metric}_interval"))
         name = _metric_name(target.metric)
         row = {f"{metrics['by_column']} ": value, "Examples": f"{own['examples']:,}"}
         row[name[0].upper() + name[1:]] = f"{format_metric(own[target.metric])} ({low} to {high})"
@@ -105,7 +105,7 @@ def rows_by_value(metrics: dict[str, Any]) -> list[dict[str, str]]:
     return rows
 
 
-def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
+def summary_rows(metrics: Metrics) -> dict[str, str]:
     """Returns the text of each main metric, by its name."""
     target = TARGETS[metrics["target"]]
     rows, format_metric = target.report.summary(metrics), target.report.format_metric
@@ -117,63 +117,62 @@ def summary_rows(metrics: dict[str, Any]) -> dict[str, str]:
         teacher_metric = format_metric(distillation[f"teacher_{target.metric}"])
         rows |= _compared_with_teacher(distillation, teacher_metric)
     elif target.learns_from_labels:
-        members = metrics[f"member_{target.metric_plural}"]
+        members = numbers(metrics, f"member_{target.metric_plural}")
         rows["One member alone"] = (
             f"{format_metric(statistics.fmean(members))} on average  ({len(members)} members, "
             f"{format_metric(min(members))} to {format_metric(max(members))})"
         )
     if periods := metrics.get("by_period"):
         values = ", ".join(format_metric(period[target.metric]) for period in periods)
-        rows["By period"] = f"{values}  ({periods[0]['from']} to {periods[-1]['to']})"
+        rows["By period"] = f"{values}  ({periods[0].get('from')} to {periods[-1].get('to')})"
     if seen := metrics.get("examples_in_training"):
         rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
-    if (extrapolated := metrics.get(f"extrapolated_{target.metric}")) is not None:
+    if (extrapolated := number(metrics, f"extrapolated_{target.metric}")) is not None:
         rows["With all members"] = f"about {format_metric(extrapolated)}  (extrapolated)"
-    if (forest := metrics.get(f"forest_{target.metric}")) is not None:
+    if (forest := number(metrics, f"forest_{target.metric}")) is not None:
         basis = "same folds" if is_cross_validated else "same examples"
         rows["Random forest"] = (
             f"{format_metric(forest)}  ({metrics['forest_trees']} trees, {basis})"
         )
-        if target.sign * (forest - metrics[target.metric]) > 0:
-            rows["Note"] = "the forest is more accurate here"
+        if metrics.get("against_forest") == "worse":
+            rows["Note"] = "the forest is clearly more accurate here"
     if len(kinds := metrics.get("member_kinds", ())) > 1:
         heaviest = sorted(kinds, key=lambda kind: -kind["weight"])[:3]
         rows["Member weights"] = "; ".join(f"{x['kind']} {x['weight']:.0%}" for x in heaviest)
     return rows
 
 
-def explanations(metrics: dict[str, Any]) -> dict[str, str]:
+def explanations(metrics: Metrics) -> dict[str, str]:
     """Returns a line that says what each of `summary_rows` means, by its name."""
     return _EXPLANATIONS | RULE_EXPLANATIONS | dict(TARGETS[metrics["target"]].report.explanations)
 
 
-def more_labels_advice(metrics: dict[str, Any], data: ReportData) -> str:
+def more_labels_advice(metrics: Metrics, data: ReportData) -> str:
     """Says whether more labels would help, from the last two points of the learning curve."""
     target, curve = TARGETS[metrics["target"]], list(data.get("accuracy_by_examples", ()))
     if len(curve) < 2:
         if curve:
             return "More labels will very likely help: there are too few to halve them and compare."
         return "This run does not measure whether more labels would help."
-    (_, before, _, _), (_, after, low, high) = curve[-2:]
-    # A metric that should rise is a share, and any other metric is itself an error.
-    error, scale = (1 - before, 1) if target.sign > 0 else (before, 2 * after)
+    before, after = (point[1] for point in curve[-2:])
     format_metric = target.report.format_metric
     evidence = (
         f"one member's {_metric_name(target.metric)} is "
         f"{format_metric(before)} with half of the labels, and {format_metric(after)} with all"
     )
-    if target.sign * (after - before) > _MIN_ERROR_REDUCTION * error:
+    mean, standard_error, clusters = data.get("gain_from_doubling", (0, 0, 0))
+    if PairedDifference(mean, standard_error, int(clusters)).exceeds():
         return f"More labels will probably help: {evidence}."
-    if high - low > _MAX_INTERVAL_FOR_PLATEAU * scale:
-        return f"More labels may help, and will make the estimate more exact: {evidence}."
-    return f"More labels of the same kind will probably help little: {evidence}."
+    if PairedDifference(-mean, standard_error, int(clusters)).exceeds(-_MIN_ERROR_REDUCTION):
+        return f"More labels of the same kind will probably help little: {evidence}."
+    return f"It is too early to tell whether more labels will help: {evidence}."
 
 
 def _metric_name(key: str) -> str:
     return key.replace("_", " ").replace("rmse", "RMSE")
 
 
-def _compared_with_teacher(distillation: dict[str, Any], teacher_metric: str) -> dict[str, str]:
+def _compared_with_teacher(distillation: dict[str, float], teacher_metric: str) -> dict[str, str]:
     return {
         "Its teacher": f"{teacher_metric}  (by that run's own estimate)",
         "Agreement": f"{distillation['agreement']:.0%} of {distillation['agreement_examples']} "

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,8 +13,13 @@ from keras_ensembles.data.schema import Shape
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 from keras_ensembles.encoders.backbones.loading import load_backbone, named_checkpoint
+from keras_ensembles.errors import get_logger
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.comparison import SAMPLE_SIZE, Comparison, sampled_rows
+
+_log = get_logger(__name__)
+
+_TIMED_IMAGES = 16
 
 
 class BackboneTrials:
@@ -53,6 +59,7 @@ class BackboneTrials:
         if len(self.sample) == len(self.draft.rows):
             return self.sample_features(encoder)
         if missing := [x for x in encoder.backbones if x not in self._complete]:
+            self._announce_duration(encoder, missing)
             self._complete |= self._encode(encoder, missing, slice(None))
         return _merged(self._complete[x] for x in encoder.backbones)
 
@@ -60,6 +67,17 @@ class BackboneTrials:
         """Records features of every training image that were computed out of fold."""
         self._complete[backbone] = features
         self._sampled[backbone] = take_rows(features, self.sample)
+
+    def _announce_duration(self, encoder: BackboneEncoder, backbones: list[FrozenBackbone]) -> None:
+        """Times a few of the remaining images, whose features the cache then keeps."""
+        rest = np.setdiff1d(np.arange(len(self.draft.rows)), self.sample)
+        for rows in np.array_split(rest[: 2 * _TIMED_IMAGES], 2):  # The first part warms up.
+            started_at = time.monotonic()
+            self._encode(encoder, backbones, rows if len(rows) else rest)
+        minutes = (time.monotonic() - started_at) * len(rest) / _TIMED_IMAGES / 60
+        if minutes >= 1:
+            advice = "" if self.draft.settings.preset else " --preset=fast is quicker."
+            _log.info("The other %d images will take about %.0f min.%s", len(rest), minutes, advice)
 
     def _encode(
         self, encoder: BackboneEncoder, backbones: list[FrozenBackbone], rows: np.ndarray | slice

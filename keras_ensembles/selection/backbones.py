@@ -5,7 +5,6 @@ out only where cross-validation shows that it adds nothing.
 """
 
 import dataclasses
-import logging
 from collections.abc import Mapping
 
 from keras_ensembles.config.blocks import ClassNames
@@ -19,13 +18,13 @@ from keras_ensembles.encoders.backbones.loading import (
     planned_backbones,
 )
 from keras_ensembles.encoders.preprocessor import Preprocessor
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.backbone_dropping import within_max_size, without_useless_backbones
 from keras_ensembles.selection.backbone_trials import BackboneTrials
 from keras_ensembles.selection.patches import try_patches, with_patches
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _USUAL_LOSS_RATIO = 0.8  # The large backbone usually leaves this share of the others' loss.
 

@@ -6,7 +6,6 @@ accuracy. So an input stays only for a clear gain.
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
@@ -14,11 +13,12 @@ import numpy as np
 from keras_ensembles.config.plan import Decision, value_of
 from keras_ensembles.data.examples import take_rows
 from keras_ensembles.data.formatting import listed
+from keras_ensembles.errors import get_logger
 from keras_ensembles.members.probes.least_squares import gram_matrix
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.comparison import SAMPLE_SIZE, Comparison, sampled_rows
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # Up to this many optional inputs are judged one by one. More are judged together.
 _MAX_SEPARATE_INPUTS = 10

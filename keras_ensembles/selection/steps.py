@@ -9,7 +9,8 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.examples import Examples, Features
 from keras_ensembles.data.opening import Source, open_dataset
-from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.preprocessor import Preprocessor, encoder_configs
+from keras_ensembles.encoders.tabular.encoder import TabularEncoder
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.planning.steps import describe, make_draft
 from keras_ensembles.planning.training_data import TrainingData
@@ -25,7 +26,14 @@ def prepare(source: Source, settings: Settings) -> TrainingData:
 
 def complete(draft: Draft) -> TrainingData:
     """Makes the open decisions about the data, and returns the encoded examples."""
-    steps = choose_backbones, _with_other_encoders, choose_validation, choose_inputs, _with_trend
+    steps = (
+        choose_backbones,
+        _with_other_encoders,
+        choose_validation,
+        choose_inputs,
+        _with_stored_statistics,
+        _with_trend,
+    )
     for step in steps:
         draft = step(draft)
     dataset, preprocessor = draft.dataset, draft.preprocessor
@@ -73,10 +81,28 @@ def _with_other_encoders(draft: Draft) -> Draft:
     return dataclasses.replace(draft, preprocessor=preprocessor, features=features)
 
 
+def _with_stored_statistics(draft: Draft) -> Draft:
+    """Gives a resumed run the scaling of the columns that its members were trained with."""
+    if not draft.earlier:
+        return draft
+    configs = encoder_configs(draft.earlier.encoders)
+    stored = [
+        TabularEncoder(**x["preprocessing"]) for x in configs if x["encoder"] == TabularEncoder.kind
+    ]
+    encoders = tuple(
+        next((x for x in stored if list(x.inputs) == list(encoder.inputs)), encoder)
+        for encoder in draft.preprocessor.encoders
+    )
+    return _with_preprocessor(draft, Preprocessor(encoders))
+
+
 def _with_trend(draft: Draft) -> Draft:
     """Adds the blocks with which members follow a trend, if the folds go forward in time."""
     if not (draft.folds.time_column and draft.recipe.detects_drift):
         return draft
-    preprocessor = draft.preprocessor.with_time_column(draft.folds.time_column)
+    return _with_preprocessor(draft, draft.preprocessor.with_time_column(draft.folds.time_column))
+
+
+def _with_preprocessor(draft: Draft, preprocessor: Preprocessor) -> Draft:
     features = preprocessor.encode_reusing(draft.rows, draft.preprocessor, draft.features)
     return dataclasses.replace(draft, preprocessor=preprocessor, features=features)

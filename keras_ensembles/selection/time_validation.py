@@ -6,18 +6,18 @@ and favours members that cannot extrapolate.
 
 import dataclasses
 import itertools
-import logging
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from keras_ensembles.config.plan import NO_TIME_COLUMN, Decision, is_open
 from keras_ensembles.data.splitting import Folds, Splitter
+from keras_ensembles.errors import get_logger
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.planning.time_column import forward_folds
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _MAX_CANDIDATES = 4
 _MAX_ROWS = 2000

@@ -81,6 +81,8 @@ def uncertainty(stored: Stored, report_data: Path, metrics: Path) -> Stored:
         elif match := re.fullmatch(r"calibration_(.+)", key):
             key = f"calibration_{_CALIBRATION_FIELDS.get(match[1], match[1])}"
         converted[key] = value
+    if (are_distinct := converted.pop("reference_are_distinct", None)) is not None:
+        converted["reference_repeat_rate"] = _repeat_rate(converted, bool(are_distinct))
     return converted
 
 
@@ -105,6 +107,14 @@ def study_records(stored: Stored) -> Stored:
         return dict(stored["records"])
     text = json.dumps(stored["records"])
     return dict(json.loads(re.sub(r"\btuned(-2)?(?![\w-])", lambda x: _RECIPE_NAMES[x[0]], text)))
+
+
+def _repeat_rate(stored: Stored, are_distinct: bool) -> float:
+    """Up to version 4, a run stored whether its rows were mostly distinct, and not how nearly."""
+    projections = stored["reference_projections"].round(3)
+    has_groups = len(stored.get("reference_drift_strata", ())) < min(len(projections), 600)
+    counts = np.unique(projections, axis=0, return_counts=True)[1]
+    return 0.0 if are_distinct and has_groups else float(counts[counts > 1].sum() / counts.sum())
 
 
 def _renamed(fields: Mapping[str, Any], new_names: Mapping[str, str]) -> Stored:

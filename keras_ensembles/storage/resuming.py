@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from keras_ensembles import files
-from keras_ensembles.config.plan import Plan
+from keras_ensembles.config.plan import Plan, value_of
 from keras_ensembles.config.recipe import DISTILLED, RECIPES, Recipe
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
@@ -21,6 +21,7 @@ from keras_ensembles.storage.training_files import file_changes
 
 # A resumed run remembers what was asked for in these settings, which choose its encoders.
 _REMEMBERED = (
+    "preset",
     "backbone",
     "backbone_preprocessing",
     "fine_tune",
@@ -28,7 +29,7 @@ _REMEMBERED = (
     "text_encoder",
     "false_alarms",
 )
-_CHECKED_FIRST = ("seed", "image_size", "time_limit", "fine_tune", "max_size", "epochs")
+_CHECKED_FIRST = ("seed", "preset", "image_size", "time_limit", "fine_tune", "max_size", "epochs")
 # These fields of an identity are hashes, whose values would tell a user nothing.
 _HASH_DIFFERENCES = {"data": "the training data differs", "fold_assignment": "the folds differ"}
 
@@ -49,7 +50,10 @@ def resumed_settings(run_dir: Path, earlier: RunConfig, asked: Settings) -> Sett
     before = {name: stored[name] for name in _CHECKED_FIRST if stored[name] is not None}
     before |= {"fine_tune": bool(stored["fine_tune"])} | earlier.plan.settings
     now = {name: value for name, value in vars(asked).items() if value not in (None, ())}
-    _refuse_differences(run_dir, *({k: column_key(str(x[k])) for k in x} for x in (before, now)))
+    changed = (
+        k for k in now if k in before and column_key(str(before[k])) != column_key(str(now[k]))
+    )
+    _refuse(run_dir, [_difference(key, before[key], now[key]) for key in changed])
     remembered = (name for name in (*_REMEMBERED, "unlabelled") if name not in now)
     return Settings.from_keywords(vars(asked) | {name: stored[name] for name in remembered})
 
@@ -67,12 +71,9 @@ def check_same_examples(run_dir: Path, earlier: RunConfig, dataset: Dataset) -> 
 
 
 def check_same_plan(run_dir: Path, earlier: Plan, plan: Plan) -> None:
-    """Refuses other encoders or inputs before the slow encoding."""
-    before, now = (
-        {k: str(x) for k, x in own.decisions.items() if k in ("backbones", "inputs") and x.value}
-        for own in (earlier, plan)
-    )
-    _refuse_differences(run_dir, before, now)
+    """Refuses other backbones before the slow encoding."""
+    if value_of(earlier.backbones) and value_of(plan.backbones):
+        _refuse_differences(run_dir, *({"backbones": str(x.backbones)} for x in (earlier, plan)))
 
 
 def check_same_run(run_dir: Path, earlier: RunConfig, config: RunConfig) -> None:

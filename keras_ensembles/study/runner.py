@@ -2,18 +2,17 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.errors import InputError, TrainingError
+from keras_ensembles.errors import InputError, TrainingError, get_logger
 from keras_ensembles.execution.pools import open_workers
 from keras_ensembles.execution.scheduler import ProgressTracker, Task, Update, run_tasks
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.study.results import Record, Results
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # A plan holds a cell's tasks, and a function that makes its record once they are done.
 Plan = tuple[Sequence[Task], Callable[[MemberStore], Record]]

@@ -1,7 +1,6 @@
 """Reads the 121 UCI sets of Fernández-Delgado et al. (2014) from their official archive."""
 
 import dataclasses
-import logging
 import shutil
 import tarfile
 import urllib.request
@@ -12,10 +11,10 @@ import pandas as pd
 from sklearn.preprocessing import scale
 
 from keras_ensembles import files
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.ownership import never
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 ARCHIVE_URL = "http://persoal.citius.usc.es/manuel.fernandez.delgado/papers/jmlr/data.tar.gz"
 _ARCHIVE_NAMES = ("data.tar.gz", "uci.tar.gz")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import math
 import re
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
@@ -16,19 +15,22 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.engine.libraries import Tensor, sklearn, tf
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.inspectors.anomaly import AnomalyInspector
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import rate_metrics, thin_to_effective_size
-from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.outputs import Columns, EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.reports.anomaly import AnomalyReport
 from keras_ensembles.targets.spellings import label_key
 from keras_ensembles.targets.target import Target
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 DEFAULT_FALSE_ALARMS = 0.05
 # The rate holds for this share of training sets. A plain quantile would exceed it for almost half.
 _CONFIDENCE = 0.8
+# Good images reach an unfamiliarity of about 1. No distance between patches is as high as this.
+_FAILED_FRAME = 2.0
 # In labelled data, a class with one of these names holds good images.
 _GOOD_NAME = re.compile(
     r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
@@ -71,6 +73,7 @@ class Anomaly(Target):
     has_probabilities = False
     has_coverage = False
     learns_from_labels = False
+    needs_unfamiliarity = True
     sign = -1
     calibration_type = GoodScores
     report = AnomalyReport()
@@ -169,7 +172,14 @@ class Anomaly(Target):
         score = scores[:, 0]
         return {"scores": scores, "anomaly_score": score, "anomalous": score > thresholds[0]}
 
-    def columns(self, outputs: Outputs) -> dict[str, Any]:
+    def with_unfamiliarity(self, outputs: Outputs, thresholds: Tensor) -> Outputs:
+        """Flags the frames of a failed camera, whose even patches are each close to a good one."""
+        score, unfamiliarity = outputs["anomaly_score"], outputs["unfamiliarity"]
+        score = tf.where(unfamiliarity > _FAILED_FRAME, tf.maximum(score, unfamiliarity), score)
+        flags = score > thresholds[0]
+        return outputs | {"scores": score[:, None], "anomaly_score": score, "anomalous": flags}
+
+    def columns(self, outputs: Outputs) -> Columns:
         return {name: outputs[name] for name in ("anomaly_score", "anomalous")}
 
     def per_example_loss(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
@@ -180,9 +190,7 @@ class Anomaly(Target):
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["anomalous"][:, None], np.float32)
 
-    def metrics(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
-    ) -> dict[str, Any]:
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         is_defective, is_flagged = labels[:, 0] > 0, outputs["anomalous"]
         has_both = 0 < is_defective.sum() < len(labels)
         return {

@@ -1,19 +1,18 @@
 """Calibrates class probabilities, and sets the thresholds for conformal sets and acceptance."""
 
 import dataclasses
-import logging
 import math
 from typing import Any
 
 import numpy as np
 import scipy
 
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.heads import Head, fit_temperature
 from keras_ensembles.targets.metrics import effective_sample_size, thin_to_effective_size
 from keras_ensembles.targets.outputs import EnsembleGrowth
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # Extrapolating to the whole ensemble lowers the log temperature by at most this much. A larger
 # change would be noise from a few examples.

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,21 +11,22 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.engine.libraries import Tensor, tf
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.calibration import Calibration
 from keras_ensembles.targets.inspectors.classification import ClassificationInspector
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import (
     classification_metrics,
     rate_metrics,
     roc_auc,
 )
-from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.outputs import Columns, EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.classification import ClassificationReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
 from keras_ensembles.targets.target import Target
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # Above this many classes, labels that mostly occur once are taken for measurements or names.
 _MANY_CLASSES = 20
@@ -151,7 +151,7 @@ class Classification(Target):
             outputs["prediction_set"] = scores >= tf.minimum(top_score, thresholds)
         return outputs | {"scores": scores, "confidence": tf.reduce_max(scores, axis=1)}
 
-    def columns(self, outputs: Outputs) -> dict[str, Any]:
+    def columns(self, outputs: Outputs) -> Columns:
         names = np.array(self.names, object)
         columns = {"label": names[outputs["label_index"]]}
         columns |= {name: outputs[name] for name in ("confidence", "disagreement")}
@@ -188,9 +188,7 @@ class Classification(Target):
     def recall_threshold(self, name: str, recall: float) -> tuple[int, float]:
         return recall_threshold(self, name, recall)
 
-    def metrics(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
-    ) -> dict[str, Any]:
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         scores = outputs["scores"]
         sets = outputs.get("prediction_set")
         are_probabilities = sets is not None or self.head.gives_probabilities

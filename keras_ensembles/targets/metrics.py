@@ -1,12 +1,13 @@
 """Computes the metrics of `metrics.json`. Rates such as accuracy are fractions from 0 to 1."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import scipy
 
 from keras_ensembles.engine.libraries import sklearn
+from keras_ensembles.paired_test import PairedDifference
+from keras_ensembles.targets.metric_types import Metrics, named, number, numbers
 
 _CALIBRATION_BINS = 10
 
@@ -17,7 +18,7 @@ def classification_metrics(
     class_names: Sequence[str],
     are_probabilities: bool,
     groups: np.ndarray | None = None,
-) -> dict[str, Any]:
+) -> Metrics:
     """Returns the overall and per-class metrics of a classifier.
 
     The log loss, Brier score and calibration error are None if the scores are not probabilities.
@@ -33,6 +34,8 @@ def classification_metrics(
         "brier_score": ((scores**2).sum(axis=-1) - 2 * true_scores + 1).mean(),
         "calibration_error": calibration_error(scores.max(axis=-1), correct),
     }
+    gains = correct.astype(float) - (labels == support.argmax())
+    masks = {name: labels == index for index, name in enumerate(class_names)}
     return {
         "accuracy": float(correct.mean()),
         "accuracy_interval": accuracy_interval(correct, groups),
@@ -46,15 +49,15 @@ def classification_metrics(
         "confusion_matrix": sklearn.metrics.confusion_matrix(
             labels, predicted, labels=range(len(class_names))
         ).tolist(),
-        **{
-            key: float(value) if are_probabilities else None for key, value in probabilistic.items()
-        },
+        "against_guessing": PairedDifference.of(gains, groups).verdict,
+        "weakest": weakest_class(correct, masks, groups),
+        **named({k: float(x) if are_probabilities else None for k, x in probabilistic.items()}),
     }
 
 
 def label_metrics(
     positives: np.ndarray, predicted: np.ndarray, groups: np.ndarray | None
-) -> dict[str, Any]:
+) -> Metrics:
     """Returns the precision, recall and F1 score of one class or tag, from boolean masks."""
     return {
         **rate_metrics("precision", positives, predicted, groups),
@@ -66,15 +69,15 @@ def label_metrics(
 
 def rate_metrics(
     name: str, hits: np.ndarray, mask: np.ndarray, groups: np.ndarray | None
-) -> dict[str, Any]:
+) -> Metrics:
     """Returns the rate of `hits` among the examples in `mask`, and its 95% interval."""
     if not mask.any():
-        return {name: 0.0, f"{name}_interval": [0.0, 1.0]}
+        return named({name: 0.0, f"{name}_interval": [0.0, 1.0]})
     interval = accuracy_interval(hits[mask], None if groups is None else groups[mask])
-    return {name: float(hits[mask].mean()), f"{name}_interval": interval}
+    return named({name: float(hits[mask].mean()), f"{name}_interval": interval})
 
 
-def _format_rates(metrics: Mapping[str, Any], *names: str) -> dict[str, str]:
+def _format_rates(metrics: Metrics, *names: str) -> dict[str, str]:
     """Formats those of the named rates that are present, with their intervals, by heading."""
     formatted = {
         name.replace("_", " ").capitalize(): format_rate(metrics, name)
@@ -84,13 +87,13 @@ def _format_rates(metrics: Mapping[str, Any], *names: str) -> dict[str, str]:
     return formatted | {"Examples": f"{metrics['examples']:,}"}
 
 
-def format_rate(metrics: Mapping[str, Any], name: str) -> str:
+def format_rate(metrics: Metrics, name: str) -> str:
     """Formats a rate with its interval. One that rests on no example is shown as a dash."""
-    if not (interval := metrics.get(f"{name}_interval")):
-        return f"{metrics[name]:.0%}"
+    if not (interval := numbers(metrics, f"{name}_interval")):
+        return f"{number(metrics, name):.0%}"
     if list(interval) == [0, 1]:
         return "–"
-    return f"{metrics[name]:.0%} ({interval[0]:.0%}–{interval[1]:.0%})"
+    return f"{number(metrics, name):.0%} ({interval[0]:.0%}–{interval[1]:.0%})"
 
 
 def regression_metrics(
@@ -99,7 +102,7 @@ def regression_metrics(
     groups: np.ndarray | None,
     training_mean: float,
     training_std: float,
-) -> dict[str, Any]:
+) -> Metrics:
     """Returns the errors of the predictions and, if there are intervals, their coverage."""
     squared_errors = (outputs["prediction"] - true_values) ** 2
     half_width = (
@@ -107,7 +110,8 @@ def regression_metrics(
         * squared_errors.std()
         / np.sqrt(effective_sample_size(squared_errors, groups))
     )
-    metrics = {
+    mean_errors = (true_values - training_mean) ** 2
+    metrics: Metrics = {
         "rmse": float(np.sqrt(squared_errors.mean())),
         "rmse_interval": np.sqrt(
             np.maximum(squared_errors.mean() + np.array([-half_width, half_width]), 0)
@@ -116,7 +120,8 @@ def regression_metrics(
         "r2": float(1 - squared_errors.mean() / true_values.var())
         if true_values.std() > 1e-9 * training_std
         else None,
-        "mean_rmse": float(np.sqrt(np.mean((true_values - training_mean) ** 2))),
+        "mean_rmse": float(np.sqrt(mean_errors.mean())),
+        "against_guessing": PairedDifference.of(mean_errors - squared_errors, groups).verdict,
         "examples": len(true_values),
     }
     if "lower" not in outputs:
@@ -196,16 +201,29 @@ def thin_to_effective_size(values: np.ndarray, groups: np.ndarray | None) -> np.
     return np.sort(values)[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
 
 
-def worst_first(heading: str, by_name: Mapping[str, Any], *keys: str) -> list[dict[str, str]]:
+def worst_first(heading: str, by_name: Mapping[str, Metrics], *keys: str) -> list[dict[str, str]]:
     """Returns a text row for each class or tag that has examples, sorted by the first metric."""
     names = [name for name, metrics in by_name.items() if metrics["examples"]]
-    names.sort(key=lambda name: by_name[name][keys[0]])
+    names.sort(key=lambda name: number(by_name[name], keys[0]) or 0)
     return [{heading: name} | _format_rates(by_name[name], *keys) for name in names]
 
 
-def weakest_label(by_name: Mapping[str, Any], key: str) -> str | None:
-    """Returns the class or tag with the lowest value of a metric, or None if all are equal."""
-    values = {name: metrics[key] for name, metrics in by_name.items() if metrics["examples"]}
-    if len(set(values.values())) < 2:
+def weakest_class(
+    is_found: np.ndarray, masks: Mapping[str, np.ndarray], groups: np.ndarray | None
+) -> str | None:
+    """Returns the class that is found least often, if that is clearly less than all the others."""
+    masks = {name: mask for name, mask in masks.items() if 0 < mask.sum() < len(mask)}
+    if len(masks) < 2:
         return None
-    return min(values, key=values.__getitem__)
+    weakest, *others = sorted(masks, key=lambda name: is_found[masks[name]].mean())
+    rows = masks[weakest] | masks[others[0]]
+    own_groups = None if groups is None else groups[rows]
+    lead = PairedDifference.between(is_found[rows], masks[others[0]][rows], own_groups)
+    return weakest if lead.exceeds() else None
+
+
+def against_guessing(metrics: Metrics) -> str:
+    """Returns the end of a sentence about a baseline. A run of an earlier release has no test."""
+    phrases = {"better": "clearly better", "level": "not clearly better", "worse": "worse"}
+    verdict = metrics.get("against_guessing")
+    return f", so it is {phrases[verdict]} than that." if verdict else "."

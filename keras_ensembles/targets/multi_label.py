@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import scipy
@@ -15,15 +16,18 @@ from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.tables.multi_label_cells import split_tags
 from keras_ensembles.engine.libraries import Tensor, sklearn, tf
 from keras_ensembles.errors import InputError
+from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.targets.classification import maximum_likelihood_weights, names_by_score
 from keras_ensembles.targets.heads import fit_sigmoids, log_odds
 from keras_ensembles.targets.inspectors.multi_label import MultiLabelInspector
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import (
     calibration_error,
     effective_sample_size,
     label_metrics,
+    weakest_class,
 )
-from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.outputs import Columns, EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.multi_label import MultiLabelReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
@@ -66,7 +70,7 @@ class MultiLabel(Target):
     """Predicts a probability for each tag, and the tags that pass their thresholds."""
 
     # These are the indices of the tags that define the strata, from the rarest to the most common.
-    stratifying_labels: Any = ()
+    stratifying_labels: Sequence[int] = ()
 
     kind = "tags"
     metric = "mean_average_precision"
@@ -169,7 +173,7 @@ class MultiLabel(Target):
             )
         return {"scores": scores, "tags": scores >= thresholds}
 
-    def columns(self, outputs: Outputs) -> dict[str, Any]:
+    def columns(self, outputs: Outputs) -> Columns:
         scores = outputs["scores"]
         names = np.array(self.names, object)
         probabilities = {
@@ -187,9 +191,7 @@ class MultiLabel(Target):
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["tags"], np.float32)
 
-    def metrics(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
-    ) -> dict[str, Any]:
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         scores = outputs["scores"]
         predicted = outputs["tags"]
         positives = labels > 0.5
@@ -206,7 +208,16 @@ class MultiLabel(Target):
             len(labels), size=(_BOOTSTRAP_RESAMPLES, count)
         )
         half_width = 2 * np.std([self.score(scores[rows], positives[rows]) for rows in resamples])
+        share = float(np.mean([positives[:, index].mean() for index in precisions] or 0))
+        # A guess of each tag's share is the baseline, and each tag's positives are its examples.
+        errors = [np.square(x - positives).sum(axis=1) for x in (positives.mean(axis=0), scores)]
+        rows, tags = np.nonzero(positives)
+        masks = {name: tags == index for index, name in enumerate(self.names)}
         return {
+            "against_guessing": PairedDifference.of(errors[0] - errors[1], groups).verdict,
+            "weakest": weakest_class(
+                predicted[positives], masks, rows if groups is None else groups[rows]
+            ),
             "mean_average_precision": mean_precision,
             "mean_average_precision_interval": np.clip(
                 [mean_precision - half_width, mean_precision + half_width], 0, 1
@@ -217,9 +228,7 @@ class MultiLabel(Target):
             "macro_f1": float(
                 np.mean([per_tag[self.names[index]]["f1"] for index in precisions] or 0)
             ),
-            "mean_tag_share": float(
-                np.mean([positives[:, index].mean() for index in precisions] or 0)
-            ),
+            "mean_tag_share": share,
             "calibration_error": calibration_error(scores.ravel(), positives.ravel()),
             "examples": len(labels),
             "per_tag": per_tag,

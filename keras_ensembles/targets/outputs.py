@@ -1,14 +1,18 @@
 """The types that hold an ensemble's predictions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+
+from keras_ensembles.engine.libraries import Tensor
 
 DEFAULT_COVERAGE = 0.9
 OUT_OF_FOLD = "out_of_fold_output_"  # The report's data has those outputs with this prefix.
 # These are the ensemble's outputs by name, as an export has them. They are tensors or arrays.
-Outputs = dict[str, Any]
+Outputs: TypeAlias = dict[str, Tensor]
+# These are columns of the table that `predict` returns. Each has a value for every example.
+Columns: TypeAlias = dict[str, np.ndarray | list[str] | list[list[str]]]
 # These are the arrays that the report's plots are drawn from.
 ReportData = Mapping[str, np.ndarray]
 # A plot consists of a heading, a caption and a function that draws it.
@@ -24,9 +28,9 @@ class MemberOutputs(NamedTuple):
         embedding: The embedding of each example, if it is known.
     """
 
-    member_scores: Any
-    weights: Any
-    embedding: Any = None
+    member_scores: Tensor
+    weights: Tensor
+    embedding: Tensor = None
 
     @classmethod
     def of(cls, scores: np.ndarray) -> "MemberOutputs":

@@ -1,19 +1,18 @@
 """Chooses the score threshold at which a class or tag reaches a target recall."""
 
-import logging
 import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
 
-from keras_ensembles.errors import InputError, unknown_name
+from keras_ensembles.errors import InputError, get_logger, unknown_name
 from keras_ensembles.targets.spellings import label_indices
 
 if TYPE_CHECKING:
     from keras_ensembles.targets.target import Target
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 # The true recall falls short of the target with at most this probability.
 _SIGNIFICANCE = 0.05

@@ -20,6 +20,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.inputs.number import NumberInput
+from keras_ensembles.data.ranges import rounded_outward
 from keras_ensembles.data.schema import Column
 from keras_ensembles.data.tables.cells import raise_first_error, row_noun
 from keras_ensembles.data.tables.number_parsing import MAX_VALUE, parse_number
@@ -28,8 +29,9 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.targets.inspectors.regression import RegressionInspector
 from keras_ensembles.targets.intervals import ConformalIntervals
 from keras_ensembles.targets.label_range import check_no_gross_outliers, limits, piles_up_at_minimum
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import regression_metrics
-from keras_ensembles.targets.outputs import EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.outputs import Columns, EnsembleGrowth, MemberOutputs, Outputs
 from keras_ensembles.targets.reports.regression import RegressionReport
 from keras_ensembles.targets.scales import TargetScales
 from keras_ensembles.targets.target import Target
@@ -142,6 +144,9 @@ class Regression(Target):
             linear_intervals=piles_up_at_minimum(values),
         )
 
+    def resuming(self, stored: Target) -> Target:
+        return stored if stored.names == self.names and isinstance(stored, Regression) else self
+
     @property
     def transform(self) -> TargetScales:
         return TargetScales(self.scales, self.asinh)
@@ -241,18 +246,18 @@ class Regression(Target):
         mean, std = self.scales[0]
         return abs(mean) > _MAX_FLOAT32_OFFSET * std
 
-    def _interval_centre(self, predictions: Any) -> Any:
+    def _interval_centre(self, predictions: Tensor) -> Tensor:
         """Returns standardised predictions on the scale on which intervals are symmetric."""
         limited = tf.clip_by_value(predictions, *self._standardised_limits)
         return limited if self.linear_intervals else self.transform.to_asinh(limited)
 
-    def _from_asinh(self, transformed: Any, ranges: Any = _MAX_EXTRAPOLATION) -> Any:
+    def _from_asinh(self, transformed: Tensor, ranges: Tensor = _MAX_EXTRAPOLATION) -> Tensor:
         """Transforms back, to no more than this many of the labels' ranges beyond them."""
         linear = self.transform.from_asinh(transformed)
         if not (self.asinh and self.span):
             return linear
         mean, std = self.scales[0]
-        low, high = ((value - mean) / std for value in self.span)
+        low, high = ((value - mean) / std for value in rounded_outward(*self.span))
         margin = ranges * (high - low)
         return tf.minimum(tf.maximum(linear, low - margin), high + margin)
 
@@ -286,7 +291,7 @@ class Regression(Target):
         outputs = {name: self._in_label_units(values) for name, values in outputs.items()}
         return outputs | {"scores": outputs["prediction"][:, None]}
 
-    def columns(self, outputs: Outputs) -> dict[str, Any]:
+    def columns(self, outputs: Outputs) -> Columns:
         return {name: outputs[name] for name in ("prediction", "lower", "upper") if name in outputs}
 
     def per_example_loss(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
@@ -295,9 +300,7 @@ class Regression(Target):
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return self.transform.labels(outputs["prediction"].astype(float))
 
-    def metrics(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
-    ) -> dict[str, Any]:
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         return regression_metrics(outputs, self.transform.values(labels), groups, *self.scales[0])
 
 

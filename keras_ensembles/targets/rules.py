@@ -6,22 +6,22 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
 
 from keras_ensembles.engine.libraries import Tensor, ops_for
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.costs import Costs, cost_matrix
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import effective_sample_size, rate_metrics
 from keras_ensembles.targets.outputs import Outputs
 from keras_ensembles.targets.target import Target
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _MIN_PROBABILITY = 1e-20
 _MAX_STATED_THRESHOLDS = 5
@@ -142,9 +142,9 @@ class Rules:
 
     def metrics(
         self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None, names: Sequence[str]
-    ) -> dict[str, Any]:
+    ) -> Metrics:
         """Scores the rules on labelled examples, from the result of `apply`."""
-        metrics: dict[str, Any] = {}
+        metrics: Metrics = {}
         if self.least_cost:
             matrix = self.least_cost.matrix
             costs, constant = matrix[labels, outputs["decision_index"]], matrix[labels].mean(axis=0)

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
 
-from keras_ensembles.engine.libraries import tf
+from keras_ensembles.data.ranges import rounded_outward
+from keras_ensembles.engine.libraries import Tensor, tf
 
 # A target with at least this skewness gets the asinh scale.
 _MIN_SKEWNESS = 0.6
@@ -48,7 +49,7 @@ class TargetScales:
         mean, std = self.moments[0]
         return np.asarray(labels[:, 0].astype(float) * std + mean)
 
-    def to_asinh(self, linear: Any) -> Any:
+    def to_asinh(self, linear: Tensor) -> Tensor:
         """Maps an array or a tensor from the linear scale to the asinh scale, if there is one.
 
         It spells out asinh in operations that every export format has.
@@ -60,7 +61,7 @@ class TargetScales:
         x = (linear * std + (mean - offset)) / width
         return (tf.sign(x) * tf.math.log(tf.abs(x) + tf.sqrt(x * x + 1)) - asinh_mean) / asinh_std
 
-    def from_asinh(self, transformed: Any) -> Any:
+    def from_asinh(self, transformed: Tensor) -> Tensor:
         """Inverts `to_asinh`."""
         if not self.asinh:
             return transformed
@@ -83,7 +84,9 @@ def _fit_asinh(values: np.ndarray) -> list[float] | None:
     """Returns the offset and width that leave the least skew, or None if there is little skew."""
     if scipy.stats.skew(values) < _MIN_SKEWNESS:
         return None
-    offset = min(values.min(), 0.0) if values.min() < 3 * values.std() else values.min()
+    # The offset lies a little below the lowest label, which an export must not hold.
+    lowest = rounded_outward(values.min(), values.min() + values.std() / 4)[0]
+    offset = min(lowest, 0.0) if lowest < 3 * values.std() else lowest
     widths = (values.std() * np.geomspace(0.01, 1, 9))[::-1]
     # The small penalty prefers a larger width, which is a milder transform.
     costs = [

@@ -15,7 +15,14 @@ from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
 from keras_ensembles.targets.inspectors.inspector import TargetInspector
-from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.metric_types import MainMetric, Metrics
+from keras_ensembles.targets.outputs import (
+    DEFAULT_COVERAGE,
+    Columns,
+    EnsembleGrowth,
+    MemberOutputs,
+    Outputs,
+)
 from keras_ensembles.targets.reports.report import TargetReport
 
 
@@ -37,6 +44,7 @@ class Target(abc.ABC):
         has_probabilities: Whether `predict` can write a probability for each of its `names`.
         has_coverage: Whether it has prediction sets or intervals, or might be asked for them.
         learns_from_labels: Whether its members are fitted to the labels.
+        needs_unfamiliarity: Whether its predictions depend on the out-of-distribution score.
         sign: 1 if a higher metric is better, and -1 if a lower one is.
         leakage_threshold: The fraction of the labels' variance that a single column must explain
             to be reported as leaking them.
@@ -51,11 +59,12 @@ class Target(abc.ABC):
 
     kind: ClassVar[str]
     description: ClassVar[str]
-    metric: ClassVar[str]
+    metric: ClassVar[MainMetric]
     metric_plural: ClassVar[str]
     has_probabilities: ClassVar[bool] = True
     has_coverage: ClassVar[bool] = True
     learns_from_labels: ClassVar[bool] = True
+    needs_unfamiliarity: ClassVar[bool] = False
     sign: ClassVar[int] = 1
     leakage_threshold: ClassVar[float] = 0.8
     calibration_type: ClassVar[Any]
@@ -114,7 +123,7 @@ class Target(abc.ABC):
         """
 
     @abc.abstractmethod
-    def columns(self, outputs: Outputs) -> dict[str, Any]:
+    def columns(self, outputs: Outputs) -> Columns:
         """Returns the columns that `predict` writes."""
 
     @abc.abstractmethod
@@ -126,10 +135,16 @@ class Target(abc.ABC):
         """Returns the predictions, encoded as `read` encodes labels."""
 
     @abc.abstractmethod
-    def metrics(
-        self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None
-    ) -> dict[str, Any]:
+    def metrics(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         """Returns the metrics for `metrics.json`. Their intervals allow for the `groups`."""
+
+    def resuming(self, stored: Target) -> Target:
+        """Returns the target with any scaling of the labels that a run's members were given."""
+        return self
+
+    def with_unfamiliarity(self, outputs: Outputs, thresholds: Tensor) -> Outputs:
+        """Returns the outputs of `graph`, revised by the out-of-distribution score among them."""
+        return outputs
 
     def is_imbalanced(self, labels: np.ndarray) -> bool:
         """Returns whether the labels set some examples sharply apart from a common outcome."""
@@ -185,9 +200,9 @@ class Target(abc.ABC):
             *(None if x is None else tf.constant(x, tf.float32) for x in member_outputs)
         )
         outputs = self.graph(tensors, self.thresholds(coverage).astype(np.float32))
-        return {name: values.numpy() for name, values in outputs.items()}
+        return {name: np.asarray(values) for name, values in outputs.items()}
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         """Returns the fields that `restore_target` takes. The calibration is stored separately."""
         return {"kind": self.kind} | {k: v for k, v in vars(self).items() if k != "calibration"}
 

@@ -93,7 +93,7 @@ def test_a_few_images_are_picked_from_a_large_npz_without_loading_it(tmp_path):
     images[:, 0, :2, 0] = np.column_stack(np.divmod(np.arange(60_000), 256))
     np.savez_compressed(tmp_path / "big.npz", x_train=images, y_train=np.arange(60_000) % 2)
     tracemalloc.start()
-    data = prepared(tmp_path / "big.npz", samples_per_class=5)
+    data = prepared(tmp_path / "big.npz", samples_per_class=5, recipe="tuned")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < images.nbytes / 2

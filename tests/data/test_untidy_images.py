@@ -93,7 +93,7 @@ def test_the_scale_is_one_for_the_set_and_stays_with_the_run(tmp_path):
         ensemble.predict, (folder / "c", np.rint(images[2::3] / 4095 * 255).astype("uint8"))
     )
     np.testing.assert_allclose(alone["unfamiliarity"], as_bytes["unfamiliarity"], rtol=1e-4)
-    assert "4095 is white" in prepared(folder).overview["Images"]
+    assert "4095 is white" in prepared(folder).plan.overview["Images"]
     assert prepared(folder, pixel_range="0,8190").train.inputs.max() == 128
 
 

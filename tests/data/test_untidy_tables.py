@@ -141,7 +141,7 @@ def test_every_spelling_of_a_date_gives_the_same_features(read, form):
     days = pd.date_range("2024-01-01", periods=60, freq="5D")
     clean = read(TABLE.assign(sown=days))
     assert read(TABLE.assign(sown=days.strftime(form))).train == clean.train
-    assert clean.overview["Dates"] == "sown"
+    assert clean.plan.overview["Dates"] == "sown"
 
 
 def test_predict_keeps_a_row_of_empty_cells(tmp_path):

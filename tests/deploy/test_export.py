@@ -92,6 +92,6 @@ def test_an_export_that_predicts_otherwise_is_not_kept(table_run, tmp_path, monk
 
 def test_an_export_never_replaces_other_files(table_run, tmp_path):
     (tmp_path / "thesis.txt").write_text("years of work")
-    with pytest.raises(InputError, match="no earlier export"):
+    with pytest.raises(InputError, match="is not as keras_ensembles wrote it"):
         keras_ensembles.load(table_run).export(tmp_path)
     assert (tmp_path / "thesis.txt").read_text() == "years of work"

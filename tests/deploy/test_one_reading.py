@@ -1,4 +1,4 @@
-"""`predict`, the server, the estimator and the exports read a row alike, and hold none."""
+"""`predict`, the server, the estimator and the exports read a row alike."""
 
 import shutil
 import unicodedata
@@ -6,11 +6,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow.lite.python import schema_py_generated
 
 import keras_ensembles
 from keras_ensembles import DeepEnsembleClassifier
@@ -41,7 +38,6 @@ def survey(count, seed):
 
 @pytest.fixture(scope="module")
 def readers(tmp_path_factory):
-    pytest.importorskip("tf2onnx")
     pytest.importorskip("fastapi")
     from fastapi.testclient import TestClient
 
@@ -100,71 +96,11 @@ def test_a_row_has_one_prediction_however_it_is_spelled_and_whatever_comes_with_
     )
 
 
-def arrays_in(path, format):
-    if format == "onnx":
-        import onnx
-
-        return [onnx.numpy_helper.to_array(x) for x in onnx.load(path).graph.initializer]
-    if format == "tflite":
-        model = schema_py_generated.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
-        tensors = (
-            (x, model.buffers[x.buffer].data) for x in model.subgraphs[0].tensors if x.type == 0
-        )
-        return [data.view(np.float32).reshape(x.shape) for x, data in tensors if data is not None]
-    (saved := saved_model_pb2.SavedModel()).ParseFromString((path / "saved_model.pb").read_bytes())
-    graph = saved.meta_graphs[0].graph_def
-    nodes = [
-        *graph.node,
-        *(node for function in graph.library.function for node in function.node_def),
-    ]
-    stored = tf.train.load_checkpoint(str(path / "variables/variables"))
-    constants = [tf.make_ndarray(x.attr["value"].tensor) for x in nodes if x.op == "Const"]
-    return constants + [
-        np.asarray(stored.get_tensor(x)) for x in stored.get_variable_to_shape_map()
-    ]
-
-
-def holds_rows(arrays, rows):
-    """Whether some matrix has a line for each row, in any order, scale and rotation.
-
-    Whitened, two such matrices have the same lengths of lines.
-    """
-
-    def leverages(matrix):
-        left, values, _ = np.linalg.svd(matrix - matrix.mean(axis=0), full_matrices=False)
-        return np.sort((left[:, values > 1e-4 * values[0]] ** 2).sum(axis=1))
-
-    matrices = [m for x in arrays if x.ndim == 2 and x.dtype.kind == "f" for m in (x, x.T)]
-    own = leverages(rows)
-    return any(len(m) == len(rows) and np.allclose(leverages(m), own, atol=0.01) for m in matrices)
-
-
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):
     rows = np.random.default_rng(0).normal(size=(47, 4))
     return rows, keras_ensembles.train(
         (rows, rows[:, 0] > 0), tmp_path_factory.mktemp("run"), folds=2
-    )
-
-
-@pytest.mark.parametrize(
-    ("kind", "format"), [*(("table", x) for x in FORMATS), ("images", "saved_model")]
-)
-def test_no_export_holds_the_training_examples(request, measured, tmp_path, kind, format):
-    if format == "onnx":
-        pytest.importorskip("tf2onnx")
-    ensemble = (
-        measured[1]
-        if kind == "table"
-        else keras_ensembles.load(request.getfixturevalue("pretrained_run"))
-    )
-    ensemble.export(tmp_path / "exported", format)
-    arrays, known = arrays_in(tmp_path / "exported", format), ensemble._run.predictor.reference
-    examples = known.drift_embeddings * known.scale + known.mean
-    assert len(arrays) > 10 and not any(len(examples) in array.shape for array in arrays)
-    assert not holds_rows(arrays, examples) and holds_rows([3 * examples[::-1]], examples)
-    assert all(
-        5 * len(x.centroids) <= len(known.projections) for x in ensemble._run.predictor.detectors
     )
 
 

@@ -11,6 +11,7 @@ import pytest
 import samples
 
 import keras_ensembles
+from keras_ensembles.storage.run import Run
 
 pytest.importorskip("fastapi")
 
@@ -126,7 +127,7 @@ def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
     calls, going_on, predict = (
         [],
         threading.Event(),
-        keras_ensembles.Ensemble._run.prediction_tables,
+        Run.prediction_tables,
     )
 
     def slow(*given, **options):

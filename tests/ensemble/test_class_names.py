@@ -11,13 +11,12 @@ from keras_ensembles import InputError
 from keras_ensembles.config.blocks import ClassNames, FeatureBlock
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.class_names import as_words, class_name_embeddings
-from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.encoders.backbones.loading import load_backbone
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.zero_shot_ridge import ZeroShotRidge
-from keras_ensembles.selection import backbones as backbone_selection
+from keras_ensembles.selection.comparison import Comparison
 from keras_ensembles.selection.steps import prepare
 from keras_ensembles.targets.heads import Softmax
 
@@ -55,8 +54,7 @@ def test_right_names_gain_and_wrong_ones_change_nothing(seed):
 
 
 def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
-    monkeypatch.setattr(backbone_selection, "_MIN_GAIN_FROM_NAMES", -1)
-    monkeypatch.setattr(backbone_selection, "_MAX_ACCURACY_FOR_NAMES", 2)
+    monkeypatch.setattr(Comparison, "loses_nothing", lambda *_: False)
 
     def joins(per_class, as_numbers=False, **settings):
         images, labels = samples.pictures(per_class, 0)
@@ -77,7 +75,6 @@ def test_a_run_with_names_resumes_and_exports_without_the_text_encoder(photos, t
     again = keras_ensembles.train(photos, tmp_path, image_size=32)
     assert again.metrics["accuracy"] == ensemble.metrics["accuracy"]
     for format in ("tflite", "onnx"):
-        pytest.importorskip("tf2onnx" if format == "onnx" else "tensorflow")
         assert keras_ensembles.load(tmp_path).export(tmp_path / format, format) < 0.01
 
 
@@ -101,12 +98,9 @@ def test_real_weights_know_cifar_10_by_its_names():
         images, labels = stored["x_test"][:10], stored["y_test"][:10]
         names = stored["class_names"][np.unique(labels)].tolist()
     try:
-        reader = find_checkpoint("siglip-base")
+        reader = find_checkpoint("siglip2-base")
     except InputError as error:
         pytest.skip(str(error))
-    encoder = BackboneEncoder(["images"], (224, 224, 3)).with_backbone(reader, 224)
-    encoder = encoder.with_class_names(names, reader)
-    block = encoder.blocks[-1]
-    embeddings = encoder.encode(image_frame(images))[block.name]
-    guesses = (embeddings @ block.class_names.embeddings).argmax(axis=1)
+    embeddings = load_backbone(reader, 32, 224, 0).compute(images)[:, -768:]
+    guesses = (embeddings @ class_name_embeddings(reader, names)).argmax(axis=1)
     assert np.mean(np.unique(labels)[guesses] == labels) >= 0.8

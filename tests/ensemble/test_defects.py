@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.data.images.duplicates import duplicate_groups, without_common_products
-from keras_ensembles.encoders.backbones import encoder
+from keras_ensembles.encoders.backbones import loading
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.loading import load_backbone
 from keras_ensembles.encoders.backbones.patch_features import (
@@ -137,7 +137,7 @@ def test_mistakes_name_their_cause(anomaly_run, new_tiles, table_file, tmp_path)
 def test_patch_members_join_by_themselves_and_find_the_good_class(
     backbones, tmp_path, monkeypatch, cli
 ):
-    monkeypatch.setattr(encoder, "DEFAULT_BACKBONES", [str(backbones[0]), str(backbones[2])])
+    monkeypatch.setattr(loading, "DEFAULT_BACKBONES", [str(backbones[0]), str(backbones[2])])
     monkeypatch.setattr(patch_fitting, "_SAMPLE_SIZE", 30)
     counts = {"scratch": 14, "sound": 12, "spot": 14}
     samples.write_tiles(tmp_path / "set" / "train", counts, size=200)
@@ -156,7 +156,7 @@ def test_patch_members_join_by_themselves_and_find_the_good_class(
 def test_the_layers_compute_the_features_that_training_used(backbones):
     backbone = load_backbone(find_checkpoint(str(backbones[2])), 112, 112, 0)
     images = np.stack([samples.tile(seed)[0] for seed in range(6)])
-    tokens = PatchTokens.from_maps(list(backbone.compute_with_maps(images)[1]))
+    tokens = PatchTokens.from_maps(backbone.activations(images).maps)
     centres = fit_centres(tokens.compared, np.arange(6), seed=0)
     expected, patched = patch_features(tokens, centres), with_patch_layers(backbone, centres, 0.1)
     for outputs in (patched.compute(images), np.hstack(patched.model(images.astype("f")))):

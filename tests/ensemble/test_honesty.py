@@ -13,6 +13,7 @@ import keras_ensembles
 from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.tables.duplicate_rows import duplicate_rows
+from keras_ensembles.encoders.encoder import Subspace
 from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.metrics import classification_metrics
@@ -120,8 +121,12 @@ def test_copies_neither_narrow_the_interval_nor_make_new_images_unfamiliar():
     rows = np.tile(np.arange(40), 4)
     copied = classification_metrics(scores[rows], labels[rows], "ab", True, rows)
     assert copied["accuracy_interval"] == pytest.approx(once)
-    fitted = OutOfDistributionDetector.fit(image_statistics(samples.pictures(14)[0][rows]), rows)
-    assert (fitted.score(image_statistics(samples.pictures(30, 500)[0])).numpy() > 1).mean() < 0.15
+    fitted = OutOfDistributionDetector.fit(
+        image_statistics(samples.pictures(14)[0][rows].astype("f")), rows, Subspace(())
+    )
+    assert (
+        fitted.score(image_statistics(samples.pictures(30, 500)[0].astype("f"))).numpy() > 1
+    ).mean() < 0.15
 
 
 def test_evaluate_reads_the_file_as_it_is_now_and_counts_training_rows(train, tmp_path, caplog):

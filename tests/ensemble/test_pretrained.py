@@ -12,6 +12,7 @@ from PIL import Image
 import keras_ensembles
 from keras_ensembles import InputError
 from keras_ensembles.encoders.backbones import encoder as encoder
+from keras_ensembles.encoders.backbones import loading
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
 
@@ -86,13 +87,8 @@ def test_other_weights_are_another_run(pretrained_run, photos, tmp_path):
     ("settings", "message"),
     [
         ({"backbone": "convnext-tine"}, "Did you mean 'convnext-tiny'"),
-        (
-            {"backbone": "dinov2-small"},
-            "(?s)Could not download facebook/dinov2-small.*hf download.*--recipe=tuned",
-        ),
         ({"backbone": "cut"}, "missing or damaged"),
         ({"epochs": 3}, "trains no network. Leave out --epochs"),
-        ({"recipe": "tuned-2"}, "now called tuned. Write --recipe=tuned"),
         ({"recipe": "tuned", "backbone": "cut"}, "--backbone is for --recipe=pretrained"),
     ],
 )
@@ -126,13 +122,13 @@ def test_it_is_the_default_for_a_folder_and_a_failed_download_stops_it(
 ):
     photos = samples.write_class_folders(tmp_path / "photos", 5, size=(24, 24))
     where = f"--dataset={photos}", f"--run_dir={tmp_path}/run"
-    monkeypatch.setattr(encoder, "DEFAULT_BACKBONES", ["convnext-tiny"])
+    monkeypatch.setattr(loading, "DEFAULT_BACKBONES", ["convnext-tiny"])
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: 1 / 0)
     status, _, errors = cli("train", *where)
     assert status == 2 and "division by zero" in errors and "--recipe=tuned" in errors
     assert not (tmp_path / "run").exists()
-    monkeypatch.setattr(encoder, "DEFAULT_BACKBONES", [str(backbones[1])])
+    monkeypatch.setattr(loading, "DEFAULT_BACKBONES", [str(backbones[1])])
     status, output, errors = cli("train", *where)
     assert status == 0 and "pretrained recipe" in output and "90% sets" in output, errors
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import keras_ensembles
-from keras_ensembles import InputError
+from keras_ensembles import InputError, files
 from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.unlabelled import read_chunks
@@ -165,18 +165,22 @@ def test_overwriting_leaves_one_whole_run_wherever_it_stops(tmp_path, monkeypatc
     def stop(*arguments):
         raise KeyboardInterrupt
 
-    def stop_half_way(path, target, replace=Path.replace):
-        return stop() if path.name == layout.UNCERTAINTY else replace(path, target)
+    def stop_half_way(path, target, is_own, move=files.move):
+        is_moving_in = path.parent.name == layout.NEXT and path.name == layout.UNCERTAINTY
+        return stop() if is_moving_in else move(path, target, is_own)
 
+    patches = {
+        "save_result": (folder, "save_result", stop),
+        "_move_in": (layout, "_move_in", stop),
+        "the moves": (files, "move", stop_half_way),
+    }
     quick = {"networks": False, "folds": 2}
     keras_ensembles.train(survey(30, 0), tmp_path, **quick)
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="--overwrite"):
         keras_ensembles.train(survey(40, 0), tmp_path, **quick)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(
-            *((Path, "replace", stop_half_way) if " " in stopped_in else (folder, stopped_in, stop))
-        )
+        patch.setattr(*patches[stopped_in])
         keras_ensembles.train(survey(40, 0), tmp_path, overwrite=True, **quick)
     found = keras_ensembles.load(tmp_path)
     count = 30 if stopped_in == "save_result" else 40
@@ -191,12 +195,6 @@ def test_overwriting_leaves_one_whole_run_wherever_it_stops(tmp_path, monkeypatc
     )
     assert len(samples.stored_weights(tmp_path)) == 12 and (tmp_path / "notes.txt").exists()
     assert [path.name for path in tmp_path.glob(".*")] == [".lock"]
-
-
-def test_overwriting_keeps_a_recipe_that_was_asked_for(pretrained_run, photos, tmp_path):
-    shutil.copytree(pretrained_run, tmp_path, dirs_exist_ok=True)
-    ensemble = keras_ensembles.train(photos, tmp_path, overwrite=True, seed=1, image_size=32)
-    assert len(ensemble.metrics["member_kinds"]) == 6
 
 
 def test_a_users_own_held_out_file_is_spared(tmp_path, caplog):

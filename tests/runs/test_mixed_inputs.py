@@ -148,7 +148,7 @@ def test_useless_columns_leave_the_run_of_the_images_alone(table, tmp_path, capl
         with_noise = keras_ensembles.train(rows, tmp_path / "run", **QUICK)
     assert "Inputs used: path. Cross-validation shows no gain from: dose, noise" in caplog.text
     alone = prepare(rows[["path", "label"]], Settings(**QUICK))
-    assert with_noise._config["identity"]["data"] == alone.train.fingerprint
+    assert with_noise._run.config.identity["data"] == alone.train.fingerprint
     assert with_noise.predict(table[0] / "0.png")["label"][0] == rows["label"][0]
     renamed = rows[:3].rename(columns={"path": "file"})
     assert with_noise.predict(renamed)["label"].tolist() == list(renamed["label"])

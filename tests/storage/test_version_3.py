@@ -1,6 +1,5 @@
 """Runs that format version 3 stored. Their member stores are left out, for size."""
 
-import json
 import shutil
 
 import numpy as np
@@ -25,22 +24,10 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def assert_predicts_as_stored(name, columns=None):
-    expected = pd.read_csv(f"{name}-predictions.csv", keep_default_na=False)
-    found = keras_ensembles.load(name).predict(INPUTS[name])
-    assert list(found) == list(expected)
-    for column in columns or expected:
-        if found[column].dtype.kind == "f":
-            np.testing.assert_allclose(found[column], expected[column], rtol=5e-3, atol=1e-5)
-        else:
-            texts = [json.dumps(x) if isinstance(x, list) else str(x) for x in found[column]]
-            assert texts == list(map(str, expected[column]))
-
-
 @pytest.mark.parametrize("name", INPUTS)
 def test_it_predicts_as_it_did_and_is_left_as_it_was(name, tmp_path):
     before = {path: path.read_bytes() for path in (tmp_path / name).rglob("*.*")}
-    assert_predicts_as_stored(name)
+    samples.assert_predicts_as_stored(name, INPUTS[name])
     ensemble = keras_ensembles.load(name)
     assert ensemble.evaluate(INPUTS[name])["examples_in_training"] == len(pd.read_csv(INPUTS[name]))
     assert len(ensemble.explain("why"))
@@ -62,10 +49,10 @@ def test_training_it_again_is_accepted_and_gives_the_same_model(cli, name, colum
     monkeypatch.setattr(ratio, np.inf)
     status, _, errors = cli("train", f"--flagfile={name}.cfg")
     assert status == 0, errors
-    assert_predicts_as_stored(name, [column])
+    samples.assert_predicts_as_stored(name, INPUTS[name], [column])
 
 
 def test_a_run_whose_folds_would_change_is_refused_and_still_predicts(cli):
     status, _, errors = cli("train", "--flagfile=pretrained.cfg")
     assert status == 2 and "the folds differ" in errors and "--overwrite" in errors
-    assert_predicts_as_stored("pretrained")
+    samples.assert_predicts_as_stored("pretrained", "photos.csv")

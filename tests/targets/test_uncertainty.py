@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import special
 from sklearn import metrics
 
+from keras_ensembles.encoders.encoder import Subspace
 from keras_ensembles.encoders.images.image_statistics import image_statistics
 from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
 from keras_ensembles.targets.calibration import Calibration
@@ -85,8 +86,10 @@ def test_disagreement_is_the_fraction_of_members_that_predict_another_class():
 
 
 def fitted(images):
-    found = OutOfDistributionDetector.fit(image_statistics(images), np.arange(len(images)))
-    return lambda inputs: found.score(image_statistics(inputs)).numpy()
+    found = OutOfDistributionDetector.fit(
+        image_statistics(images.astype("f")), np.arange(len(images)), Subspace(())
+    )
+    return lambda inputs: found.score(image_statistics(inputs.astype("f"))).numpy()
 
 
 def test_noise_is_out_of_distribution_and_similar_data_is_not():

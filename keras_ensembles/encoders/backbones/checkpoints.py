@@ -6,8 +6,10 @@ import functools
 import hashlib
 import importlib
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import safetensors
 from keras import KerasTensor, layers
@@ -20,11 +22,17 @@ from keras_ensembles.encoders.backbones.downloads import (
     offline_advice,
 )
 from keras_ensembles.encoders.backbones.layouts import renamed
+from keras_ensembles.encoders.backbones.partial_downloads import (
+    download_part,
+    download_rows,
+    tensors_hash,
+)
 from keras_ensembles.errors import InputError, unknown_name
 
 TOKENIZER_FILE = "tokenizer.json"
 # Image features do not need these weights, which can be half of the file.
-_UNUSED_PREFIXES = ("head.fc", "classifier", "text_model")
+_UNUSED_PREFIXES = ("head.fc", "classifier", "text_model", "logit_")
+_TOKEN_EMBEDDINGS = "text_model.embeddings.token_embedding.weight"
 # Any other weight that a family's module does not read belongs to a layer that it lacks.
 _UNREAD_WEIGHTS = re.compile(r"^(fc|head|conv_head|pooler)\.|num_batches_tracked|mask_token")
 
@@ -51,12 +59,38 @@ class Checkpoint:
     # This is the commit on the hub, or None for a local folder.
     revision: str | None
     sha256: str
+    is_partial: bool = dataclasses.field(default=False, kw_only=True)  # It lacks the text encoder.
 
-    def weights(self, unwanted: tuple[str, ...] = _UNUSED_PREFIXES) -> dict[str, np.ndarray]:
-        """Loads the weights as float32, except those whose names have a prefix in `unwanted`."""
+    def weights(self) -> dict[str, np.ndarray]:
+        """Loads the weights of the image encoder."""
+        return self._load(self.path, _is_for_images, 0)
+
+    def text_weights(self) -> dict[str, np.ndarray]:
+        """Loads the weights of the text encoder, without its token embeddings."""
+        path, backbone = self.path, self.backbone
+        if self.is_partial:
+            path = download_part(backbone, backbone.parts[1], _is_for_texts, _advice(backbone))
+        return self._load(path, _is_for_texts, 1)
+
+    def token_embeddings(self, tokens: Sequence[int]) -> np.ndarray:
+        """Returns the text encoder's embedding of each of these tokens."""
+        if self.is_partial:
+            return download_rows(self.backbone, _TOKEN_EMBEDDINGS, tokens, _advice(self.backbone))
         with safetensors.safe_open(self.path, "np") as file:
-            names = (n for n in file.keys() if not n.startswith(unwanted))  # noqa: SIM118
-            return {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}
+            table = file.get_slice(_TOKEN_EMBEDDINGS)
+            return np.vstack([table[x : x + 1] for x in tokens], dtype=np.float32)
+
+    def _load(
+        self, path: Path, is_wanted: Callable[[str], bool], part: int
+    ) -> dict[str, np.ndarray]:
+        with safetensors.safe_open(path, "np") as file:
+            names = filter(is_wanted, file.keys())
+            weights = {x: file.get_tensor(x).astype(np.float32, copy=False) for x in names}
+        if self.is_partial and tensors_hash(weights) != self.backbone.parts[part]:
+            raise InputError(
+                f"The download of {self.name} is damaged. Delete {path} and try again."
+            )
+        return weights
 
     @property
     def record(self) -> dict[str, str]:
@@ -110,6 +144,13 @@ def find_checkpoint(given: str) -> Checkpoint:
 
 
 def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
+    if backbone.parts:
+        repository, revision = backbone.repository, backbone.revision
+        if not isinstance(
+            huggingface_hub.try_to_load_from_cache(repository, WEIGHTS_FILE, revision=revision), str
+        ):
+            path = download_part(backbone, backbone.parts[0], _is_for_images, _advice(backbone))
+            return Checkpoint(name, backbone, path, revision, backbone.sha256, is_partial=True)
     path = _download(backbone, WEIGHTS_FILE)
     digest = file_digest(path)
     if digest != backbone.sha256:
@@ -121,20 +162,32 @@ def _from_hub(name: str, backbone: Backbone) -> Checkpoint:
 
 def _download(backbone: Backbone, file: str) -> Path:
     """Returns the path of a file from the hub, and downloads it unless it is cached."""
+    return download(backbone.repository, file, backbone.revision, _advice(backbone))
+
+
+def _advice(backbone: Backbone) -> str:
+    """Says how to work offline. The default uses several backbones, so it names them all."""
     alternative = (
-        "do without the class names, with --nouse_names"
+        "do without it, with --preset=fast"
         if backbone.has_text_encoder
         else "train from scratch, with --recipe=tuned"
     )
-    # The default uses every backbone, and one of them alone is much less accurate.
     commands = [
         fetch_command(
             x.repository, [WEIGHTS_FILE] + [TOKENIZER_FILE] * x.has_text_encoder, x.revision
         )
-        for x in BACKBONES.values()
+        for name, x in BACKBONES.items()
+        if x == backbone or name != "siglip-base"
     ]
-    advice = f"{offline_advice(commands)}\nThat is all that the default needs. Or {alternative}."
-    return download(backbone.repository, file, backbone.revision, advice)
+    return f"{offline_advice(commands)}\nThat is all that the default needs. Or {alternative}."
+
+
+def _is_for_images(name: str) -> bool:
+    return not name.startswith(_UNUSED_PREFIXES)
+
+
+def _is_for_texts(name: str) -> bool:
+    return name.startswith("text_model") and name != _TOKEN_EMBEDDINGS
 
 
 def _from_file(path: Path) -> Checkpoint:
@@ -147,9 +200,10 @@ def _from_file(path: Path) -> Checkpoint:
             f"{path} is missing or damaged ({error}). Copy the publisher's {WEIGHTS_FILE} there "
             "again."
         ) from error
-    for name, backbone in BACKBONES.items():
-        if backbone.marker in names:
-            return Checkpoint(name, backbone, path, None, file_digest(path))
+    if matching := [name for name, backbone in BACKBONES.items() if backbone.marker in names]:
+        digest = file_digest(path)  # The two SigLIPs have the same names.
+        name = next((x for x in matching if BACKBONES[x].sha256 == digest), matching[0])
+        return Checkpoint(name, BACKBONES[name], path, None, digest)
     raise InputError(
         f"{path} holds the weights of none of these: {', '.join(BACKBONES)}. For another network, "
         "put its repository's config files beside it."

@@ -1,12 +1,12 @@
 """Embeds class names with a backbone's text encoder, for zero-shot classification."""
 
 import functools
+import json
 import re
 from collections.abc import Sequence
 
 import keras
 import numpy as np
-import safetensors
 from sklearn.preprocessing import normalize
 
 from keras_ensembles.encoders.backbones import siglip
@@ -17,6 +17,7 @@ from keras_ensembles.errors import InputError
 
 _PROMPTS = ("a photo of a {}.", "a photo of {}.", "{}")
 _BATCH_SIZE = 32
+_LENGTH = 64  # The text encoder reads this many tokens.
 # SigLIP's tokeniser drops punctuation, which would make `c`, `c++` and `c#` one name.
 _SPOKEN_SYMBOLS = {
     r"\+": " plus ",
@@ -38,14 +39,14 @@ def class_name_embeddings(checkpoint: Checkpoint, names: Sequence[str]) -> np.nd
     key = f"{checkpoint.name} {checkpoint.sha256[:12]} text"
 
     @functools.cache
-    def load_text_encoder() -> tuple[np.ndarray, keras.Model]:
-        weights = checkpoint.weights(unwanted=(siglip.IMAGES,))
-        table = weights[f"{siglip.TEXT}.embeddings.token_embedding.weight"]
-        return table, siglip.text_model(weights)
+    def load_text_encoder() -> tuple[np.ndarray, np.ndarray, keras.Model]:
+        vocabulary = np.unique(tokens)
+        table = checkpoint.token_embeddings(vocabulary.tolist())
+        return vocabulary, table, siglip.text_model(checkpoint.text_weights())
 
     def compute(token_ids: np.ndarray) -> np.ndarray:
-        table, model = load_text_encoder()
-        return np.asarray(model(table[token_ids]))
+        vocabulary, table, model = load_text_encoder()
+        return np.asarray(model(table[np.searchsorted(vocabulary, token_ids)]))
 
     batches = (tokens[start : start + _BATCH_SIZE] for start in range(0, len(tokens), _BATCH_SIZE))
     embeddings = normalize(np.vstack([cache.features(key, batch, compute) for batch in batches]))
@@ -61,16 +62,16 @@ def as_words(name: str) -> str:
 
 
 def _tokens(checkpoint: Checkpoint, texts: list[str]) -> np.ndarray:
-    """Tokenises the texts, and pads each with its end token, as in the network's training."""
+    """Tokenises the texts, and pads them as in the network's training."""
     path = checkpoint.sibling_file(TOKENIZER_FILE)
     try:
-        rows = Tokenizer.of(path.read_bytes()).encode(texts)
+        rows = Tokenizer.of(published := path.read_bytes()).encode(texts)
+        # The first SigLIP names no padding token, and repeats its end token.
+        padding = (json.loads(published).get("padding") or {}).get("pad_id", rows[0][-1])
     except Exception as error:  # The tokeniser raises no more specific exception.
         raise InputError(
             f"{path} is missing or damaged ({str(error)[:100]}). Copy the publisher's file there, "
             "or pass --nouse_names."
         ) from error
-    with safetensors.safe_open(checkpoint.path, "np") as file:
-        positions = file.get_slice(f"{siglip.TEXT}.embeddings.position_embedding.weight")
-        length = positions.get_shape()[0]
-    return np.array([(ids[: length - 1] + ids[-1:] * length)[:length] for ids in rows], np.int32)
+    ended = ([*ids[:-1][: _LENGTH - 1], ids[-1]] for ids in rows)
+    return np.array([ids + [padding] * (_LENGTH - len(ids)) for ids in ended], np.int32)

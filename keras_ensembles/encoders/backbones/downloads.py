@@ -1,16 +1,16 @@
 """Downloads files from the Hugging Face hub, and explains a failure."""
 
-import logging
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import constants
 
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 WEIGHTS_FILE = "model.safetensors"
 # These are the sizes of the weights at the pinned revisions.
@@ -18,7 +18,6 @@ _MEGABYTES = {
     "timm/mobilenetv3_large_100.ra_in1k": 22,
     "timm/convnext_tiny.fb_in22k": 178,
     "facebook/dinov2-small": 88,
-    "google/siglip-base-patch16-224": 813,
     "sentence-transformers/all-MiniLM-L6-v2": 91,
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": 471,
 }
@@ -31,7 +30,7 @@ def download(repository: str, file: str, revision: str | None, advice: str) -> P
     reach. On a terminal, the hub's client draws a progress bar. `advice` ends the message of a
     failure that is not a full disk.
     """
-    try:
+    with explained_failure(repository, advice):
         cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
         if not isinstance(cached, str):
             size = _MEGABYTES.get(repository) if file == WEIGHTS_FILE else None
@@ -40,6 +39,13 @@ def download(repository: str, file: str, revision: str | None, advice: str) -> P
         elif revision:
             return Path(cached)
         return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
+
+
+@contextlib.contextmanager
+def explained_failure(repository: str, advice: str) -> Iterator[None]:
+    """Turns any failure of a download into an InputError that says what to do."""
+    try:
+        yield
     except Exception as error:  # The hub's client passes on its HTTP and storage libraries' errors.
         cache = constants.HF_HUB_CACHE
         if re.search("No space left|not enough space|quota exceeded", str(error), re.I):

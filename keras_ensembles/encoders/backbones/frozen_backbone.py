@@ -9,7 +9,8 @@ from typing import Final, NamedTuple, NotRequired, Self, TypedDict
 import numpy as np
 
 from keras_ensembles.encoders.backbones.feature_maps import FeatureMap, find_poolings
-from keras_ensembles.engine.function import Definition, Function, InMemory
+from keras_ensembles.engine.definition import Definition, InMemory
+from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import keras, tf
 
 BATCH_SIZE = 4  # The feature maps of this many images stay in the processor's cache.

@@ -72,7 +72,8 @@ def scaled_pixels(images: KerasTensor, scale: str, channels: int) -> KerasTensor
     mean, std, is_bgr = PIXEL_SCALES[scale]
     mixing = np.eye(3)[:, ::-1] if is_bgr else np.eye(3)
     if channels == 1:
-        mixing, mean, std = np.array([[0.299], [0.587], [0.114]]), np.mean(mean), np.mean(std)
+        mixing = np.array([[0.299], [0.587], [0.114]])
+        mean, std = float(np.mean(mean)), float(np.mean(std))
     if is_bgr or channels == 1:
         layer = layers.Dense(channels, kernel_initializer="zeros", name="channels")
         images = apply_with_weights(layer, images, mixing, np.zeros(channels))

@@ -27,7 +27,8 @@ from keras_ensembles.encoders.backbones.sources import find_backbone
 from keras_ensembles.errors import InputError
 
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
-DEFAULT_LARGE_BACKBONE = "siglip-base"
+FAST_BACKBONES = ("mobilenetv3-large", "dinov2-small")
+DEFAULT_LARGE_BACKBONE = "siglip2-base"
 DEFAULT_ANOMALY_BACKBONE = PATCH_BACKBONE
 _LARGE_BACKBONE_BYTES = 95e6  # This is its share of a quantized export.
 
@@ -86,7 +87,12 @@ def planned_backbones(settings: Settings) -> dict[str, int]:
 def large_backbone(settings: Settings) -> PlannedBackbone | None:
     """Returns the backbone that a run tries beside the default ones, if it may try one."""
     is_too_large = (settings.max_bytes or math.inf) < _LARGE_BACKBONE_BYTES
-    if settings.backbone or settings.target == "anomaly" or is_too_large:
+    if (
+        settings.backbone
+        or settings.target == "anomaly"
+        or settings.preset == "fast"
+        or is_too_large
+    ):
         return None
     return _large(settings)
 
@@ -123,7 +129,8 @@ def zero_shot_checkpoint(settings: Settings) -> Checkpoint:
 
 def _wanted(settings: Settings) -> Sequence[str | keras.Model]:
     default = [DEFAULT_ANOMALY_BACKBONE] if settings.target == "anomaly" else DEFAULT_BACKBONES
-    return settings.backbone or default
+    is_fast = settings.preset == "fast" and settings.target != "anomaly"
+    return settings.backbone or (FAST_BACKBONES if is_fast else default)
 
 
 def _large(settings: Settings) -> PlannedBackbone:

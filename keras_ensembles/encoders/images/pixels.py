@@ -17,7 +17,8 @@ from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.image_statistics import image_statistics
-from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.definition import Definition
+from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import Tensor, tf
 
 PIXELS = "pixels"  # This is the source of the blocks.

@@ -6,6 +6,8 @@ import logging
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.data.ranges import rounded_outward
+
 _log = logging.getLogger(__name__)
 
 # A value is an outlier if it lies this many interquartile ranges beyond a quartile.
@@ -14,6 +16,7 @@ _OUTLIER_IQRS = 10
 _MAX_STD_INFLATION = 20
 # A table with more columns has enough inputs without the piecewise-linear encoding.
 _MAX_RAMPED_COLUMNS = 500
+_MAX_CODES = 10  # A column with more values than this is a measurement.
 # A column keeps this many categories. With `many`, it may keep more, up to the two limits below.
 _DEFAULT_CATEGORIES = 100
 _MAX_CATEGORIES = 1000
@@ -60,6 +63,8 @@ def fit_bins(standardised: pd.DataFrame, count: int) -> list[tuple[int, float, f
     ramps = []
     for position, column in enumerate(standardised.fillna(0.0).to_numpy().T):
         edges = np.unique(np.quantile(column, np.linspace(0, 1, count + 1), method="nearest"))
+        if len(np.unique(column)) > _MAX_CODES:
+            edges[[0, -1]] = rounded_outward(edges[0], edges[-1])
         for low, high in itertools.pairwise(edges.tolist() if len(edges) > 2 else []):
             if high - low > 1e-4:  # A narrower one would only amplify rounding errors.
                 mean = float(np.clip((column - low) / (high - low), 0, 1).mean())

@@ -19,7 +19,8 @@ from keras_ensembles.data.tables.date_parsing import as_days
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, Subspace, config_hash
 from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.encoders.tabular.exporting import TabularAdapter
-from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.definition import Definition
+from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import Tensor, keras, tf
 
 # These are the names of the blocks, which are also their sources.

@@ -16,7 +16,8 @@ from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.text import ngrams
 from keras_ensembles.encoders.text.tokens import LAYER_NAME, Tokenizer, padded
-from keras_ensembles.engine.function import Definition, Function, InMemory
+from keras_ensembles.engine.definition import Definition, InMemory
+from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import keras, tf
 
 _TOKENS_PER_BATCH = 1024

@@ -25,7 +25,8 @@ from keras_ensembles.encoders.export_adapter import ExportAdapter
 from keras_ensembles.encoders.text import ngrams
 from keras_ensembles.encoders.text.embedder import SentenceEmbedder
 from keras_ensembles.encoders.text.exporting import TextAdapter
-from keras_ensembles.engine.function import Definition, Function
+from keras_ensembles.engine.definition import Definition
+from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import Tensor, keras, ops_for, tf
 from keras_ensembles.errors import InputError
 

@@ -13,6 +13,7 @@ import numpy as np
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import Network
 from keras_ensembles.config.settings import MemberBuilder
+from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.layers import canonical_config, ends_in_softmax
 from keras_ensembles.members.networks.compact import compact
@@ -36,6 +37,7 @@ _FAMILIES = {
 }
 
 
+@keras_defaults()
 def build_member(model: str, input_shape: tuple[int, ...], classes: int) -> keras.Model:
     """Builds one of the package's networks, with freshly initialised weights.
 

@@ -9,10 +9,12 @@ import keras
 import tensorflow as tf
 
 from keras_ensembles.config.model_names import IMAGENET_DENSENET_BLOCKS, MAX_WIDTH, ModelName
+from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.members.networks.architectures import build_member
 
 
+@keras_defaults()
 def count_flops(model: keras.Model) -> int:
     """Counts the floating-point operations of one forward pass on one example.
 

@@ -13,7 +13,7 @@ from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.trees import Trees
 from keras_ensembles.targets.heads import Head
 
-_MAX_EXTRAPOLATION = 3.0  # No amount is predicted above this many times the largest label.
+_MAX_EXTRAPOLATION = 3.0  # No amount is predicted above about this many times the largest label.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Hurdle(Probe):
         # This is Duan's smearing estimate, which turns the mean logarithm into the mean size.
         smearing = np.exp(fit.held_out_targets - fit.held_out_predictions).mean(axis=0)
         bias = fit.bias + mean + np.log(smearing)
-        limit = log_sizes.max(axis=0) + np.log(_MAX_EXTRAPOLATION)
+        # Rounding keeps the largest label out of an export.
+        limit = np.round(2 * (log_sizes.max(axis=0) + np.log(_MAX_EXTRAPOLATION))) / 2
         return [fit.kernel, bias, limit, lowest, *self._trees.solve(classes, head, seed)]
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:

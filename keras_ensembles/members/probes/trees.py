@@ -1,18 +1,17 @@
 """A forest of small, extremely randomised trees, written as matrix products.
 
 Kernels and networks are smooth, and blur the sharp thresholds behind a rare class or an amount
-that is often zero. The thresholds of these trees are drawn at random, so an export holds no value
-of a training row.
+that is often zero. The thresholds of these trees are drawn at random, and a leaf holds rows of
+five or more groups, so an export holds no value of a training row.
 """
 
 import dataclasses
 import itertools
-from typing import Any
 
 import numpy as np
 from keras import KerasTensor, layers, ops
 from scipy import special
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.layers import apply_with_weights, dense
@@ -44,23 +43,28 @@ class Trees(Probe):
     feature_share: float = 0.6
 
     def __str__(self) -> str:
-        return f"{_TREES} extra trees of {_LEAVES} leaves, {self.feature_share} of the features"
+        return f"{_TREES} bagged trees of {_LEAVES} leaves, {self.feature_share} of the features"
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
         sample = examples.sample(_MAX_ROWS, seed)
-        forest = ExtraTreesRegressor(
-            _TREES,
-            min_samples_leaf=_MIN_ROWS_PER_LEAF,
-            max_features=self.feature_share,
-            max_leaf_nodes=_LEAVES,
-            bootstrap=True,
-            oob_score=True,
-            random_state=seed,
-        ).fit(sample.inputs, sample.labels, sample.weights)
-        trees = (_as_arrays(estimator.tree_) for estimator in forest.estimators_)
+        inputs, random = sample.inputs.astype(np.float32), np.random.RandomState(seed)
+        group_of = np.unique(np.asarray(sample.groups), return_inverse=True)[1]
+        trees, totals, votes = [], np.zeros(sample.labels.shape), np.zeros((len(sample), 1))
+        for _ in range(_TREES):
+            counts = _bootstrap_counts(group_of, random)
+            tree = ExtraTreeRegressor(
+                min_samples_leaf=_MIN_ROWS_PER_LEAF,
+                max_features=self.feature_share,
+                max_leaf_nodes=_LEAVES,
+                random_state=random,
+            ).fit(inputs, sample.labels, counts * sample.sample_weights, check_input=False)
+            is_out_of_bag = np.bincount(group_of, counts)[group_of, None] == 0
+            totals += is_out_of_bag * tree.predict(inputs, check_input=False)
+            votes += is_out_of_bag
+            trees.append(_as_arrays(tree))
         features, thresholds, paths, offsets, values = map(np.stack, zip(*trees, strict=True))
         shift = 0.5 + _MIN_PROBABILITY  # The regression targets were centred.
-        log_odds = np.diff(np.log(forest.oob_prediction_ + shift))
+        log_odds = np.diff(np.log(totals / np.maximum(votes, 1) + shift))
         link = np.hstack(fit_sigmoids(log_odds, sample.labels[:, 1:] > 0, prior_slope=1.0))
         values = (values.reshape(-1, 2) + shift) / _TREES
         return [features.ravel(), thresholds.ravel(), paths, offsets, values, link]
@@ -87,12 +91,20 @@ class Trees(Probe):
         return layers.Rescaling(float(slope), [0.0, float(offset)])(logarithms)
 
 
-def _as_arrays(tree: Any) -> tuple[np.ndarray, ...]:
+def _bootstrap_counts(group_of: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """Draws groups with replacement, and gives each one's count to one of its rows."""
+    shuffled = random.permutation(len(group_of))
+    chosen = shuffled[np.unique(group_of[shuffled], return_index=True)[1]]
+    return np.bincount(random.choice(chosen, len(chosen)), minlength=len(group_of))
+
+
+def _as_arrays(estimator: ExtraTreeRegressor) -> tuple[np.ndarray, ...]:
     """Returns one of scikit-learn's trees as arrays, padded to the full number of leaves.
 
     `goes_right @ paths + offsets` gives a leaf 0 if a row takes every turn on the way to it, and
     `-_WRONG_TURN` for each turn that the row does not take.
     """
+    tree = estimator.tree_
     features, thresholds = np.zeros((2, _LEAVES - 1))
     paths, offsets = np.zeros((_LEAVES - 1, _LEAVES)), np.full(_LEAVES, -10 * _WRONG_TURN)
     values = np.zeros((_LEAVES, tree.n_outputs))

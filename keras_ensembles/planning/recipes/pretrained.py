@@ -122,6 +122,8 @@ def _backbones(settings: Settings) -> Decision[Mapping[str, int]]:
     planned, large = planned_backbones(settings), large_backbone(settings)
     if settings.backbone and not settings.max_size:
         return Decision(planned, ASKED)
+    if settings.preset == "fast" and not (settings.max_size or settings.target == "anomaly"):
+        return Decision(planned, "--preset=fast has them.")
     names = listed(dict.fromkeys([*planned, *([large.name] if large else [])]))
     if len(planned) == 1 and not (large or settings.max_size):
         return Decision(planned, "It is the default for this kind of run.")
@@ -133,6 +135,7 @@ def _patches(dataset: Dataset, settings: Settings) -> Decision[bool]:
         is_anomaly = settings.target == "anomaly"
         return Decision(settings.patches, "Anomaly detection needs them." if is_anomaly else ASKED)
     obstacles = {
+        "--preset=fast does not try them.": settings.preset == "fast",
         "You chose the backbones or their image size.": settings.backbone or settings.image_size,
         "They take one image an example.": len(inputs_for_encoder(dataset.schema, "image")) > 1,
         "The images are too small.": dataset.image_size < _MIN_IMAGE_SIZE_FOR_PATCHES,
@@ -151,6 +154,8 @@ def _use_names(dataset: Dataset, target: Target, settings: Settings) -> Decision
     if settings.backbone:
         reads = reads_class_names(settings)
         return Decision(reads, f"{'One' if reads else 'None'} of your backbones reads them.")
+    if not large_backbone(settings):
+        return Decision(False, "No backbone reads them.")
     if len(labels) >= _MAX_EXAMPLES_PER_CLASS_FOR_NAMES * len(target.names):
         return Decision(False, "With this many examples, they add too little.")
     return Decision(None, "They are used if a backbone that reads them is chosen.")

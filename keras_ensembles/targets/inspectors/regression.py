@@ -23,7 +23,9 @@ class RegressionInspector(TargetInspector["Regression"]):
 
     def margin(self, outputs: Outputs) -> np.ndarray:
         """Returns a value near 1 for a narrow interval, and near 0 for a wide one."""
-        width = np.ptp(list(self.target.columns(outputs).values()), axis=0)
+        width = outputs.get("upper", outputs["prediction"]) - outputs.get(
+            "lower", outputs["prediction"]
+        )
         return np.asarray(1 / (1 + width / self.target.scales[0][1]))
 
     def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:

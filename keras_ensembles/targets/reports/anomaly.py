@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from keras_ensembles.targets.metric_types import Metrics, number, numbers
 from keras_ensembles.targets.metrics import format_rate
 from keras_ensembles.targets.outputs import Plot, ReportData
 from keras_ensembles.targets.reports import curves
@@ -30,10 +31,11 @@ class AnomalyReport(TargetReport):
         "the folder."
     )
 
-    def headline(self, metrics: Mapping[str, Any]) -> str:
+    def headline(self, metrics: Metrics) -> str:
         def in_100(key: str, noun: str) -> str:
             rate, low, high = (
-                f"{100 * x:.0f}" for x in (metrics[key], *metrics[f"{key}_interval"])
+                f"{100 * x:.0f}"
+                for x in (number(metrics, key) or 0, *numbers(metrics, f"{key}_interval"))
             )
             return f"{rate} in 100 {noun} images (between {low} and {high})"
 
@@ -46,10 +48,10 @@ class AnomalyReport(TargetReport):
             sentences.append("To learn how many defects it finds, `evaluate` it on some.")
         return " ".join(sentences)
 
-    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def summary(self, metrics: Metrics) -> dict[str, str]:
         def with_interval(key: str) -> str:
-            low, high = metrics[f"{key}_interval"]
-            return f"{metrics[key]:.2%}  (95% interval {low:.1%} to {high:.1%})"
+            low, high = numbers(metrics, f"{key}_interval")
+            return f"{number(metrics, key):.2%}  (95% interval {low:.1%} to {high:.1%})"
 
         rows = {}
         if metrics["anomalies"] < metrics["examples"]:
@@ -61,7 +63,7 @@ class AnomalyReport(TargetReport):
         rate = metrics["false_alarms"]
         return rows | {"Threshold": f"{metrics['threshold']:.4f}  (for {rate:.1%} false alarms)"}
 
-    def group_columns(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def group_columns(self, metrics: Metrics) -> dict[str, str]:
         return {"Anomalies found": format_rate(metrics, "recall")}
 
     def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:

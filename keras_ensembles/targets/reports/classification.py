@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import (
+    against_guessing,
     format_rate,
-    weakest_label,
     worst_first,
 )
 from keras_ensembles.targets.outputs import Plot, ReportData
@@ -33,20 +34,19 @@ class ClassificationReport(TargetReport):
         "Coverage": "of the examples of this class, the share whose 90% set includes it.",
     }
 
-    def headline(self, metrics: Mapping[str, Any]) -> str:
+    def headline(self, metrics: Metrics) -> str:
         low, high = metrics["accuracy_interval"]
         per_class = metrics["per_class"]
         sentences = [
             f"About {100 * metrics['accuracy']:.0f} in 100 new examples will be labelled correctly "
             f"(between {100 * low:.0f} and {100 * high:.0f})."
         ]
-        if (weakest := weakest_label(per_class, "recall")) is not None:
+        if weakest := metrics.get("weakest"):
             sentences.append(f"It is weakest on {weakest}.")
-        baseline = max(row["examples"] for row in per_class.values()) / metrics["examples"]
-        comparison = "clearly better" if low > baseline else "not clearly better"
+        baseline = max(x["examples"] for x in per_class.values()) / metrics["examples"]
         sentences.append(
-            f"Always guessing the most common class gets {100 * baseline:.0f} in 100, so it is "
-            f"{comparison} than that."
+            f"Always guessing the most common class gets {100 * baseline:.0f} in 100"
+            f"{against_guessing(metrics)}"
         )
         if (coverage := metrics["set_coverage"]) is not None:
             sentences.append(
@@ -55,7 +55,7 @@ class ClassificationReport(TargetReport):
             )
         return " ".join(sentences)
 
-    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def summary(self, metrics: Metrics) -> dict[str, str]:
         low, high = metrics["accuracy_interval"]
         rows = {
             "Accuracy": f"{metrics['accuracy']:.2%}  (95% interval {low:.1%} to {high:.1%})",
@@ -73,10 +73,10 @@ class ClassificationReport(TargetReport):
             )
         return rows
 
-    def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+    def details(self, metrics: Metrics) -> list[dict[str, str]]:
         return worst_first("Class", metrics["per_class"], "recall", "precision", "coverage")
 
-    def group_columns(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def group_columns(self, metrics: Metrics) -> dict[str, str]:
         """With two classes, a group's two recalls show which kind of mistake it gets."""
         per_class = metrics["per_class"] if len(metrics["per_class"]) == 2 else {}
         return {f"Recall of {name}": format_rate(x, "recall") for name, x in per_class.items()}

@@ -1,10 +1,11 @@
 """The metrics of a multi-label run, in words and plots."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import (
-    weakest_label,
+    against_guessing,
     worst_first,
 )
 from keras_ensembles.targets.outputs import Plot, ReportData
@@ -26,7 +27,7 @@ class MultiLabelReport(TargetReport):
         "Precision": "of the examples that it gives this tag, the share that have it.",
     }
 
-    def headline(self, metrics: Mapping[str, Any]) -> str:
+    def headline(self, metrics: Metrics) -> str:
         score = metrics["mean_average_precision"]
         low, high = metrics["mean_average_precision_interval"]
         sentences = [
@@ -34,16 +35,15 @@ class MultiLabelReport(TargetReport):
             f"finding the examples that have each tag (between {100 * low:.0f} and "
             f"{100 * high:.0f}). That score is the mean average precision."
         ]
-        if (weakest := weakest_label(metrics["per_tag"], "average_precision")) is not None:
+        if weakest := metrics.get("weakest"):
             sentences.append(f"It is weakest on {weakest}.")
         baseline = metrics["mean_tag_share"]
-        comparison = "clearly better" if low > baseline else "not clearly better"
         sentences.append(
-            f"Guessing at random scores {100 * baseline:.0f}, so it is {comparison} than that."
+            f"Guessing at random scores {100 * baseline:.0f}{against_guessing(metrics)}"
         )
         return " ".join(sentences)
 
-    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def summary(self, metrics: Metrics) -> dict[str, str]:
         score = metrics["mean_average_precision"]
         low, high = metrics["mean_average_precision_interval"]
         return {
@@ -54,7 +54,7 @@ class MultiLabelReport(TargetReport):
             "Calibration error": f"{metrics['calibration_error']:.3f}",
         }
 
-    def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+    def details(self, metrics: Metrics) -> list[dict[str, str]]:
         return worst_first("Tag", metrics["per_tag"], "average_precision", "recall", "precision")
 
     def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:

@@ -2,8 +2,9 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.outputs import Plot, ReportData
 
 
@@ -23,18 +24,18 @@ class TargetReport(abc.ABC):
         return f"{value:.2%}"
 
     @abc.abstractmethod
-    def headline(self, metrics: Mapping[str, Any]) -> str:
+    def headline(self, metrics: Metrics) -> str:
         """Says in plain words how good the model is, against a baseline that ignores the input."""
 
     @abc.abstractmethod
-    def summary(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def summary(self, metrics: Metrics) -> dict[str, str]:
         """Formats the main metrics as text, by heading."""
 
-    def details(self, metrics: Mapping[str, Any]) -> list[dict[str, str]]:
+    def details(self, metrics: Metrics) -> list[dict[str, str]]:
         """Returns a row of formatted metrics for each class or tag, with the worst first."""
         return []
 
-    def group_columns(self, metrics: Mapping[str, Any]) -> dict[str, str]:
+    def group_columns(self, metrics: Metrics) -> dict[str, str]:
         """Formats what `evaluate --by` shows of one group, beside its main metric."""
         return {}
 

@@ -1,9 +1,7 @@
 """The metrics of the decision rules, in words."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from keras_ensembles.data.formatting import format_number
+from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import format_rate
 
 RULE_EXPLANATIONS = {
@@ -15,15 +13,17 @@ RULE_EXPLANATIONS = {
 }
 
 
-def summary_of_rules(metrics: Mapping[str, Any]) -> dict[str, str]:
+def summary_of_rules(metrics: Metrics) -> dict[str, str]:
     """Formats the result of `Rules.metrics` as text, by heading."""
     rows = {}
     if "mean_cost" in metrics:
         low, high = (format_number(x, 3) for x in metrics["mean_cost_interval"])
-        cost, likeliest, constant = (
-            format_number(metrics[f"mean_cost{x}"], 3)
-            for x in ("", "_of_likeliest", "_of_constant")
+        costs = (
+            metrics["mean_cost"],
+            metrics["mean_cost_of_likeliest"],
+            metrics["mean_cost_of_constant"],
         )
+        cost, likeliest, constant = (format_number(x, 3) for x in costs)
         rows["Mean cost"] = f"{cost}  (95% interval {low} to {high})"
         rows["Without costs"] = (
             f"{likeliest} for the likeliest class; {constant} for always "
@@ -40,7 +40,7 @@ def summary_of_rules(metrics: Mapping[str, Any]) -> dict[str, str]:
     return rows
 
 
-def group_columns_of_rules(metrics: Mapping[str, Any]) -> dict[str, str]:
+def group_columns_of_rules(metrics: Metrics) -> dict[str, str]:
     """Formats the rules' main metrics for one row of `evaluate --by`."""
     columns = {}
     if "mean_cost" in metrics:

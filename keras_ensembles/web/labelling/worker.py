@@ -19,7 +19,7 @@ from typing import Any
 import psutil
 
 from keras_ensembles.config import machine
-from keras_ensembles.errors import InputError, TrainingError
+from keras_ensembles.errors import InputError, TrainingError, naming_flags
 
 Send = Callable[..., None]
 
@@ -30,7 +30,10 @@ def main() -> None:
     events = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
     request = json.loads(sys.stdin.readline())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # On Windows, importing NumPy hangs while a thread reads standard input, so it reads a copy.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_end_with_parent, args=(pipe,), daemon=True).start()
 
     def send(**event: Any) -> None:
         events.write(json.dumps(event) + "\n")
@@ -38,9 +41,10 @@ def main() -> None:
 
     logging.getLogger("keras_ensembles").addHandler(_WarningHandler(send))
     try:
-        send(result=_TASKS[request.pop("task")](send, **request))
+        with naming_flags():
+            send(result=_TASKS[request.pop("task")](send, **request))
     except (InputError, TrainingError, OSError) as error:
-        send(error=str(error))
+        send(error=error.args[0] if isinstance(error, InputError) else str(error))
     except Exception as error:
         send(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
 
@@ -53,9 +57,8 @@ def kill_tree(process: psutil.Process) -> None:
                 member.kill()
 
 
-def _end_with_parent() -> None:
-    # Reading through `sys.stdin` would hold a lock that the interpreter needs when it exits.
-    while os.read(0, 1):
+def _end_with_parent(pipe: int) -> None:
+    while os.read(pipe, 1):
         pass
     kill_tree(psutil.Process())
 
@@ -72,14 +75,12 @@ class _WarningHandler(logging.Handler):
 
 def _train(send: Send, dataset: str, run_dir: str, settings: dict[str, Any]) -> str:
     from keras_ensembles.api.training import train
-    from keras_ensembles.report.page import write_report
 
     def progress(fraction: float, text: str) -> None:
         send(fraction=fraction, text=text)
 
     train(dataset, run_dir, progress=progress, overwrite=True, **settings)
-    send(fraction=None, text="Writing the report")
-    return str(write_report(run_dir))
+    return run_dir
 
 
 def _export(send: Send, run_dir: str, format: str, folder: str) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import atexit
 import contextlib
 import ipaddress
-import logging
 import os
 import secrets
 import socket
@@ -14,13 +13,13 @@ from collections.abc import Sequence
 import fastapi
 import uvicorn
 
-from keras_ensembles.errors import InputError
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.web.serving.handle import ServerHandle
 from keras_ensembles.web.serving.responses import PredictionsFactory
 from keras_ensembles.web.serving.routes import application
 
-_log = logging.getLogger(__name__)
+_log = get_logger(__name__)
 
 _TOKEN = "KERAS_ENSEMBLES_TOKEN"
 

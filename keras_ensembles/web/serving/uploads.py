@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.table_files import column_key, read_cells
 from keras_ensembles.errors import InputError
@@ -78,6 +79,11 @@ def read_json_rows(content: bytes, schema: Schema) -> list[dict[str, Any]]:
                     f"Row {number} has no plain value for {name!r}. Send a number, text or null."
                 )
             records[number][name] = _as_cell(value)
+        # Many clients leave out a null. But where training had no blank, a typo is more likely.
+        absent = [column for column in schema.columns if column.name not in records[number]]
+        if needed := [x.name for x in absent if not (x.has_blanks and records[number])]:
+            raise InputError(f"Row {number} lacks {listed(needed)}. Send a value, or null.")
+        records[number] |= {column.name: math.nan for column in absent}
     return records
 
 

@@ -6,7 +6,8 @@ import keras
 import numpy as np
 
 from keras_ensembles.data.examples import Examples
-from keras_ensembles.engine.function import InMemory
+from keras_ensembles.encoders.encoder import Subspace
+from keras_ensembles.engine.definition import InMemory
 from keras_ensembles.members.probes.distances import kernel_matrix
 from keras_ensembles.members.probes.kernel import (
     fourier_features,
@@ -20,7 +21,11 @@ from keras_ensembles.prediction.averaging import (
     member_weights,
     members_of,
 )
-from keras_ensembles.prediction.out_of_distribution import OutOfDistributionDetector
+from keras_ensembles.prediction.out_of_distribution import (
+    OutOfDistributionDetector,
+    distinct_examples,
+    subspace_points,
+)
 from keras_ensembles.prediction.predictor import Predictor
 
 _SYNTHETIC_POINTS = 8000
@@ -28,17 +33,45 @@ _TRAINING_POINT_WEIGHT = 10.0
 
 
 def without_training_rows(predictor: Predictor) -> Predictor:
-    """Returns a predictor that is safe to export. Most are already, and are returned as they are.
+    """Returns a predictor that is safe to export. One of this release is returned as it is."""
+    if predictor.detectors[0].neighbours > 1:
+        return _without_stored_examples(predictor)
+    if predictor.detectors[0].cluster_size:
+        return predictor
+    return _with_centroids_of_groups(predictor)
 
-    Up to format version 2, a run predicted from its training examples. Its out-of-distribution
-    detector is refitted on centroids, and each exact kernel member is replaced by random Fourier
-    features that are fitted to that member's logits.
+
+def _with_centroids_of_groups(predictor: Predictor) -> Predictor:
+    """Refits the detectors of format versions 3 and 4, if a centroid may be a single group's.
+
+    Such a run stored the embedding of one example of each group, for its drift test.
+    """
+    reference, detectors = predictor.reference, []
+    embedding = reference.drift_embeddings.astype(float) * reference.scale + reference.mean
+    groups, counts = np.arange(len(embedding)), []
+    for old, subspace in zip(predictor.detectors, predictor.preprocessor.subspaces, strict=False):
+        blocks = [embedding[:, start:stop] for start, stop in old.spans] or [embedding]
+        points = subspace_points(blocks, bool(old.cosine))
+        counts.append(len(distinct_examples((points - old.mean) / old.scale, groups)))
+        new = OutOfDistributionDetector.fit(
+            points, groups, subspace._replace(cosine=bool(old.cosine))
+        )
+        detectors.append(dataclasses.replace(new, spans=old.spans, cosine=old.cosine))
+    if min(counts) == len(reference.projections):
+        return predictor
+    return dataclasses.replace(predictor, detectors=detectors)
+
+
+def _without_stored_examples(predictor: Predictor) -> Predictor:
+    """Up to format version 2, a run predicted from its training examples, and stored no groups.
+
+    Its detector is refitted with a single centroid. Each exact kernel member is replaced by random
+    Fourier features that are fitted to that member's logits.
     """
     detector, model = predictor.detectors[0], predictor.model
-    if detector.neighbours == 1:
-        return predictor
     examples = detector.centroids @ detector.components * detector.scale + detector.mean
-    detectors = [OutOfDistributionDetector.fit(examples.astype("f"), np.arange(len(examples)))]
+    groups = np.arange(len(examples))
+    detectors = [OutOfDistributionDetector.fit(examples, groups, Subspace(()), len(examples))]
     members = members_of(model)
     if any(map(_is_exact_kernel, members)):
         model = averaging_model(

@@ -1,0 +1,127 @@
+"""What holds for every kind of input and target. A new way to predict joins these tests."""
+
+import contextlib
+import shutil
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import samples
+import sklearn
+import tensorflow as tf
+from PIL import Image
+
+import keras_ensembles
+from keras_ensembles.exports.formats import FORMATS
+
+# Each target's most sensitive column in `predict`, and the output that an export has for it.
+MEASURES = {
+    "class": ("confidence", lambda x: x["confidence"]),
+    "number": ("upper", lambda x: x["upper"]),
+    "tags": ("probability_odd", lambda x: x["scores"][:, 0]),
+    "anomaly": ("anomaly_score", lambda x: x["anomaly_score"]),
+}
+# Exports are slow. Tables meet every format with every target, and other inputs each with one.
+FORMAT_OF_TARGET = {"class": "saved_model", "number": "tflite", "tags": "onnx"}
+
+
+def assert_agree(found, expected, tolerance=1e-4):
+    np.testing.assert_allclose(np.array(found, float), expected, rtol=tolerance, atol=tolerance)
+
+
+def test_a_result_has_the_index_of_its_inputs(case):
+    ensemble, column = case.ensemble, MEASURES[case.target][0]
+    expected = ensemble.predict(frame := case.frame)[column]
+    shuffled = frame.set_axis([f"row {x // 2}" for x in frame.index]).iloc[::-1]
+    found = ensemble.predict(shuffled)
+    assert found.index.equals(shuffled.index)
+    assert pd.concat(ensemble.predict_chunks(shuffled)).index.equals(shuffled.index)
+    assert_agree(found[column][::-1], expected)
+
+    frame = frame.sample(frac=1, random_state=0)
+    frame["result"] = ensemble.predict(frame.iloc[:, 0] if frame.shape[1] == 1 else frame)[column]
+    assert_agree(frame["result"].sort_index(), expected)
+    chosen = ensemble.suggest(frame, 3)
+    assert_agree(chosen[column], expected[chosen.index])
+
+
+def test_every_way_of_passing_examples_gives_the_same_predictions(case):
+    ensemble, frame, column = case.ensemble, case.frame, MEASURES[case.target][0]
+    expected = ensemble.predict(case.new)[column]
+    columns = {name: frame[name].tolist() for name in frame}
+    ways = [frame, frame.iloc[:, ::-1], tf.data.Dataset.from_tensor_slices(columns).batch(5)]
+    if frame.shape[1] == 1:
+        ways.append(frame.iloc[:, 0].tolist())
+    if list(frame) == ["path"]:
+        pixels = np.stack([Image.open(path) for path in frame["path"]])
+        ways += [pixels, tf.data.Dataset.from_tensor_slices(pixels).batch(7)]
+    for inputs in ways:
+        assert_agree(ensemble.predict(inputs)[column], expected)
+    assert_agree(ensemble.predict(frame[3:4])[column], expected[3:4])
+
+    paths = [*frame.get("path", ()), *[case.new] * (list(frame) != ["path"])]
+    with samples.served(case.run_dir) as (client, _), contextlib.ExitStack() as stack:
+        files = [("files", stack.enter_context(open(path, "rb"))) for path in paths]
+        served = client.post("/predict", files=files).json()["predictions"]
+    assert_agree([row[column] for row in served], expected)
+
+
+def test_every_export_gives_the_same_predictions(case, tmp_path):
+    ensemble, (column, output) = case.ensemble, MEASURES[case.target]
+    expected = ensemble.predict(case.new)
+    has_all = case.kind not in ("text", "images")
+    for format in FORMATS if has_all else [FORMAT_OF_TARGET[case.target]]:
+        ensemble.export(tmp_path / format, format)
+        found = samples.run_export(ensemble, case.new, tmp_path / format, format)
+        assert_agree(output(found), expected[column], 0.01)
+        assert_agree(found["unfamiliarity"], expected["unfamiliarity"], 0.05)
+
+
+@contextlib.contextmanager
+def unusual_global_settings():
+    """Yields a function that says whether the settings are still as this set them."""
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    keras.config.set_floatx("float64")
+    keras.config.set_image_data_format("channels_first")
+    try:
+        with (
+            sklearn.config_context(transform_output="pandas"),
+            pd.option_context("future.infer_string", not pd.get_option("future.infer_string")),
+            np.errstate(all="raise"),
+        ):
+
+            def state():
+                config, policy = keras.config, keras.mixed_precision.global_policy().name
+                others = sklearn.get_config(), pd.get_option("future.infer_string"), np.geterr()
+                return policy, config.floatx(), config.image_data_format(), others
+
+            before = state()
+            yield lambda: state() == before
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+        keras.config.set_floatx("float32")
+        keras.config.set_image_data_format("channels_last")
+
+
+def test_global_settings_change_no_prediction(case, tmp_path, monkeypatch):
+    column, frame = MEASURES[case.target][0], case.frame
+    expected = case.ensemble.predict(frame)[column]
+    # Without its compiled copy, the run must load and trace its Keras model.
+    run_dir = shutil.copytree(case.run_dir, tmp_path / "run", ignore=lambda *_: ["compiled"])
+    monkeypatch.setenv("KERAS_ENSEMBLES_CACHE", str(tmp_path))
+    with unusual_global_settings() as are_unchanged:
+        found = keras_ensembles.load(run_dir).predict(frame)[column]
+        assert are_unchanged()
+    assert_agree(found, expected)
+
+
+@pytest.mark.parametrize("case", [("table", "class"), ("images", "number")], indirect=True)
+def test_global_settings_change_no_training(case, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_ENSEMBLES_CACHE", str(tmp_path))
+    column, config = MEASURES[case.target][0], case.ensemble._run.config
+    with unusual_global_settings() as are_unchanged:
+        again = keras_ensembles.train(config.dataset, tmp_path / "run", **vars(config.settings))
+        again.export(tmp_path / "model.onnx", "onnx")
+        assert are_unchanged()
+    assert_agree(again.predict(case.new)[column], case.ensemble.predict(case.new)[column], 1e-3)
