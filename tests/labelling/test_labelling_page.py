@@ -3,7 +3,9 @@
 import json
 
 import httpx
-from label_page import CLASSES, saved_labels, true_class
+import pandas as pd
+import samples
+from label_page import CLASSES, Command, saved_labels, true_class
 from selenium.webdriver import Keys
 
 # With this, the page does not learn of a change to the file until it sends an action.
@@ -56,7 +58,7 @@ def test_keys_and_clicks_apply_to_what_was_shown(page, command, output):
     assert page.browser.execute_script("return scrollY") == scrolled > 0
 
     # Enter, after a click on Undo, means the marked input and not that button.
-    page.click("#undo", twice=True)
+    page.click("#undo")
     page.press(Keys.ENTER)
     page.settle()
     for tile in [x for x in tiles if x["group"] == tiles[-1]["group"]][1:]:
@@ -138,3 +140,47 @@ def test_labels_and_classes_are_reviewed_and_changed(page, command, folder, outp
     lists = {name: [label] for name, label in labels.items()}
     lists |= {first["name"]: CLASSES, second["name"]: []}
     assert {name: json.loads(cell) for name, cell in saved_labels(output).items()} == lists
+
+
+def test_undo_brings_a_skipped_batch_back_and_counts_every_click(page, command, output):
+    page.open(command.url)
+    first, *others = (tile["name"] for tile in page.tiles())
+    page.press("123n")
+    page.ready()
+    assert page.text("#last") == "Last: Skipped 17 inputs"
+    page.press("u")
+    page.wait(lambda: {tile["name"] for tile in page.tiles()} == set(others[2:]))
+    page.ready()
+    assert len(saved_labels(output)) == 3 and not page.find_all(".skipped")
+
+    page.go("classes")
+    page.click("#undo", twice=True)
+    page.settle()
+    assert saved_labels(output) == {first: CLASSES[0]}
+    assert [x.text for x in page.find_all("#class-list small")] == ["1 label", *["0 labels"] * 2]
+
+
+def test_a_refusal_to_train_goes_when_the_labels_change(page, command):
+    page.open(f"{command.url}/#train")
+    page.click("#start-training")
+    page.wait(lambda: "at least two classes" in page.text("#alerts"))
+    page.go("label")
+    page.press("1")
+    page.settle()
+    assert not page.text("#alerts")
+
+
+def test_a_tile_shows_its_text_and_the_legend_every_class(page, sentence_encoder, output, tmp_path):
+    texts = [f"{text} " * 30 for text in samples.messages(30, 0)]
+    table = pd.DataFrame({f"column {n}": [n, n + 1] * 15 for n in range(8)}).assign(message=texts)
+    table.to_csv(path := tmp_path / "messages.csv", index=False)
+    classes = [f"a long class name {n}" for n in range(12)]
+    with Command(path, output, classes, text_encoder=str(sentence_encoder)) as command:
+        page.open(command.url)
+        assert {tile["text"] for tile in page.tiles()} <= {text.strip() for text in texts}
+        assert page.text(".tile small") == "… and 6 more columns"
+        assert page.find(".tile dd").size["height"] < 150
+        legend = page.find("#legend")
+        assert all(name in legend.text for name in classes)
+        for side in ("Width", "Height"):
+            assert legend.get_property(f"scroll{side}") == legend.get_property(f"client{side}")

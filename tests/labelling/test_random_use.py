@@ -102,7 +102,7 @@ class User:
         if self.random.random() < 0.5:
             self.page.press("u")
         else:
-            self.page.click("#undo", twice=True)
+            self.page.click("#undo")
         self.page.ready()
         step = self.history.pop() if self.history else {}
         self.write({x: old for x, (old, new) in step.items() if self.chosen.get(x) == new})
@@ -110,6 +110,7 @@ class User:
             assert self.page.cursor()["name"] in present
 
     def next_batch(self):
+        self.history += [{}] * any(map(is_open, self.page.tiles()))
         self.page.click("#next" if self.page.tiles() else "#batch > *:last-child", twice=True)
         if not self.page.text("#label-view h1"):
             self.page.go("label")

@@ -19,6 +19,7 @@ from keras_ensembles.api.pool import Pool
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.web.labelling.actions import Action, perform
+from keras_ensembles.web.labelling.guesses import guess_labels
 from keras_ensembles.web.labelling.identities import Identities
 from keras_ensembles.web.labelling.online_probe import fit_probe
 from keras_ensembles.web.labelling.reader import Reader
@@ -227,6 +228,64 @@ def test_the_names_give_the_first_guesses_or_reading_goes_on(folder, output, fai
     guesses = {item["guess"] for item in batch["items"]}
     assert guesses == {None} if fails else guesses <= {("card",), ("rain",)}
     assert len(pool.embeddings) == 60 and len(reader.failures) == fails and not output.exists()
+
+
+@pytest.mark.parametrize("accuracy", [0.2, 0.6, 0.9])
+def test_guesses_do_not_get_worse_with_more_labels(accuracy):
+    random, classes = np.random.default_rng(0), list("abcde")
+    truths = np.resize(classes, 1200)
+    points = dict(enumerate(3 * np.eye(40)[np.arange(1200) % 5] + random.normal(size=(1200, 40))))
+    is_right = random.random(1200) < (accuracy - 0.2) / 0.8
+    by_name = dict(enumerate(np.where(is_right, truths, random.choice(classes, 1200))))
+    new, scores = {row: points[row] for row in range(200, 1200)}, []
+    for count in (0, 3, 5, 20, 200):
+        labels = {row: (truths[row],) for row in range(count)}
+        probe = fit_probe(points, {row: row for row in points}, labels)
+        guesses = guess_labels(new, probe, by_name, labels, classes)
+        scores.append(np.mean([guess == (truths[row],) for row, guess in guesses.items()]))
+        assert {name for (name,) in guesses.values()} == set(classes)
+    assert np.diff(scores).min() > -0.02 and scores[-1] > 0.88
+
+
+def test_a_later_batch_waits_for_the_names(folder, output):
+    pool = Pool(folder, Settings(image_size=32))
+    store = LabelStore(output, Identities(pool, output.parent), ["card", "rain", "room"])
+    zero_shot = SimpleNamespace(
+        applies=lambda *_: True, predict=lambda rows, _: dict.fromkeys(rows, "room")
+    )
+    views = Views(store, reader := Reader(pool, zero_shot))
+    with reader.running([]):
+        while (batch := views.batch())["is_waiting"] or batch["is_guessing"]:
+            time.sleep(0.05)
+    rows = [store.identities.rows[item["id"]] for item in batch["items"]]
+    label(store, {row: ["card" if row % 2 else "rain"] for row in rows})
+    kept = views.batch()["keep"]
+    assert len(kept) == 20
+    with reader.running([]):
+        while (batch := views.batch(kept))["is_waiting"]:
+            time.sleep(0.05)
+    assert [item["id"] for item in batch["items"] if item["guess"]] == kept
+
+
+def test_no_guess_is_empty_unless_a_label_is():
+    points = dict(enumerate(np.random.default_rng(0).normal(size=(30, 8))))
+    labels = {row: ("abcde"[row % 5],) for row in points}
+    for given, has_empty in ((labels, False), (labels | {0: ()}, True)):
+        probe = fit_probe(points, {row: row for row in points}, given, multi_label=True)
+        assert (() in guess_labels(points, probe, {}, given, "abcde").values()) == has_empty
+
+
+def test_the_order_and_the_letter_case_of_lines_change_no_label(output):
+    label(store := text_store(output), {0: ["cat"], 6: ["dog"]})
+    version = store.snapshot()[2]
+    label(store, {0: None}, before=["cat"])
+    assert store.snapshot()[2] != version
+    undo(store)
+    output.write_text(output.read_text().replace("dog", "Dog"))
+    current, _, restored = store.snapshot()
+    assert restored == version and list(current.classes) == ["cat", "dog"]
+    send(store, "rename_class", name="dog", to="fox")
+    assert saved_labels(output) == {TEXTS[0]: "cat", "plain": "fox"}
 
 
 def test_only_this_machines_own_page_is_served(command, folder, output, cli):

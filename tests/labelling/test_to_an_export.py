@@ -61,10 +61,12 @@ def predict(page, selector, keys):
 
 def download(page, downloads, folder):
     archive = downloads / "saved_model.zip"
+    megabytes = int(re.search(r"(\d+) MB", page.text("#download-size"))[1])
     page.click("[data-format=saved_model]")
     page.wait(lambda: re.search("is ready|failed", page.text("#exporting")), SECONDS)
     assert "is ready" in page.text("#exporting")
     page.wait(lambda: list(downloads.iterdir()) == [archive] and archive.stat().st_size)
+    assert archive.stat().st_size / 1e6 == pytest.approx(megabytes, rel=0.3, abs=2)
     shutil.unpack_archive(archive, folder)
     archive.unlink()
     return tf.saved_model.load(folder / "saved_model")

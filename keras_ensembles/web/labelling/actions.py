@@ -59,10 +59,10 @@ class SetLabels(_Action):
 
 class Skip(_Action):
     type: Literal["skip"]
-    input: str
+    inputs: list[str]
 
     def edit(self, current: Annotations, identities: Identities) -> Annotations:
-        return dataclasses.replace(current, skipped=current.skipped | {self.input})
+        return dataclasses.replace(current, skipped=current.skipped | set(self.inputs))
 
 
 class AddClass(_Action):

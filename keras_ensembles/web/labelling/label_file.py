@@ -2,12 +2,11 @@
 
 import contextlib
 import csv
-import hashlib
 import io
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from keras_ensembles import files
 from keras_ensembles.data.tables.categories import category_text
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import safe_cell
-from keras_ensembles.web.labelling.identities import Identities, Key
+from keras_ensembles.web.labelling.identities import Identities, Key, digest
 
 Label = tuple[str, ...]  # The sorted classes of one input. It is empty if none of them applies.
 
@@ -44,24 +43,35 @@ class LabelFile:
         self.path, self._identities = path, identities
         self._content = b""
         self._lines: list[_Line] = []
+        self._labels: dict[Key, Label] = {}
         self._multi_label = False
 
     @property
     def version(self) -> str:
-        """A hash of the file, as it was last read or written."""
-        return hashlib.sha256(self._content).hexdigest()
+        """A hash of the labels as they were last read, whatever the order of their lines."""
+        return digest(sorted(self._labels.items()), self._multi_label)
 
-    def read(self, multi_label: bool) -> tuple[dict[Key, Label], bool]:
+    def read(self, multi_label: bool, classes: Collection[str]) -> tuple[dict[Key, Label], bool]:
         """Returns the labels that are on disk now, and whether they are multi-label.
 
-        They are if `multi_label` says so, or if the file holds only lists.
+        They are if `multi_label` says so, or if the file holds only lists. A name that `train`
+        would take for one of `classes`, or for an earlier name, is spelled as that one.
         """
         if (content := self._on_disk()) != self._content:
             self._lines, self._content = self._parse(content), content
-        texts = {line.label for line in self._lines}
-        if given := texts - {""}:
+        texts = dict.fromkeys(line.label for line in self._lines)
+        if given := texts.keys() - {""}:
             multi_label = multi_label or all(_as_list(text) is not None for text in given)
-        parsed = {text: _parse_label(text, multi_label) for text in texts}
+        spellings = {category_text(name): name for name in classes}
+
+        def spelled(name: str) -> str:
+            return name if name in classes else spellings.setdefault(category_text(name), name)
+
+        parsed = {
+            text: names and tuple(sorted(set(map(spelled, names))))
+            for text in texts
+            for names in [_parse_label(text, multi_label)]
+        }
         labels: dict[Key, Label] = {}
         for line in self._lines:
             label = parsed[line.label]
@@ -70,7 +80,7 @@ class LabelFile:
                     f"Line {line.number} of {self.path} gives another label to an input that an "
                     "earlier line has labelled. Delete one of the two."
                 )
-        self._multi_label = multi_label
+        self._labels, self._multi_label = labels, multi_label
         return labels, multi_label
 
     def write(self, changes: Mapping[Key, Label | None], multi_label: bool) -> None:

@@ -53,9 +53,15 @@ class OnlineProbe(NamedTuple):
         return np.asarray(scores + self._offset)
 
     def labels(self, scores: np.ndarray) -> list[Label]:
-        """Returns the label that each row of scores stands for."""
+        """Returns the label that each row of scores stands for.
+
+        It is empty only if some labelled row has no class either.
+        """
         if self.multi_label:
-            return [tuple(self.classes[i] for i in np.flatnonzero(row > 0.5)) for row in scores]
+            is_chosen = scores > 0.5
+            if self.multi_hot.any(axis=1).all():
+                is_chosen[np.arange(len(scores)), scores.argmax(axis=1)] = True
+            return [tuple(self.classes[i] for i in np.flatnonzero(row)) for row in is_chosen]
         return [(self.classes[index],) for index in scores.argmax(axis=1)]
 
     def margins(self, scores: np.ndarray) -> np.ndarray:

@@ -42,12 +42,18 @@ class Reader:
             stop.set()
             thread.join(_STOP_SECONDS)
 
-    def guesses(self, rows: list[int], names: Sequence[str]) -> dict[int, str | None]:
+    def guesses(self, rows: list[int], names: Sequence[str]) -> dict[int, str]:
         """Returns the guesses from the names if all are ready, and otherwise asks for them."""
         if not self._zero_shot or not self._zero_shot.applies(self.pool, names):
             return {}
         self._request = key, _ = tuple(names), rows
-        return {} if self.is_guessing else {row: self._guesses.get((key, row)) for row in rows}
+        if self.is_guessing:
+            return {}
+        return {row: name for row in rows if (name := self._guesses.get((key, row)))}
+
+    def has_guessed(self, names: Sequence[str]) -> bool:
+        """Returns whether any row has a guess among these names, so that the network is loaded."""
+        return any(key == tuple(names) for key, _ in list(self._guesses))
 
     @property
     def is_guessing(self) -> bool:
@@ -69,7 +75,7 @@ class Reader:
 
     def _guess(self) -> None:
         names, wanted = self._request
-        rows = [row for row in wanted if (names, row) not in self._guesses]
+        rows = [row for row in dict.fromkeys(wanted) if (names, row) not in self._guesses]
         if not (self._zero_shot and rows):
             return
         try:

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 
 from keras_ensembles.errors import InputError
 from keras_ensembles.report.templates import template_environment
+from keras_ensembles.storage import layout
 from keras_ensembles.web.labelling.actions import Action, perform
 from keras_ensembles.web.labelling.label_file import ConflictError
 from keras_ensembles.web.labelling.model_routes import PRIVATE_HEADERS, add_model_routes
@@ -44,7 +45,7 @@ def application(store: LabelStore, reader: Reader, trainer: Trainer) -> fastapi.
 
     def full_state() -> dict[str, Any]:
         state = views.state()
-        return state | trainer.state(state["version"])
+        return state | trainer.state(state["version"]) | {"model_bytes": _model_bytes(trainer)}
 
     @app.get("/state")
     def state() -> fastapi.Response:
@@ -56,10 +57,9 @@ def application(store: LabelStore, reader: Reader, trainer: Trainer) -> fastapi.
         return _json(full_state() | {"notice": notice})
 
     @app.post("/batch")
-    def batch(
-        keep: Ids, skip: Ids, unskip: Annotated[bool, fastapi.Body()] = False
-    ) -> fastapi.Response:
-        store.set_skipped(lambda skipped: frozenset() if unskip else skipped | set(skip))
+    def batch(keep: Ids, unskip: Annotated[bool, fastapi.Body()] = False) -> fastapi.Response:
+        if unskip:
+            store.clear_skipped()
         return _json(views.batch(keep))
 
     @app.get("/review")
@@ -94,6 +94,14 @@ def _add_page_routes(app: fastapi.FastAPI, store: LabelStore, reader: Reader) ->
             raise fastapi.HTTPException(404)
         content = thumbnail(path, pool.schema, _ENLARGED_SIZE if large else _THUMBNAIL_SIZE)
         return fastapi.Response(content, 200, PRIVATE_HEADERS, "image/jpeg")
+
+
+def _model_bytes(trainer: Trainer) -> int:
+    """Returns the size of the trained model, whose weights make up nearly all of an export."""
+    try:
+        return (trainer.run_dir / layout.MODEL).stat().st_size
+    except OSError:
+        return 0
 
 
 def _json(content: dict[str, Any], status: int = 200) -> fastapi.Response:

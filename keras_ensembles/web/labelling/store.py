@@ -46,12 +46,12 @@ class LabelStore:
     def read(self) -> Annotations:
         """Returns what is on disk now. Raises `InputError` if the label file is malformed."""
         with self._lock:
-            labels, multi_label = self._file.read(self._saved.multi_label)
+            labels, multi_label = self._file.read(self._saved.multi_label, self._saved.classes)
             current = dataclasses.replace(self._saved, labels=labels, multi_label=multi_label)
             return current.with_used_classes()
 
     def snapshot(self) -> tuple[Annotations, list[Step], str]:
-        """Returns the result of `read`, with the history and a hash of the label file."""
+        """Returns the result of `read`, with the history and a hash of the labels."""
         with self._lock:
             return self.read(), self._history, self._file.version
 
@@ -76,10 +76,10 @@ class LabelStore:
             self._applied.add(action_id)
             return kept
 
-    def set_skipped(self, edit: Callable[[frozenset[str]], frozenset[str]]) -> None:
-        """Changes which inputs are skipped, without a step in the history."""
+    def clear_skipped(self) -> None:
+        """Offers the skipped inputs again, without a step in the history."""
         with self._lock:
-            self._saved = dataclasses.replace(self._saved, skipped=edit(self._saved.skipped))
+            self._saved = dataclasses.replace(self._saved, skipped=frozenset())
 
     def _add_given_classes(self, names: Sequence[str]) -> None:
         """A name counts only the first time, so that a restart does not bring back a typo."""

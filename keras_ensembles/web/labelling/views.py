@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.schema import IMAGE, TEXT
 from keras_ensembles.prediction.active_learning import select_by_margin, select_for_coverage
 from keras_ensembles.web.labelling.annotations import Annotations, confirmation
+from keras_ensembles.web.labelling.guesses import guess_labels
 from keras_ensembles.web.labelling.history import Step
 from keras_ensembles.web.labelling.label_file import Label
 from keras_ensembles.web.labelling.online_probe import OnlineProbe, fit_probe
@@ -20,6 +21,7 @@ _MIN_READ_FOR_BATCH = 64
 # With fewer labels per class than this, the probe's margins say too little to choose by.
 _MIN_LABELS_PER_CLASS_FOR_MARGINS = 4
 _MAX_COMPARED_LABELS = 1000
+_MAX_LABELS_TO_CHECK_NAMES = 100
 _MAX_SHOWN_CELLS = 30
 _MAX_SHOWN_ERRORS = 5
 # A label is doubted if its class has enough examples, and another label leads it by this gap.
@@ -85,16 +87,19 @@ class Views:
         rows = [row for row in wanted if row not in self._pool.errors]
         rows = rows or _choose(offered, labels, probe, len(current.classes))
 
-        guesses: dict[int, Label] = {}
-        if not current.multi_label and (not probe or len(labels) < len(current.classes)):
-            by_name = self._reader.guesses(rows, list(current.classes))
-            guesses = {row: (name,) for row, name in by_name.items() if name}
-        if probe and not guesses and (known := [row for row in rows if row in embeddings]):
-            scores = probe.predict(np.array([embeddings[row] for row in known]))
-            guesses = dict(zip(known, probe.labels(scores), strict=True))
+        classes, by_name, is_guessing = list(current.classes), {}, False
+        if rows and not current.multi_label:
+            checked = [row for row in labels if row in embeddings][-_MAX_LABELS_TO_CHECK_NAMES:]
+            by_name = self._reader.guesses([*rows, *checked], classes)
+            is_guessing = not by_name and self._reader.is_guessing
+            # Only the first guesses take long. Later ones are worth the wait.
+            if is_guessing and self._reader.has_guessed(classes):
+                return {"is_waiting": True, "keep": [self._ids[row] for row in rows], "items": []}
+        known = {row: embeddings[row] for row in rows if row in embeddings}
+        guesses = guess_labels(known, probe, by_name, labels, classes)
         return {
             "is_waiting": False,
-            "is_guessing": not guesses and self._reader.is_guessing,
+            "is_guessing": is_guessing,
             "skipped": len(skipped),
             "items": [self._item(row) | {"guess": guesses.get(row)} for row in rows],
         }
@@ -143,18 +148,22 @@ class Views:
             "id": step.id,
             "text": step.text,
             "changes": changes,
-            "input": next(iter(step.skipped), None),
+            "inputs": step.skipped,
             "changes_classes": step.changes_classes,
         }
 
     def _item(self, row: int) -> dict[str, Any]:
         images, cells = self._pool.schema.names(IMAGE), self._pool.cells.iloc[row]
+        texts = self._pool.schema.names(TEXT)
         shown = [(name, str(cell)) for name, cell in cells.items() if name not in images]
+        shown.sort(key=lambda cell: cell[0] not in texts)
         return {
             "id": self._ids[row],
             "name": self._pool.name(row),
             "has_image": self._pool.image_path(row) is not None,
             "cells": shown[:_MAX_SHOWN_CELLS],
+            "texts": sum(name in texts for name, _ in shown),
+            "columns": len(shown),
         }
 
 

@@ -3,6 +3,9 @@ import {$, button, isBusy, make, plural, setEnabled, whileBusy} from "./dom.js";
 import {act, refresh, store} from "./store.js";
 
 const dialog = $("#class-dialog");
+let drawn = "";
+
+const savedClasses = () => JSON.stringify([store.view.classes, store.view.multi_label]);
 
 function change(action) {
   return whileBusy(async () => {
@@ -47,6 +50,7 @@ function remove(name) {
 
 function draw() {
   const {classes, multi_label: isMultiLabel} = store.view;
+  drawn = savedClasses();
   $("#multi-label").checked = isMultiLabel;
   $("#class-list").replaceChildren(...classes.map(({name, key, count}) => {
     const buttons = Object.entries({Rename: rename, Merge: merge, Remove: remove}).map(([verb, run]) =>
@@ -67,4 +71,7 @@ $("#add-class").onsubmit = async (event) => {
 $("#multi-label").onchange = ({target: {checked: value}}) =>
   change({type: "multi_label", value, text: `Allowed ${value ? "several classes" : "only one class"} for an input`});
 
-export const classesView = {enter: () => whileBusy(() => refresh().then(draw))};
+export const classesView = {
+  enter: () => whileBusy(() => refresh().then(draw)),
+  update: () => drawn === savedClasses() || draw(),
+};

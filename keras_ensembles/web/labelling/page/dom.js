@@ -8,6 +8,8 @@ export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resol
 // A key or a click that comes this soon after new content was meant for what was there before.
 export const SETTLE_MILLISECONDS = 250;
 
+const CELLS_IN_A_TILE = 7, CELLS_BESIDE_TEXT = 3;
+
 export function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
@@ -36,8 +38,11 @@ export function content(item, isLarge = false) {
   if (item.has_image) {
     parts.push(make("img", {loading: "lazy", alt: "", draggable: false, src: `picture/${item.id}${isLarge ? "?large=true" : ""}`}));
   }
-  const cells = item.cells.flatMap(([name, cell]) => [make("dt", {}, name), make("dd", {}, cell)]);
+  // The texts come first. A tile gives them several lines each, and says how much it leaves out.
+  const shown = isLarge ? item.cells : item.cells.slice(0, item.texts ? CELLS_BESIDE_TEXT : CELLS_IN_A_TILE);
+  const cells = shown.flatMap(([name, cell], at) => [make("dt", {}, name), make("dd", {className: at < item.texts ? "text" : ""}, cell)]);
   if (cells.length) parts.push(make("dl", {className: "cells"}, ...cells));
+  if (item.columns > shown.length) parts.push(make("small", {}, `… and ${plural(item.columns - shown.length, "more column")}`));
   return parts;
 }
 

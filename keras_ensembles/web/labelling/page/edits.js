@@ -47,6 +47,7 @@ export function confirmLabel(item) {
 }
 
 // Skipping never touches a label.
-export function skip(item) {
-  if (isOpen(item)) act({type: "skip", input: item.id, text: `Skipped ${nameOf(item)}`});
+export function skip(...items) {
+  const open = items.filter(isOpen);
+  if (open.length) act({type: "skip", inputs: open.map(({id}) => id), text: `Skipped ${open.length > 1 ? plural(open.length, "input") : nameOf(open[0])}`});
 }

@@ -1,6 +1,6 @@
 // The Label view shows one batch, grouped by the guesses. Only the user ever replaces the batch.
 import {$, button, isBusy, labelText, make, plural, setLines, setText, sleep, whileBusy} from "./dom.js";
-import {isOpen} from "./edits.js";
+import {isOpen, skip} from "./edits.js";
 import {Grid} from "./grid.js";
 import {labelOf, recall, refresh, remember, request, store, warn} from "./store.js";
 
@@ -22,9 +22,9 @@ async function fetchBatch(body) {
     await refresh();
     let result = await request("batch", body);
     while (result.is_waiting && turn === loads && isShown()) {
-      showMessage(make("p", {}, "Reading the inputs…"));
+      showMessage(make("p", {}, result.keep ? "Guessing…" : "Reading the inputs…"));
       await sleep(WAIT_MILLISECONDS);
-      result = await request("batch", body);
+      result = await request("batch", result.keep ? {keep: result.keep} : body);
     }
     await refresh();
     return turn === loads && !result.is_waiting ? result : null;
@@ -92,7 +92,12 @@ function update() {
   setLines($("#reading"), [...reading, ...unreadable, ...view.problems]);
 }
 
-const next = () => isBusy() || load({skip: grid.tiles.filter(({item}) => isOpen(item)).map(({item}) => item.id)});
+function next() {
+  if (isBusy()) return;
+  skip(...grid.tiles.map(({item}) => item));
+  load({});
+}
+
 const regroup = () => isBusy() || load({keep: shownIds()});
 $("#next").onclick = next;
 $("#guess").onclick = regroup;

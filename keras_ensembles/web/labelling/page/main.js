@@ -1,6 +1,6 @@
 // This module starts the page, switches between its views, and handles the keys and undo.
 import {classesView} from "./classes_view.js";
-import {$, isBusy, make, setEnabled, setLines, setText, whileBusy} from "./dom.js";
+import {$, isBusy, make, setEnabled, setLines, setText, sleep, whileBusy} from "./dom.js";
 import {labelView} from "./label_view.js";
 import {reviewView} from "./review_view.js";
 import {act, dismissAlerts, start, store, subscribe} from "./store.js";
@@ -8,6 +8,8 @@ import {trainView} from "./train_view.js";
 import {pressInViewer} from "./viewer.js";
 
 const VIEWS = {classes: classesView, label: labelView, review: reviewView, train: trainView};
+const BUSY_POLL_MILLISECONDS = 20;
+const MAX_NAMES_WITHOUT_KEYS = 5;
 let current = null;
 let undone = null;
 let wasBlocked = false;
@@ -30,16 +32,27 @@ function showView() {
   return current.enter?.() ?? whileBusy(() => {});
 }
 
-function undo() {
+// It takes back the step that the footer names, even while new content loads.
+async function undo() {
   const step = store.view?.history.at(-1);
-  if (!step || isBusy()) return;
+  if (!step) return;
   $("#viewer").close();
   const saving = act({type: "undo", step: step.id, text: `Undo of “${step.text}”`});
   if (store.blocked) return;
   undone = step;
   saving.then((isSaved) => { if (!isSaved) undone = null; });
   if (step.changes_classes) return whileBusy(() => saving.then(() => current.enter?.()));
-  return current.showUndone?.(step.input ? [step.input] : step.changes.map(({id}) => id));
+  while (isBusy()) await sleep(BUSY_POLL_MILLISECONDS);
+  return current.showUndone?.([...step.inputs, ...step.changes.map(({id}) => id)]);
+}
+
+function drawLegend(classes) {
+  const entries = classes.filter(({key}) => key).map(({name, key}) => [key, name]);
+  const others = classes.filter(({key}) => !key).map(({name}) => name);
+  if (others.length) entries.push(["Space", others.length > MAX_NAMES_WITHOUT_KEYS ? `${others.length} more` : others.join(", ")]);
+  if (drawnLegend === JSON.stringify(entries)) return;
+  drawnLegend = JSON.stringify(entries);
+  $("#legend").replaceChildren(...entries.map(([key, name]) => make("span", {}, make("kbd", {}, key), ` ${name}`)));
 }
 
 function update() {
@@ -55,9 +68,7 @@ function update() {
   setText($("#saving"), undone && !pending.length ? `${status}. Undone: ${undone.text}` : status);
   setEnabled($("#undo"), Boolean(last));
   $("#count").replaceChildren(`${view.labels.size.toLocaleString("en")} of ${view.total.toLocaleString("en")}`, make("span", {}, " labelled"));
-  const keyed = view.classes.filter(({key}) => key), legend = JSON.stringify(keyed.map(({name, key}) => [name, key]));
-  if (drawnLegend !== legend) $("#legend").replaceChildren(...keyed.map(({name, key}) => make("span", {}, make("kbd", {}, key), ` ${name}`)));
-  drawnLegend = legend;
+  drawLegend(view.classes);
   current?.update?.();
   const hasReconnected = wasBlocked && !blocked;
   wasBlocked = Boolean(blocked);
@@ -76,8 +87,9 @@ document.onkeydown = (event) => {
 };
 
 // The second click of a double click never acts, since the first may have put something else there.
+// Undo stays in its place, so each click on it counts.
 document.addEventListener("click", (event) => {
-  if ((event.detail > 1 && event.target.closest("button, a, .tile, [type=checkbox]")) || event.target.closest("[aria-disabled=true]")) {
+  if ((event.detail > 1 && event.target.closest("button:not(#undo), a, .tile, [type=checkbox]")) || event.target.closest("[aria-disabled=true]")) {
     event.preventDefault();
     event.stopPropagation();
   }
@@ -95,17 +107,17 @@ document.ondrop = (event) => {
   current?.drop?.(event.dataTransfer.files);
 };
 
-// The footer grows with its messages, and must not cover the input that a key would label.
-new ResizeObserver(() => {
-  document.documentElement.style.scrollPaddingBottom = `${$("footer").offsetHeight}px`;
-}).observe($("footer"));
+// The header and the footer grow with their text, and must not cover the input that a key would label.
+for (const [bar, padding] of [[$("header"), "scrollPaddingTop"], [$("footer"), "scrollPaddingBottom"]]) {
+  new ResizeObserver(() => { document.documentElement.style[padding] = `${bar.offsetHeight}px`; }).observe(bar);
+}
 
 // If the keyboard pressed this button, a second Enter must undo again and not accept a guess.
 $("#undo").onclick = async (event) => {
   await undo();
   if (!event.detail) $("#undo").focus();
 };
-$("#alerts button").onclick = dismissAlerts;
+$("#alerts button").onclick = () => dismissAlerts();
 subscribe(update);
 await start();
 addEventListener("hashchange", showView);

@@ -27,13 +27,14 @@ export function remember(name, value) {
   try { sessionStorage.setItem(name, JSON.stringify(value)); } catch { /* The browser may forbid it. */ }
 }
 
-export function warn(text, actionId = null) {
-  store.alerts = [{text, actionId}, ...store.alerts.filter((other) => other.text !== text)];
+// An alert with a `version` is about those labels, and goes away when they change.
+export function warn(text, {actionId, version} = {}) {
+  store.alerts = [{text, actionId, version}, ...store.alerts.filter((other) => other.text !== text)];
   publish();
 }
 
-export function dismissAlerts() {
-  store.alerts = [];
+export function dismissAlerts(isStale = () => true) {
+  store.alerts = store.alerts.filter((alert) => !isStale(alert));
   publish();
 }
 
@@ -94,6 +95,7 @@ function accept(state) {
   saved = state;
   // An action may have been saved although its response was lost.
   store.alerts = store.alerts.filter(({actionId}) => !state.history.some(({id}) => id === actionId));
+  store.alerts = store.alerts.filter(({version}) => !version || version === state.version);
 }
 
 // The server applies an action only once, so it is safe to send it again.
@@ -118,7 +120,7 @@ async function send(action) {
     await fetchState();
   }
   remember("pending", store.pending = store.pending.filter((other) => other !== action));
-  if (failure) warn(`Not saved: ${action.text}. ${failure === store.blocked ? "" : failure}`, action.id);
+  if (failure) warn(`Not saved: ${action.text}. ${failure === store.blocked ? "" : failure}`, {actionId: action.id});
   else if (state.notice) warn(state.notice);
   else publish();
   return !failure;
@@ -137,12 +139,12 @@ function preview(view, action) {
   const set = (id, label) => label ? view.labels.set(id, label) : view.labels.delete(id);
   if (action.type === "label" || action.type === "skip") {
     if (view.history.some(({id}) => id === action.id)) return;
-    view.history.push({changes: [], ...action});
+    view.history.push({changes: [], inputs: [], ...action});
     for (const {id, after} of action.changes ?? []) set(id, after);
-    if (action.input) view.skipped.add(action.input);
+    for (const id of action.inputs ?? []) view.skipped.add(id);
   } else if (action.type === "undo" && view.history.at(-1)?.id === action.step) {
     const step = view.history.pop();
     for (const {id, before, after} of step.changes) if (sameLabel(view.labels.get(id) ?? null, after)) set(id, before);
-    view.skipped.delete(step.input);
+    for (const id of step.inputs) view.skipped.delete(id);
   }
 }

@@ -1,6 +1,6 @@
 // The Train view trains a model, says how good it is, and lets the user try it and download it.
 import {$, make, setEnabled, setLines, setText} from "./dom.js";
-import {refresh, request, store, warn} from "./store.js";
+import {dismissAlerts, refresh, request, store, warn} from "./store.js";
 
 const frame = $("#try");
 const exportButtons = [...document.querySelectorAll("[data-format]")];
@@ -10,7 +10,9 @@ let wantedFormat = null;
 // The first refresh waits for the labels that are still being saved.
 async function command(route) {
   await refresh();
-  const isAccepted = await request(route, {}).then(() => true, (error) => warn(error.message));
+  dismissAlerts(({version}) => version);
+  const {version} = store.view;
+  const isAccepted = await request(route, {}).then(() => true, (error) => warn(error.message, {version}));
   await refresh();
   return isAccepted;
 }
@@ -45,6 +47,7 @@ function update() {
   if (!model) return;
   setLines($("#alarms"), model.alarms, "alarm");
   setText($("#headline"), model.headline);
+  setText($("#download-size"), `Each holds the model's ${Math.max(1, Math.round(store.view.model_bytes / 1e6)).toLocaleString("en")} MB of weights.`);
   setText($("#advice"), model.advice);
   if (framedVersion !== model.version) frame.src = `try/?model=${framedVersion = model.version}`;
   if (wantedFormat && !isRunning) {
