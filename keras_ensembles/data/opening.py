@@ -184,6 +184,7 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
 def _open_by_name(name: str, settings: Settings, schema: Schema, sizing: Sizing) -> Dataset:
     if name == "digits":
         return arrays.digits(schema)
+
     def at_most_published_size(original_size: int) -> Shape | None:
         if name not in KNOWN_DATASETS or settings.image_size:
             return sizing(original_size)

@@ -55,7 +55,7 @@ class Column(NamedTuple):
         typical: A few evenly spaced quantiles of the training values.
         values: The categories seen in training.
         unseen_rate: The share of new rows that are expected to hold a new category.
-        number_format: How a number stands for a date, such as `ms` since 1970 or `%Y%m%d`.
+        date_format: How dates are written if a cell alone does not tell, such as `ms` since 1970.
     """
 
     name: str
@@ -71,7 +71,7 @@ class Column(NamedTuple):
     typical: Sequence[Any] = ()
     values: Sequence[str] = ()
     unseen_rate: float = 1.0
-    number_format: str | None = None
+    date_format: str | None = None
 
     @property
     def bounds(self) -> tuple[float, float]:

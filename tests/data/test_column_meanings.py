@@ -102,6 +102,7 @@ def test_decimal_commas_are_no_lists(opened, low, high, digits):
     [
         ("{shop}*{reference}", TEXT),
         ("POS {reference} {shop}", TEXT),
+        ("CARD {reference} {shop} 12/03", TEXT),
         ("{reference}/{shop}", TEXT),
         ("{shop}{reference:x}", TEXT),
         ("{shop}_{row:03}", None),
@@ -153,6 +154,8 @@ def ticks(unit):
         ("x", "QS", lambda days: [f"Q{x.quarter} {x.year}" for x in days]),
         ("x", "MS", lambda days: [f"{GERMAN_MONTHS[x.month - 1]} {x.year}" for x in days]),
         ("x", "YS", lambda days: [f"{x.year}-{(x.year + 1) % 100:02}" for x in days]),
+        *(("x", "MS", form) for form in ("%Y年%m月", "%Y年%m月%d日", "%Y_%m_%d")),
+        ("month", "MS", "%m/%y"),
         ("x", "W-MON", "%G-W%V"),
         ("Order date", "D", lambda days: (days - pd.Timestamp("1899-12-30")).days),
         ("Year", "YS", "%Y"),

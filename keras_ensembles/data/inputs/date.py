@@ -9,7 +9,7 @@ import pandas as pd
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.schema import DATE, Column, Schema
 from keras_ensembles.data.tables.categories import plain_text
-from keras_ensembles.data.tables.date_forms import SEASONS, lack_years, number_format, season_start
+from keras_ensembles.data.tables.date_forms import lack_years, number_format, text_format
 from keras_ensembles.data.tables.date_parsing import (
     as_days,
     date_column,
@@ -29,7 +29,7 @@ class DateInput(InputKind):
     def detect(self, cells: pd.Series) -> bool:
         if isinstance(cells.dtype, pd.CategoricalDtype):
             return False
-        if _number_format(cells):
+        if _column_format(cells):
             return True
         texts = [plain_text(cell) for cell in parse_distinct(cells)]
         sample = texts[:: len(texts) // _SAMPLED_VALUES + 1]
@@ -44,7 +44,7 @@ class DateInput(InputKind):
         for name in cells:
             allowed = {schema.date_order} if schema.date_order else shared_orders or orders[name]
             column = date_column(name, texts[name], allowed)
-            column = column._replace(number_format=_number_format(cells[name]))
+            column = column._replace(date_format=_column_format(cells[name]))
             days = as_days(pd.Series(self.read(cells[name], column, schema)[0]))
             columns.append(with_value_range(column, days, sentinels=()))
         return columns
@@ -61,14 +61,13 @@ class DateInput(InputKind):
         return super().drift_statistics(as_days(values), column)
 
 
-def _number_format(cells: pd.Series) -> str | None:
-    """Returns how the cells stand for dates, if they are all numbers or seasons that do."""
+def _column_format(cells: pd.Series) -> str | None:
+    """Returns how the cells stand for dates, if only the whole column shows that they do."""
     if cells.dtype.kind in "iuf":
         return number_format(str(cells.name), cells.astype(float))
     parsed = parse_distinct(cells)
-    if len(parsed) > 2 and all(season_start(plain_text(cell)) for cell in parsed):
-        return SEASONS
-    if not all(parsed.values()):
-        return None
+    form = text_format(str(cells.name), list(map(plain_text, parsed)))
+    if form or not all(parsed.values()):
+        return form
     numbers = {cell: x.point for cell, x in parsed.items() if x and not x.unit}
     return number_format(str(cells.name), cells.map(numbers).astype(float))

@@ -1,9 +1,9 @@
-"""Reads dates that lack a day, such as `Jan-20` and `2020Q1`, and dates that are numbers."""
+"""Reads periods such as `Jan-20`, `2020Q1` and `2019/20`, and dates that are numbers."""
 
 import contextlib
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,9 @@ _DATE_NAME = re.compile(r"(?<![a-z])dat(e|um)(?![a-z])|^(day|week|month)$")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DIGIT_FORMATS = {"%Y%m": 6, "%Y%m%d": 8, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}
-_SPREADSHEET, _YEARS, SEASONS = "spreadsheet days", "years", "seasons"
+_SPREADSHEET, _YEARS, _SEASONS = "spreadsheet days", "years", "seasons"
+# A column has one of these formats only if all its cells do. The last two also need its name.
+_TEXT_FORMATS = (_SEASONS, "%Y年%m月%d日", "%Y年%m月", "%Y_%m_%d", "%m/%y", "%m-%y")
 _SECONDS_PER_YEAR = 31_556_952
 # A column that is not named like a time needs this many values that are all valid dates.
 _MIN_UNNAMED_VALUES = 13
@@ -79,12 +81,26 @@ def period_start(match: re.Match[str], year: int) -> datetime.datetime:
     return datetime.datetime(year, int(parts.get("month") or _MONTH_NUMBERS[parts["name"]]), 1)
 
 
-def season_start(text: str) -> datetime.datetime | None:
-    """Returns the first day of the first year in lower-case text such as `2019/20`."""
-    match = _SEASON.fullmatch(text)
-    if not match or (int(match["year"]) + 1) % 100 != int(match["next"]):
-        return None
-    return datetime.datetime(int(match["year"]), 1, 1)
+def text_format(name: str, texts: Collection[str]) -> str | None:
+    """Returns the format of a column whose cells show only together that they are dates."""
+    for form in _TEXT_FORMATS if len(texts) > 2 else ():
+        if all(from_text(text, form) for text in texts):
+            if not form.endswith("%y"):
+                return form
+            if _TIME_NAME.search(name.lower()) and not _are_days({int(x[-2:]) for x in texts}):
+                return form
+    return None
+
+
+def from_text(text: str, form: str | None) -> datetime.datetime | None:
+    """Returns the date that lower-case text stands for in a result of `text_format`, if any."""
+    if form == _SEASONS and (match := _SEASON.fullmatch(text)):
+        is_season = (int(match["year"]) + 1) % 100 == int(match["next"])
+        return datetime.datetime(int(match["year"]), 1, 1) if is_season else None
+    with contextlib.suppress(ValueError):
+        if form and form in _TEXT_FORMATS:
+            return datetime.datetime.strptime(text, form)
+    return None
 
 
 def lack_years(texts: Iterable[str]) -> bool:
@@ -93,8 +109,11 @@ def lack_years(texts: Iterable[str]) -> bool:
     numbers = {int(match["year"]) for match in matches}
     if not numbers or max(numbers) > 99:
         return False
-    are_days = 1 <= min(numbers) <= 7 and 28 <= max(numbers) <= 31
-    return are_days or len({x["name"] for x in matches}) == 1
+    return _are_days(numbers) or len({x["name"] for x in matches}) == 1
+
+
+def _are_days(numbers: Collection[int]) -> bool:
+    return 1 <= min(numbers) <= 7 and 28 <= max(numbers) <= 31
 
 
 def number_format(name: str, numbers: pd.Series) -> str | None:
@@ -138,6 +157,6 @@ def from_number(value: float, form: str) -> datetime.datetime | None:
         if form == _YEARS:
             days = round(365 * (value % 1))
             return datetime.datetime(int(value), 1, 1) + datetime.timedelta(days=days)
-        if not value % 1 and len(digits := str(int(value))) == _DIGIT_FORMATS[form]:
+        if not value % 1 and len(digits := str(int(value))) == _DIGIT_FORMATS.get(form):
             return datetime.datetime.strptime(digits, form)
     return None

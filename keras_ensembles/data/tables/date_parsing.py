@@ -14,12 +14,11 @@ from dateutil.relativedelta import relativedelta
 from keras_ensembles.data.schema import DATE, CellError, Column
 from keras_ensembles.data.tables.categories import plain_text
 from keras_ensembles.data.tables.date_forms import (
-    SEASONS,
     from_number,
+    from_text,
     match_period,
     number_format,
     period_start,
-    season_start,
 )
 from keras_ensembles.data.tables.number_parsing import is_blank
 
@@ -104,14 +103,14 @@ def read_date(cell: Any, column: Column, forced: str | None = None) -> Any:
     if is_blank(cell):
         return None
     text = plain_text(cell)
-    if column.number_format == SEASONS and (start := season_start(text)):
-        return start
+    if date := from_text(text, column.date_format):
+        return date
     if period := match_period(text):
         year = int(period["year"])
         return period_start(period, year if year > 99 else _full_year(year, column.middle_year))
     if _NUMBER.fullmatch(text):
-        form = column.number_format or number_format("date", pd.Series([float(text)]))
-        if form and form != SEASONS and (date := from_number(float(text), form)):
+        form = column.date_format or number_format("date", pd.Series([float(text)]))
+        if form and (date := from_number(float(text), form)):
             return date
     order = forced or column.order
     if match := _NUMERIC_DATE.fullmatch(text):

@@ -10,7 +10,7 @@ import pandas as pd
 from keras_ensembles.data.tables.identifiers import is_named_like_id
 from keras_ensembles.data.tables.number_columns import FEW_VALUES, parse_distinct
 
-_LIST_SEPARATOR = re.compile(r"\s*[,;|/+#]\s*")
+_LIST_SEPARATOR = re.compile(r"\s*[,;|/+#&]\s*")
 _MAX_OPTIONS = 40
 _MIN_PAIRS = 5
 # Decimal numbers would seldom give this many pairs with no `3,3` and no `3,0` among them.
@@ -57,7 +57,7 @@ def have_recurring_words(cells: pd.Series) -> bool:
     if len(texts) < max(cells.count() / 2, FEW_VALUES) or is_named_like_id(str(cells.name)):
         return False
     texts = texts[:: len(texts) // _SAMPLED_VALUES + 1]
-    numbers = [int(x[-1][:18]) for text in texts if (x := re.findall(r"[0-9]+", text))]
+    numbers = [int(max(x, key=len)[:18]) for text in texts if (x := re.findall(r"[0-9]+", text))]
     if len(numbers) < len(texts) / 2 or max(numbers) - min(numbers) < 3 * len(cells):
         return False
     word_sets = [set(_WORD.findall(text)) for text in texts if "@" not in text]
