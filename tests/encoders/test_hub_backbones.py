@@ -13,9 +13,8 @@ from safetensors.numpy import load_file, save_file
 from keras_ensembles import InputError
 from keras_ensembles.config.backbones import BACKBONES
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.encoders.backbones import engines
 from keras_ensembles.encoders.backbones.checkpoints import file_digest
-from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
+from keras_ensembles.encoders.backbones.loading import load_backbone
 from keras_ensembles.encoders.backbones.sources import find_backbone
 
 # For each repository, this holds 16 evenly spaced last features of `samples.waves`, from `timm`.
@@ -43,7 +42,7 @@ def folder_of(path, config, family=resnet):
 def loaded(source):
     checkpoint = find_backbone(source, Settings())
     size = checkpoint.backbone.image_size
-    return FrozenBackbone.load(checkpoint, size, size, 0)
+    return load_backbone(checkpoint, size, size, 0)
 
 
 @pytest.mark.downloads
@@ -69,7 +68,7 @@ def test_the_config_decides_the_preprocessing_and_both_engines_agree(tmp_path):
     images = samples.waves(32)[None] // 2
     features = plain.compute(images)
     np.testing.assert_allclose(features, doubled.compute(2 * images), atol=1e-5)
-    in_tensorflow = engines.tensorflow_engine(plain.model, plain.graph.output_names)
+    in_tensorflow = plain.model
     np.testing.assert_allclose(features, np.hstack(in_tensorflow(images.astype("f"))), atol=1e-5)
 
 

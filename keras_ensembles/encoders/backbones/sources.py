@@ -5,13 +5,14 @@ import functools
 import hashlib
 import json
 import re
+import weakref
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_ensembles.config.backbones import BACKBONES, Backbone
+from keras_ensembles.config.backbones import BACKBONES, MODEL_OBJECT, Backbone
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.backbones.checkpoints import (
     Checkpoint,
@@ -35,23 +36,30 @@ from keras_ensembles.encoders.backbones.keras_models import keras_checkpoint, re
 from keras_ensembles.errors import InputError
 
 _REPOSITORY = re.compile(r"\w[\w-]*/\w[\w.-]*")
-# A run's config has this in the place of a model that was passed as an object.
-_MODEL_OBJECT = "<keras.Model>"
 # Every built-in backbone's repository names this size. An exact copy keeps the built-in size.
 _PUBLISHED_SIZE = 224
 _UNSAFE_SUFFIXES = (".h5", ".hdf5", ".pb", ".pt", ".pth", ".bin", ".pkl", ".ckpt")
+# Planning asks for a backbone many times. The answer lasts only as long as the run's settings do.
+_FOUND = weakref.WeakKeyDictionary[Settings, dict[str | keras.Model, Checkpoint]]()
 
 
-def find_backbone(given: Any, settings: Settings) -> Checkpoint:
+def find_backbone(given: str | keras.Model, settings: Settings) -> Checkpoint:
     """Returns the checkpoint for one value of `backbone`. It downloads any missing files."""
+    for value in (given, *settings.backbone):
+        if not isinstance(value, str | keras.Model):
+            raise InputError(
+                "A backbone is a name, a hub repository, a path or a keras.Model. Received: "
+                f"{type(value).__name__}."
+            )
+    if given not in (found := _FOUND.setdefault(settings, {})):
+        found[given] = _find(given, settings)
+    return found[given]
+
+
+def _find(given: str | keras.Model, settings: Settings) -> Checkpoint:
     if isinstance(given, keras.Model):
         return keras_checkpoint(given, settings.backbone_preprocessing)
-    if not isinstance(given, str):
-        raise InputError(
-            "A backbone is a name, a hub repository, a path or a keras.Model. Received: "
-            f"{type(given).__name__}."
-        )
-    if given == _MODEL_OBJECT:
+    if given == MODEL_OBJECT:
         raise InputError(
             "This run's backbone was a keras.Model in memory. Pass it as `backbone` again."
         )
@@ -68,11 +76,6 @@ def find_backbone(given: Any, settings: Settings) -> Checkpoint:
     if path.exists():
         return _from_path(path)
     return _from_hub(given) if _REPOSITORY.fullmatch(given) else find_checkpoint(given)
-
-
-def recorded_backbones(settings: Settings) -> list[str]:
-    """Returns `settings.backbone` as the texts that a run's config stores."""
-    return [x if isinstance(x, str) else _MODEL_OBJECT for x in settings.backbone]
 
 
 def _from_hub(repository: str) -> Checkpoint:
