@@ -28,6 +28,7 @@ from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, dataset_name
 from keras_ensembles.study.results import Record, Results
 from keras_ensembles.study.runner import Cell, untrained_cell
+from keras_ensembles.targets.inspectors.kinds import inspector
 
 _INITIAL_PER_CLASS = 5
 _PER_ROUND = 25
@@ -119,7 +120,7 @@ def _learning_curve(pool: TrainingData, settings: Settings, strategy: str) -> It
         if strategy == "suggest":
             all_rows = np.arange(len(labelled))
             reference = TrainingReference.fit(fitted.data, all_rows, embedding(labelled))
-            margins = pool.target.inspector.margin({"scores": scores[unlabelled]})
+            margins = inspector(pool.target).margin({"scores": scores[unlabelled]})
             projections = reference.project(embedding(unlabelled))
             picks = select_by_margin(margins, projections, reference.projections, _PER_ROUND)
         else:

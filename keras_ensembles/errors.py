@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 # This matches a flag with any value. A shell command starts a line of its own, and is left alone.
 _FLAG = re.compile(
     r"(?P<command>\n  .*)|(?<![\w'\"/-])--(?P<off>no)?(?P<name>[a-z_]+)(?![\w-])"
-    r"(?:=(?P<value>(?:'[^']*'|\"[^\"]*\"|[^\s'\"])+?)(?=[.,;:)]*(?:\s|$)))?"
+    r"(?:=(?P<value>(?:'[^']*'|\"[^\"]*\"|[^\s'\"])*?)(?=[.,;:)]*(?:\s|$)))?"
 )
 _commands_running = 0
 
@@ -48,7 +48,7 @@ def _as_keyword(flag: re.Match[str]) -> str:
     if flag["value"] is None:
         return f"`{flag['name']}=False`" if flag["off"] else f"`{flag['name']}`"
     text = "".join(shlex.split(flag["value"]))
-    values = [x if re.fullmatch(r"-?\d+(\.\d+)?", x) else repr(x) for x in text.split(",")]
+    values = [x if re.fullmatch(r"-?\d+(\.\d+)?", x) else repr(x) for x in text.split(",") if x]
     return f"`{flag['name']}={values[0] if len(values) == 1 else '[' + ', '.join(values) + ']'}`"
 
 

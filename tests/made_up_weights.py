@@ -113,7 +113,7 @@ def siglip():
         shapes |= {f"{name}.mlp.fc1": (24, 16), f"{name}.mlp.fc2": (16, 24)}
     for tower, name, size in (
         (images, "position", 4),
-        (text, "position", 24),
+        (text, "position", 64),
         (text, "token", 200),
     ):
         shapes[f"{tower}.embeddings.{name}_embedding"] = (size, 16)

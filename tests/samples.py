@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import socket
 import threading
 from pathlib import Path
@@ -228,3 +229,13 @@ def assert_predicts_as_stored(name, inputs, columns=None):
             texts = [json.dumps(x) if isinstance(x, list) else str(x) for x in found[column]]
             assert texts == list(map(str, expected[column]))
     return ensemble
+
+
+def as_keywords(pattern):
+    """Returns a pattern for a message in Python, from one with the command's flags."""
+
+    def keyword(flag):
+        values = ".*".join(["", *(flag["values"] or "").split(",")])
+        return f"`{flag['name']}{'=False' if flag['off'] else values}[^`]*`"
+
+    return re.sub(r"--(?P<off>no)?(?P<name>\w+)(?:=(?P<values>[\w,]+))?", keyword, pattern)

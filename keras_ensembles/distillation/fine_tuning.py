@@ -26,6 +26,7 @@ from keras_ensembles.members.member import MemberJob, MemberState, TrainRequest
 from keras_ensembles.members.networks.network_member import NetworkMember
 from keras_ensembles.members.networks.pretrained_network import PretrainedNetwork, split_head
 from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.target import Target
 
 _log = get_logger(__name__)
@@ -127,7 +128,7 @@ def fine_tune(
         target,
     )
     scores = target.head.scores(early.logits(unlabelled.inputs[compared]))
-    agrees = target.inspector.agrees(scores, unlabelled.labels[compared])
+    agrees = inspector(target).agrees(scores, unlabelled.labels[compared])
     final = train(all_examples, early.state, recipe.epochs)
 
     folds = Folds(1, np.where(is_held_out, 0, -1), data.folds.groups)
@@ -162,7 +163,7 @@ def without_label_leakage(
     The teacher passes an example's label on through the unlabelled images that resemble it. That
     would flatter the student by many points, even though it never saw the example itself.
     """
-    scores, agrees = target.head.scores(logits), target.inspector.agrees
+    scores, agrees = target.head.scores(logits), inspector(target).agrees
     student_error = np.square(scores - labels).sum(axis=1)
     teacher_error = np.square(teacher_out_of_fold - labels).sum(axis=1)
     student_is_better = agrees(scores, labels) | (teacher_error > student_error)

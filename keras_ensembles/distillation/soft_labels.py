@@ -14,6 +14,7 @@ from keras_ensembles.data.unlabelled import Chunk
 from keras_ensembles.errors import InputError
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def soft_labelled_images(
         if len(rows):
             chunk_progress = _part_of(progress, start, len(chunk.rows), len(is_new))
             outputs = teacher.predict(teacher.preprocessor.encode(rows, chunk_progress))
-            soft_labels.append(teacher.target.inspector.soft_labels(outputs))
+            soft_labels.append(inspector(teacher.target).soft_labels(outputs))
         start += len(chunk.rows)
     labels = np.concatenate(soft_labels).astype(np.float32)
     return Examples.from_array(images[labelled_count:][is_new], labels)

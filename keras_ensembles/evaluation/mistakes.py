@@ -11,6 +11,7 @@ from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.outputs import Outputs
 
 _MAX_MISTAKES = 24
@@ -26,7 +27,7 @@ def worst_mistakes(
     is_wrong = (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
     by_loss = np.argsort(-target.per_example_loss(outputs, labels), kind="stable")
     rows = by_loss[is_wrong[by_loss]][:_MAX_MISTAKES]
-    table = target.inspector.out_of_fold_table(outputs, labels).iloc[rows]
+    table = inspector(target).out_of_fold_table(outputs, labels).iloc[rows]
     data = {
         "mistake_names": np.array([examples.name(row) for row in rows], str),
         "mistake_labels": as_texts(table["label"]),

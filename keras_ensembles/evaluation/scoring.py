@@ -22,6 +22,7 @@ from keras_ensembles.evaluation.subgroups import column_values, metrics_by_value
 from keras_ensembles.prediction.drift import DriftDetector
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.storage.run import Run
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics, named, numbers
 from keras_ensembles.targets.outputs import OUT_OF_FOLD, Outputs, ReportData
 from keras_ensembles.targets.rules import RuleOptions, Rules
@@ -118,7 +119,7 @@ def _evaluate(
     shortfall = target.sign * (run_metrics[target.metric] - metrics[target.metric])
     metrics["contradicts_estimate"] = bool(shortfall > margin)
     metrics["accuracy_on_new"] = metrics.get("accuracy")
-    page_data = target.inspector.report_data(outputs, split.labels) | worst_mistakes(
+    page_data = inspector(target).report_data(outputs, split.labels) | worst_mistakes(
         split, outputs, predictor
     )
     return metrics, page_data

@@ -12,6 +12,7 @@ from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.tables.number_parsing import parse_number
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError, unknown_name
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics, named
 from keras_ensembles.targets.outputs import Outputs
 from keras_ensembles.targets.spellings import label_key
@@ -73,7 +74,7 @@ def weak_groups(
     """
     if split.all_cells is None:
         return []
-    errors = target.inspector.errors(outputs, split.labels)
+    errors = inspector(target).errors(outputs, split.labels)
     groups = np.arange(len(errors)) if groups is None else groups
     tests = []
     for column in list(split.all_cells)[:_MAX_SEARCHED_COLUMNS]:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 
 _MAX_ATTRIBUTIONS = 10
 
@@ -35,7 +36,7 @@ def row_attributions(
         variants[column][start : start + len(values)] = values
     outputs = predictor.predict(predictor.preprocessor.encode(pd.DataFrame(variants)))
 
-    scores = predictor.target.inspector.explained_score(outputs)
+    scores = inspector(predictor.target).explained_score(outputs)
     key, predictions = next(iter(predictor.target.columns(outputs).items()))
     table = pd.DataFrame({
         "input": name,

@@ -14,6 +14,7 @@ from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.forest import ForestRequest
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.planning.training_data import TrainingData
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics, named
 from keras_ensembles.targets.outputs import MemberOutputs
 
@@ -77,7 +78,7 @@ def _compared(fitted: FittedEnsemble, forest_scores: np.ndarray) -> Metrics:
         target.predict(MemberOutputs.of(forest_scores)),
     )
     own, forest = (
-        target.inspector.errors(x, labels).astype(float) ** 2 for x in (outputs, forest_outputs)
+        inspector(target).errors(x, labels).astype(float) ** 2 for x in (outputs, forest_outputs)
     )
     return {
         **named({f"forest_{target.metric}": target.score(forest_scores, labels)}),

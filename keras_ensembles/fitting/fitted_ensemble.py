@@ -27,6 +27,7 @@ from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.averaging import averaging_model, mark_blocks
 from keras_ensembles.prediction.out_of_distribution import fit_detectors
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics, named, numbers
 from keras_ensembles.targets.outputs import Outputs
 
@@ -138,7 +139,7 @@ class FittedEnsemble:
         if self.cross_validation is None:
             return None
         examples, outputs = self.cross_validation.held_out.examples, self.cross_validation.outputs
-        table = self.target.inspector.out_of_fold_table(outputs, examples.labels)
+        table = inspector(self.target).out_of_fold_table(outputs, examples.labels)
         table.insert(0, "input", examples.names)
         if examples.lines is not None:
             table["line"] = examples.lines

@@ -11,6 +11,7 @@ from keras_ensembles.fitting.cross_validation import CrossValidation
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.members.member import LogitsRequest, MemberState, TrainRequest
 from keras_ensembles.paired_test import PairedDifference
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import numbers
 from keras_ensembles.targets.outputs import MemberOutputs
 from keras_ensembles.targets.target import Target
@@ -43,7 +44,7 @@ def learning_curve(fitted: FittedEnsemble, validation: CrossValidation) -> dict[
         scores = target.head.scores(np.vstack([logits for _, logits in refits]))
         outputs = target.predict(MemberOutputs.of(scores))
         metrics = target.metrics(outputs, labels, groups)
-        errors.append(target.inspector.errors(outputs, labels).astype(float))
+        errors.append(inspector(target).errors(outputs, labels).astype(float))
         size = np.mean([size for size, _ in refits])
         curve.append((size, metrics[target.metric], *numbers(metrics, f"{target.metric}_interval")))
     data = {"accuracy_by_examples": np.array(curve), "refitted_kind": np.array(kind)}

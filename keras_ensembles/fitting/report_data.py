@@ -19,6 +19,7 @@ from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
 from keras_ensembles.prediction.heat_maps import heat_maps
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.outputs import OUT_OF_FOLD
 
 _AUGMENTED_IMAGES = 24
@@ -31,7 +32,7 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
     """Returns the content of `evidence.npz`."""
     held_out, outputs = fitted.scored
     jobs = [task.job for task in fitted.healthy if task.kind == NETWORKS]
-    data = predictor.target.inspector.report_data(outputs, held_out.examples.labels) | {
+    data = inspector(predictor.target).report_data(outputs, held_out.examples.labels) | {
         "accuracy_by_size": np.array(held_out.metrics_by_size),
         "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
         "history": _history(fitted),
@@ -53,8 +54,8 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
 
     examples, outputs = validation.held_out.examples, validation.outputs
     # `distill` needs these two.
-    data["held_out_soft_labels"] = predictor.target.inspector.soft_labels(outputs).astype(
-        np.float32
+    data["held_out_soft_labels"] = (
+        inspector(predictor.target).soft_labels(outputs).astype(np.float32)
     )
     data["held_out_labels"] = examples.labels
     if (importance := out_of_fold_importance(fitted, validation)) is not None:
@@ -80,7 +81,7 @@ def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict
     rows = rows.assign(**{name: image_cells(images)})
     grids, features = heat_maps(predictor, rows, name, grid_size)
     outputs = predictor.predict_inputs(rows, features=features)
-    table = predictor.target.inspector.out_of_fold_table(outputs, shown.labels)
+    table = inspector(predictor.target).out_of_fold_table(outputs, shown.labels)
     return {
         "heat_images": thumbnails(images),
         "heat_names": np.array(shown.names, str),

@@ -16,6 +16,7 @@ from keras_ensembles.data.splitting import Splitter
 from keras_ensembles.engine.libraries import sklearn
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.prediction.training_reference import TrainingReference, drift_statistics
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.outputs import Outputs
 
 _MIN_INPUTS = 20
@@ -53,7 +54,7 @@ class DriftDetector:
             "statistics": drift_statistics(
                 rows.iloc[chosen], predictor.schema, predictor.preprocessor
             ),
-            "strata": predictor.target.inspector.stratum_probabilities(outputs)[chosen],
+            "strata": inspector(predictor.target).stratum_probabilities(outputs)[chosen],
         }
         if self._sample:
             sample = {name: np.concatenate([x, self._sample[name]]) for name, x in sample.items()}

@@ -23,6 +23,7 @@ from keras_ensembles.encoders.backbones.frozen_backbone import BATCH_SIZE, PATCH
 from keras_ensembles.engine.onnx_runtime import map_in_parallel
 from keras_ensembles.prediction.occlusion import occlusion_map
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 
 HEAT_MAP = "heat_map"  # A table of predictions may hold the grids in this column.
 
@@ -123,7 +124,7 @@ def _gains(
     variants = take_rows(features, np.full(1 + deviations[0].values.shape[1], image))
     for block, start, values in deviations:
         variants[block][1:, start : start + values.shape[-1]] += _STEP * values[image]
-    scores = predictor.target.inspector.explained_score(predictor.predict(variants))
+    scores = inspector(predictor.target).explained_score(predictor.predict(variants))
     return np.asarray(scores[1:] - scores[0])
 
 

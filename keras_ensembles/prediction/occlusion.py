@@ -7,6 +7,7 @@ import pandas as pd
 
 from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 
 
 def occlusion_map(predictor: Predictor, row: pd.DataFrame, name: str, grid_size: int) -> np.ndarray:
@@ -23,7 +24,7 @@ def occlusion_map(predictor: Predictor, row: pd.DataFrame, name: str, grid_size:
     for occluded, (y, x) in zip(images[1:], windows, strict=True):
         occluded[ys[y] : ys[y + 2], xs[x] : xs[x + 2]] = np.median(image, axis=(0, 1))
     variants = row.iloc[[0] * len(images)].assign(**{name: image_cells(images)})
-    scores = predictor.target.inspector.explained_score(predictor.predict_inputs(variants))
+    scores = inspector(predictor.target).explained_score(predictor.predict_inputs(variants))
 
     total_drop, times_covered = np.zeros((2, grid_size, grid_size))
     for drop, (y, x) in zip(scores[0] - scores[1:], windows, strict=True):

@@ -25,8 +25,10 @@ _FALSE_ALARM_RATE = 0.01
 _MAX_OUTLIER_SHARE = 0.03  # At most this share of the training examples is ignored as outliers.
 _SHRINKAGE = 1.0  # This is added to each variance of the standardised embedding.
 MIN_CLUSTER_SIZE = 5
-# Examples are near-duplicates within this share of the usual distance between two examples.
-_DUPLICATE_DISTANCE = 0.15
+# Examples are near-duplicates within a share of the usual distance between any two, or within a
+# larger share of the usual distance to a far neighbour. The second suits many dimensions.
+_SHARE_OF_ANY_DISTANCE, _SHARE_OF_NEIGHBOUR_DISTANCE = 0.15, 0.4
+_FAR_NEIGHBOUR = 20
 _MAX_COMPONENTS = 128
 _SPLITTER = Splitter(count=5)
 
@@ -162,7 +164,11 @@ def distinct_examples(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Returns the mean of each group. Groups whose means lie close together count as one."""
     means = pd.DataFrame(points).groupby(groups).mean().to_numpy()
     distances = sklearn.metrics.pairwise.euclidean_distances(means)
-    is_near = distances <= _DUPLICATE_DISTANCE * np.sqrt(np.mean(distances**2))
+    rank = min(_FAR_NEIGHBOUR, len(means) // 2)
+    is_near = distances <= max(
+        _SHARE_OF_ANY_DISTANCE * np.sqrt(np.mean(distances**2)),
+        _SHARE_OF_NEIGHBOUR_DISTANCE * np.median(np.partition(distances, rank)[:, rank]),
+    )
     leader = np.full(len(means), -1)
     for row in range(len(means)):
         if leader[row] < 0:

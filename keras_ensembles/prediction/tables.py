@@ -16,6 +16,7 @@ from keras_ensembles.prediction.active_learning import select_by_margin
 from keras_ensembles.prediction.drift import DriftDetector, drift_warning
 from keras_ensembles.prediction.heat_maps import HEAT_MAP, heat_maps
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Columns, Outputs
 from keras_ensembles.targets.rules import Rules
 from keras_ensembles.targets.target import coverage_warning
@@ -96,7 +97,7 @@ class PredictionTables:
             readable += len(chunk.rows)
             table = table if chunk.index is None else table.set_axis(chunk.index)
             tables.append(table[table["error"] == ""][is_new])
-            margins.append(predictor.target.inspector.margin(outputs)[is_new])
+            margins.append(inspector(predictor.target).margin(outputs)[is_new])
             embedding = predictor.preprocessor.embedding(features)
             projections.append(predictor.reference.project(embedding)[is_new])
         if not sum(map(len, tables)):

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 _NEGLIGIBLE_REPEAT_RATE = 0.02
 _WINDOW = 20  # This many varied rows in the training order are no coincidence.
 _SIGNIFICANCE = 0.001
+_MIN_EXCESS = 0.05  # This is a share of the rows.
 
 
 def repeat_rate(keys: np.ndarray, groups: np.ndarray) -> float:
@@ -52,4 +53,4 @@ def _match_too_well(keys: np.ndarray, training_keys: np.ndarray, rate: float) ->
     count, matched = len(training_keys), np.isin(keys, training_keys).sum()
     # The rate is itself an estimate, and equal training rows come at least in pairs.
     chance = scipy.stats.betabinom(len(keys), rate * count / 2 + 1, (1 - rate) * count / 2 + 1)
-    return bool(chance.sf(matched - 1) < _SIGNIFICANCE)
+    return bool(matched / len(keys) > rate + _MIN_EXCESS and chance.sf(matched - 1) < _SIGNIFICANCE)

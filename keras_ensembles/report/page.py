@@ -25,6 +25,7 @@ from keras_ensembles.report.summary import (
 )
 from keras_ensembles.report.templates import template_environment
 from keras_ensembles.storage import folder, layout
+from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
@@ -99,7 +100,7 @@ def _render(
         metrics=metrics,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        threshold_choices=[x._asdict() for x in target.inspector.threshold_choices(data)],
+        threshold_choices=[x._asdict() for x in inspector(target).threshold_choices(data)],
         by_value=rows_by_value(metrics),
         alarms=alarms(metrics),
         summary=summary_rows(metrics),

@@ -65,7 +65,7 @@ class Comparison:
 
     def of_blocks(self, blocks: Sequence[FeatureBlock], features: Features) -> np.ndarray:
         """Scores linear probes on the blocks of some backbones."""
-        whole = [block for block in blocks if block.source != PATCHES]
+        whole = [block for block in blocks if block.depth]
         logits = (self._probe(last_layers(whole), features) + self._probe(whole, features)) / 2
         if not (patches := [block for block in blocks if block.source == PATCHES]):
             return self._best([logits])

@@ -16,7 +16,6 @@ from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.engine.libraries import Tensor, sklearn, tf
 from keras_ensembles.errors import InputError, get_logger
-from keras_ensembles.targets.inspectors.anomaly import AnomalyInspector
 from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import rate_metrics, thin_to_effective_size
 from keras_ensembles.targets.outputs import Columns, EnsembleGrowth, MemberOutputs, Outputs
@@ -77,7 +76,6 @@ class Anomaly(Target):
     sign = -1
     calibration_type = GoodScores
     report = AnomalyReport()
-    inspector_type = AnomalyInspector
 
     @classmethod
     def matches(cls, dataset: Dataset) -> bool:

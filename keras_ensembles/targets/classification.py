@@ -13,7 +13,6 @@ from keras_ensembles.data.formatting import listed
 from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.calibration import Calibration
-from keras_ensembles.targets.inspectors.classification import ClassificationInspector
 from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import (
     classification_metrics,
@@ -45,7 +44,6 @@ class Classification(Target):
     metric_plural = "accuracies"
     calibration_type = Calibration
     report = ClassificationReport()
-    inspector_type = ClassificationInspector
     description = "one of these classes"
 
     @classmethod

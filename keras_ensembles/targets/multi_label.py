@@ -19,7 +19,6 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.targets.classification import maximum_likelihood_weights, names_by_score
 from keras_ensembles.targets.heads import fit_sigmoids, log_odds
-from keras_ensembles.targets.inspectors.multi_label import MultiLabelInspector
 from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.metrics import (
     calibration_error,
@@ -78,7 +77,6 @@ class MultiLabel(Target):
     description = "any of these tags"
     calibration_type = MultiLabelCalibration
     report = MultiLabelReport()
-    inspector_type = MultiLabelInspector
 
     @classmethod
     def matches(cls, dataset: Dataset) -> bool:

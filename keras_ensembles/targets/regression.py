@@ -26,7 +26,6 @@ from keras_ensembles.data.tables.cells import raise_first_error, row_noun
 from keras_ensembles.data.tables.number_parsing import MAX_VALUE, parse_number
 from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
-from keras_ensembles.targets.inspectors.regression import RegressionInspector
 from keras_ensembles.targets.intervals import ConformalIntervals
 from keras_ensembles.targets.label_range import check_no_gross_outliers, limits, piles_up_at_minimum
 from keras_ensembles.targets.metric_types import Metrics
@@ -80,7 +79,6 @@ class Regression(Target):
     calibration_type = ConformalIntervals
     stratum_count = len(_STRATUM_EDGES) + 1
     report = RegressionReport()
-    inspector_type = RegressionInspector
     sign = -1
     description = "this number"
     leakage_threshold = 0.95

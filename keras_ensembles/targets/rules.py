@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from keras_ensembles.engine.libraries import Tensor, ops_for
+from keras_ensembles.engine.libraries import Tensor, ops_for, tf
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.costs import Costs, cost_matrix
 from keras_ensembles.targets.metric_types import Metrics
@@ -64,7 +64,8 @@ class LeastCost(NamedTuple):
         if is_listed.any():
             listed = ops.take(corrected, np.flatnonzero(is_listed).astype(np.int32), axis=1)
             expected += ops.sum(listed[..., None] * self.matrix[is_listed].astype("f"), axis=1)
-        return ops.argmin(expected, axis=1)
+        # The `argmin` of Keras reinterprets bits, which the export formats cannot.
+        return expected.argmin(1) if ops is np else tf.argmin(expected, 1, tf.int32)
 
     def threshold(self, first: int, second: int) -> float:
         """Returns the share of the two classes' probability above which `first` is the cheaper."""

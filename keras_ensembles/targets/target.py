@@ -14,7 +14,6 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
-from keras_ensembles.targets.inspectors.inspector import TargetInspector
 from keras_ensembles.targets.metric_types import MainMetric, Metrics
 from keras_ensembles.targets.outputs import (
     DEFAULT_COVERAGE,
@@ -50,7 +49,6 @@ class Target(abc.ABC):
             to be reported as leaking them.
         calibration_type: The dataclass of arrays that holds its calibration.
         report: Presents its metrics.
-        inspector_type: The class of its `inspector`.
     """
 
     names: tuple[str, ...]
@@ -69,7 +67,6 @@ class Target(abc.ABC):
     leakage_threshold: ClassVar[float] = 0.8
     calibration_type: ClassVar[Any]
     report: ClassVar[TargetReport]
-    inspector_type: ClassVar[type[TargetInspector[Any]]]
 
     @classmethod
     @abc.abstractmethod
@@ -185,10 +182,6 @@ class Target(abc.ABC):
     def needs_float64(self) -> bool:
         """Whether its outputs are float64, because float32 would lose their differences."""
         return False
-
-    @property
-    def inspector(self) -> TargetInspector[Any]:
-        return self.inspector_type(self)
 
     @property
     def head(self) -> Head:

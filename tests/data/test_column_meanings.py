@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import samples
 
 from keras_ensembles import InputError
 from keras_ensembles.config.settings import Settings
@@ -65,7 +66,7 @@ def test_codes_are_blank_among_inputs_and_asked_about_among_labels(opened):
     answers = [*SCALE, *[98, 99] * 10]
     assert opened(TABLE.assign(q=answers)).train.read_all()["q"].isna().sum() == 20
     table = TABLE.assign(label=[*answers[:-1], "NA"])
-    with pytest.raises(InputError, match="--unlabelled=98,99,na to skip"):
+    with pytest.raises(InputError, match=samples.as_keywords("--unlabelled=98,99,na to skip")):
         opened(table)
     assert opened(table, unlabelled=["98", "99", "na"]).label_texts == tuple("12345")
     assert len(opened(table, unlabelled="na").label_texts) == 7
@@ -205,7 +206,7 @@ def growth():
     ],
 )
 def test_subjects_that_are_measured_again_are_asked_about(opened, change):
-    with pytest.raises(InputError, match="--group_column=tree"):
+    with pytest.raises(InputError, match=samples.as_keywords("--group_column=tree")):
         opened(change(growth()))
     assert len(set(opened(change(growth()), group_column="tree").train.groups)) == 20
 

@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import samples
 
 import keras_ensembles
 from keras_ensembles import InputError
@@ -81,7 +82,7 @@ def test_amounts(opened, cells, expected):
     ],
 )
 def test_what_is_not_plain_stops_training(opened, cells, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=samples.as_keywords(message)):
         opened(cells=cells)
 
 
@@ -200,7 +201,7 @@ def test_labels(opened, labels, settings, classes, count):
 
 @pytest.mark.parametrize("labels", [["a", "b", "NA"], ["EU", "AS"] * 9 + ["NA"], ["ill", "-"]])
 def test_a_mark_that_may_be_a_class_is_asked_about(opened, labels):
-    with pytest.raises(InputError, match="--unlabelled"):
+    with pytest.raises(InputError, match=samples.as_keywords("--unlabelled")):
         opened(name="label", cells=labels)
 
 
@@ -230,7 +231,7 @@ def test_the_rows_of_one_subject_share_a_fold(opened, name, ignored):
 @pytest.mark.parametrize("as_number", [False, True])
 def test_a_column_that_may_name_subjects_is_asked_about(opened, as_number):
     rows = visits("tag")
-    with pytest.raises(InputError, match="--group_column=tag"):
+    with pytest.raises(InputError, match=samples.as_keywords("--group_column=tag")):
         opened(rows.assign(tag=rows["tag"].str[1:]) if as_number else rows)
     assert "tag" in opened(rows, category_columns="tag").schema.names()
 

@@ -53,7 +53,9 @@ def test_resizing_crops_nothing_away(folder):
 def test_all_unreadable_images_are_named_and_can_be_skipped(folder):
     (folder / "a" / "empty.jpg").touch()
     (folder / "b" / "cut.png").write_bytes((folder / "a" / "000.png").read_bytes()[:200])
-    with pytest.raises(InputError, match=r"empty\.jpg.*cut\.png.*--skip_unreadable"):
+    with pytest.raises(
+        InputError, match=samples.as_keywords(r"empty\.jpg.*cut\.png.*--skip_unreadable")
+    ):
         prepared(folder)
     assert len(prepared(folder, skip_unreadable=True).train) == 12
 

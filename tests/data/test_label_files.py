@@ -277,7 +277,7 @@ def test_metadata_without_labels_asks_for_them_unless_there_are_class_folders(tm
         for name, x in zip(write_images(tmp_path / "a"), LABELS, strict=True)
     ]
     write_lines(tmp_path / "a" / "metadata.jsonl", records)
-    with pytest.raises(InputError, match="--label_column"):
+    with pytest.raises(InputError, match=samples.as_keywords("--label_column")):
         opened(tmp_path / "a")
     assert opened(tmp_path / "a", label_column="kind")[1] == LABELS
     write_images(tmp_path / "b")
@@ -345,7 +345,7 @@ def test_label_studio_texts_with_two_questions(tmp_path):
     table.to_csv(path := tmp_path / "a.csv", index=False)
     assert opened(path)[1] == LABELS == opened(table)[1]
     table.assign(stars=[f'[{{"rating": {n % 2}}}]' for n in range(12)]).to_csv(path, index=False)
-    with pytest.raises(InputError, match=r"stars.*mood.*--label_column"):
+    with pytest.raises(InputError, match=samples.as_keywords(r"stars.*mood.*--label_column")):
         opened(path)
     dataset, found = opened(path, label_column="mood")
     assert found == LABELS and dataset.schema.names() == ("text",)

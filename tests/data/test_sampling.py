@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import samples
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,7 +36,7 @@ def test_the_seed_decides_the_subset():
 
 
 def test_too_many_samples_are_refused_with_the_most_there_are():
-    with pytest.raises(InputError, match="samples_per_class to 4 or less"):
+    with pytest.raises(InputError, match=samples.as_keywords("--samples_per_class to 4 or less")):
         subset(dataset([9, 4]), 5, 0)
 
 

@@ -56,7 +56,7 @@ def test_xlsx_with_a_title(tmp_path):
 
 def test_an_ambiguous_mark_is_asked_about_and_settled_by_the_flag(tmp_path):
     content = "weight;label\n1,200;a\n3,400;b\n"
-    with pytest.raises(InputError, match="--decimal=point or --decimal=comma"):
+    with pytest.raises(InputError, match=samples.as_keywords("--decimal=point or --decimal=comma")):
         read(tmp_path / "a.csv", content)
     assert read(tmp_path / "a.csv", decimal="comma")["weight"].tolist() == [1.2, 3.4]
     assert read(tmp_path / "a.csv", decimal="point")["weight"].tolist() == [1200, 3400]
@@ -74,7 +74,7 @@ def test_an_ambiguous_mark_is_asked_about_and_settled_by_the_flag(tmp_path):
     ],
 )
 def test_broken_tables_name_the_cause(tmp_path, content, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=samples.as_keywords(message)):
         read(tmp_path / "a.csv", content)
 
 

@@ -100,7 +100,7 @@ def test_a_label_that_is_named_as_its_column_does_not_become_the_header(read):
     ],
 )
 def test_a_file_that_would_be_misread_is_stopped(read, content, settings, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=samples.as_keywords(message)):
         read(content, **settings)
 
 
@@ -114,7 +114,7 @@ def test_a_quoted_note_may_have_several_lines(read):
 def test_another_encoding_stops_it_and_can_be_named(read, caplog, encoding, word):
     content = CLEAN.replace("fern", word).encode(encoding)
     assert word in read(content, encoding=encoding).target.names and "encoding" not in caplog.text
-    with pytest.raises(InputError, match="Name its --encoding"):
+    with pytest.raises(InputError, match=samples.as_keywords("Name its --encoding")):
         read(content)
 
 

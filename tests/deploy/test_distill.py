@@ -62,7 +62,7 @@ def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbone
     teacher = keras_ensembles.train(
         data, tmp_path / "run", backbone=backbones[0], image_size=32, target="number"
     )
-    with pytest.raises(InputError, match="Name it in --dataset"):
+    with pytest.raises(InputError, match=samples.as_keywords("Name it in --dataset")):
         teacher.distill(pictures[30:80], tmp_path / "small")
     with pytest.raises(InputError, match="not those of the run"):
         teacher.distill(pictures[30:80], tmp_path / "small", dataset=(data[0], 2 * data[1]))

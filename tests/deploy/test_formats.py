@@ -46,7 +46,7 @@ def test_an_export_gives_every_output(request, exported, tmp_path, run, format):
         pytest.importorskip("tf2onnx")
     ensemble = keras_ensembles.load(run_dir := request.getfixturevalue(run))
     if (run, format) == ("kernel_run", "tflite"):
-        with pytest.raises(InputError, match="Use --format=onnx"):
+        with pytest.raises(InputError, match=samples.as_keywords("Use --format=onnx")):
             ensemble.export(tmp_path / "exported", format)
         return
     path = exported(run_dir, format)

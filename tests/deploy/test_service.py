@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 import samples
 
-import keras_ensembles
 from keras_ensembles.storage.run import Run
 
 pytest.importorskip("fastapi")
@@ -24,7 +23,7 @@ def same(response, expected):
     assert response.status_code == 200, response.text
     found = pd.DataFrame(response.json()["predictions"])
     pd.testing.assert_frame_equal(
-        found.iloc[:, 1:], expected.iloc[:, 1:], check_dtype=False, atol=1e-4
+        found.iloc[:, 1:], expected.iloc[:, 1:].reset_index(drop=True), check_dtype=False, atol=1e-4
     )
 
 
@@ -80,7 +79,7 @@ def test_rows_get_the_same_predictions_as_json_and_as_csv(rows):
             "not JSON",
         ),
         ("rows", {"json": "plants.csv"}, 422, "Send rows as"),
-        ("rows", {"json": [{"width": 1}]}, 422, "lacks columns"),
+        ("rows", {"json": [{"width": 1}]}, 422, "lacks Height"),
         ("rows", {"json": [{"width": [1]}]}, 422, "no plain value"),
         ("rows", {"json": {"width": "wide", "soil": 1, "height (cm)": 1}}, 422, "'wide'"),
         ("rows", {"json": [{}] * 10_001}, 413, "10,000 rows"),
@@ -134,7 +133,7 @@ def test_the_work_of_a_client_that_has_gone_is_dropped(kernel_run, monkeypatch):
         calls.append(going_on.wait(30))
         return predict(*given, **options)
 
-    monkeypatch.setattr(keras_ensembles.Ensemble, "_prediction_tables", slow)
+    monkeypatch.setattr(Run, "prediction_tables", slow)
     with samples.served(kernel_run) as (client, _):
         for _ in range(4):
             with pytest.raises(httpx.ReadTimeout):

@@ -55,7 +55,7 @@ def chosen(per_class, **settings):
 
 def test_a_backbone_that_adds_nothing_is_dropped_unless_it_was_named(only_useful, backbones):
     only_useful("dinov2-small")
-    assert chosen(50) == {"mobilenetv3-large", "dinov2-small"}
+    assert chosen(200) == {"mobilenetv3-large", "dinov2-small"}
     assert len(chosen(50, backbone=backbones)) == 3
 
 

@@ -5,6 +5,7 @@ import pytest
 import samples
 from sklearn.ensemble import RandomForestClassifier
 
+import keras_ensembles
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.execution.local_workers import LocalWorker
 from keras_ensembles.fitting import baseline
@@ -17,11 +18,14 @@ def data(monkeypatch):
     return prepare(samples.plants(), Settings())
 
 
-def test_its_process_gives_the_figure_of_a_forest_on_the_same_folds(data):
-    rows, own = data.train.features["columns"], data.folds.held_out(2)
-    forest = RandomForestClassifier(20, random_state=0).fit(rows[~own], data.train.labels[~own])
-    with baseline.forest_baseline(data, seed=0) as metrics:
-        assert metrics([2])["forest_accuracy"] == forest.score(rows[own], data.train.labels[own])
+def test_its_process_gives_the_figure_of_a_forest_on_the_same_folds(data, tmp_path):
+    rows, labels, correct = data.train.features["columns"], data.train.labels, 0
+    for own in map(data.folds.held_out, range(5)):
+        forest = RandomForestClassifier(20, random_state=0).fit(rows[~own], labels[~own])
+        correct += sum(forest.predict(rows[own]) == labels[own])
+    metrics = keras_ensembles.train(samples.plants(), tmp_path, networks=False).metrics
+    assert metrics["forest_accuracy"] == correct / len(labels)
+    assert metrics["against_forest"] == "level"
 
 
 def test_it_does_not_outlive_an_interruption(data, monkeypatch):

@@ -64,7 +64,7 @@ def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
 
     assert joins(24) and not joins(25) and not joins(4, use_names=False)
     assert not joins(8, as_numbers=True, target="number")
-    with pytest.raises(InputError, match="--use_names is for classes"):
+    with pytest.raises(InputError, match=samples.as_keywords("--use_names is for classes")):
         joins(8, as_numbers=True, target="number", use_names=True)
 
 

@@ -118,7 +118,7 @@ def test_good_images_may_be_arrays_or_a_table_without_labels(new_tiles, tmp_path
 
 def test_mistakes_name_their_cause(anomaly_run, new_tiles, table_file, tmp_path):
     def refuses(message, source, **settings):
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(InputError, match=samples.as_keywords(message)):
             keras_ensembles.train(source, tmp_path / "run", **settings)
 
     refuses("--target=anomaly", new_tiles / "OK")
@@ -148,7 +148,7 @@ def test_patch_members_join_by_themselves_and_find_the_good_class(
     ensemble = keras_ensembles.load(tmp_path / "run")
     assert ensemble.metrics["accuracy"] > 0.9
     assert ensemble.evaluate()["accuracy"] == ensemble.metrics["accuracy"]
-    assert ensemble._run.predictor.schema.shape == (336, 336, 3)
+    assert ensemble._run.predictor.schema.shape == (224, 224, 3)
     assert "are already stored" in cli("train", *where)[1]
     assert "patches was True, now False" in cli("train", *where, "--nopatches")[2]
 

@@ -27,6 +27,7 @@ def failure_of(name, error, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
+    monkeypatch.setattr(huggingface_hub, "HfFileSystem", fail)
     with pytest.raises(InputError) as raised:
         find_checkpoint(name)
     return str(raised.value)
@@ -35,10 +36,11 @@ def failure_of(name, error, monkeypatch):
 def test_a_failed_download_gives_its_size_and_the_advice_for_its_cause(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "keras_ensembles")
     offline = failure_of("mobilenetv3-large", ConnectionError(), monkeypatch)
-    assert all(x.repository in offline and x.revision in offline for x in BACKBONES.values())
+    needed = [x for name, x in BACKBONES.items() if name != "siglip-base"]
+    assert all(x.repository in offline and x.revision in offline for x in needed)
     assert "tokenizer.json" in offline and "(22 MB)" in caplog.text
     names = failure_of("siglip-base", ConnectionError(), monkeypatch)
-    assert "--nouse_names" in names and "--backbone" not in names
+    assert "preset" in names and "--backbone" not in names
     full = failure_of("siglip-base", OSError(errno.ENOSPC, "No space left on device"), monkeypatch)
     assert "disk is full" in full and "network" not in full
 

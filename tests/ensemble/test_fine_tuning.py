@@ -106,6 +106,6 @@ def test_tensorboard_gets_a_curve_for_each_member(tmp_path):
     ],
 )
 def test_what_cannot_work_is_refused(changes, message, photos, tmp_path):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=samples.as_keywords(message)):
         keras_ensembles.train(photos, tmp_path / "run", fine_tune=True, **changes)
     assert not (tmp_path / "run").exists()

@@ -100,7 +100,7 @@ def test_mistakes_come_before_any_work(backbones, tmp_path, monkeypatch, setting
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", no_network)
     (tmp_path / "cut").write_bytes((backbones[0] / "model.safetensors").read_bytes()[:-9])
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=samples.as_keywords(message)):
         keras_ensembles.train("no/such/folder/", "run", **{"recipe": "pretrained"} | settings)
     assert not (tmp_path / "run").exists()
 

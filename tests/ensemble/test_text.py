@@ -57,7 +57,7 @@ def test_blank_mixed_and_long_texts_are_read_to_their_end(run):
     assert found["label"][1:].tolist() == ["weather", "hotel", "bank"]
     assert "blank" in found["note"][0] and not found["error"].any()
     vectors = run._run.predictor.preprocessor.encoders[-1].embedder.embed(
-        rows["Message"][2:].tolist(), None
+        rows["Message"][2:].tolist()
     )
     assert not np.allclose(*vectors, atol=0.1)
     assert (

@@ -52,7 +52,8 @@ def test_only_the_image_size_recipe_model_and_members_choose_the_recipe(size, se
 )
 def test_a_flag_for_networks_stops_a_run_that_would_train_none(settings):
     with pytest.raises(
-        keras_ensembles.InputError, match=f"--{next(iter(settings))}.*--recipe=tuned"
+        keras_ensembles.InputError,
+        match=samples.as_keywords(f"--{next(iter(settings))}.*--recipe=tuned"),
     ):
         resolve._with_recipe_name(Settings(**settings), 64)
 
@@ -136,6 +137,6 @@ def test_a_folder_under_a_time_limit(cli, tmp_path, monkeypatch):
     # The networks have had a few steps, so the patches carry it.
     assert ensemble.evaluate(samples.write_class_folders(tmp_path / "new", 8, 99))["accuracy"] > 0.9
     samples.check_export(ensemble, samples.pictures(2, 99)[0], tmp_path, "tflite")
-    for forest, wins in ((0.5, False), (1.0, True)):
-        text = summary({**metrics, "accuracy": 0.9, "forest_accuracy": forest})
-        assert ("forest is more accurate" in text) == wins
+    for verdict in ("level", "worse"):
+        text = summary({**metrics, "forest_accuracy": 1.0, "against_forest": verdict})
+        assert ("forest is clearly more accurate" in text) == (verdict == "worse")

@@ -40,7 +40,9 @@ def test_the_two_failures_are_told_apart():
     features = np.array([[1.0, 0.0], [0.0, 1.0]])
     with pytest.raises(linear_program.NotFittedError, match="1 of 2 training examples"):
         linear_program.solve(features, np.eye(2), np.array([0, 0]), 2, seed=0)
-    with pytest.raises(linear_program.NoSolutionError, match="fewer --subnetworks"):
+    with pytest.raises(
+        linear_program.NoSolutionError, match=samples.as_keywords("fewer --subnetworks")
+    ):
         linear_program.solve(features, np.eye(2), np.array([0, 1]), 2, seed=0)
 
 

@@ -177,7 +177,7 @@ def test_overwriting_leaves_one_whole_run_wherever_it_stops(tmp_path, monkeypatc
     quick = {"networks": False, "folds": 2}
     keras_ensembles.train(survey(30, 0), tmp_path, **quick)
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match=samples.as_keywords("--overwrite")):
         keras_ensembles.train(survey(40, 0), tmp_path, **quick)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(*patches[stopped_in])

@@ -25,15 +25,15 @@ def test_rows_are_split_at_their_columns_only():
 
 
 @pytest.mark.parametrize(
-    ("target", "half", "whole", "width", "verdict"),
+    ("gain", "standard_error", "verdict"),
     [
-        ("class", 0.8, 0.9, 0.1, "will probably help:"),
-        ("class", 0.9, 0.9, 0.05, "help little"),
-        ("class", 0.7, 0.7, 0.3, "may help"),
-        ("number", 10, 8, 1, "will probably help:"),
-        ("number", 8, 8.1, 1, "help little"),
+        (0.3, 0.1, "will probably help:"),
+        (0.0, 0.02, "help little"),
+        (0.1, 0.2, "too early to tell"),
+        (-0.2, 0.25, "too early to tell"),
     ],
 )
-def test_the_advice_follows_the_learning_curve(target, half, whole, width, verdict):
-    curve = np.array([[50, half, 0, 0], [100, whole, whole - width / 2, whole + width / 2]])
-    assert verdict in more_labels_advice({"target": target}, {"accuracy_by_examples": curve})
+def test_the_advice_rests_on_a_paired_test(gain, standard_error, verdict):
+    curve = np.array([[50, 0.8, 0, 0], [100, 0.8 + 0.2 * gain, 0, 0]])
+    data = {"accuracy_by_examples": curve, "gain_from_doubling": [gain, standard_error, 100]}
+    assert verdict in more_labels_advice({"target": "class"}, data)

@@ -55,8 +55,10 @@ def test_a_run_whose_config_was_deleted_trains_again(table_run, table_file, tmp_
     assert ensemble.metrics["accuracy"] == keras_ensembles.load(table_run).metrics["accuracy"]
 
 
-def test_patches_and_class_names_go_together_at_any_size(tmp_path, backbones):
-    tiles = samples.write_tiles(tmp_path / "tiles", {"good": 8, "spot": 4}, size=140)
+def test_patches_and_class_names_go_together_at_any_size(
+    tmp_path, backbones, no_augmented_duplicates
+):
+    tiles = samples.write_tiles(tmp_path / "tiles", {"good": 16, "spot": 8}, size=140)
     settings = {"backbone": backbones[2], "patches": True, "use_names": True, "image_size": 56}
     plan = keras_ensembles.train(tiles, tmp_path / "run", folds=2, **settings).plan
     assert "unusual patches" in plan.probes.value and len(plan.backbones.value) == 2

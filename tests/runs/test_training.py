@@ -94,7 +94,7 @@ def test_a_member_that_turns_nan_is_reported_and_left_out(tmp_path, monkeypatch,
 
 
 def test_all_members_turning_nan_is_an_error(tmp_path):
-    with pytest.raises(TrainingError, match="Lower --learning_rate"):
+    with pytest.raises(TrainingError, match=samples.as_keywords("Lower --learning_rate")):
         train(tmp_path, optimizer="sgd", learning_rate=1e30)
     assert not (tmp_path / "ensemble.keras").exists()
 

@@ -74,7 +74,7 @@ def test_a_stored_run_resumes_unless_its_recipe_is_gone(cli, stored, run, no_aug
         # A probe's store key names its blocks, so probes are fitted again. Networks are not.
         assert name == "pretrained" or "are already stored" in output
     if name == "table":
-        assert cli("train", *flags, "--overwrite")[0] == 0
+        assert cli("train", *flags, "--overwrite", "--unlabelled=")[0] == 0
 
 
 def test_a_stored_study_is_found_finished(cli, stored):

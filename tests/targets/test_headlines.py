@@ -3,7 +3,11 @@
 import numpy as np
 
 from keras_ensembles.targets.classification import Classification
-from keras_ensembles.targets.metrics import classification_metrics
+from keras_ensembles.targets.metrics import (
+    classification_metrics,
+    regression_metrics,
+    weakest_class,
+)
 from keras_ensembles.targets.multi_label import MultiLabel
 from keras_ensembles.targets.regression import Regression
 
@@ -18,30 +22,31 @@ def classification_headline(mistakes):
 
 
 def test_classification_leads_with_a_count_and_names_the_weakest_class():
-    assert classification_headline(mistakes=2).startswith(
-        "About 98 in 100 new examples will be labelled correctly (between 93 and 99). "
+    assert classification_headline(mistakes=8).startswith(
+        "About 92 in 100 new examples will be labelled correctly (between 85 and 96). "
         "It is weakest on tulips."
     )
 
 
-def test_no_class_is_weakest_if_all_have_the_same_recall():
-    assert "weakest" not in classification_headline(mistakes=0)
+def test_no_class_is_weakest_by_chance_or_in_a_tie():
+    assert "weakest" not in classification_headline(mistakes=0) + classification_headline(1)
+    labels, is_found = np.repeat(range(4), 50), np.tile(np.arange(50) < 30, 4)
+    masks = {name: labels == index for index, name in enumerate("abcd")}
+    assert weakest_class(is_found | (labels == 3), masks, None) is None
+    assert weakest_class(is_found | (labels != 2), masks, None) == "c"
 
 
-def test_regression_leads_with_the_typical_error():
-    metrics = {"rmse": 5.0, "rmse_interval": [4, 7], "mean_rmse": 6.0, "interval_coverage": None}
-    headline = Regression.report.headline(metrics)
-    assert "off by about 5 (between 4 and 7)" in headline and "not clearly better" in headline
+def test_a_small_but_steady_gain_over_guessing_is_clear():
+    values = np.random.default_rng(0).normal(size=200)
+    for factor, verdict in ((0.05, "so it is clearly better"), (0.0, "not clearly better")):
+        metrics = regression_metrics({"prediction": factor * values}, values, None, 0.0, 1.0)
+        assert metrics["rmse_interval"][1] > metrics["mean_rmse"]
+        assert verdict in Regression.report.headline(metrics)
 
 
 def test_multi_label_names_the_weakest_tag():
-    headline = MultiLabel.report.headline({
-        "mean_average_precision": 0.8,
-        "mean_average_precision_interval": [0.7, 0.9],
-        "mean_tag_share": 0.3,
-        "per_tag": {
-            "rust": {"average_precision": 0.9, "examples": 30},
-            "miner": {"average_precision": 0.7, "examples": 30},
-        },
-    })  # fmt: skip
-    assert "about 80 out of 100" in headline and "It is weakest on miner." in headline
+    labels = np.float32(np.random.default_rng(0).random((90, 2)) < 0.4)
+    scores = np.where([False, True] & (np.arange(90) < 40)[:, None], 0.1, 0.8 * labels + 0.1)
+    target = MultiLabel(("rust", "miner"), "binary")
+    metrics = target.metrics({"scores": scores, "tags": scores > 0.5}, labels, None)
+    assert "It is weakest on miner." in MultiLabel.report.headline(metrics)

@@ -72,7 +72,7 @@ def test_every_export_gives_the_rules_of_predict(ensemble, tmp_path, format):
     for name in ("flagged", "accept"):
         assert 0 < expected[name].mean() < 1
         assert np.asarray(found[name]).tolist() == expected[name].tolist()
-    with pytest.raises(InputError, match="--nounfamiliarity"):
+    with pytest.raises(InputError, match=samples.as_keywords("--nounfamiliarity")):
         ensemble.export(tmp_path / "export", format, unfamiliarity=False, **RULES)
 
 

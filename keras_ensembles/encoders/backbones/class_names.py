@@ -17,7 +17,7 @@ from keras_ensembles.errors import InputError
 
 _PROMPTS = ("a photo of a {}.", "a photo of {}.", "{}")
 _BATCH_SIZE = 32
-_LENGTH = 64  # The text encoder reads this many tokens.
+_LENGTH = 64  # The text encoder reads up to this many tokens.
 # SigLIP's tokeniser drops punctuation, which would make `c`, `c++` and `c#` one name.
 _SPOKEN_SYMBOLS = {
     r"\+": " plus ",
@@ -46,7 +46,9 @@ def class_name_embeddings(checkpoint: Checkpoint, names: Sequence[str]) -> np.nd
 
     def compute(token_ids: np.ndarray) -> np.ndarray:
         vocabulary, table, model = load_text_encoder()
-        return np.asarray(model(table[np.searchsorted(vocabulary, token_ids)]))
+        return np.asarray(
+            model(table[np.searchsorted(vocabulary, token_ids[:, : model.input_shape[1]])])
+        )
 
     batches = (tokens[start : start + _BATCH_SIZE] for start in range(0, len(tokens), _BATCH_SIZE))
     embeddings = normalize(np.vstack([cache.features(key, batch, compute) for batch in batches]))

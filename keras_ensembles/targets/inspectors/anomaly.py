@@ -1,21 +1,17 @@
 """Examines the predictions of an anomaly run."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.targets.anomaly import Anomaly
 from keras_ensembles.targets.inspectors.inspector import TargetInspector, ThresholdChoice
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs, ReportData
-
-if TYPE_CHECKING:
-    from keras_ensembles.targets.anomaly import Anomaly  # noqa: F401
 
 _NAMES = np.array(["good", "anomalous"])
 _MAX_FALSE_ALARMS = 0.5
 
 
-class AnomalyInspector(TargetInspector["Anomaly"]):
+class AnomalyInspector(TargetInspector[Anomaly]):
     def explained_score(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["anomaly_score"], float)
 

@@ -1,20 +1,16 @@
 """Examines the predictions of a classification run."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.formatting import format_flag
+from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.inspectors.inspector import TargetInspector, ThresholdChoice
 from keras_ensembles.targets.outputs import Outputs, ReportData
 from keras_ensembles.targets.recall_threshold import recall_thresholds
 
-if TYPE_CHECKING:
-    from keras_ensembles.targets.classification import Classification  # noqa: F401
 
-
-class ClassificationInspector(TargetInspector["Classification"]):
+class ClassificationInspector(TargetInspector[Classification]):
     def explained_score(self, outputs: Outputs) -> np.ndarray:
         """Returns the log odds of the first example's predicted class against the runner-up."""
         logits = self.target.head.calibration_logits(outputs["scores"].astype(float))

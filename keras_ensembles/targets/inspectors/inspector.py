@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.targets.outputs import Outputs, ReportData
+from keras_ensembles.targets.target import Target
 
-TargetType = TypeVar("TargetType")
+TargetType = TypeVar("TargetType", bound=Target, covariant=True)
 
 
 class ThresholdChoice(NamedTuple):
@@ -75,7 +76,7 @@ class TargetInspector(abc.ABC, Generic[TargetType]):
 
     def errors(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
         """Returns whether each prediction is wrong or, for a number, by how much."""
-        is_wrong = self.target.predicted_labels(outputs) != labels  # type: ignore[attr-defined]
+        is_wrong = self.target.predicted_labels(outputs) != labels
         return np.asarray(is_wrong.reshape(len(labels), -1).any(axis=1))
 
     def threshold_choices(self, data: ReportData) -> list[ThresholdChoice]:

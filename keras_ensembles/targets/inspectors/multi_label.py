@@ -1,19 +1,15 @@
 """Examines the predictions of a multi-label run."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.targets.heads import log_odds
 from keras_ensembles.targets.inspectors.inspector import TargetInspector
+from keras_ensembles.targets.multi_label import MultiLabel
 from keras_ensembles.targets.outputs import Outputs
 
-if TYPE_CHECKING:
-    from keras_ensembles.targets.multi_label import MultiLabel  # noqa: F401
 
-
-class MultiLabelInspector(TargetInspector["MultiLabel"]):
+class MultiLabelInspector(TargetInspector[MultiLabel]):
     def explained_score(self, outputs: Outputs) -> np.ndarray:
         """Sums the logits of the first example's predicted tags.
 

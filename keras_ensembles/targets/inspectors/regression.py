@@ -1,19 +1,16 @@
 """Examines the predictions of a regression run."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from keras_ensembles.targets.inspectors.inspector import TargetInspector
 from keras_ensembles.targets.outputs import Outputs
-
-if TYPE_CHECKING:
-    from keras_ensembles.targets.regression import Regression  # noqa: F401
+from keras_ensembles.targets.regression import Regression
 
 
-class RegressionInspector(TargetInspector["Regression"]):
+class RegressionInspector(TargetInspector[Regression]):
     def explained_score(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["prediction"], float)
 

@@ -85,7 +85,7 @@ function update() {
   const {view} = store, areGuessesReady = Boolean(batch?.is_guessing && !view.is_guessing);
   grid.update();
   $("#guess").classList.toggle("primary", areGuessesReady);
-  const waiting = batch?.is_guessing ? "Guessing from the class names. The first time, this downloads 813 MB." : "";
+  const waiting = batch?.is_guessing ? "Guessing from the class names. The first time, this downloads 750 MB." : "";
   setText($("#guess-status"), areGuessesReady ? "The guesses from the class names are done." : waiting);
   const reading = view.is_reading ? [`Read so far: ${plural(view.read, "input")}.`] : [];
   const unreadable = view.unreadable ? [`${plural(view.unreadable, "input")} cannot be read, such as:`] : [];
