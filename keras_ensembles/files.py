@@ -13,11 +13,11 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject, Keywords
 from keras_ensembles.errors import InputError
 from keras_ensembles.ownership import IsOwn, head, is_record
 
@@ -144,10 +144,10 @@ def write_json(path: Path, content: Mapping[str, object]) -> None:
     write_text(path, f"{text}\n", is_record)
 
 
-def read_json(path: Path, keys: Iterable[str]) -> dict[str, Any]:
+def read_json(path: Path, keys: Iterable[str]) -> JsonObject:
     """Reads a file of `write_json`. It counts as damaged unless it has all the `keys`."""
     try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
+        content: JsonObject = json.loads(path.read_bytes())
         version = int(content["format_version"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from error
@@ -157,7 +157,7 @@ def read_json(path: Path, keys: Iterable[str]) -> dict[str, Any]:
     return content
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, arrays: Keywords) -> None:
     with staged(path, is_record) as temporary:
         np.savez(temporary, format_version=FORMAT_VERSION, **arrays)
 

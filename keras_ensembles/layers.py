@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.engine.libraries import keras, tf
 from keras_ensembles.errors import InputError
 
@@ -118,5 +119,5 @@ def canonical_config(config: Any, subject: str, names: dict[str, str] | None = N
     return result
 
 
-def _assign_name(config: dict[str, Any], names: dict[str, str]) -> None:
+def _assign_name(config: JsonObject, names: dict[str, str]) -> None:
     names.setdefault(config["name"], f"layer_{len(names)}")

@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ import pandas as pd
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Signed numbers and cells of only signs start like formulas, but cannot do harm.
 _HARMLESS = re.compile(r"[+-]\d+([.,]\d+)*([eE][+-]?\d+)?%?|[-+/=@ ]+")
+
+Cell = TypeVar("Cell")
 
 
 def write_rows(table: pd.DataFrame, stream: IO[str], header: bool = True) -> None:
@@ -34,7 +36,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         write_rows(table, file)
 
 
-def safe_cell(value: Any) -> Any:
+def safe_cell(value: Cell) -> Cell | str:
     """Turns a list into JSON, and puts an apostrophe before text that would run as a formula."""
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)

@@ -6,7 +6,7 @@ import samples
 PACKAGE = samples.ROOT / "keras_ensembles"
 # A module may import from its own folder and from those on earlier lines.
 LAYERS = [
-    {"errors", "ownership", "paired_test"},
+    {"aliases", "errors", "ownership", "paired_test"},
     {"files", "spreadsheets", "config"},
     {"engine"},
     {"layers"},

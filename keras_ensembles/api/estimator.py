@@ -1,9 +1,10 @@
 """The ensemble as a scikit-learn classifier and regressor."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import (
     check_array,
@@ -13,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from keras_ensembles.api.estimator_base import EnsembleEstimator
+from keras_ensembles.api.estimator_inputs import Features
 from keras_ensembles.prediction.tables import checked_coverage
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE
 
@@ -37,7 +39,7 @@ class DeepEnsembleClassifier(ClassifierMixin, EnsembleEstimator):
     [0, 0]
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Trains the ensemble.
 
         Args:
@@ -62,7 +64,7 @@ class DeepEnsembleClassifier(ClassifierMixin, EnsembleEstimator):
         self.classes_ = classes
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """Predicts calibrated probabilities.
 
         Args:
@@ -76,7 +78,7 @@ class DeepEnsembleClassifier(ClassifierMixin, EnsembleEstimator):
         probabilities[:, self._trained_labels] = outputs / outputs.sum(axis=1, keepdims=True)
         return probabilities
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """Predicts the most probable class.
 
         Args:
@@ -99,7 +101,7 @@ class DeepEnsembleRegressor(RegressorMixin, EnsembleEstimator):
     [1.0]
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Trains the ensemble.
 
         Args:
@@ -115,10 +117,10 @@ class DeepEnsembleRegressor(RegressorMixin, EnsembleEstimator):
         """
         inputs = self._validated(X, reset=True, y=y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
-        self._fit(inputs, y, sample_weight, "number")
+        self._fit(inputs, np.asarray(y), sample_weight, "number")
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """Predicts the target.
 
         Args:
@@ -129,7 +131,7 @@ class DeepEnsembleRegressor(RegressorMixin, EnsembleEstimator):
         """
         return np.asarray(self._predict_outputs(X)["prediction"], float)
 
-    def predict_interval(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> np.ndarray:
+    def predict_interval(self, X: Features, coverage: float = DEFAULT_COVERAGE) -> np.ndarray:
         """Predicts a conformal interval.
 
         Args:

@@ -3,11 +3,14 @@
 import dataclasses
 import numbers
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import (
     Tags,
@@ -17,6 +20,7 @@ from sklearn.utils import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from keras_ensembles.api.estimator_inputs import (
+    Features,
     as_objects,
     checked_weights,
     rows_and_weights,
@@ -24,7 +28,7 @@ from keras_ensembles.api.estimator_inputs import (
     with_weights,
 )
 from keras_ensembles.api.training import trained_in_memory
-from keras_ensembles.config.settings import Settings
+from keras_ensembles.config.settings import MemberBuilder, Settings
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.tables import name_by_position
 from keras_ensembles.data.unlabelled import read_chunks
@@ -46,7 +50,7 @@ class EnsembleEstimator(BaseEstimator):
     def __init__(
         self,
         *,
-        model: Any = None,
+        model: str | MemberBuilder | Sequence[str | MemberBuilder] | None = None,
         members: int | None = None,
         recipe: str | None = None,
         loss: str | None = None,
@@ -65,13 +69,13 @@ class EnsembleEstimator(BaseEstimator):
         seed: int = 0,
         precision: str = "auto",
         workers: int | None = None,
-        backbone: Any = (),
+        backbone: str | keras.Model | Sequence[str | keras.Model] = (),
         use_names: bool | None = None,
         networks: bool | None = None,
         text_encoder: str | None = None,
-        text_columns: Any = (),
+        text_columns: Sequence[str | int] = (),
         time_column: str | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         patches: bool | None = None,
         backbone_preprocessing: str | None = None,
         fine_tune: bool | None = None,
@@ -110,7 +114,12 @@ class EnsembleEstimator(BaseEstimator):
 
     @keras_defaults()
     def _fit(
-        self, inputs: Any, labels: np.ndarray, sample_weight: Any, target: str, names: Any = None
+        self,
+        inputs: np.ndarray | pd.DataFrame,
+        labels: np.ndarray,
+        sample_weight: ArrayLike | None,
+        target: str,
+        names: np.ndarray | None = None,
     ) -> None:
         """Trains an ensemble, unless the target is constant. Class labels index `names`."""
         check_consistent_length(inputs, labels)
@@ -130,7 +139,7 @@ class EnsembleEstimator(BaseEstimator):
             self._predictor = fitted.predictor()
 
     @array_defaults()
-    def _predict_outputs(self, X: Any, coverage: float = DEFAULT_COVERAGE) -> Outputs:
+    def _predict_outputs(self, X: Features, coverage: float = DEFAULT_COVERAGE) -> Outputs:
         check_is_fitted(self)
         inputs, predictor = self._validated(X, reset=False), self._predictor
         if predictor is None:
@@ -173,7 +182,9 @@ class EnsembleEstimator(BaseEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
-    def _validated(self, X: Any, reset: bool, **labels: Any) -> Any:
+    def _validated(
+        self, X: Features, reset: bool, **labels: ArrayLike | None
+    ) -> np.ndarray | pd.DataFrame:
         if reset and self.__sklearn_is_fitted__():  # A fit that fails leaves it unfitted.
             del self._predictor
         # A data frame may mix text, dates and numbers, which no one array holds.
@@ -187,7 +198,7 @@ class EnsembleEstimator(BaseEstimator):
         checked = validate_data(self, X, reset=reset, dtype=dtype, **checks)
         return name_by_position(checked, getattr(self, "feature_names_in_", None))
 
-    def _text_column_names(self, inputs: Any) -> list[str]:
+    def _text_column_names(self, inputs: np.ndarray | pd.DataFrame) -> list[str]:
         """As in a `ColumnTransformer`, a string is a column's name and an integer its position."""
         names = list(getattr(inputs, "columns", ()))
         return [
@@ -196,11 +207,11 @@ class EnsembleEstimator(BaseEstimator):
         ]
 
     @property
-    def _text_column_list(self) -> list[Any]:
+    def _text_column_list(self) -> list[str | int]:
         given = () if self.text_columns is None else self.text_columns
         return list(np.array(given, object).flat)
 
-    def _settings(self, inputs: Any) -> Settings:
+    def _settings(self, inputs: np.ndarray | pd.DataFrame) -> Settings:
         parameters = self.get_params(deep=False)
         networks, state = parameters.pop("networks"), parameters.pop("random_state")
         if state is not None:

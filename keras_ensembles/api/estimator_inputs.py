@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from keras_ensembles.data.dataset import Dataset
@@ -14,6 +16,8 @@ from keras_ensembles.data.in_memory import plain_inputs
 from keras_ensembles.errors import InputError
 
 _MAX_REPEATED_ROWS = 10_000
+
+Features: TypeAlias = ArrayLike | pd.DataFrame | Sequence[object]  # This is what `X` may be.
 
 
 def as_objects(inputs: Any) -> np.ndarray | None:
@@ -32,7 +36,7 @@ def as_objects(inputs: Any) -> np.ndarray | None:
     return None
 
 
-def checked_weights(sample_weight: Any, count: int) -> np.ndarray:
+def checked_weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
     weights = weights if weights.shape else np.full(count, weights)
     if weights.shape != (count,) or not np.isfinite(weights).all() or weights.min() < 0:

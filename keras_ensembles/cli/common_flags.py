@@ -6,6 +6,7 @@ from typing import Any
 
 from absl import flags
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.errors import InputError
@@ -60,10 +61,10 @@ def define_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> N
         define(values, field.metadata["kind"], name, field.default, text)
 
 
-def given_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> dict[str, Any]:
+def given_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> Keywords:
     """Returns the validated values of the settings that the user passed."""
     present = (name for name in names if name in values and values[name].present)
-    passed: dict[str, Any] = {name: values[name].value for name in present}
+    passed: Keywords = {name: values[name].value for name in present}
     checked = Settings(**passed)
     return {name: getattr(checked, name) for name in passed}
 
@@ -74,7 +75,7 @@ def define_rules(values: flags.FlagValues) -> None:
         define(values, kind, name, None, text)
 
 
-def given_rules(values: flags.FlagValues) -> dict[str, Any]:
+def given_rules(values: flags.FlagValues) -> Keywords:
     return {name: values[name].value for name in _RULES}
 
 

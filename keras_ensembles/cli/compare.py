@@ -1,12 +1,11 @@
 """Score runs on the same labelled data, with a paired interval for each difference."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from absl import flags
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.cli import common_flags, console
 from keras_ensembles.errors import InputError
 
@@ -58,7 +57,7 @@ def run(values: flags.FlagValues) -> None:
             print(line.rstrip())
 
 
-def _verdict(first: Mapping[str, Any], record: Mapping[str, Any], metric: str) -> str:
+def _verdict(first: JsonObject, record: JsonObject, metric: str) -> str:
     low, high = (record[f"{metric}_difference_{end}"] or 0 for end in ("low", "high"))
     name = _HEADINGS.get(metric, metric.replace("_", " "))
     if low <= 0 <= high:
@@ -71,7 +70,7 @@ def _heading(name: str) -> str:
     return _HEADINGS.get(name, name.replace("_", " ").capitalize())
 
 
-def _difference(record: Mapping[str, Any], name: str) -> str:
+def _difference(record: JsonObject, name: str) -> str:
     difference, low, high = (
         _formatted(name, record.get(f"{name}_difference{end}"), sign="+")
         for end in ("", "_low", "_high")

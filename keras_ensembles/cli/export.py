@@ -1,10 +1,10 @@
 """Write a SavedModel, a TFLite or an ONNX file, checked against `predict`."""
 
 from pathlib import Path
-from typing import Any
 
 from absl import flags
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.cli import common_flags
 
 _OPTIONS: list[tuple[type, str, object, str]] = [
@@ -39,7 +39,7 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.exports.formats import named_format
 
     output = Path(values.output or run_dir / named_format(values.format).DEFAULT_NAME).expanduser()
-    options: dict[str, Any] = {name: values[name].value for _, name, *_ in _OPTIONS}
+    options: Keywords = {name: values[name].value for _, name, *_ in _OPTIONS}
     options |= common_flags.given_rules(values)
     difference = load(run_dir).export(output, values.format, **options)
     print(f"Wrote {output}. Its scores are within {difference:.1e} of the ensemble's.")

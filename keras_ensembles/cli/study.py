@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from absl import flags
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from keras_ensembles.study.results import Results
     from keras_ensembles.study.runner import Cell
 
-_FLAGS: list[tuple[type, str, Any, str]] = [
+_FLAGS: list[tuple[type, str, object, str]] = [
     (str, "run_dir", "runs/paper", "The folder for members, results.json and the outputs."),
     (bool, "dry_run", False, "List the work and its FLOPs, without running it."),
     (bool, "train", True, "With --notrain, only rebuild the outputs from results.json."),

@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, Self, TypedDict, TypeVar
 
+from keras_ensembles.aliases import JsonObject, Keywords
+
 Value = TypeVar("Value", covariant=True)
 
 ASKED = "You asked for it."
@@ -103,7 +105,7 @@ class Plan:
         return {name: x for name, x in vars(self).items() if isinstance(x, Decision)}
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Keywords:
         """The values of those decisions that are also settings."""
         return {name: x.value for name, x in self.decisions.items() if name in _SETTINGS}
 
@@ -145,7 +147,7 @@ class Plan:
         return {name: dataclasses.asdict(x) for name, x in self.decisions.items()}
 
     @classmethod
-    def from_config(cls, stored: Mapping[str, Any], overview: Mapping[str, str]) -> Self:
+    def from_config(cls, stored: JsonObject, overview: Mapping[str, str]) -> Self:
         def decision(value: object, reason: str) -> Decision[object]:
             return Decision(tuple(value) if isinstance(value, list) else value, reason)
 

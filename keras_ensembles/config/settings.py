@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config.backbones import BACKBONES, PIXEL_SCALES
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.recipe import (
@@ -251,7 +252,7 @@ class Settings:
         object.__setattr__(self, "model", models or None)
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
+    def from_keywords(cls, keywords: Keywords) -> "Settings":
         """Builds the settings, and suggests the closest name for an unknown keyword."""
         for name in keywords.keys() - FLAGS.keys():
             raise unknown_name("setting", name, FLAGS)

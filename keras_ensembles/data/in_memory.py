@@ -45,7 +45,7 @@ def plain_inputs(inputs: Any) -> Any:
     return [pillow_pixels(x) if isinstance(x, Image.Image) else x for x in inputs]
 
 
-def plain_source(source: Any, multi_label: bool = False) -> Any:
+def plain_source(source: object, multi_label: bool = False) -> object:
     """Returns a name, a path, a data frame, `(inputs, labels)`, or inputs that lack labels.
 
     The result can be read several times, which an iterator cannot.
@@ -63,7 +63,7 @@ def plain_source(source: Any, multi_label: bool = False) -> Any:
     return plain_inputs(source[0]), source[1]
 
 
-def as_one_column(inputs: Any, schema: Schema) -> pd.DataFrame | None:
+def as_one_column(inputs: object, schema: Schema) -> pd.DataFrame | None:
     """Returns a list of paths or of texts as a table, and None for any other inputs."""
     if not (isinstance(inputs, list) and any(isinstance(x, str | os.PathLike) for x in inputs)):
         return None

@@ -51,7 +51,7 @@ from keras_ensembles.errors import InputError
 # A source is a data set's name, a path, a data frame with its labels, `(inputs, labels)`, or a
 # `tf.data.Dataset` of those. For anomaly detection, it may also be good images alone.
 Source: TypeAlias = (
-    str | os.PathLike[str] | tuple[Any, Any] | pd.DataFrame | Iterable[Any] | Dataset
+    str | os.PathLike[str] | tuple[object, object] | pd.DataFrame | Iterable[object] | Dataset
 )
 
 _GOOD = "good"  # This is the label of good images that come without one.

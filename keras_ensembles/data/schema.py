@@ -7,8 +7,9 @@ is read in the same way whatever other rows come with it.
 import dataclasses
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.ranges import rounded_outward
 
@@ -69,7 +70,7 @@ class Column(NamedTuple):
     order: str | None = None
     middle_year: int = 2000
     in_utc: bool = False
-    typical: Sequence[Any] = ()
+    typical: Sequence[object] = ()
     values: Sequence[str] = ()
     unseen_rate: float = 1.0
     date_format: str | None = None
@@ -149,11 +150,11 @@ class Schema:
         columns = tuple(column for column in self.columns if column.name in names)
         return dataclasses.replace(self, columns=columns)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return vars(self) | {"columns": [column._asdict() for column in self.columns]}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Schema":
+    def from_config(cls, config: JsonObject) -> "Schema":
         fields = dict(config)
         for name in ("shape", "pixel_range"):
             fields[name] = tuple(config[name]) if config.get(name) else None

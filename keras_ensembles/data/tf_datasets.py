@@ -26,6 +26,8 @@ _COMPARED_EXAMPLES = 32  # Two passes are compared on this many, to see whether 
 # These steps of a pipeline change neither its examples nor which of them it holds.
 _NEUTRAL_STEPS = ("Batch", "Unbatch", "Rebatch", "Prefetch", "Cache", "Shuffle", "Options")
 
+Example = tuple[Any, ...]  # This has the inputs, and then any label.
+
 
 def is_dataset(value: object) -> bool:
     """Returns whether the value is a `tf.data.Dataset`, without importing TensorFlow."""
@@ -105,7 +107,7 @@ def _origin(dataset: tf.data.Dataset) -> tf.data.Dataset:
     )
 
 
-def _file_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]] | None:
+def _file_examples(dataset: tf.data.Dataset) -> list[Example] | None:
     """Returns the paths and any labels of an `image_dataset_from_directory`, or else None.
 
     Raises:
@@ -136,7 +138,7 @@ def _lists_images(dataset: tf.data.Dataset) -> bool:
     return any(map(IMAGE_SUFFIX.search, first))
 
 
-def _all_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]]:
+def _all_examples(dataset: tf.data.Dataset) -> list[Example]:
     import tensorflow as tf
 
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
@@ -146,7 +148,7 @@ def _all_examples(dataset: tf.data.Dataset) -> list[tuple[Any, ...]]:
     return examples
 
 
-def _examples(dataset: tf.data.Dataset) -> Iterator[tuple[Any, ...]]:
+def _examples(dataset: tf.data.Dataset) -> Iterator[Example]:
     """Yields each example's input and any label, as NumPy values."""
     import tensorflow as tf
 
@@ -167,11 +169,11 @@ def _examples(dataset: tf.data.Dataset) -> Iterator[tuple[Any, ...]]:
             yield tf.nest.pack_sequence_as(element, list(map(converted, values)))
 
 
-def _parts(element: Any) -> tuple[Any, ...]:
+def _parts(element: Any) -> Example:
     return tuple(element) if isinstance(element, tuple) else (element,)
 
 
-def _is_batched(specs: tuple[Any, ...]) -> bool:
+def _is_batched(specs: Example) -> bool:
     """Tells from the shapes whether an element holds several examples."""
     import tensorflow as tf
 
@@ -187,12 +189,12 @@ def _is_batched(specs: tuple[Any, ...]) -> bool:
     return not (shape.rank == 1 or (shape.rank == 3 and shape[-1] in (1, 3)))
 
 
-def _is_repeatable(dataset: tf.data.Dataset, examples: list[tuple[Any, ...]]) -> bool:
+def _is_repeatable(dataset: tf.data.Dataset, examples: list[Example]) -> bool:
     again = itertools.islice(_examples(dataset), _COMPARED_EXAMPLES)
     return all(_content_hash(a) == _content_hash(b) for a, b in zip(again, examples, strict=False))
 
 
-def _content_hash(example: tuple[Any, ...]) -> bytes:
+def _content_hash(example: Example) -> bytes:
     import tensorflow as tf
 
     content = b"".join(np.asarray(value).tobytes() for value in tf.nest.flatten(example))

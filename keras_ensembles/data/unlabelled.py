@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ from keras_ensembles.errors import InputError
 Inputs: TypeAlias = (
     str | os.PathLike[str] | pd.DataFrame | np.ndarray | Image.Image | Iterable[object]
 )
-_PlainInputs: TypeAlias = Path | pd.DataFrame | np.ndarray | list[Any]
+_PlainInputs: TypeAlias = Path | pd.DataFrame | np.ndarray | list[object]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """Decomposes a member from the store, and writes the result for a run."""
 
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from keras_ensembles import files
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.recipe import Views
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
@@ -45,7 +45,7 @@ def as_member_inputs(job: MemberJob, encoded: np.ndarray) -> np.ndarray:
 @keras_defaults()
 def decompose_run(
     source: Source, settings: Settings, run_dir: Path, count: int, progress: ProgressCallback
-) -> dict[str, Any]:
+) -> JsonObject:
     """Trains the run's first member if it is missing, and writes `decomposition/` beside it."""
     layout.check_free(run_dir)
     earlier = folder.earlier_config(run_dir)
@@ -84,7 +84,7 @@ def decompose_run(
     return result
 
 
-def _plot(result: dict[str, Any]) -> Figure:
+def _plot(result: JsonObject) -> Figure:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
     numbers = range(len(result["subnetwork_accuracies"]))

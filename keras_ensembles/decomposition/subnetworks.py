@@ -15,7 +15,7 @@ _BATCH_SIZE = 512
 
 @keras_defaults()
 def decompose(
-    model: keras.Model, inputs: Any, labels: Any, subnetworks: int = 10, seed: int = 0
+    model: keras.Model, inputs: np.ndarray, labels: np.ndarray, subnetworks: int = 10, seed: int = 0
 ) -> list[keras.Model]:
     """Splits a network that fits its training data into sub-networks that each fit it too.
 
@@ -75,7 +75,7 @@ def decompose(
     return models
 
 
-def logits_of(subnetworks: Sequence[keras.Model], inputs: Any) -> np.ndarray:
+def logits_of(subnetworks: Sequence[keras.Model], inputs: np.ndarray) -> np.ndarray:
     """Returns the logits as `[sub-network, example, class]`, computing the shared layers once."""
     outputs = keras.ops.stack([subnetwork.outputs[0] for subnetwork in subnetworks], axis=1)
     return apply(keras.Model(subnetworks[0].inputs[0], outputs), inputs).swapaxes(0, 1)
@@ -88,7 +88,7 @@ def apply(model: keras.Model, inputs: Any) -> np.ndarray:
     return np.concatenate([model(batch, training=False) for batch in batches])
 
 
-def error_statistics(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def error_statistics(logits: np.ndarray, labels: np.ndarray) -> dict[str, object]:
     """Returns the accuracies, and Pearson's correlation between the sub-networks' 0/1 errors.
 
     A correlation is None where it is undefined, as for a sub-network without errors.

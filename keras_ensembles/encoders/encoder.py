@@ -6,7 +6,7 @@ import abc
 import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import pandas as pd
 
@@ -115,11 +115,11 @@ class Encoder(abc.ABC):
         return self
 
     @abc.abstractmethod
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         """Returns the JSON values from which `from_config` restores the encoder."""
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+    def from_config(cls, config: dict[str, object], layers: StoredLayers) -> Self:
         """Restores an encoder. It finds any weights among the stored ensemble's layers."""
         return cls(**config)
 
@@ -143,6 +143,6 @@ class Encoder(abc.ABC):
         return rows
 
 
-def config_hash(config: Any) -> str:
+def config_hash(config: object) -> str:
     """Returns a short hash of JSON values, for the identity of a fitted block."""
     return hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:12]

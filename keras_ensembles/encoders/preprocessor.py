@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, TypedDict, TypeVar
+from typing import TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features, concatenate_blocks, content_hashes
@@ -32,7 +33,7 @@ class EncoderConfig(TypedDict):
     """The kind of an encoder, and the values from which it is restored."""
 
     encoder: str
-    preprocessing: dict[str, Any]
+    preprocessing: JsonObject
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -160,7 +160,7 @@ def _write_heat_maps(
     predictor: Predictor, chunks: Iterable[Chunk], folder: Path, progress: ProgressCallback
 ) -> pd.DataFrame:
     """Writes a PNG file for each image input of each example, and returns a table of them."""
-    image_inputs, records = predictor.schema.names(IMAGE), list[dict[str, Any]]()
+    image_inputs, records = predictor.schema.names(IMAGE), list[dict[str, object]]()
     for chunk in chunks:
         names = []
         for name, error in zip(chunk.names, chunk.errors, strict=True):

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import keras
 import numpy as np
@@ -26,7 +25,7 @@ _UNSUPPORTED = {
 HistoryCallback = Callable[[int, np.ndarray], None]
 
 
-def checked_callbacks(callbacks: Any) -> list[keras.callbacks.Callback]:
+def checked_callbacks(callbacks: object) -> list[keras.callbacks.Callback]:
     """Returns the callbacks as a list, or raises an InputError for one that could not work."""
     given = [x for x in keras.tree.flatten(callbacks) if x is not None]
     for callback in given:

@@ -6,7 +6,6 @@ import functools
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 import numpy as np
@@ -97,7 +96,7 @@ class MemberJob:
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _non_default_fields(value: Any) -> Any:
+def _non_default_fields(value: object) -> object:
     """Leaves defaults out, so that a field that is added later keeps every stored key valid."""
     if not dataclasses.is_dataclass(value):
         return float(value) if isinstance(value, int | float) else value

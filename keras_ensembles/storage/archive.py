@@ -10,9 +10,9 @@ import tempfile
 import threading
 import zipfile
 from pathlib import Path
-from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.engine.libraries import keras, keras_defaults
 
 _CONFIG = "config.json"
@@ -69,7 +69,7 @@ def _major_minor(version: str) -> list[int]:
     return list(map(int, re.findall(r"\d+", version)[:2]))
 
 
-def _without_new_arguments(entry: dict[str, Any]) -> dict[str, Any]:
+def _without_new_arguments(entry: JsonObject) -> JsonObject:
     """Drops the arguments of a layer or initializer that this version of Keras does not know.
 
     Keras saves every argument, and refuses to load one that it does not know.

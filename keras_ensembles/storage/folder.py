@@ -114,7 +114,7 @@ def save_result(
         # From here until the last line, the files may belong to two sizes of the ensemble.
         layout.clear_results(run_dir)
     files.write_arrays(run_dir / UNCERTAINTY, uncertainty)
-    files.write_arrays(run_dir / REPORT_DATA, report_data)
+    files.write_arrays(run_dir / REPORT_DATA, dict(report_data))
     copies = _compiled_files(run_dir, config, predictor, run_dir / MODEL)
     for function, copy in zip(predictor.functions, copies, strict=True):
         if content := function.compile():

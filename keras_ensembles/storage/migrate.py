@@ -4,18 +4,16 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from keras_ensembles import files
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.plan import NO_TIME_COLUMN
 from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
 from keras_ensembles.data.tables.categories import MISSING
 from keras_ensembles.encoders.preprocessor import COMBINED
-
-Stored = dict[str, Any]  # This is a file's content, whose form depends on its version.
 
 # The recipe that was called `tuned` up to version 2 is gone, and `tuned-2` now has its name.
 _RECIPE_NAMES = {"tuned": "tuned-1", "tuned-2": "tuned"}
@@ -49,7 +47,7 @@ _CALIBRATION_FIELDS = {
 }
 
 
-def config(stored: Stored) -> Stored:
+def config(stored: JsonObject) -> JsonObject:
     """Converts the content of `config.json`."""
     if stored["format_version"] < 3:
         stored = _config_to_version_3(stored)
@@ -60,7 +58,7 @@ def config(stored: Stored) -> Stored:
     return stored
 
 
-def metrics(stored: Stored) -> Stored:
+def metrics(stored: JsonObject) -> JsonObject:
     """Converts the content of `metrics.json`."""
     if stored["format_version"] >= 3:
         return stored
@@ -68,7 +66,7 @@ def metrics(stored: Stored) -> Stored:
     return {"target": "class", "roc_auc": None, "member_kinds": [], "forest_trees": trees} | stored
 
 
-def uncertainty(stored: Stored, report_data: Path, metrics: Path) -> Stored:
+def uncertainty(stored: JsonObject, report_data: Path, metrics: Path) -> JsonObject:
     """Converts the content of `uncertainty.npz`. Version 1 needs the run's other two files."""
     if "novelty_limit" in stored:
         stored = _uncertainty_to_version_3(stored, report_data, metrics)
@@ -86,7 +84,7 @@ def uncertainty(stored: Stored, report_data: Path, metrics: Path) -> Stored:
     return converted
 
 
-def report_data(stored: Stored, class_names: Sequence[str]) -> Stored:
+def report_data(stored: JsonObject, class_names: Sequence[str]) -> JsonObject:
     """Converts the content of `evidence.npz`."""
     if "mistakes" in stored:  # Version 1 stored the mistakes as row numbers.
         keys = ("labels", "predicted", "confidence")
@@ -101,7 +99,7 @@ def report_data(stored: Stored, class_names: Sequence[str]) -> Stored:
     return _renamed(stored, {"held_out_lessons": "held_out_soft_labels"})
 
 
-def study_records(stored: Stored) -> Stored:
+def study_records(stored: JsonObject) -> JsonObject:
     """Returns the records of `results.json`, whose keys and methods name recipes."""
     if stored["format_version"] >= 3:
         return dict(stored["records"])
@@ -109,7 +107,7 @@ def study_records(stored: Stored) -> Stored:
     return dict(json.loads(re.sub(r"\btuned(-2)?(?![\w-])", lambda x: _RECIPE_NAMES[x[0]], text)))
 
 
-def _repeat_rate(stored: Stored, are_distinct: bool) -> float:
+def _repeat_rate(stored: JsonObject, are_distinct: bool) -> float:
     """Up to version 4, a run stored whether its rows were mostly distinct, and not how nearly."""
     projections = stored["reference_projections"].round(3)
     has_groups = len(stored.get("reference_drift_strata", ())) < min(len(projections), 600)
@@ -117,11 +115,11 @@ def _repeat_rate(stored: Stored, are_distinct: bool) -> float:
     return 0.0 if are_distinct and has_groups else float(counts[counts > 1].sum() / counts.sum())
 
 
-def _renamed(fields: Mapping[str, Any], new_names: Mapping[str, str]) -> Stored:
+def _renamed(fields: JsonObject, new_names: Mapping[str, str]) -> JsonObject:
     return {new_names.get(name, name): value for name, value in fields.items()}
 
 
-def _plan_of_version_4(stored: Stored) -> Stored:
+def _plan_of_version_4(stored: JsonObject) -> JsonObject:
     """Up to version 4, the decisions lay among the settings, the identity and the encoders."""
     settings, identity, fitted = stored["settings"], stored["identity"], stored["preprocessing"]
     parts = [x["preprocessing"] for x in fitted["encoders"]] if "encoders" in fitted else [fitted]
@@ -147,7 +145,7 @@ def _plan_of_version_4(stored: Stored) -> Stored:
     return {k: {"value": x, "reason": reason} for k, x in values.items() if x is not None}
 
 
-def _config_to_version_4(stored: Stored) -> Stored:
+def _config_to_version_4(stored: JsonObject) -> JsonObject:
     """Up to version 3, a run had either one unnamed image or a table, and a single encoder."""
     schema, target = dict(stored["schema"]), _renamed(stored["target"], _TARGET_FIELDS)
     schema["columns"] = [_renamed(column, _COLUMN_FIELDS) for column in schema["columns"]]
@@ -162,7 +160,7 @@ def _config_to_version_4(stored: Stored) -> Stored:
     }
 
 
-def _encoder_to_version_4(kind: str, fitted: Stored) -> Stored:
+def _encoder_to_version_4(kind: str, fitted: JsonObject) -> JsonObject:
     if kind == "columns":
         return {"encoder": kind, "preprocessing": {"bins": []} | _renamed(fitted, _TABULAR_FIELDS)}
     if kind != "texts":
@@ -176,7 +174,7 @@ def _encoder_to_version_4(kind: str, fitted: Stored) -> Stored:
     return {"encoder": COMBINED, "preprocessing": {"encoders": encoders}}
 
 
-def _config_to_version_3(stored: Stored) -> Stored:
+def _config_to_version_3(stored: JsonObject) -> JsonObject:
     """Up to version 2, a run had no schema, and always predicted classes."""
     settings, fitted = dict(stored["settings"]), stored["preprocessing"]
     recipe = stored["identity"]["recipe"]
@@ -202,7 +200,7 @@ def _config_to_version_3(stored: Stored) -> Stored:
     }
 
 
-def _columns_of_version_2(fitted: Stored, settings: Stored) -> Iterator[Column]:
+def _columns_of_version_2(fitted: JsonObject, settings: JsonObject) -> Iterator[Column]:
     """The columns' ranges were not stored, so three standard deviations stand in for them."""
     for name, (mean, std) in fitted.get("numbers", {}).items():
         yield Column(
@@ -218,7 +216,7 @@ def _columns_of_version_2(fitted: Stored, settings: Stored) -> Iterator[Column]:
         yield Column(name, CATEGORY, values=values)
 
 
-def _uncertainty_to_version_3(stored: Stored, report_data: Path, metrics: Path) -> Stored:
+def _uncertainty_to_version_3(stored: JsonObject, report_data: Path, metrics: Path) -> JsonObject:
     """Up to version 2, the one detector held the training examples themselves."""
     prefix = "novelty_"
     detector = {key.removeprefix(prefix): x for key, x in stored.items() if key.startswith(prefix)}

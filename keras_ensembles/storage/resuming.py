@@ -4,11 +4,11 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from keras_ensembles import files
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.plan import Plan, value_of
 from keras_ensembles.config.recipe import DISTILLED, RECIPES, Recipe
 from keras_ensembles.config.settings import Settings
@@ -108,7 +108,7 @@ def _refuse(run_dir: Path, changes: list[str]) -> None:
         )
 
 
-def _flatten(nested: Mapping[str, object]) -> dict[str, Any]:
+def _flatten(nested: Mapping[str, object]) -> JsonObject:
     return dict(pd.json_normalize(json.loads(json.dumps(nested))).to_dict("records")[0])
 
 

@@ -3,8 +3,9 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.backbones import MODEL_OBJECT
 from keras_ensembles.config.plan import Plan, TimeLimitChoice, value_of
 from keras_ensembles.config.settings import Settings
@@ -65,7 +66,7 @@ class RunConfig:
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: JsonObject) -> Self:
         return cls(
             stored["dataset"],
             Settings.from_keywords(stored["settings"]),

@@ -1,7 +1,6 @@
 """Plots an accuracy experiment. Filled markers are measured, and hollow ones are published."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.study.experiment import Experiment, Row
 from keras_ensembles.study.outputs import COLORS, NOT_RUN, half_interval, plus_minus
 
@@ -76,7 +76,7 @@ def _plot_against_size(
     for index, row in enumerate(rows):
         cells = ours[ours["row"] == row].sort_values("samples_per_class")
         x = np.arange(len(sizes)) + 0.7 * ((index + 0.5) / len(rows) - 0.5)
-        style: dict[str, Any] = {
+        style: Keywords = {
             "color": COLORS[index % len(COLORS)],
             "marker": _MARKERS[index % len(_MARKERS)],
         }
@@ -132,7 +132,7 @@ def _plot_bars(experiment: Experiment, table: pd.DataFrame) -> Figure:
 def _plot_bar_panel(axes: Axes, cells: pd.DataFrame, with_published: bool) -> None:
     """Draws one panel's bars. A mean of too few runs gets no interval."""
     y = np.arange(len(cells)) - 0.2 * with_published
-    text_style: dict[str, Any] = {
+    text_style: Keywords = {
         "va": "center",
         "size": 8,
         "transform": axes.get_yaxis_transform(),
@@ -187,5 +187,5 @@ def _add_legend(axes: Axes, published_markers: dict[str, str], columns: int) -> 
     for label, marker in published_markers.items():
         handles.append(Line2D([], [], color="grey", marker=marker, mfc="white", linestyle=""))
         labels.append(label)
-    position: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
+    position: Keywords = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.16)}
     axes.legend(handles, labels, ncols=columns, frameon=False, fontsize=8, **position)

@@ -3,11 +3,11 @@
 import dataclasses
 import importlib
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.settings import FLAGS, Settings
 from keras_ensembles.errors import InputError, unknown_name
@@ -64,7 +64,7 @@ class Row:
     def models(self) -> tuple[str, ...]:
         return tuple(self.model.split("+"))
 
-    def changed(self, options: Mapping[str, Any]) -> "Row":
+    def changed(self, options: Keywords) -> "Row":
         """Returns a copy of the row with these options added or replaced."""
         merged = dict(self.options) | dict(options)
         kept = ((key, value) for key, value in merged.items() if _DEFAULT_OPTIONS.get(key) != value)
@@ -170,7 +170,7 @@ class Context:
 
     run_dir: Path
     # It holds those of the `MACHINE_SETTINGS` that the user passed.
-    machine: Mapping[str, Any]
+    machine: Keywords
     download: bool = True
 
 
@@ -179,7 +179,7 @@ def dataset_name(source: str) -> str:
 
 
 def narrow(
-    full: Experiment, datasets: list[str], sizes: list[int], overrides: Mapping[str, Any]
+    full: Experiment, datasets: list[str], sizes: list[int], overrides: Keywords
 ) -> tuple[Experiment, Experiment]:
     """Applies the command's flags to an experiment.
 
@@ -219,7 +219,7 @@ def narrow(
 
 
 def _with_changes(
-    full: Experiment, datasets: list[str], sizes: list[int], options: Mapping[str, Any]
+    full: Experiment, datasets: list[str], sizes: list[int], options: Keywords
 ) -> Experiment:
     """Applies the data sets, sizes and options that the flag file does not have."""
     changes = [f"{key}={value}" for key, value in options.items()]

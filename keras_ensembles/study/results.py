@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.ownership import is_record
 from keras_ensembles.storage.migrate import study_records
 
-Record = dict[str, Any]
+Record = JsonObject
 
 
 class Results:

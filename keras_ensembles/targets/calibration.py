@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 import scipy
@@ -47,8 +46,8 @@ class Calibration:
     confidence: np.ndarray
     correct: np.ndarray
     effective_share: float = 1.0
-    probabilities: Any = ()
-    positives: Any = ()
+    probabilities: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
+    positives: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
         return len(self.true_class_probabilities)

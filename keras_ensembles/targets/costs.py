@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.targets.spellings import label_indices
 
 # Costs are a file, a data frame with the same columns, or a mapping from `(true, predicted)`.
-Costs: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[tuple[Any, Any], float]
+Costs: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[tuple[object, object], float]
 
 _MAX_COST = 1e30  # Costs are added up in float32.
 _COLUMNS = ("true", "predicted", "cost")
@@ -31,7 +31,7 @@ def cost_matrix(costs: Costs, names: Sequence[str]) -> np.ndarray:
         InputError: With the line, for an unknown class, a bad number or a repeated pair.
     """
     source, cells = _cells(costs)
-    matrix, first_lines = 1 - np.eye(len(names)), dict[tuple[int, int], Any]()
+    matrix, first_lines = 1 - np.eye(len(names)), dict[tuple[int, int], object]()
     problems = dict(cells.attrs.get("errors", {}))
     for line, true, predicted, cost in cells.drop(index=list(problems)).itertuples():
         texts = [str(cell).strip() for cell in (true, predicted, cost)]

@@ -1,7 +1,6 @@
 """Lists the kinds of target, and chooses the first one that matches the labels."""
 
-from typing import Any
-
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.errors import InputError
@@ -34,7 +33,7 @@ def fit_target(dataset: Dataset, settings: Settings) -> Target:
     return target_type.fit(dataset, settings)
 
 
-def restore_target(stored: dict[str, Any]) -> Target:
+def restore_target(stored: Keywords) -> Target:
     """Rebuilds an uncalibrated target from the result of its `get_config`."""
-    fields: dict[str, Any] = stored | {"names": tuple(stored["names"])}
+    fields: Keywords = stored | {"names": tuple(stored["names"])}
     return TARGETS[fields.pop("kind")](**fields)

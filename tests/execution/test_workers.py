@@ -40,36 +40,26 @@ def workers_of(pid):
 
 
 def test_ctrl_c_and_a_kill_stop_the_workers_and_lose_no_member(data, expected, tmp_path):
-    children = []
-
-    def press_ctrl_c(share, text):
-        if text.startswith("1/"):
-            children.extend(worker.pid for worker in workers_of(os.getpid()))
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        keras_ensembles.train(data, tmp_path / "run", workers=1, progress=press_ctrl_c, **SETTINGS)
-    assert len(samples.stored_weights(tmp_path / "run")) == 1
-    assert children and not any(map(is_alive, children))
-
-    # This script has no main guard. It kills itself as soon as one more member is stored.
+    # This script has no main guard. It signals itself as soon as one more member is stored.
     (script := tmp_path / "script.py").write_text(f"""
-import os, signal, psutil, keras_ensembles
+import os, signal, sys, psutil, keras_ensembles
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 def stop(share, text):
     if text.startswith("1/"):
         print(*(child.pid for child in psutil.Process().children()), flush=True)
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), int(sys.argv[1]))
 keras_ensembles.train({str(data)!r}, "run", workers=1, progress=stop, **{SETTINGS})
 """)
-    command = [sys.executable, script]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
-    assert done.returncode == -signal.SIGKILL, done.stderr
-    assert len(samples.stored_weights(tmp_path / "run")) == 2
-    children = [int(pid) for pid in done.stdout.split()]
-    deadline = time.monotonic() + 60
-    while any(map(is_alive, children)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert children and not any(map(is_alive, children))
+    for stored, stop in enumerate((signal.SIGINT, signal.SIGKILL), start=1):
+        command = [sys.executable, script, str(int(stop))]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+        assert done.returncode == -stop, done.stderr
+        assert len(samples.stored_weights(tmp_path / "run")) == stored
+        children = [int(pid) for pid in done.stdout.split()]
+        deadline = time.monotonic() + 60
+        while any(map(is_alive, children)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert children and not any(map(is_alive, children))
     keras_ensembles.train(data, tmp_path / "run", workers=0, **SETTINGS)
     assert samples.stored_weights(tmp_path / "run") == expected
 

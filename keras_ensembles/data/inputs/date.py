@@ -49,7 +49,9 @@ class DateInput(InputKind):
             columns.append(with_value_range(column, days, sentinels=()))
         return columns
 
-    def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> Any:
+    def parse(
+        self, cell: object, column: Column, schema: Schema, in_workbook: bool = False
+    ) -> object:
         return read_date(cell, column, schema.date_order)
 
     def replacements(

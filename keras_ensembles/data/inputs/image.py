@@ -46,7 +46,9 @@ class ImageInput(InputKind):
     def fit(self, cells: pd.DataFrame, schema: Schema) -> list[Column]:
         return [Column(name, IMAGE, has_blanks=False) for name in cells]
 
-    def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> Any:
+    def parse(
+        self, cell: object, column: Column, schema: Schema, in_workbook: bool = False
+    ) -> object:
         return resolve_paths(pd.Series([cell]))[0]
 
     def read(

@@ -26,7 +26,7 @@ class TextInput(InputKind):
             return False
         return is_free_text(cells) or are_lists(cells) or have_recurring_words(cells)
 
-    def parse(self, cell: Any, column: Column, schema: Schema, in_workbook: bool = False) -> str:
+    def parse(self, cell: object, column: Column, schema: Schema, in_workbook: bool = False) -> str:
         return read_text(cell)
 
     def replacements(

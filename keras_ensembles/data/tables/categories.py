@@ -31,14 +31,14 @@ TO_ASCII = {
 WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)[.,](?:00?|0{4,})")
 
 
-def plain_text(cell: Any) -> str:
+def plain_text(cell: object) -> str:
     """Returns the cell as lower-case NFC text with single spaces, or "" if it is missing."""
     text = "" if pd.isna(cell) else unicodedata.normalize("NFC", str(cell).translate(TO_ASCII))
     text = " ".join(text.lower().split())
     return "" if text in MISSING else text
 
 
-def category_text(cell: Any) -> str:
+def category_text(cell: object) -> str:
     """Returns `plain_text`, with the zero decimals of a whole number removed."""
     text = plain_text(cell)
     whole_number = WHOLE_NUMBER.fullmatch(text)
@@ -68,13 +68,13 @@ def category_column(name: str, texts: pd.Series) -> Column:
     )
 
 
-def typical_values(values: pd.Series, count: int = 8) -> list[Any]:
+def typical_values(values: pd.Series, count: int = 8) -> list[object]:
     """Returns `count` evenly spaced quantiles of the values, which need not be numbers."""
     indices = ((np.arange(count) + 0.5) * len(values) / count).astype(int)
     return values.sort_values().iloc[indices].tolist() if len(values) else []
 
 
-def category_reader(column: Column) -> Callable[[Any], str]:
+def category_reader(column: Column) -> Callable[[object], str]:
     """Returns a function that maps a cell to its category. An unseen value stays as it is."""
     known = _spellings(tuple(column.values))
 

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ _MIN_DISTINCT_VALUES = 13
 _WORD = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]|(?<![\w/.@-])[^\W\d_]+(?![\w/@])")
 
 
-def read_text(cell: Any) -> str:
+def read_text(cell: object) -> str:
     """Returns the cell as NFC text with single spaces, or "" if it is missing."""
     text = "" if pd.isna(cell) else str(cell).encode(errors="replace").decode()
     if len(text) > _MAX_CHARACTERS:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.tables.label_studio_json import annotation_records, is_task
 from keras_ensembles.data.tables.workbooks import MAX_CELLS, Row, cell_text, check_size
 from keras_ensembles.errors import InputError
@@ -76,9 +77,9 @@ def _parse_lines(path: Path, text: str) -> list[_Record]:
     return records
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def _flattened(record: JsonObject, prefix: str = "") -> JsonObject:
     """Gives a nested key a column such as `meta.dose`. Label Studio's `choices` stay one cell."""
-    flat: dict[str, Any] = {}
+    flat: JsonObject = {}
     for key, value in record.items():
         if isinstance(value, dict) and list(value) != ["choices"]:
             flat |= _flattened(value, f"{prefix}{key}.")

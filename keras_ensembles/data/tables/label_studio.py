@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.dataset import as_label_texts
 from keras_ensembles.data.images.path_columns import names_images
 from keras_ensembles.data.images.server_paths import holds_addresses, with_local_images
@@ -75,7 +76,7 @@ def _holds_inputs(cells: pd.Series) -> bool:
     return names_images(cells) or holds_addresses(cells) or is_free_text(cells)
 
 
-def _results(cell: Any) -> list[dict[str, Any]]:
+def _results(cell: Any) -> list[JsonObject]:
     """Returns the results that a cell holds as JSON, or none if it is a plain value."""
     with contextlib.suppress(ValueError):
         if isinstance(cell, str) and cell.startswith(('{"', '[{"')):

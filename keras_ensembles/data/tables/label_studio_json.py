@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from keras_ensembles.aliases import JsonObject
 
-def is_task(record: dict[str, Any]) -> bool:
+
+def is_task(record: JsonObject) -> bool:
     return isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list)
 
 
-def annotation_records(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def annotation_records(task: JsonObject) -> Iterator[JsonObject]:
     """Yields a record for each annotation, or one without an annotator if the task has none.
 
     Skipped annotations, drafts and a model's predictions are not labels.

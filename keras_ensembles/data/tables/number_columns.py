@@ -2,7 +2,6 @@
 
 import functools
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ _CODE_NAME = re.compile(
 _parse_number = functools.lru_cache(maxsize=2**16, typed=True)(parse_number)
 
 
-def parse_distinct(cells: pd.Series) -> dict[Any, ParsedNumber | None]:
+def parse_distinct(cells: pd.Series) -> dict[object, ParsedNumber | None]:
     """Maps each distinct, non-blank cell to its number, or to None if it holds none.
 
     A column with a numeric dtype needs no parsing, and gives an empty mapping.
@@ -39,7 +38,7 @@ def label_numbers(labels: pd.Series) -> pd.Series:
     return labels.map({text: np.fmin(x.point, x.comma) for text, x in parsed if x}).astype(float)
 
 
-def are_codes(cells: pd.Series, parsed: dict[Any, ParsedNumber | None]) -> bool:
+def are_codes(cells: pd.Series, parsed: dict[object, ParsedNumber | None]) -> bool:
     """Returns whether a column holds integers with leading zeros, or is named like a postcode."""
     has_code_name = _CODE_NAME.search(str(cells.name).lower())
     if cells.dtype.kind in "iuf":

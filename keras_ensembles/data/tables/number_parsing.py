@@ -5,7 +5,7 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -53,12 +53,12 @@ class ParsedNumber(NamedTuple):
         return abs(self.point - self.comma) > 0
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: object) -> bool:
     """Returns whether the cell is a missing value in a numeric column."""
     return plain_text(cell) in _MISSING_NUMBERS
 
 
-def parse_number(cell: Any, in_workbook: bool = False) -> ParsedNumber | None:
+def parse_number(cell: object, in_workbook: bool = False) -> ParsedNumber | None:
     """Parses a number or a time of day, and returns None for anything else.
 
     A workbook stores its numbers with a decimal point, however it displays them.
@@ -124,7 +124,7 @@ def with_value_range(column: Column, values: pd.Series, sentinels: Sequence[floa
     )
 
 
-def read_number(cell: Any, column: Column, forced: str | None, in_workbook: bool) -> float:
+def read_number(cell: object, column: Column, forced: str | None, in_workbook: bool) -> float:
     """Returns a cell's value, or NaN if it is missing. Raises `CellError` if it is invalid.
 
     The result depends only on the cell and on what training found, never on other cells. `forced`

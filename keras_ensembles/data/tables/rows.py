@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import CellError, Schema
 from keras_ensembles.data.tables.cells import raise_first_error, row_noun, select_columns
@@ -38,7 +38,7 @@ def read_rows_strictly(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 
 def read_records(
-    records: Mapping[int, Mapping[str, Any]], schema: Schema
+    records: Mapping[int, JsonObject], schema: Schema
 ) -> tuple[list[int], pd.DataFrame]:
     """Parses a few rows more quickly than `read_rows` does, and skips those with an error.
 

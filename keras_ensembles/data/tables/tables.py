@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -115,7 +114,7 @@ def as_frame(rows: np.ndarray | pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def array_as_frame(rows: Any, schema: Schema) -> pd.DataFrame:
+def array_as_frame(rows: object, schema: Schema) -> pd.DataFrame:
     """An array's columns go by position, unless the run was trained on an array too."""
     cells = as_frame(rows)
     if not set(schema.names()) <= set(cells) and cells.shape[1] == len(schema.columns):

@@ -6,11 +6,12 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.blocks import ClassNames, FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features
@@ -143,13 +144,13 @@ class BackboneEncoder(ImageEncoder):
     def select(self, names: Collection[str]) -> Self:
         return dataclasses.replace(self, columns=tuple(x for x in self.columns if x in names))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         records = [backbone.record for backbone in self.backbones]
         config = {"columns": self.columns, "shape": self.shape, "backbones": records}
         return config | ({"fine_tuned_input": x} if (x := self.fine_tuned_input) else {})
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+    def from_config(cls, config: JsonObject, layers: StoredLayers) -> Self:
         columns, shape = tuple(config["columns"]), tuple(config["shape"])
         backbones = tuple(
             FrozenBackbone(

@@ -8,8 +8,9 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.backbones import Backbone
 from keras_ensembles.errors import InputError
 
@@ -35,7 +36,7 @@ class _TransformersFamily(NamedTuple):
 
     module: str
     layout: str
-    required: dict[str, Any]
+    required: dict[str, object]
     epsilon: float | None = None
 
 
@@ -68,7 +69,7 @@ _TRANSFORMERS_FAMILIES = {
 }
 
 
-def backbone_from_config(source: str, read: Callable[[str], dict[str, Any]]) -> Backbone:
+def backbone_from_config(source: str, read: Callable[[str], dict[str, object]]) -> Backbone:
     """Describes the network of a repository or a folder, whose JSON files `read` returns."""
     config = read(CONFIG_FILE)
     with _reporting_damage(source):
@@ -77,7 +78,7 @@ def backbone_from_config(source: str, read: Callable[[str], dict[str, Any]]) -> 
 
 
 def with_preprocessing(
-    backbone: Backbone, source: str, config: dict[str, Any], read: Callable[[str], dict[str, Any]]
+    backbone: Backbone, source: str, config: JsonObject, read: Callable[[str], JsonObject]
 ) -> Backbone:
     """Returns the backbone with the image size, mean and deviation that its config files give."""
     with _reporting_damage(source):
@@ -108,7 +109,7 @@ def _reporting_damage(source: str) -> Iterator[None]:
         ) from error
 
 
-def _from_timm(source: str, config: dict[str, Any]) -> Backbone:
+def _from_timm(source: str, config: JsonObject) -> Backbone:
     architecture = config["architecture"]
     matches = ((x, re.fullmatch(x.pattern, architecture)) for x in _TIMM_FAMILIES)
     family, match = next((pair for pair in matches if pair[1]), (None, None))
@@ -116,7 +117,7 @@ def _from_timm(source: str, config: dict[str, Any]) -> Backbone:
         raise _refusal(source, f"is a {architecture}")
     if changed := sorted(config.get("model_args", {}).keys() - {"img_size", "num_classes"}):
         raise _refusal(source, f"changes {', '.join(changed)} of {architecture}")
-    options: dict[str, Any] = match.groupdict()
+    options: JsonObject = match.groupdict()
     if "from_tensorflow" in options:
         options["from_tensorflow"] = bool(options["from_tensorflow"])
     return Backbone(
@@ -129,7 +130,7 @@ def _from_timm(source: str, config: dict[str, Any]) -> Backbone:
     )
 
 
-def _from_transformers(source: str, config: dict[str, Any]) -> Backbone:
+def _from_transformers(source: str, config: JsonObject) -> Backbone:
     kind = config.get("model_type")
     if kind not in _TRANSFORMERS_FAMILIES:
         raise _refusal(source, f"is a {kind} model" if kind else "names no architecture")
@@ -139,7 +140,7 @@ def _from_transformers(source: str, config: dict[str, Any]) -> Backbone:
     for key, value in family.required.items():
         if config.get(key, value) != value:
             raise _refusal(source, f"has {key}={config[key]}")
-    options: dict[str, Any] = {}
+    options: JsonObject = {}
     if family.epsilon:
         options["epsilon"] = float(config.get("layer_norm_eps", family.epsilon))
     is_transformer = family.module == "dinov2"
@@ -156,7 +157,7 @@ def _from_transformers(source: str, config: dict[str, Any]) -> Backbone:
 
 
 def _transformers_preprocessing(
-    preprocessing: dict[str, Any],
+    preprocessing: JsonObject,
 ) -> tuple[int, list[float], list[float]]:
     """Returns the image size, and the mean and the deviation of pixels from 0 to 1."""
     size = preprocessing["crop_size" if preprocessing.get("do_center_crop") else "size"]

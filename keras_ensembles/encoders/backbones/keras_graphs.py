@@ -1,11 +1,13 @@
 """Copies a user's Keras model into one flat graph, and picks features from it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 from keras import KerasTensor, layers
+
+from keras_ensembles.engine.libraries import Tensor
 
 _MAX_RESOLUTIONS = 4  # Features are pooled at this many of the smallest resolutions.
 # A layer with one of these in its class name leaves its input unchanged, except in training.
@@ -14,17 +16,17 @@ _TRAINING_ONLY = ("Dropout", "StochasticDepth", "Noise", "Rand", "AugMix", "CutM
 
 class _Call(NamedTuple):
     operation: keras.Operation
-    inputs: Any
-    outputs: Any
+    inputs: Tensor
+    outputs: Tensor
 
 
-def replay(model: keras.Model, inputs: Any, call: Callable[..., Any]) -> Any:
+def replay(model: keras.Model, inputs: object, call: Callable[..., object]) -> object:
     """Computes the model's outputs with `call(operation, *args, **kwargs)` for each operation.
 
     Nested models are entered, and layers that act only in training are passed over.
     """
 
-    def step(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+    def step(operation: keras.Operation, *args: Tensor, **kwargs: object) -> Tensor:
         if isinstance(operation, keras.Model):
             return replay(operation, args[0], call)
         kind = type(operation).__name__
@@ -53,7 +55,7 @@ def features(images: KerasTensor, model: keras.Model) -> list[KerasTensor]:
     """
     calls: list[_Call] = []
 
-    def call(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+    def call(operation: keras.Operation, *args: Tensor, **kwargs: object) -> Tensor:
         copy = _copy(operation, f"layer_{len(calls)}")
         outputs = copy(*args, **kwargs)
         if getattr(copy, "weights", ()):

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from typing import Any
 
 import keras
 import numpy as np
@@ -84,7 +83,7 @@ def scaled_pixels(images: KerasTensor, scale: str, channels: int) -> KerasTensor
 def _scales_pixels_itself(model: keras.Model, shape: tuple[int, ...]) -> bool:
     """Shows the model a black, a grey and a white image, and sees what reaches its first kernel."""
 
-    def call(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+    def call(operation: keras.Operation, *args: KerasTensor, **kwargs: object) -> KerasTensor:
         if has_kernel(operation):
             raise _FirstKernelReached(keras.tree.flatten(args)[0])
         return operation(*args, **kwargs)

@@ -7,11 +7,11 @@ import json
 import re
 import weakref
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.backbones import BACKBONES, MODEL_OBJECT, Backbone
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.encoders.backbones.checkpoints import (
@@ -105,7 +105,7 @@ def _from_path(path: Path) -> Checkpoint:
         return find_checkpoint(str(path))
     is_published = any(x.sha256 == file_digest(weights) for x in BACKBONES.values())
 
-    def read(name: str) -> dict[str, Any]:
+    def read(name: str) -> JsonObject:
         return _read_json(folder / name)
 
     if is_published or kind in (None, "siglip"):
@@ -123,7 +123,7 @@ def _from_path(path: Path) -> Checkpoint:
     return Checkpoint(f"{kind}-{digest[:6]}", backbone, weights, None, digest)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, object]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError) as error:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.data.examples import Features
@@ -72,11 +73,11 @@ class PixelEncoder(ImageEncoder):
     def select(self, names: Collection[str]) -> Self:
         return dataclasses.replace(self, columns=tuple(x for x in self.columns if x in names))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+    def from_config(cls, config: JsonObject, layers: StoredLayers) -> Self:
         return cls(tuple(config["columns"]), tuple(config["shape"]), tuple(config["mean"]))
 
     def _statistics(self, images: Tensor) -> Tensor:

@@ -180,7 +180,7 @@ class TabularEncoder(Encoder):
             time_column=self.time_column if self.time_column in names else None,
         )
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def _widths(self) -> dict[str, int]:

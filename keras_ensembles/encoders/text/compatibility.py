@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.errors import InputError
 
 _MODULES = "modules.json"
@@ -39,7 +40,7 @@ def check_supported(folder: Path) -> None:
         )
 
 
-def _pooling_modes(config: dict[str, Any]) -> list[str]:
+def _pooling_modes(config: JsonObject) -> list[str]:
     """Earlier versions of `sentence-transformers` write a flag for each mode, later ones a name."""
     prefix, named = "pooling_mode_", config.get("pooling_mode") or []
     flagged = [

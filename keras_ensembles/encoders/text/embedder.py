@@ -8,10 +8,11 @@ import functools
 import hashlib
 import zlib
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.encoders.encoder import StoredLayers
 from keras_ensembles.encoders.text import ngrams
@@ -85,12 +86,12 @@ class SentenceEmbedder:
         self._cache.update(known)
         return np.stack([known[text] for text in texts])
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         tokenizer = base64.b64encode(zlib.compress(self.tokenizer.definition.encode())).decode()
         return {"source": self.source, "sha256": self.sha256, "tokenizer": tokenizer}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+    def from_config(cls, config: JsonObject, layers: StoredLayers) -> Self:
         tokenizer = Tokenizer(zlib.decompress(base64.b64decode(config["tokenizer"])).decode())
         return cls(
             config["source"], config["sha256"], tokenizer, functools.partial(layers, LAYER_NAME)

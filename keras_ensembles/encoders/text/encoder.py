@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.data.examples import Features
@@ -154,13 +155,13 @@ class TextEncoder(Encoder):
     def select(self, names: Collection[str]) -> Self:
         return dataclasses.replace(self, idf={k: v for k, v in self.idf.items() if k in names})
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {"idf": self.idf} | (
             self.embedder.get_config() if self.embedder else {"source": None}
         )
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], layers: StoredLayers) -> Self:
+    def from_config(cls, config: JsonObject, layers: StoredLayers) -> Self:
         embedder = SentenceEmbedder.from_config(config, layers) if config["source"] else None
         return cls(config["idf"], embedder)
 

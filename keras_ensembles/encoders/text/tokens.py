@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tokenizers
 
+from keras_ensembles.aliases import JsonObject
+
 # The sentence encoder reads at most this many tokens at once, including its start and end tokens.
 WINDOW = 128
 LAYER_NAME = "sentences"  # The sentence encoder has this name in `ensemble.keras`.
@@ -41,7 +43,7 @@ class Tokenizer:
         return functools.partial(tokenizer.compile().encode_batch, encode_special_tokens=True)
 
     @functools.cached_property
-    def model(self) -> dict[str, Any]:
+    def model(self) -> JsonObject:
         """The "model" section of the definition, which holds the vocabulary."""
         return dict(json.loads(self.definition)["model"])
 

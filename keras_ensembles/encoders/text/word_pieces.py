@@ -6,10 +6,10 @@ Its tables come from the `tokenizers` library, and every export is checked again
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.encoders.text.tokens import WINDOW, Tokenizer
 from keras_ensembles.engine.libraries import tf
 
@@ -64,7 +64,7 @@ def _character_replacements(tokenizer: Tokenizer) -> dict[str, str]:
     return replacements
 
 
-def _pieces(words: tf.Tensor, model: Mapping[str, Any]) -> tf.RaggedTensor:
+def _pieces(words: tf.Tensor, model: JsonObject) -> tf.RaggedTensor:
     """Returns each word's tokens, by repeatedly taking the longest prefix in the vocabulary."""
     vocabulary = model["vocab"]
     lengths = tf.strings.length(words)
@@ -104,7 +104,7 @@ def _pieces(words: tf.Tensor, model: Mapping[str, Any]) -> tf.RaggedTensor:
     return tf.ragged.boolean_mask(tokens, tokens >= 0)
 
 
-def _look_up(table: Mapping[str, Any], texts: tf.Tensor, default: Any) -> tf.Tensor:
+def _look_up(table: Mapping[str, object], texts: tf.Tensor, default: object) -> tf.Tensor:
     """Looks up strings in a table, and returns `default` for those that it lacks.
 
     It searches a constant of sorted hashes, which unlike a hash table needs no resource in the

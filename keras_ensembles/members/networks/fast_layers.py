@@ -1,7 +1,6 @@
 """Clones a Keras model for training, with the same mathematics in faster CPU kernels."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
@@ -35,7 +34,7 @@ def fast_clone(model: keras.Model, precision: str) -> keras.Model:
 class FusedBatchNormalization(keras.layers.BatchNormalization):
     """Runs batch normalisation as one fused operation, where Keras 3 runs a dozen."""
 
-    def call(self, inputs: tf.Tensor, training: bool = False, mask: Any = None) -> tf.Tensor:
+    def call(self, inputs: tf.Tensor, training: bool = False, mask: None = None) -> tf.Tensor:
         supported = self.axis in (-1, 3) and self.scale and self.center and self.trainable
         if inputs.shape.rank != 4 or not supported or getattr(self, "renorm", False):
             return super().call(inputs, training=training, mask=mask)

@@ -3,11 +3,11 @@
 import functools
 import math
 import re
-from typing import Any
 
 import keras
 import tensorflow as tf
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.model_names import IMAGENET_DENSENET_BLOCKS, MAX_WIDTH, ModelName
 from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
@@ -100,10 +100,10 @@ _BASE_WIDTHS = {"resnet": 16, "vgg": 32, "densenet-bc": 12, "compact": 32, "edge
 
 def cost_and_alternatives(
     name: ModelName, members: int, input_shape: tuple[int, ...], classes: int
-) -> dict[str, Any]:
+) -> JsonObject:
     """Returns the cost of `members` × `name`, and a wide network and an ensemble of equal cost."""
 
-    def cost(model: ModelName, count: int) -> dict[str, Any]:
+    def cost(model: ModelName, count: int) -> JsonObject:
         flops, parameters, paper_mflops = network_cost(model, input_shape, classes)
         return {
             "model": str(model),

@@ -1,7 +1,7 @@
 """Solves kernel ridge regression, with the penalty chosen by exact leave-one-out error."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -88,15 +88,16 @@ def linear_solution(
         features = describe(examples.inputs)
         dual = dual_solution(gram_matrix(features), examples, penalty)
         return features.T @ dual.astype(np.float32), dual.sum(axis=0)
-    gram: Any = 0.0
-    right_hand_side: Any = 0.0
+    gram = right_hand_side = np.zeros(())
     for chunk in (
         examples[start : start + _CHUNK_ROWS] for start in range(0, len(examples), _CHUNK_ROWS)
     ):
         sqrt_weights = np.sqrt(chunk.sample_weights, dtype=np.float32)[:, None]
         design = np.hstack([describe(chunk.inputs) * sqrt_weights, sqrt_weights])
-        gram += gram_matrix(design.T)
-        right_hand_side += design.T @ (sqrt_weights * chunk.labels).astype(np.float32)
+        gram = gram + gram_matrix(design.T)
+        right_hand_side = right_hand_side + design.T @ (sqrt_weights * chunk.labels).astype(
+            np.float32
+        )
     # The products were summed in float32, whose errors must not outweigh the penalty.
     gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * len(examples))
     solution = linalg.cho_solve(linalg.cho_factor(gram.T, overwrite_a=True), right_hand_side)

@@ -1,8 +1,9 @@
 """Chooses a run's recipe, and fills from it whatever the settings leave open."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config import machine
 from keras_ensembles.config.model_names import ModelName
 from keras_ensembles.config.plan import ASKED
@@ -141,7 +142,7 @@ def network_flags(settings: Settings) -> list[str]:
 
 
 def without_network_flags(settings: Settings) -> Settings:
-    unset: dict[str, Any] = dict.fromkeys(_NETWORK_SETTINGS)
+    unset: Keywords = dict.fromkeys(_NETWORK_SETTINGS)
     return dataclasses.replace(settings, networks=True, **unset)
 
 

@@ -6,7 +6,6 @@ import os
 import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import filelock
 
@@ -37,7 +36,7 @@ def label(
     *,
     run_dir: str | os.PathLike[str] | None = None,
     port: int = 8000,
-    **settings: Any,
+    **settings: object,
 ) -> ServerHandle:
     """Serves the labelling page on the loopback address, until it is interrupted.
 

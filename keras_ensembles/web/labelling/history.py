@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, Self
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.web.labelling.annotations import Annotations
 from keras_ensembles.web.labelling.identities import Key
 from keras_ensembles.web.labelling.label_file import Label
@@ -48,7 +49,7 @@ class Step:
         )
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
+    def from_json(cls, stored: JsonObject) -> Self:
         labels: Any = [
             tuple(None if part is None else tuple(part) for part in change)
             for change in stored["labels"]

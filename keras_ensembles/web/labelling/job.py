@@ -8,10 +8,10 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import psutil
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.errors import InputError
 from keras_ensembles.web.labelling.worker import kill_tree
 
@@ -25,9 +25,9 @@ _LOST = "The process ended without a result. The machine may have run out of mem
 class Job:
     """A task of `worker.py`. `on_result` gets its result, before the job counts as done."""
 
-    def __init__(self, request: dict[str, Any], on_result: Callable[[str], None]) -> None:
+    def __init__(self, request: JsonObject, on_result: Callable[[str], None]) -> None:
         self._on_result, self._is_cancelled = on_result, False
-        self._state: dict[str, Any] = {
+        self._state: JsonObject = {
             "task": request["task"],
             "status": "running",
             "fraction": None,
@@ -55,7 +55,7 @@ class Job:
         self._thread.start()
 
     @property
-    def state(self) -> dict[str, Any]:
+    def state(self) -> JsonObject:
         """The progress. Its `status` is `running`, `done`, `failed` or `cancelled`."""
         return dict(self._state)
 

@@ -3,11 +3,12 @@
 import importlib.resources
 import json
 import secrets
-from typing import Annotated, Any
+from typing import Annotated
 
 import fastapi
 from fastapi.responses import HTMLResponse
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.errors import InputError
 from keras_ensembles.report.templates import template_environment
 from keras_ensembles.storage import layout
@@ -43,7 +44,7 @@ def application(store: LabelStore, reader: Reader, trainer: Trainer) -> fastapi.
     def refuse(request: fastapi.Request, error: Exception) -> fastapi.Response:
         return _json({"detail": str(error)}, 409 if isinstance(error, ConflictError) else 422)
 
-    def full_state() -> dict[str, Any]:
+    def full_state() -> JsonObject:
         state = views.state()
         return state | trainer.state(state["version"]) | {"model_bytes": _model_bytes(trainer)}
 
@@ -104,6 +105,6 @@ def _model_bytes(trainer: Trainer) -> int:
         return 0
 
 
-def _json(content: dict[str, Any], status: int = 200) -> fastapi.Response:
+def _json(content: dict[str, object], status: int = 200) -> fastapi.Response:
     """The text is ASCII, since a file's name or a hand-edited label may not be valid Unicode."""
     return fastapi.Response(json.dumps(content), status, PRIVATE_HEADERS, "application/json")

@@ -4,7 +4,6 @@ import dataclasses
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from keras_ensembles import files
 from keras_ensembles.ownership import is_record
@@ -96,7 +95,7 @@ class LabelStore:
             for key in {**before.labels, **after.labels}
             if is_converted or before.labels.get(key) != after.labels.get(key)
         }
-        state: dict[str, Any] = {
+        state: dict[str, object] = {
             "classes": after.classes,
             "given_classes": self._given_classes,
             "multi_label": after.multi_label,

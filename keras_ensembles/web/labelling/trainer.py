@@ -7,9 +7,9 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from keras_ensembles import files
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.errors import InputError
 from keras_ensembles.report.summary import alarms, more_labels_advice
 from keras_ensembles.storage import folder, layout
@@ -30,7 +30,7 @@ class Trainer:
         run_dir: The run folder.
     """
 
-    def __init__(self, store: LabelStore, settings: Mapping[str, Any]) -> None:
+    def __init__(self, store: LabelStore, settings: Mapping[str, object]) -> None:
         self._store = store
         self.run_dir = store.path.with_name(f"{store.path.stem}_model")
         # These two describe the unlabelled table. The label file is always a CSV file in UTF-8.
@@ -39,7 +39,7 @@ class Trainer:
         self._job: Job | None = None
         self._exports = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._downloads: dict[tuple[str, str], Path] = {}
-        self._description: dict[str, Any] = {}
+        self._description: dict[str, object] = {}
 
     @property
     def version(self) -> str:
@@ -50,7 +50,7 @@ class Trainer:
         except OSError:
             return ""
 
-    def state(self, labels_version: str) -> dict[str, Any]:
+    def state(self, labels_version: str) -> JsonObject:
         """Returns the last job and the model, for the page."""
         with self._lock:
             job = self._job.state if self._job else None

@@ -2,10 +2,10 @@
 
 import collections
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.schema import IMAGE, TEXT
 from keras_ensembles.prediction.active_learning import select_by_margin, select_for_coverage
 from keras_ensembles.web.labelling.annotations import Annotations, confirmation
@@ -38,7 +38,7 @@ class Views:
         self._pool, self._identities = reader.pool, store.identities
         self._ids = {row: input_id for input_id, row in self._identities.rows.items()}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> JsonObject:
         """Returns what is saved, and how far the background work is."""
         current, history, version = self._store.snapshot()
         ids, errors = self._identities.ids, list(self._pool.errors.items())
@@ -73,7 +73,7 @@ class Views:
             ],
         }
 
-    def batch(self, keep: Sequence[str] = ()) -> dict[str, Any]:
+    def batch(self, keep: Sequence[str] = ()) -> dict[str, object]:
         """Returns the inputs in `keep` or, without any, those to label next, with their guesses."""
         is_done, current = self._reader.is_done, self._store.read()
         embeddings, labels = self._embeddings(), self._labels_by_row(current)
@@ -104,11 +104,11 @@ class Views:
             "items": [self._item(row) | {"guess": guesses.get(row)} for row in rows],
         }
 
-    def review(self) -> dict[str, Any]:
+    def review(self) -> JsonObject:
         """Returns all labelled inputs, the held-out accuracy, and the labels that look wrong."""
         current = self._store.read()
         labels = self._labels_by_row(current)
-        review: dict[str, Any] = {"accuracy": None, "recall": [], "doubted": []}
+        review: JsonObject = {"accuracy": None, "recall": [], "doubted": []}
         review["items"] = [self._item(row) for row in reversed(labels)]
         probe = fit_probe(self._embeddings(), self._pool.hashes, labels, current.multi_label)
         if probe is None:
@@ -137,7 +137,7 @@ class Views:
         ids, rows = self._identities.ids, self._identities.rows
         return {rows[ids[key]]: label for key, label in current.labels.items() if key in ids}
 
-    def _step(self, step: Step) -> dict[str, Any]:
+    def _step(self, step: Step) -> dict[str, object]:
         ids = self._identities.ids
         changes = [
             {"id": ids[key], "before": before, "after": after}
@@ -152,7 +152,7 @@ class Views:
             "changes_classes": step.changes_classes,
         }
 
-    def _item(self, row: int) -> dict[str, Any]:
+    def _item(self, row: int) -> dict[str, object]:
         images, cells = self._pool.schema.names(IMAGE), self._pool.cells.iloc[row]
         texts = self._pool.schema.names(TEXT)
         shown = [(name, str(cell)) for name, cell in cells.items() if name not in images]

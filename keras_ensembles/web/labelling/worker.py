@@ -14,10 +14,10 @@ import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import psutil
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config import machine
 from keras_ensembles.errors import InputError, TrainingError, naming_flags
 
@@ -35,7 +35,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_end_with_parent, args=(pipe,), daemon=True).start()
 
-    def send(**event: Any) -> None:
+    def send(**event: object) -> None:
         events.write(json.dumps(event) + "\n")
         events.flush()
 
@@ -73,7 +73,7 @@ class _WarningHandler(logging.Handler):
             self._send(warning=record.getMessage())
 
 
-def _train(send: Send, dataset: str, run_dir: str, settings: dict[str, Any]) -> str:
+def _train(send: Send, dataset: str, run_dir: str, settings: Keywords) -> str:
     from keras_ensembles.api.training import train
 
     def progress(fraction: float, text: str) -> None:

@@ -18,7 +18,7 @@ class BusyError(Exception):
 
 @dataclasses.dataclass(eq=False)
 class _QueuedRequest:
-    work: Any
+    work: object
     kind: Hashable
     is_disconnected: Callable[[], Awaitable[bool]]
     result: Any = None
@@ -30,7 +30,7 @@ class RequestQueue:
     `process_batch` takes work of one kind, and returns a result or an exception for each item.
     """
 
-    def __init__(self, process_batch: Callable[[list[Any]], Sequence[Any]]) -> None:
+    def __init__(self, process_batch: Callable[[list[object]], Sequence[object]]) -> None:
         self._process_batch = process_batch
         self._thread = ThreadPoolExecutor(1)
         self._lock = asyncio.Lock()
@@ -58,8 +58,8 @@ class RequestQueue:
             self._held_bytes -= reserved
 
     async def submit(
-        self, work: Any, kind: Hashable, is_disconnected: Callable[[], Awaitable[bool]]
-    ) -> Any:
+        self, work: object, kind: Hashable, is_disconnected: Callable[[], Awaitable[bool]]
+    ) -> object:
         """Queues `work`, and returns its result or raises its exception.
 
         Work of one `kind` is batched, and work whose `kind` is None runs alone. The result is None

@@ -7,10 +7,11 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.schema import IMAGE, Schema
@@ -54,7 +55,7 @@ class PredictRequest(NamedTuple):
     """
 
     body: list[Upload] | bytes
-    options: dict[str, Any]
+    options: Keywords
     encoding: str | None
     for_page: bool
     with_heat_maps: bool = False
@@ -103,7 +104,7 @@ def _respond_in_one_batch(
     return {}
 
 
-def _records(body: list[Upload] | bytes, schema: Schema) -> list[dict[str, Any]]:
+def _records(body: list[Upload] | bytes, schema: Schema) -> list[dict[str, object]]:
     if isinstance(body, bytes):
         return read_json_rows(body, schema)
     cells = read_table_upload(body, schema)
@@ -112,7 +113,7 @@ def _records(body: list[Upload] | bytes, schema: Schema) -> list[dict[str, Any]]
 
 
 def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRequest) -> str:
-    extras: dict[str, Any] = {}
+    extras: dict[str, object] = {}
     with tempfile.TemporaryDirectory() as folder:
         images = SavedImages(Path(folder), schema)
         inputs = _inputs(request, schema, images)
@@ -139,16 +140,16 @@ def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRe
     return _as_json({"predictions": _json_records(table), **extras})
 
 
-def _json_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+def _json_records(table: pd.DataFrame) -> list[dict[str, object]]:
     """Returns the rows with None for what JSON cannot hold. pandas' `to_json` would round them."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> object:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     return [{name: plain(x) for name, x in row.items()} for row in table.to_dict("records")]
 
 
-def _as_json(content: dict[str, Any]) -> str:
+def _as_json(content: dict[str, object]) -> str:
     return json.dumps(content, separators=(",", ":"), default=lambda array: array.tolist())
 
 

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import secrets
 from collections.abc import AsyncGenerator, Callable, Collection
-from typing import Annotated, Any
+from typing import Annotated
 
 import fastapi
 import pydantic
@@ -13,6 +13,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.heat_maps import has_quick_heat_maps
@@ -107,7 +108,7 @@ def application(
         return {"status": "ok"}
 
     @app.get("/model")
-    async def model() -> dict[str, Any]:
+    async def model() -> JsonObject:
         """Gives the classes, and the columns that a row needs. A model of one image needs none."""
         return {
             "target": predictor.target.kind,

@@ -4,10 +4,11 @@ import json
 import math
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.table_files import column_key, read_cells
@@ -55,7 +56,7 @@ def read_table_upload(uploads: list[Upload], schema: Schema) -> pd.DataFrame:
     return cells
 
 
-def read_json_rows(content: bytes, schema: Schema) -> list[dict[str, Any]]:
+def read_json_rows(content: bytes, schema: Schema) -> list[dict[str, object]]:
     """Returns each row's cells for the schema's inputs. Other keys are ignored."""
     try:
         body = json.loads(content, parse_int=_parse_integer)
@@ -69,7 +70,7 @@ def read_json_rows(content: bytes, schema: Schema) -> list[dict[str, Any]]:
 
     names = set(schema.names())
     name_of_key = {column_key(name): name for name in names}
-    records: list[dict[str, Any]] = [{} for _ in rows]
+    records: list[JsonObject] = [{} for _ in rows]
     for number, row in enumerate(rows):
         for key, value in row.items():
             if (name := key if key in names else name_of_key.get(column_key(key))) is None:
