@@ -18,6 +18,7 @@ from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.examples import Examples, take_rows
 from keras_ensembles.data.splitting import Splitter, balanced_rows, make_folds
 from keras_ensembles.execution.store import MemberStore
+from keras_ensembles.fitting.configs import data_config
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.members import train_members
 from keras_ensembles.planning.training_data import TrainingData
@@ -85,9 +86,11 @@ def _trained(
     source = dataclasses.replace(pool.source, train=train_split, test=test_split)
     train = dataclasses.replace(pool.train[rows], labels=labels, groups=groups)
     folds = make_folds(Splitter(_FOLDS, settings.seed), labels, groups)
-    data = dataclasses.replace(pool, source=source, train=train, test=test, folds=folds)
+    data = dataclasses.replace(
+        pool, settings=settings, source=source, train=train, test=test, folds=folds
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        tasks, _ = train_members(source, data, settings, Path(scratch), None)
+        tasks, _ = train_members(data, Path(scratch), data_config(None, settings, data))
         yield FittedEnsemble(data, tasks, MemberStore(Path(scratch)))
 
 

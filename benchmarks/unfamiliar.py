@@ -22,7 +22,6 @@ from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.examples import Features, take_rows
 from keras_ensembles.data.unlabelled import read_chunks
-from keras_ensembles.planning.steps import no_progress
 from keras_ensembles.prediction.drift import DriftDetector
 from keras_ensembles.prediction.predictor import Predictor
 
@@ -70,7 +69,7 @@ def _trained(table: pd.DataFrame, recipe: str, scratch: Path) -> Predictor:
 
 def _encode(predictor: Predictor, paths: Iterable[Path]) -> tuple[pd.DataFrame, Features]:
     rows = pd.concat(chunk.all_rows() for chunk in read_chunks(list(paths), predictor.schema))
-    return rows, predictor.preprocessor.encode(rows, no_progress)
+    return rows, predictor.preprocessor.encode(rows, use_cache=True)
 
 
 def _flagged(predictor: Predictor, **sets: Iterable[Path]) -> str:

@@ -7,9 +7,9 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-# This matches a flag with any value. A shell command starts a line of its own, and is left alone.
+# This matches a flag with any value. A shell command, on a line or in backticks, is left alone.
 _FLAG = re.compile(
-    r"(?P<command>\n  .*)|(?<![\w'\"/-])--(?P<off>no)?(?P<name>[a-z_]+)(?![\w-])"
+    r"(?P<command>\n  .*|`[^`]*`)|(?<![\w'\"/-])--(?P<off>no)?(?P<name>[a-z_]+)(?![\w-])"
     r"(?:=(?P<value>(?:'[^']*'|\"[^\"]*\"|[^\s'\"])*?)(?=[.,;:)]*(?:\s|$)))?"
 )
 _commands_running = 0

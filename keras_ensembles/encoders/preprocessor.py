@@ -20,6 +20,7 @@ from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, StoredLayers, Subspace
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.kinds import ENCODERS
+from keras_ensembles.encoders.tabular.encoder import TREND
 from keras_ensembles.engine.function import Function
 from keras_ensembles.engine.libraries import Tensor, keras, tf
 
@@ -111,6 +112,10 @@ class Preprocessor:
         if isinstance(next(iter(parts.values())), np.ndarray):
             return concatenate_blocks(parts)
         return tf.concat(list(parts.values()), axis=1)
+
+    def times(self, features: Mapping[str, Tensor]) -> Tensor | None:
+        """Returns each example's standardised time, if the run has a time column."""
+        return features[TREND][:, 0] if TREND in features else None
 
     @property
     def subspaces(self) -> list[Subspace]:

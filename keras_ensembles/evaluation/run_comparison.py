@@ -108,7 +108,7 @@ def _scored(candidate: Candidate, source: Source) -> _Scored:
     except InputError as error:
         raise InputError(f"{candidate.name} cannot be scored: {error}") from error
     rows = split.read_all()
-    features = predictor.preprocessor.encode(rows)
+    features = predictor.preprocessor.encode(rows, use_cache=True)
     seen = predictor.was_trained_on(rows, features) & (not dataset.published)
     texts = [dataset.label_texts[index] for index in split.labels]
     outputs = predictor.predict_inputs(rows, features=features)

@@ -87,7 +87,7 @@ def _evaluate(
     if by:
         column_values(split, by)  # This shows a mistake before the slow encoding.
     rows = split.read_all()
-    features = predictor.preprocessor.encode(rows)
+    features = predictor.preprocessor.encode(rows, use_cache=True)
 
     seen = predictor.was_trained_on(rows, features) & (not dataset.published)
     metrics = _report_training_examples(split, np.flatnonzero(seen).tolist())

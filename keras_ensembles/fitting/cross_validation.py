@@ -8,7 +8,7 @@ to all of them.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -58,7 +58,10 @@ class CrossValidation:
     """The result of cross-validation.
 
     Attributes:
-        held_out: The out-of-fold predictions, in which each kind of member counts as one.
+        held_out: The out-of-fold predictions that are scored. Each kind of member counts as one.
+            With forward folds, the first period is left out, since it has nothing before it from
+            which to weight and calibrate the members.
+        calibrate: Returns those predictions, each calibrated without its own label.
         target: The target, calibrated for the whole ensemble.
         extrapolated: The main metric extrapolated to all networks, if each fold has at least two.
         possible_gain: How much better than its out-of-fold metric the whole ensemble may be.
@@ -67,6 +70,7 @@ class CrossValidation:
     """
 
     held_out: HeldOutPredictions
+    calibrate: Callable[[], Outputs]
     target: Target
     extrapolated: float | None
     possible_gain: float
@@ -82,18 +86,8 @@ class CrossValidation:
 
     @functools.cached_property
     def outputs(self) -> Outputs:
-        """The out-of-fold predictions, each calibrated without its own label."""
-        scores, labels = self.held_out.member_outputs, self.held_out.examples.labels
-        groups = np.asarray(self.held_out.groups)
-        parts, rows = [], []
-        # These folds are not stratified, or an example's label would decide its fold.
-        for train, test in _CALIBRATION_SPLITTER.split(groups=groups):
-            train = train if train.any() else test
-            target = self.target.calibrated(scores.take(train), labels[train], groups[train])
-            parts.append(target.predict(scores.take(test)))
-            rows.append(np.flatnonzero(test))
-        original_order = np.argsort(np.concatenate(rows))
-        return {name: x[original_order] for name, x in concatenate_outputs(parts).items()}
+        """The result of `calibrate`, which a caller that needs no metrics does not wait for."""
+        return self.calibrate()
 
 
 def predict_test_split(
@@ -111,7 +105,9 @@ def predict_test_split(
         for x in (scores, running_means)
     )
     embedding = data.preprocessor.embedding(test.features)
-    outputs = MemberOutputs(scores, np.tile(shares, (len(test), 1)), embedding)
+    times = data.preprocessor.times(test.features)
+    horizons = None if times is None else times - data.last_time()
+    outputs = MemberOutputs(scores, np.tile(shares, (len(test), 1)), embedding, horizons)
     rows = np.arange(len(test))
     return HeldOutPredictions(split, rows, outputs, member_metrics, metrics_by_size, split.groups)
 
@@ -128,11 +124,17 @@ def cross_validate(
     by_kind = np.stack([scores.mean(kind) for kind in kinds], axis=1)
     kind_metrics = {kind: target.score(by_kind[:, at], labels) for at, kind in enumerate(kinds)}
     weights = dict(zip(kinds, target.member_weights(by_kind, labels).tolist(), strict=True))
+    fold_of, features = data.folds.fold_of[rows], take_rows(data.train.features, rows)
+    is_forward = data.folds.is_forward and fold_of.min() < fold_of.max()
     outputs = MemberOutputs(
-        by_kind,
-        _out_of_fold_weights(target, by_kind, labels, data.folds.fold_of[rows]),
-        data.preprocessor.embedding(take_rows(data.train.features, rows)),
+        by_kind, np.empty(by_kind.shape[:2]), data.preprocessor.embedding(features)
     )
+    for train, test in _outer_splits(fold_of, is_forward):
+        outputs.weights[test] = target.member_weights(by_kind[train], labels[train])
+    if (times := data.preprocessor.times(features)) is not None:
+        last_times = np.array([data.last_time(fold) for fold in range(data.folds.count)])
+        outputs = outputs._replace(horizons=times - last_times[fold_of], periods=fold_of)
+    is_scored = fold_of > fold_of.min() if is_forward else np.ones(len(rows), bool)
 
     sizes = range(1, scores.network_counts.min() + 1)
     metrics_by_size = [target.score(scores.mean(NETWORKS, slice(n)), labels) for n in sizes]
@@ -162,10 +164,24 @@ def cross_validate(
     probe_metrics = [metric for kind, metric in kind_metrics.items() if kind != NETWORKS]
     member_metrics = scores.network_metrics + probe_metrics
     held_out = HeldOutPredictions(
-        data.source.train[rows], rows, outputs, member_metrics, metrics_by_size, groups
+        data.source.train[rows[is_scored]],
+        rows[is_scored],
+        outputs.take(is_scored),
+        member_metrics,
+        metrics_by_size,
+        groups[is_scored],
     )
     calibrated = target.calibrated(outputs, labels, groups, growth)
-    return CrossValidation(held_out, calibrated, extrapolated, possible_gain, weights, kind_metrics)
+    # The shuffled folds are not stratified, or an example's label would decide its fold.
+    splits = (
+        list(_outer_splits(fold_of, True))[1:]
+        if is_forward
+        else list(_CALIBRATION_SPLITTER.split(groups=groups))
+    )
+    calibrate = functools.partial(_cross_calibrated, calibrated, outputs, labels, groups, splits)
+    return CrossValidation(
+        held_out, calibrate, calibrated, extrapolated, possible_gain, weights, kind_metrics
+    )
 
 
 class _OutOfFoldScores:
@@ -199,12 +215,26 @@ class _OutOfFoldScores:
         return np.asarray(np.vstack(by_fold)[self._row_order])
 
 
-def _out_of_fold_weights(
-    target: Target, scores: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
-) -> np.ndarray:
-    """Returns weights `[example, member]`, which for each fold are fitted on the other folds."""
-    weights, folds = np.empty(scores.shape[:2]), np.unique(fold_of)
-    for fold in folds:
-        train = fold_of != fold if len(folds) > 1 else fold_of == fold
-        weights[fold_of == fold] = target.member_weights(scores[train], labels[train])
-    return weights
+def _outer_splits(fold_of: np.ndarray, is_forward: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields the examples that each fold may learn from, and the fold. Without any, it is both."""
+    for fold in np.unique(fold_of):
+        train = fold_of < fold if is_forward else fold_of != fold
+        yield train if train.any() else fold_of == fold, fold_of == fold
+
+
+def _cross_calibrated(
+    target: Target,
+    scores: MemberOutputs,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    splits: Iterable[tuple[np.ndarray, np.ndarray]],
+) -> Outputs:
+    """Calibrates on the first part of each split, and predicts the second."""
+    parts, rows = [], []
+    for train, test in splits:
+        train = train if train.any() else test
+        calibrated = target.calibrated(scores.take(train), labels[train], groups[train])
+        parts.append(calibrated.predict(scores.take(test)))
+        rows.append(np.flatnonzero(test))
+    original_order = np.argsort(np.concatenate(rows))
+    return {name: x[original_order] for name, x in concatenate_outputs(parts).items()}

@@ -35,6 +35,7 @@ def fit_reference(data: TrainingData, rows: np.ndarray, embedding: np.ndarray) -
         projections=standardised @ components.T,
         hashes=hashes,
         repeat_rate=repeat_rate(hashes, data.folds.groups),
+        last_time=data.last_time(),
         drift_embeddings=standardised[sample].astype(np.float16),
         drift_strata=data.target.strata(train.labels)[rows[sample]],
         drift_statistics=drift_statistics(inputs, data.source.schema, data.preprocessor),

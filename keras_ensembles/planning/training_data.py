@@ -4,6 +4,8 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+
 from keras_ensembles.config.blocks import FeatureBlock, concatenated_shape
 from keras_ensembles.config.plan import Plan
 from keras_ensembles.config.recipe import DataSummary, Symmetries
@@ -50,6 +52,12 @@ class TrainingData:
     @property
     def network_blocks(self) -> tuple[FeatureBlock, ...]:
         return self.recipe.network_blocks(self.preprocessor.blocks)
+
+    def last_time(self, fold: int | None = None) -> float:
+        """Returns the latest standardised time that a fold is predicted from, or that there is."""
+        if (times := self.preprocessor.times(self.train.features)) is None:
+            return 0.0
+        return float(np.max(times if fold is None else times[self.folds.training(fold)]))
 
     @functools.cached_property
     def pretrained_network(self) -> PretrainedNetwork | None:

@@ -86,7 +86,9 @@ class Predictor:
         scores = tf.stack(member_scores_from(self.model, self.preprocessor.blocks, features), 1)
         weights = tf.constant(member_weights(self.model)[None], tf.float32)
         embedding = self.preprocessor.embedding(features)
-        outputs = self.target.graph(MemberOutputs(scores, weights, embedding), thresholds)
+        times = self.preprocessor.times(features)
+        horizons = None if times is None else times - float(self.reference.last_time)
+        outputs = self.target.graph(MemberOutputs(scores, weights, embedding, horizons), thresholds)
         outputs["member_scores"] = scores
         if unfamiliarity:
             distances = [detector.score(embedding) for detector in self.detectors]

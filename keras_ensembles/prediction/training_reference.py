@@ -29,6 +29,7 @@ class TrainingReference:
         hashes: The content hash of every example, in order. Without any, the projections identify
             the examples.
         repeat_rate: The share of new examples that are expected to equal one of these by chance.
+        last_time: In a run with a time column, the latest standardised time.
         drift_embeddings: The standardised embeddings of up to 600 examples.
         drift_strata: The strata of those examples.
         drift_statistics: The statistics of their inputs.
@@ -40,6 +41,7 @@ class TrainingReference:
     projections: np.ndarray
     hashes: np.ndarray = _empty()
     repeat_rate: float = 0.0
+    last_time: float = 0.0
     drift_embeddings: np.ndarray = _empty()
     drift_strata: np.ndarray = _empty()
     drift_statistics: np.ndarray = _empty()

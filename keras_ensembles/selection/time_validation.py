@@ -8,11 +8,15 @@ import dataclasses
 import itertools
 
 import numpy as np
+import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 
 from keras_ensembles.config.plan import NO_TIME_COLUMN, Decision, is_open
+from keras_ensembles.data.examples import take_rows
 from keras_ensembles.data.splitting import Folds, Splitter
 from keras_ensembles.errors import get_logger
+from keras_ensembles.members.probes.least_squares import best_penalty, gram_matrix
+from keras_ensembles.members.probes.probe import as_regression, single_threaded_blas
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.planning.time_column import forward_folds
@@ -23,7 +27,9 @@ _MAX_CANDIDATES = 4
 _MAX_ROWS = 2000
 _TREES = 30
 _MAX_FEATURES_PER_SPLIT = 50
-_MARGIN = 0.05  # Shuffling flatters a run if it lowers the squared error by more than this share.
+_MARGIN = 0.01  # A smaller share of the squared error does not count.
+_MAX_RIDGE_ROWS = 800
+_RECENT_SHARE = 0.07  # This share of the rows counts as the recent past of the next one.
 
 
 def choose_validation(draft: Draft) -> Draft:
@@ -37,12 +43,15 @@ def choose_validation(draft: Draft) -> Draft:
     embedding = draft.preprocessor.embedding(draft.features)
     targets = target.head.regression_targets(draft.dataset.train.labels, target.output_size)
     gains = {
-        x: _gain_from_shuffling(x, embedding, targets, seed) for x in candidates if x.count > 1
+        x: (_gain_from_shuffling(x, embedding, targets, seed), _serial_correlation(draft, x))
+        for x in candidates
+        if x.count > 1
     }
-    if not (drifting := [x for x, gain in gains.items() if gain.exceeds(_MARGIN, len(gains))]):
+    tests = 2 * len(gains)
+    if not (drifting := [x for x in gains if any(y.exceeds(_MARGIN, tests) for y in gains[x])]):
         reason = "Later rows are predicted from earlier ones as well as from any others."
         return draft.with_decisions(time_column=Decision(NO_TIME_COLUMN, reason))
-    folds = max(drifting, key=lambda x: gains[x].mean)
+    folds = max(drifting, key=lambda x: gains[x][0].mean)
     reason = (
         f"Later rows differ from earlier ones by {folds.time_column!r}, so the run is validated "
         "forward in time. If new rows will not be later than these, pass --time_column=none."
@@ -50,6 +59,35 @@ def choose_validation(draft: Draft) -> Draft:
     _log.info(reason)
     draft = dataclasses.replace(draft, folds=folds)
     return draft.with_decisions(time_column=Decision(folds.time_column, reason))
+
+
+def _serial_correlation(draft: Draft, folds: Folds) -> PairedDifference:
+    """Returns the share of a ridge regression's error that rows share with their recent past.
+
+    The regression does not see the time. This finds a slow drift that the forests miss.
+    """
+    assert folds.times is not None
+    target, random = draft.target, np.random.RandomState(draft.settings.seed)
+    rows = random.permutation(np.unique(folds.groups, return_index=True)[1])[:_MAX_RIDGE_ROWS]
+    rows = rows[np.argsort(folds.times.to_numpy()[rows], kind="stable")]
+    inputs = np.zeros((len(rows), 1))
+    if names := set(draft.preprocessor.inputs) - {folds.time_column}:
+        others, features = draft.preprocessor.select(names), take_rows(draft.features, rows)
+        inputs = others.embedding(
+            others.encode_reusing(draft.rows.iloc[rows], draft.preprocessor, features)
+        )
+    examples = as_regression(
+        draft.labels[rows].with_inputs(inputs), target.head, target.output_size
+    )
+    with single_threaded_blas():
+        errors = (
+            examples.labels - best_penalty(gram_matrix(inputs), examples, target.head).predictions
+        )
+    window = max(round(_RECENT_SHARE * len(rows)), 3)
+    recent = pd.DataFrame(errors).rolling(window, 1).mean().shift(fill_value=0).to_numpy()
+    return PairedDifference.of(
+        (errors * recent).sum(axis=1) / max(np.square(errors).sum(axis=1).mean(), 1e-12)
+    )
 
 
 def _gain_from_shuffling(

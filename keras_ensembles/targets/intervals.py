@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from keras_ensembles.engine.libraries import sklearn, tf
+from keras_ensembles.targets.horizon import ErrorGrowth
 from keras_ensembles.targets.metrics import thin_to_effective_size
 from keras_ensembles.targets.outputs import MemberOutputs
 
@@ -36,6 +38,7 @@ class ConformalIntervals:
         deviations: The standard deviation of each difficulty feature.
         weights: The weight of each difficulty feature.
         errors: The absolute out-of-fold errors divided by their difficulties, in ascending order.
+        growth: The fields of the `ErrorGrowth`, by which intervals widen after the training period.
     """
 
     blend: float
@@ -45,6 +48,7 @@ class ConformalIntervals:
     deviations: np.ndarray
     weights: np.ndarray
     errors: np.ndarray
+    growth: Sequence[float] = ErrorGrowth()
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -80,8 +84,12 @@ class ConformalIntervals:
 
         bounds = [(-2, 2), (0, 2), (0, 2), (-9, 9)]
         weights = scipy.optimize.minimize(loss, np.zeros(4), bounds=bounds).x[:3]
-        normalised = thin_to_effective_size(np.abs(errors) * np.exp(-features @ weights), groups)
-        return cls(blend, bias_correction, kernel, means, stds, weights, normalised)
+        errors, growth = errors * np.exp(-features @ weights), ErrorGrowth()
+        if member_outputs.periods is not None:
+            growth = ErrorGrowth.fit(errors, member_outputs.horizons, member_outputs.periods)
+            errors = errors / growth.factors(member_outputs.horizons, margin=1.0)
+        normalised = thin_to_effective_size(np.abs(errors), groups)
+        return cls(blend, bias_correction, kernel, means, stds, weights, normalised, growth)
 
     def quantile(self, coverage: float) -> float:
         """Returns the conformal quantile of the errors, or infinity if they are too few."""
@@ -98,7 +106,10 @@ class ConformalIntervals:
         features = tf.clip_by_value(
             (features - np.float32(self.means)) * np.float32(1 / self.deviations), -3, 3
         )
-        return tf.exp(tf.reduce_sum(features * np.float32(self.weights), axis=1))
+        difficulty = tf.exp(tf.reduce_sum(features * np.float32(self.weights), axis=1))
+        if member_outputs.horizons is None or not any(self.growth):
+            return difficulty
+        return difficulty * ErrorGrowth(*self.growth).factors(member_outputs.horizons)
 
 
 def _log_spread(member_outputs: MemberOutputs) -> tf.Tensor:

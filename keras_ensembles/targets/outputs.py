@@ -26,11 +26,16 @@ class MemberOutputs(NamedTuple):
         member_scores: The scores, as `[example, member, output]`.
         weights: The members' weights, as `[example, member]`.
         embedding: The embedding of each example, if it is known.
+        horizons: In a run with a time column, how far each example lies past the last one that
+            its members were trained on, in standardised time.
+        periods: For out-of-fold predictions in such a run, each example's fold.
     """
 
     member_scores: Tensor
     weights: Tensor
     embedding: Tensor = None
+    horizons: Tensor = None
+    periods: Tensor = None
 
     @classmethod
     def of(cls, scores: np.ndarray) -> "MemberOutputs":

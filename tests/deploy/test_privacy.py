@@ -40,7 +40,9 @@ def training_data(kind):
         return (originals.repeat(COPIES, 0) + 2 * shifts).astype("u1"), labels, {"image_size": 32}
     if kind == "texts":
         texts = [
-            f"{x}{'!' * copy}" for x in samples.messages(SUBJECTS, 0) for copy in (0, 0, 0, 0, 1, 2)
+            f"{x * 4}{'!' * copy}"
+            for x in samples.messages(SUBJECTS, 0)
+            for copy in (0, 0, 0, 0, 1, 2)
         ]
         return texts, labels, {}
     table, settings = visits(), {"networks": False}

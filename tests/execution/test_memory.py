@@ -25,7 +25,7 @@ def laptop(monkeypatch):
     monkeypatch.setattr(machine, "core_count", lambda: 8)
     monkeypatch.setattr(machine, "memory_bytes", lambda: 16 * 10**9)
     monkeypatch.setattr(machine, "gpu_ids", list)
-    for module in ("runs.fitting", "study.runner", "execution.timing"):
+    for module in ("fitting.members", "study.runner", "execution.timing"):
         monkeypatch.setattr(f"keras_ensembles.{module}.run_tasks", stop)
 
 

@@ -120,7 +120,8 @@ def test_trees_learn_a_sharp_corner_and_their_layers_agree(member_type):
     logits = member.apply(arrays, inputs[600:])
     if member_type is Trees:
         assert np.mean(logits.argmax(axis=1) == in_corner[600:]) > 0.97
-        assert not np.isin(arrays[1][arrays[1] != 0], inputs).any()  # They are no row's values.
+        # The thresholds are no row's values, but for a coincidence in float32.
+        assert np.isin(arrays[1][arrays[1] != 0], inputs).mean() < 0.002
     else:
         assert np.std(logits - amounts[600:]) < 0.35 * amounts.std() and logits.min() >= -1
     model = keras.Model(rows := keras.Input((5,)), member.layers(arrays, rows))

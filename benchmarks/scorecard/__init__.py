@@ -1,0 +1,1 @@
+"""Sets what the default promises beside what happens on new data."""
