@@ -111,6 +111,8 @@ class Ensemble:
         coverage: float | None = None,
         probabilities: bool = False,
         keep_columns: Sequence[str] = (),
+        masks: str | os.PathLike[str] | None = None,
+        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -124,6 +126,10 @@ class Ensemble:
             coverage: How often a prediction set or interval should hold the truth. Default: 0.9.
             probabilities: Whether to add a column for each class.
             keep_columns: Columns of a table to carry through to the result.
+            masks: In a run that looks for defects, a folder to write a PNG mask of each image to.
+                The column `mask` then has its path.
+            quantize: Whether the pre-trained networks compute in 8 bits, which is quicker. The
+                first use logs how many predictions on the run's own data change.
             costs: Adds a column `decision`, with the class of least expected cost. It is a CSV file
                 or a data frame with the columns `true`, `predicted` and `cost`, or a mapping from
                 `(true, predicted)` to the cost. An unlisted mistake costs 1.
@@ -151,6 +157,8 @@ class Ensemble:
             coverage=coverage,
             probabilities=probabilities,
             keep_columns=keep_columns,
+            masks=masks,
+            quantize=quantize,
             costs=costs,
             min_accuracy=min_accuracy,
             min_recall=min_recall,
@@ -166,6 +174,8 @@ class Ensemble:
         coverage: float | None = None,
         probabilities: bool = False,
         keep_columns: Sequence[str] = (),
+        masks: str | os.PathLike[str] | None = None,
+        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -179,6 +189,8 @@ class Ensemble:
             coverage: As in `predict`.
             probabilities: As in `predict`.
             keep_columns: As in `predict`.
+            masks: As in `predict`.
+            quantize: As in `predict`.
             costs: As in `predict`.
             min_accuracy: As in `predict`.
             min_recall: As in `predict`.
@@ -196,8 +208,10 @@ class Ensemble:
         >>> sum(len(rows) for rows in ensemble.predict_chunks("archive/"))  # doctest: +SKIP
         """
         rules = self._run.rules(RuleOptions(costs, min_accuracy, min_recall, false_alarms))
-        tables = PredictionTables(self._run.predictor, coverage, probabilities, rules)
         with array_defaults():
+            predictor = (self._run.quantized if quantize else self._run).predictor
+            folder = None if masks is None else Path(masks).expanduser()
+            tables = PredictionTables(predictor, coverage, probabilities, rules, folder)
             chunks = self._run.chunks(inputs, keep_columns, reading)
         yield from each_with_defaults(tables.tables(chunks, check_drift=True))
 
@@ -453,7 +467,7 @@ class Ensemble:
             coverage: The coverage of the prediction sets or intervals. Default: 0.9.
             unfamiliarity: Whether to include the out-of-distribution score.
             label: Whether to include the label as text. Default: yes, except for `tflite`.
-            quantize: Whether to store 8-bit weights. It is for `tflite` only.
+            quantize: Whether to store 8-bit weights. It is for `tflite` and `onnx`.
             inputs: What a quantized export is checked on. Default: the run's own data.
             costs: As in `predict`. It adds the output `decision`.
             min_accuracy: As in `predict`. It adds the output `accept`.
@@ -523,6 +537,7 @@ class Ensemble:
         port: int = 8000,
         *,
         allowed_hosts: Sequence[str] = (),
+        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -536,6 +551,7 @@ class Ensemble:
             host: The address to listen on. Beyond this machine, clients need a token.
             port: The port. With 0, any free one is taken.
             allowed_hosts: Host names to respond to, besides `localhost` and IP addresses.
+            quantize: As in `predict`.
             costs: As in `predict`.
             min_accuracy: As in `predict`. A request may ask for another, as for the next two.
             min_recall: As in `predict`.
@@ -555,11 +571,10 @@ class Ensemble:
         from keras_ensembles.web.serving.server import serve
 
         rules = self._run.rules(RuleOptions(costs, min_accuracy, min_recall, false_alarms))
-        with_rules = functools.partial(self._run.prediction_tables, defaults=rules)
+        run = self._run.quantized if quantize else self._run
+        with_rules = functools.partial(run.prediction_tables, defaults=rules)
         tables = functools.lru_cache(_CACHED_OPTIONS)(with_rules)
-        return serve(
-            tables, self._run.predictor, self._run.directory.name, host, port, allowed_hosts
-        )
+        return serve(tables, run.predictor, run.directory.name, host, port, allowed_hosts)
 
     def __repr__(self) -> str:
         target, recipe = self._run.predictor.target, self._run.config.recipe

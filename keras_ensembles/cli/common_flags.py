@@ -79,6 +79,11 @@ def given_rules(values: flags.FlagValues) -> Keywords:
     return {name: values[name].value for name in _RULES}
 
 
+def define_quantize(values: flags.FlagValues) -> None:
+    text = "Run the pre-trained networks in 8 bits, which is quicker and changes a few predictions."
+    define(values, bool, "quantize", False, text)
+
+
 def define_finished_run(values: flags.FlagValues) -> None:
     """Defines --run_dir for a command that reads a trained run."""
     define(values, str, "run_dir", None, "The folder that `train` wrote.")

@@ -17,7 +17,12 @@ _OPTIONS: list[tuple[type, str, object, str]] = [
         "examples.",
     ),
     (bool, "label", None, "Include the label as text. Default: yes, but not for tflite."),
-    (bool, "quantize", False, "For tflite: 8-bit weights, at about a quarter of the size."),
+    (
+        bool,
+        "quantize",
+        False,
+        "For tflite and onnx: 8-bit weights, at about a quarter of the size.",
+    ),
     (str, "inputs", None, "The inputs to check a quantized export on. Default: the run's data."),
 ]
 

@@ -18,6 +18,9 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, float, "coverage", None, text)
     common_flags.define(values, bool, "probabilities", False, "Add a column for each class.")
     common_flags.define(values, list, "keep_columns", [], "Input columns to copy to the output.")
+    text = "For a run that looks for defects: a folder to write a PNG mask of each image to."
+    common_flags.define(values, str, "masks", None, text)
+    common_flags.define_quantize(values)
     common_flags.define_rules(values)
     common_flags.define_settings(values, READING_SETTINGS)
 
@@ -28,7 +31,7 @@ def run(values: flags.FlagValues) -> None:
     options = common_flags.given_settings(values, READING_SETTINGS) | common_flags.given_rules(
         values
     )
-    for name in ("coverage", "probabilities", "keep_columns"):
+    for name in ("coverage", "probabilities", "keep_columns", "masks", "quantize"):
         options[name] = values[name].value
 
     from keras_ensembles.api.ensemble import load

@@ -12,7 +12,7 @@ from keras_ensembles.ownership import head, table_with
 _COLUMNS = (
     "input,(label,confidence,disagreement(,prediction_set)?|prediction(,lower,upper)?|labels"
     "|anomaly_score,anomalous)"
-    "(,(unfamiliarity|unfamiliar|error|decision|accept|flagged|note|probability_[^,]*))+"
+    "(,(unfamiliarity|unfamiliar|error|decision|accept|flagged|note|regions|mask|probability_[^,]*))+"
 )
 
 

@@ -12,6 +12,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, int, "port", 8000, "The port to listen on. 0 picks a free one.")
     text = "Host names that clients or a proxy use, besides localhost and IP addresses."
     common_flags.define(values, list, "allowed_hosts", [], text)
+    common_flags.define_quantize(values)
     common_flags.define_rules(values)
 
 
@@ -20,5 +21,5 @@ def run(values: flags.FlagValues) -> None:
 
     from keras_ensembles.api.ensemble import load
 
-    rules = common_flags.given_rules(values)
-    load(run_dir).serve(values.host, values.port, allowed_hosts=values.allowed_hosts, **rules)
+    options = common_flags.given_rules(values) | {"quantize": values.quantize}
+    load(run_dir).serve(values.host, values.port, allowed_hosts=values.allowed_hosts, **options)

@@ -74,6 +74,7 @@ class Plan:
         backbones: The size at which each backbone sees the images, by its name.
         image_size: The size at which the images are read.
         patches: Whether there are patch members.
+        resolution: The size at which patch members have the images read again, in words.
         use_names: Whether the probes use the class names.
         folds: The number of cross-validation folds.
         time_column: The column by which the folds go forward in time, or `none`.
@@ -91,6 +92,7 @@ class Plan:
     backbones: Decision[Mapping[str, int]] | None = _decision("Backbones")
     image_size: Decision[int] | None = _decision("Image size")
     patches: Decision[bool] | None = _decision("Patches")
+    resolution: Decision[str] | None = _decision("Resolution")
     use_names: Decision[bool] | None = _decision("Class names")
     folds: Decision[int] | None = _decision("Folds")
     time_column: Decision[str] | None = _decision("Time column")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -37,6 +38,7 @@ Inputs: TypeAlias = (
     str | os.PathLike[str] | pd.DataFrame | np.ndarray | Image.Image | Iterable[object]
 )
 _PlainInputs: TypeAlias = Path | pd.DataFrame | np.ndarray | list[object]
+_MAX_CHUNK_BYTES = 2**27
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class Chunk:
         rows: The inputs of the examples that could be read.
         kept: The cells to carry through to the output, for every example.
         index: The examples' labels in the user's data frame or series, if they came in one.
+        sizes: The own height and width of each of the first image input's values in `rows`.
     """
 
     names: list[str]
@@ -56,6 +59,7 @@ class Chunk:
     rows: pd.DataFrame
     kept: pd.DataFrame | None = None
     index: pd.Index | None = None
+    sizes: Sequence[tuple[int, ...]] = ()
 
     def all_rows(self) -> pd.DataFrame:
         """Returns `rows`, or raises an InputError if any example cannot be read."""
@@ -127,7 +131,7 @@ def _table_chunks(cells: pd.DataFrame, schema: Schema, keep: Sequence[str]) -> I
     rows, errors = read_rows(with_run_column_names(cells, schema), schema)
     kept = select_columns(cells, keep)
     check_rows(rows[errors == ""], schema)
-    size = min(kind.chunk_size for kind in inputs_by_kind(schema))
+    size = _chunk_size(schema)
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         chunk = _load(rows.iloc[part], errors.iloc[part].tolist(), start, schema)
@@ -150,7 +154,7 @@ def _images(inputs: _PlainInputs, schema: Schema) -> Iterable[Path | np.ndarray]
 
 def _image_chunks(images: Iterable[Path | np.ndarray], schema: Schema) -> Iterator[Chunk]:
     (column,) = schema.columns
-    size, remaining = INPUT_KINDS[column.kind].chunk_size, iter(images)
+    size, remaining = _chunk_size(schema), iter(images)
     for start in itertools.count(step=size):
         rows = image_frame(itertools.islice(remaining, size), column.name)
         if rows.empty:
@@ -164,13 +168,20 @@ def _load(rows: pd.DataFrame, errors: list[str], start: int, schema: Schema) -> 
     names = next(filter(None, (kind.example_names(rows[name]) for name, kind in kinds)), None)
     names = [name or str(start + row) for row, name in enumerate(names or [""] * len(rows))]
     messages = np.array(errors, object)
-    rows = rows[messages == ""]
+    rows, sizes = rows[messages == ""], None
     for name, kind in kinds:
         if (loaded := kind.load(rows[name], schema)) is None:
             continue
-        values, load_errors = loaded
+        values, load_errors = loaded.values, loaded.errors
+        sizes = loaded.sizes if sizes is None else sizes
         if len(kinds) > 1:
             load_errors = [f"column {name!r}: {error}" if error else "" for error in load_errors]
         messages[messages == ""] = load_errors
         rows = rows.assign(**{name: values})[np.array(load_errors, object) == ""]
-    return Chunk(names, messages.tolist(), rows)
+    own_sizes = () if sizes is None else sizes.loc[rows.index].tolist()
+    return Chunk(names, messages.tolist(), rows, sizes=own_sizes)
+
+
+def _chunk_size(schema: Schema) -> int:
+    size = min(kind.chunk_size for kind in inputs_by_kind(schema))
+    return min(size, _MAX_CHUNK_BYTES // math.prod(schema.shape or ()))

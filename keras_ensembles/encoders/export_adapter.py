@@ -19,10 +19,17 @@ SIGNATURES = (DEFAULT_SIGNATURE, BYTES_SIGNATURE, ROWS_SIGNATURE)
 
 
 class EncodedTensors(NamedTuple):
-    """The feature blocks, and boolean vectors that each mark rows as out of distribution."""
+    """What an encoder's part of an export computes.
+
+    Attributes:
+        features: The feature blocks.
+        out_of_range: Boolean vectors that each mark rows as out of distribution.
+        outputs: Any outputs of the export that no member has a part in.
+    """
 
     features: Mapping[str, tf.Tensor]
     out_of_range: Sequence[tf.Tensor] = ()
+    outputs: Mapping[str, tf.Tensor] = {}
 
 
 class InputSignature(NamedTuple):

@@ -17,6 +17,7 @@ from keras_ensembles.data.examples import Features, concatenate_blocks, content_
 from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.backbones.frozen_backbone import ANOMALY_MAP
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, StoredLayers, Subspace
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
 from keras_ensembles.encoders.kinds import ENCODERS
@@ -49,7 +50,9 @@ class Preprocessor:
 
     @functools.cached_property
     def blocks(self) -> tuple[FeatureBlock, ...]:
-        return tuple(block for encoder in self.encoders for block in encoder.blocks)
+        """A stored model finds its blocks by their places, so those that it lacks come last."""
+        blocks = (block for encoder in self.encoders for block in encoder.blocks)
+        return tuple(sorted(blocks, key=lambda block: block.source == ANOMALY_MAP))
 
     @property
     def pretrained_models(self) -> list[str] | None:

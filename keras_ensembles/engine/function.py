@@ -13,6 +13,7 @@ import numpy as np
 from keras_ensembles.engine.definition import Definition
 from keras_ensembles.engine.libraries import keras_defaults, tf
 from keras_ensembles.engine.onnx_runtime import Session
+from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
 
@@ -46,20 +47,24 @@ class Function:
 
     Attributes:
         stored: Where its compiled copy is kept, if it belongs to a stored run.
+        is_heavy: Whether it runs a pre-trained network. Compiling then pays, even if the result
+            will not be stored.
     """
 
     def __init__(self, define: Callable[[], Definition], is_heavy: bool = False) -> None:
-        """With `is_heavy`, compiling pays even if the result will not be stored."""
         self.stored: CompiledCopy | None = None
-        self._define, self._is_heavy = define, is_heavy
+        self._define, self.is_heavy = define, is_heavy
         self._lock = threading.RLock()
         self._runner: _Runner | None = None
         self._content: bytes | None = None
         self._was_compiled = False
+        self._calls: list[Sequence[np.ndarray]] | None = None
 
     def __call__(self, *arrays: np.ndarray, outputs: Sequence[str] | None = None) -> Arrays:
         """Returns the named outputs, or all of them."""
         runner = self.start()
+        if self._calls is not None:
+            self._calls.append(arrays)
         return runner.run(arrays, runner.output_names if outputs is None else outputs)
 
     @property
@@ -78,7 +83,7 @@ class Function:
             self.load()
             if self._runner is None and self.stored and (content := self.compile()):
                 self.stored.write(content)
-            if self._runner is None and self._is_heavy and not _has_gpu():
+            if self._runner is None and self.is_heavy and not _has_gpu():
                 self.compile()
             if self._runner is None:
                 with keras_defaults():
@@ -103,6 +108,25 @@ class Function:
                     _log.warning(message, str(error)[:200])
                 self._was_compiled = True
             return self._content
+
+    def use(self, content: bytes | None) -> bool:
+        """Runs another ONNX model of the function from now on. Returns whether that one loads."""
+        self._runner = Session.open_or_none(content)
+        return self._runner is not None
+
+    def quantized(self, exercise: Callable[[], object]) -> bytes:
+        """Returns the function in 8 bits, calibrated on the inputs that `exercise` calls it on."""
+        import onnx
+
+        from keras_ensembles.engine.quantization import quantize
+
+        calls = self._calls = list[Sequence[np.ndarray]]()
+        exercise()
+        self._calls = None
+        if not (content := (self.stored and self.stored.read()) or self.compile()):
+            raise InputError("This run's network cannot be compiled. Leave out --quantize.")
+        quantize(model := onnx.load_from_string(content), calls)
+        return bytes(model.SerializeToString())
 
 
 class _Traced:

@@ -1,5 +1,6 @@
 """Collects the worst mistakes, for the report and for the page of an evaluation."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.images.image_columns import stack_images
-from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.prediction.predictor import Predictor
@@ -17,6 +17,7 @@ from keras_ensembles.targets.outputs import Outputs
 _MAX_MISTAKES = 24
 _MAX_SHOWN_COLUMNS = 6
 _THUMBNAIL_SIZE = 168
+_MAX_PHOTO_SIZE = 256
 
 
 def worst_mistakes(
@@ -55,6 +56,10 @@ def as_texts(values: Iterable[object]) -> np.ndarray:
 
 
 def thumbnails(images: np.ndarray) -> np.ndarray:
-    if not len(images) or max(images.shape[1:3]) <= _THUMBNAIL_SIZE:
+    """Shrinks images, and keeps their aspect ratio. Those that patch members read stay larger."""
+    height, width, channels = images.shape[1:]
+    pixels = height * width
+    factor = _THUMBNAIL_SIZE * (2 if pixels > _MAX_PHOTO_SIZE**2 else 1) / math.sqrt(pixels)
+    if not len(images) or factor >= 1:
         return images
-    return resize_images(images, (_THUMBNAIL_SIZE, _THUMBNAIL_SIZE, images.shape[-1]))
+    return stack_images(images, (round(factor * height), round(factor * width), channels))

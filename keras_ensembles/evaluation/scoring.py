@@ -18,9 +18,11 @@ from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.errors import InputError
 from keras_ensembles.evaluation.mistakes import worst_mistakes
+from keras_ensembles.evaluation.outlines import outline_metrics, outlined_pictures
 from keras_ensembles.evaluation.subgroups import column_values, metrics_by_value, weak_groups
 from keras_ensembles.prediction.drift import DriftDetector
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.prediction.regions import patch_encoder
 from keras_ensembles.storage.run import Run
 from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics, named, numbers
@@ -122,6 +124,9 @@ def _evaluate(
     page_data = inspector(target).report_data(outputs, split.labels) | worst_mistakes(
         split, outputs, predictor
     )
+    if encoder := patch_encoder(predictor.preprocessor):
+        metrics |= outline_metrics(encoder, split, rows, features, outputs)
+        page_data |= outlined_pictures(encoder, split, rows, features, outputs)
     return metrics, page_data
 
 

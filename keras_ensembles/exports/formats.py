@@ -65,7 +65,7 @@ def export(
     """
     export_format = named_format(format_name)
     if options.quantize and not export_format.CAN_QUANTIZE:
-        raise InputError(f"--quantize is for --format=tflite. Received: --format={format_name}.")
+        raise InputError(f"--quantize is for tflite and onnx. Received: --format={format_name}.")
     if options.rules.needs_unfamiliarity and not options.unfamiliarity:
         raise InputError(
             "`accept` and `flagged` depend on the out-of-distribution score. Leave out "

@@ -93,10 +93,12 @@ class ExportGraph:
 def _signature(parts: Sequence[InputSignature], predict: Callable[..., Outputs]) -> Signature:
     def function(*tensors: tf.Tensor) -> Outputs:
         remaining, features, out_of_range = iter(tensors), dict[str, tf.Tensor](), list[tf.Tensor]()
+        outputs: Outputs = {}
         for part in parts:
             encoded = part.encode(*itertools.islice(remaining, len(part.specs)))
             features |= encoded.features
             out_of_range += encoded.out_of_range
-        return predict(features, out_of_range)
+            outputs |= encoded.outputs
+        return predict(features, out_of_range) | outputs
 
     return Signature(function, [spec for part in parts for spec in part.specs])

@@ -14,12 +14,15 @@ from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE
 from keras_ensembles.engine.conversion import to_onnx
 from keras_ensembles.engine.definition import Definition
 from keras_ensembles.engine.onnx_runtime import PRODUCER, Session
+from keras_ensembles.engine.quantization import quantize
+from keras_ensembles.errors import InputError
 from keras_ensembles.exports.graph import ExportGraph
 from keras_ensembles.ownership import head
+from keras_ensembles.prediction.quantized import NOTHING_TO_QUANTIZE
 from keras_ensembles.targets.outputs import Outputs
 
 DEFAULT_NAME = "ensemble.onnx"
-CAN_QUANTIZE = False
+CAN_QUANTIZE = True
 HAS_LABEL = True
 IS_PORTABLE = True
 # Version 20 changes none of the operations that are converted, and adds RegexFullMatch.
@@ -38,6 +41,8 @@ def write(graph: ExportGraph, path: Path) -> None:
     networks = [
         x for encoder in predictor.preprocessor.encoders for x in encoder.pretrained_networks
     ]
+    if options.quantize and not networks:
+        raise InputError(NOTHING_TO_QUANTIZE)
     model = to_onnx(Definition(function, specs, networks))
     proto = model.graph
     output_names = {output.name for output in proto.output} | {"label"}
@@ -65,6 +70,9 @@ def write(graph: ExportGraph, path: Path) -> None:
     if patterns:
         model.ir_version = max(model.ir_version, _TEXT_IR_VERSION)
         next(entry for entry in model.opset_import if not entry.domain).version = _TEXT_OPSET
+    if options.quantize:
+        batches = predictor.preprocessor.synthetic_inputs()
+        quantize(model, [list(graph.feed(rows).values()) for rows in batches])
     model.metadata_props.add(key="class_names", value=json.dumps(predictor.target.names))
     onnx.save(model, path, "protobuf")
 

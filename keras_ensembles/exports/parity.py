@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,18 +10,15 @@ import pandas as pd
 import tensorflow as tf
 
 from keras_ensembles.encoders.export_adapter import DEFAULT_SIGNATURE, SIGNATURES
-from keras_ensembles.errors import InputError
 from keras_ensembles.exports.graph import ExportGraph
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.prediction.quantized import check_changes
 from keras_ensembles.targets.outputs import Outputs, concatenate_outputs
-
-_log = logging.getLogger(__name__)
 
 Runners = Mapping[str, Callable[..., Outputs]]  # These run the signatures of a loaded export.
 
 # Rounding may change a discrete output, such as a label or a set, for this share of the inputs.
 _MAX_ROUNDING_SHARE = 0.1
-_MAX_QUANTIZED_SHARE = 0.2  # Quantization may change this share of the predictions.
 
 
 @contextlib.contextmanager
@@ -74,16 +70,7 @@ def check_quantized(graph: ExportGraph, runners: Runners, samples: Iterable[pd.D
     batches = real_batches or predictor.preprocessor.synthetic_inputs()
     expected = concatenate_outputs([predictor.predict_inputs(rows) for rows in batches])
     actual = concatenate_outputs([runners[DEFAULT_SIGNATURE](**graph.feed(x)) for x in batches])
-    # A change is another label, or a number that moves by a tenth of a standard deviation.
-    moves = predictor.target.predicted_labels(expected) - predictor.target.predicted_labels(actual)
-    changed = int(np.sum(np.abs(moves).reshape(len(moves), -1).max(axis=1) > 0.1))
-    source = "real" if real_batches else "made-up"
-    description = f"{changed:,} of {len(moves):,} predictions on {source} inputs"
-    if real_batches and changed > _MAX_QUANTIZED_SHARE * len(moves):
-        raise InputError(
-            f"Quantizing changes {description}, so nothing was written. Export without it."
-        )
-    _log.info("Quantizing changed %s.", description)
+    check_changes(predictor.target, expected, actual, are_real=bool(real_batches))
     return float(np.abs(expected["scores"] - actual["scores"]).max())
 
 

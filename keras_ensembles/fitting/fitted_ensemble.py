@@ -100,9 +100,12 @@ class FittedEnsemble:
         groups = held_out.groups
         if data.folds.is_forward and not data.test:
             groups = short_periods(data.folds, held_out.rows)
-        cross_validated = extrapolated = None
+        cross_validated, extrapolated, outliers = None, None, []
         if validation:
-            labels = validation.held_out.examples.labels
+            labels = (examples := validation.held_out.examples).labels
+            outliers = list(
+                map(examples.location, inspector(target).outliers(validation.outputs, labels))
+            )
             cross_validated = target.metrics(validation.outputs, labels, None)[target.metric]
             extrapolated = None if data.test else validation.extrapolated
         scores = target.metrics(outputs, held_out.examples.labels, groups)
@@ -128,6 +131,7 @@ class FittedEnsemble:
             **validation_metrics(data, validation),
             **named(by_metric),
             "shortcuts": data.leakage,
+            "outliers": outliers,
             "diverged_members": self._diverged,
             "forest_trees": None,
             "training_seconds": round(seconds, 1),

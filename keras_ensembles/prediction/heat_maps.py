@@ -20,6 +20,7 @@ from keras_ensembles.data.examples import Features, take_rows
 from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import BATCH_SIZE, PATCHES
+from keras_ensembles.encoders.backbones.patch_layout import PATCH_PIXELS
 from keras_ensembles.engine.onnx_runtime import map_in_parallel
 from keras_ensembles.prediction.occlusion import occlusion_map
 from keras_ensembles.prediction.predictor import Predictor
@@ -30,15 +31,15 @@ HEAT_MAP = "heat_map"  # A table of predictions may hold the grids in this colum
 _GRID_SIZE_LIMITS = (7, 12)
 _STEP = 0.1  # The features move this share of the way towards those of a position.
 _SMOOTHING = 0.5  # This is the standard deviation of the distances' blur, in patches.
-_PATCH_PIXELS = 14
+_MAX_PIXELS = 120_000  # This is the size at which the whole image is seen.
 _CONTRAST_BLURS = (2, 7)  # Local contrast is a difference of Gaussians of these widths, in pixels.
 _MIN_CONTRAST = 2.0  # A smaller difference, in grey levels, is noise.
 _FLAT_SHARE = 0.25  # A pixel without any contrast keeps this share of its patch's heat.
-_OVERLAY_WIDTH = 192
+_OVERLAY_SIZE = 256
 
 
 class HeatMaps(NamedTuple):
-    """Square grids of values from 0 to 1, and the features that were computed on the way."""
+    """Grids of values from 0 to 1, and the features that were computed on the way."""
 
     grids: np.ndarray
     features: Features
@@ -77,6 +78,9 @@ def heat_maps(
         return HeatMaps(np.stack(grids), preprocessor.encode(rows))
 
     assert isinstance(encoder, BackboneEncoder)
+    if encoder.patches:
+        features = preprocessor.encode(rows)
+        return HeatMaps(patch_heat_maps(encoder, rows, features), features)
     others = preprocessor.select(set(preprocessor.inputs) - {name}).encode(rows)
     others |= encoder.pixels(rows)
 
@@ -90,19 +94,21 @@ def heat_maps(
     return HeatMaps(np.concatenate(grids), features)
 
 
+def patch_heat_maps(encoder: BackboneEncoder, rows: pd.DataFrame, features: Features) -> np.ndarray:
+    """Returns the sharpened anomaly maps, from rows that have been encoded."""
+    assert encoder.patches
+    coarse = _distance_grids(encoder.anomaly_maps(features), encoder.patches["normal_score"])
+    # Squaring fades the small distances that a good image's texture has everywhere.
+    return np.stack(list(map(_sharpened, coarse, rows[encoder.columns[0]]))) ** 2
+
+
 def _from_backbones(
     predictor: Predictor, encoder: BackboneEncoder, name: str, images: np.ndarray, others: Features
 ) -> HeatMaps:
     features = dict(others)
     activations = {backbone: backbone.activations(images) for backbone in encoder.backbones}
-    for backbone, (values, _, _) in activations.items():
+    for backbone, (values, _) in activations.items():
         features |= encoder.split_blocks(name, backbone, values)
-    for backbone, (_, _, distances) in activations.items():
-        if distances is not None:
-            coarse = _distance_grids(distances, backbone.record[PATCHES]["normal_score"])
-            sharp = np.stack(list(map(_sharpened, coarse, images)))
-            # Squaring fades the small distances that a good image's texture has everywhere.
-            return HeatMaps(sharp**2, features)
 
     grids = [
         (encoder.blocks_of(name, backbone)[source.output].name, source.start, source.deviations())
@@ -130,10 +136,7 @@ def _gains(
 
 def _distance_grids(distances: np.ndarray, normal_score: float) -> np.ndarray:
     """A good image stays cool, since the scale ends well above the score of good images."""
-    size = math.isqrt(distances.shape[1])
-    grids = scipy.ndimage.gaussian_filter(
-        distances.reshape(-1, size, size), _SMOOTHING, mode="nearest", axes=(1, 2)
-    )
+    grids = scipy.ndimage.gaussian_filter(distances, _SMOOTHING, mode="nearest", axes=(1, 2))
     floor = np.minimum(np.median(grids, axis=(1, 2), keepdims=True), normal_score / 2)
     ceiling = np.maximum(grids.max(axis=(1, 2), keepdims=True), 1.25 * normal_score + 1e-9)
     return np.asarray(np.maximum(grids - floor, 0) / (ceiling - floor))
@@ -145,7 +148,8 @@ def _sharpened(grid: np.ndarray, image: np.ndarray) -> np.ndarray:
     A crack or a pit is far narrower than a patch, so plain interpolation often peaks beside it.
     The peak keeps its height.
     """
-    shape = (len(grid) * _PATCH_PIXELS,) * 2
+    pixels_per_patch = min(PATCH_PIXELS, math.sqrt(_MAX_PIXELS / grid.size))
+    shape = [round(size * pixels_per_patch) for size in grid.shape]
     heat = at_image_size(grid, shape)
     if not heat.any():
         return heat
@@ -187,7 +191,7 @@ def at_image_size(grid: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """Returns the image in grey, turning red and then yellow where the grid `heat` is high."""
-    width = max(_OVERLAY_WIDTH, image.shape[1])
+    width = image.shape[1] * max(_OVERLAY_SIZE // max(image.shape[:2]), 1)
     shape = max(round(width * image.shape[0] / image.shape[1]), 1), width
     grey = resized(image.mean(axis=-1) / 255, shape, Image.Resampling.BILINEAR)[..., None]
     heat = at_image_size(heat, shape).clip(0, 1)[..., None]

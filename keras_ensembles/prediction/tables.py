@@ -1,6 +1,7 @@
 """Builds the table that `predict` returns, and picks the rows of it that `suggest` returns."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from keras_ensembles.prediction.active_learning import select_by_margin
 from keras_ensembles.prediction.drift import DriftDetector, drift_warning
 from keras_ensembles.prediction.heat_maps import HEAT_MAP, heat_maps
 from keras_ensembles.prediction.predictor import Predictor
+from keras_ensembles.prediction.regions import MaskFolder, Outline, outlines, patch_encoder
 from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Columns, Outputs
 from keras_ensembles.targets.rules import Rules
@@ -36,10 +38,15 @@ class PredictionTables:
         coverage: float | None = None,
         probabilities: bool = False,
         rules: Rules | None = None,
+        masks: Path | None = None,
     ) -> None:
         target = predictor.target
         self._predictor, self._probabilities = predictor, probabilities
         self._coverage, self._rules = checked_coverage(predictor, coverage), rules or Rules()
+        self._patches = patch_encoder(predictor.preprocessor)
+        if masks and not self._patches:
+            raise InputError("--masks is for runs that look for defects, and this one does not.")
+        self._masks = masks and MaskFolder(masks)
         if probabilities and not target.has_probabilities:
             raise InputError(
                 f"--probabilities is for classes, and this run predicts {target.description}."
@@ -127,12 +134,22 @@ class PredictionTables:
             columns["note"] = notes
         return columns, outputs
 
+    def _outline_columns(self, chunk: Chunk, found: list[Outline]) -> Columns:
+        regions, paths = np.empty(len(found), object), np.full(len(found), "", object)
+        for row, (place, size) in enumerate(zip(_readable(chunk), chunk.sizes, strict=True)):
+            regions[row] = found[row].boxes(size)
+            if self._masks:
+                paths[row] = self._masks.write(chunk.names[place], found[row].mask(size))
+        return {"regions": regions, "mask": paths} if self._masks else {"regions": regions}
+
     def _table(
         self, chunk: Chunk, rows: pd.DataFrame, features: Features
     ) -> tuple[pd.DataFrame, Outputs]:
         """Returns a row for each of the chunk's examples, including those that cannot be read."""
         columns, outputs = self._columns(rows, features)
         readable = _readable(chunk)
+        if self._patches:
+            columns |= self._outline_columns(chunk, outlines(self._patches, features, outputs))
         table = pd.DataFrame(columns)[: len(readable)].set_index(readable)
         table = table.reindex(range(len(chunk.names)))
         table = table.astype(dict.fromkeys(table.select_dtypes("float32"), float))

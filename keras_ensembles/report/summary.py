@@ -4,6 +4,7 @@ import statistics
 
 import pandas as pd
 
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.targets.kinds import TARGETS
 from keras_ensembles.targets.metric_types import Metrics, number, numbers
@@ -23,6 +24,8 @@ _EXAMPLES_OF_METHOD = {
 _EXPLANATIONS = {
     "One member alone": "The ensemble combines several models, its members. This is how they "
     "score singly.",
+    "Outlines": "How often the heat map's peak lies inside your mask. IoU is the overlap of the "
+    "outline and the mask, from 0 to 1.",
     "By period": "The score in each period, predicted only from the rows before it.",
     "Not new": "Scoring an example that the model was trained on would flatter it.",
     "With all members": "An estimate for the whole ensemble, since only some of its members may "
@@ -52,7 +55,12 @@ def summary(metrics: Metrics) -> str:
 def alarms(metrics: Metrics) -> list[str]:
     """Returns what a reader must know before any metric."""
     messages, target = list(metrics.get("shortcuts", ())), TARGETS[metrics["target"]]
-    if metrics.get("shifted"):
+    if outliers := metrics.get("outliers"):
+        messages.append(
+            f"Among the good images, these are far more unusual than the rest: {listed(outliers)}. "
+            "If one has a defect, move it out and train again."
+        )
+    if metrics.get("shifted") and not metrics.get("anomalies"):  # Defects are meant to differ.
         messages.append(
             "These examples differ from the training data, so the run's own metrics do not hold "
             f"for them: {'; '.join(metrics['differences'])}. Go by the metrics below, or add such "
@@ -110,6 +118,11 @@ def summary_rows(metrics: Metrics) -> dict[str, str]:
     target = TARGETS[metrics["target"]]
     rows, format_metric = target.report.summary(metrics), target.report.format_metric
     rows |= summary_of_rules(metrics)
+    if masks := metrics.get("masks"):
+        rows["Outlines"] = (
+            f"{metrics['peak_on_defect']:.0%} peak on the defect  (pixel ROC AUC "
+            f"{metrics['pixel_roc_auc']:.3f}, mean IoU {metrics['mean_iou']:.2f}, {masks:,} masks)"
+        )
     is_cross_validated = metrics["method"] == "cross_fitting"
     if distillation := metrics.get("distillation"):
         if is_cross_validated:

@@ -12,7 +12,7 @@ from keras_ensembles.data.examples import Features, take_rows
 from keras_ensembles.data.schema import Shape
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
-from keras_ensembles.encoders.backbones.loading import load_backbone, named_checkpoint
+from keras_ensembles.encoders.backbones.loading import Size, load_backbone, named_checkpoint
 from keras_ensembles.errors import get_logger
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.comparison import SAMPLE_SIZE, Comparison, sampled_rows
@@ -40,10 +40,15 @@ class BackboneTrials:
         self._complete: dict[FrozenBackbone, Features] = {}
         self.rows_at = functools.lru_cache(1)(self._rows_at)
 
-    def load(self, name: str, size: int, input_size: int) -> FrozenBackbone:
+    def number(self, name: str) -> int:
+        """Returns the backbone's place among those that have been named."""
+        return self._numbers.setdefault(name, len(self._numbers))
+
+    def load(self, name: str, size: Size, input_size: Size) -> FrozenBackbone:
         """Returns the named backbone, which sees the images at `size`."""
-        number = self._numbers.setdefault(name, len(self._numbers))
-        return load_backbone(named_checkpoint(name, self.draft.settings), input_size, size, number)
+        return load_backbone(
+            named_checkpoint(name, self.draft.settings), input_size, size, self.number(name)
+        )
 
     def losses(self, encoder: BackboneEncoder) -> np.ndarray:
         """Scores an encoder in the comparison."""

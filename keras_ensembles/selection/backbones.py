@@ -22,7 +22,7 @@ from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.backbone_dropping import within_max_size, without_useless_backbones
 from keras_ensembles.selection.backbone_trials import BackboneTrials
-from keras_ensembles.selection.patches import try_patches, with_patches
+from keras_ensembles.selection.patches import PatchChoice, try_patches, with_patches
 
 _log = get_logger(__name__)
 
@@ -38,14 +38,23 @@ def choose_backbones(draft: Draft) -> Draft:
         return draft
     trials, plan = BackboneTrials(draft), draft.plan
     sizes = value_of(plan.backbones) or planned_backbones(draft.settings)
-    encoder = images.with_backbones(trials.load(k, x, images.shape[0]) for k, x in sizes.items())
-    if value_of(plan.patches):
-        encoder = with_patches(trials, encoder)
-    elif is_open(plan.patches):
-        encoder, decision = try_patches(trials, encoder)
-        plan = plan.with_decisions(patches=decision)
-        if decision.value:
-            _log.info(decision.reason)
+    choice: PatchChoice | None
+    if plan.patches and plan.patches.value:
+        choice = with_patches(trials, images, sizes, plan.patches)
+    else:
+        encoder = images.with_backbones(
+            trials.load(k, x, images.shape[:2]) for k, x in sizes.items()
+        )
+        choice = try_patches(trials, encoder) if is_open(plan.patches) else None
+        if choice and choice.patches.value:
+            _log.info(choice.patches.reason)
+    if choice:
+        encoder = choice.encoder
+        plan = plan.with_decisions(patches=choice.patches, resolution=choice.resolution)
+        if choice.resolution:
+            _log.info(
+                "Defects are looked for at %s. %s", choice.resolution, choice.resolution.reason
+            )
     encoder = _with_class_names(trials, encoder, plan)
     if is_open(plan.backbones):
         encoder, reasons = _best_backbones(trials, encoder, plan)
@@ -68,7 +77,7 @@ def _best_backbones(
             reasons.append(f"{large.name} is not tried, since the others make hardly a mistake.")
         else:
             try:
-                added = trials.load(large.name, large.size, encoder.shape[0])
+                added = trials.load(large.name, large.size, encoder.shape[:2])
                 encoder = _with_class_names(
                     trials, encoder.with_backbones([*encoder.backbones, added]), plan
                 )
@@ -116,10 +125,9 @@ def _with_consequences(plan: Plan, encoder: BackboneEncoder) -> Plan:
         reason = "With few examples, the names help." if uses_names else "No backbone reads them."
         plan = plan.with_decisions(use_names=Decision(uses_names, reason))
     if value_of(plan.patches) and all(PATCHES not in x.record for x in encoder.backbones):
-        plan = plan.with_decisions(patches=Decision(False, "They do not fit within --max_size."))
-    if encoder.shape[0] != value_of(plan.image_size):
-        size = Decision(encoder.shape[0], "Patch members need this much detail.")
-        plan = plan.with_decisions(image_size=size)
+        plan = plan.with_decisions(
+            patches=Decision(False, "They do not fit within --max_size."), resolution=None
+        )
     return plan
 
 

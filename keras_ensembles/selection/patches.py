@@ -1,8 +1,10 @@
 """Decides whether a run has patch members, which look for small defects."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 from sklearn.preprocessing import normalize
 
 from keras_ensembles.config.plan import Decision
@@ -10,8 +12,15 @@ from keras_ensembles.data.examples import take_rows
 from keras_ensembles.data.images.image_columns import stack_images
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import FrozenBackbone
-from keras_ensembles.encoders.backbones.patch_features import PATCH_BACKBONE, PATCH_IMAGE_SIZE
+from keras_ensembles.encoders.backbones.loading import named_checkpoint
+from keras_ensembles.encoders.backbones.patch_features import (
+    PATCH_BACKBONE,
+    PATCH_IMAGE_SIZE,
+    PatchNetwork,
+)
+from keras_ensembles.encoders.backbones.patch_layout import PATCH_PIXELS, PatchLayout
 from keras_ensembles.errors import InputError
+from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.backbone_trials import BackboneTrials
 from keras_ensembles.selection.comparison import Comparison
 from keras_ensembles.selection.patch_fitting import MIN_GOOD_IMAGES, PatchFit
@@ -22,21 +31,22 @@ _MIN_SIMILARITY = 0.5
 
 
 class PatchChoice(NamedTuple):
+    """The encoder, whether it has patch members, and if so the resolution that they see."""
+
     encoder: BackboneEncoder
-    decision: Decision[bool]
+    patches: Decision[bool]
+    resolution: Decision[str] | None = None
 
 
 def try_patches(trials: BackboneTrials, encoder: BackboneEncoder) -> PatchChoice:
     """Adds patch members to images that are alike, if they gain."""
-    draft, old, (column,) = trials.draft, _patch_backbone(encoder), encoder.columns
+    draft, (column,) = trials.draft, encoder.columns
+    old = next(x for x in encoder.backbones if x.name == PATCH_BACKBONE)
     features = trials.sample_features(encoder)
     mean = normalize(features[encoder.blocks_of(column, old)[-1].name]).mean(axis=0)
     if mean @ mean < _MIN_SIMILARITY:
         return PatchChoice(encoder, Decision(False, "The images differ too much from each other."))
-    # The images are read again at a larger size only if they have more detail to give.
-    size = PATCH_IMAGE_SIZE if draft.dataset.image_size > encoder.shape[0] else encoder.shape[0]
-    fit = _fit(trials, trials.load(old.name, PATCH_IMAGE_SIZE, size))
-    if fit.reference is None:
+    if (fit := _fit(trials)).reference is None:
         return PatchChoice(encoder, Decision(False, "No class has enough distinct images."))
 
     new = fit.fitted_backbone()
@@ -48,46 +58,78 @@ def try_patches(trials: BackboneTrials, encoder: BackboneEncoder) -> PatchChoice
     if comparison.loses_nothing(without, comparison.of_blocks(candidate.blocks, after)):
         return PatchChoice(encoder, Decision(False, "Patch members gain nothing here."))
 
-    trials.set_features(new, candidate.split_blocks(column, new, fit.all_features()))
-    backbones = tuple(
-        x if x.input_size == size else trials.load(x.name, x.record["side"], size)
-        for x in candidate.backbones
-    )
-    candidate = dataclasses.replace(candidate, shape=(size, size, 3), backbones=backbones)
     reason = "Patch members help in cross-validation."
     if draft.dataset.train.labels.ndim == 1:
         name = draft.target.names[fit.reference]
         reason = f"Patch members look for what the images of {name!r} do not have."
-    return PatchChoice(candidate, Decision(True, reason))
+    sizes = {x.name: x.record["side"] for x in encoder.backbones}
+    return _chosen(trials, encoder, sizes, fit, new, Decision(True, reason))
 
 
-def with_patches(trials: BackboneTrials, encoder: BackboneEncoder) -> BackboneEncoder:
-    """Adds the patch members that the plan has."""
-    old = _patch_backbone(encoder)
-    if (fit := _fit(trials, old)).reference is None:
+def with_patches(
+    trials: BackboneTrials,
+    encoder: BackboneEncoder,
+    sizes: Mapping[str, int],
+    decision: Decision[bool],
+) -> PatchChoice:
+    """Gives the encoder the backbones in `sizes`, with the patch members that the plan has."""
+    for name in sizes:  # The backbones are numbered in this order.
+        trials.number(name)
+    if (fit := _fit(trials)).reference is None:
         raise InputError(
             f"Comparing patches needs {MIN_GOOD_IMAGES} or more distinct good images. Add some."
         )
-    new = fit.fitted_backbone()
-    trials.set_features(new, encoder.split_blocks(encoder.columns[0], new, fit.all_features()))
-    return encoder.with_backbones(new if x is old else x for x in encoder.backbones)
+    return _chosen(trials, encoder, sizes, fit, fit.fitted_backbone(), decision)
 
 
-def _patch_backbone(encoder: BackboneEncoder) -> FrozenBackbone:
-    return next(x for x in encoder.backbones if x.name == PATCH_BACKBONE)
+def _chosen(
+    trials: BackboneTrials,
+    encoder: BackboneEncoder,
+    sizes: Mapping[str, int],
+    fit: PatchFit,
+    patched: FrozenBackbone,
+    decision: Decision[bool],
+) -> PatchChoice:
+    """Moves all the backbones to the resolution that the patch members need."""
+    layout = fit.network.layout
+    backbones = tuple(
+        patched if name == PATCH_BACKBONE else trials.load(name, size, layout.shape[:2])
+        for name, size in sizes.items()
+    )
+    encoder = dataclasses.replace(encoder, shape=layout.shape, backbones=backbones)
+    trials.set_features(
+        patched, encoder.split_blocks(encoder.columns[0], patched, fit.all_features())
+    )
+    return PatchChoice(encoder, decision, Decision(*layout.description(_image_sizes(trials.draft))))
 
 
-def _fit(trials: BackboneTrials, backbone: FrozenBackbone) -> PatchFit:
-    draft, shape = trials.draft, (backbone.input_size, backbone.input_size, 3)
+def _fit(trials: BackboneTrials) -> PatchFit:
+    draft, settings = trials.draft, trials.draft.settings
+    size = settings.image_size or PATCH_IMAGE_SIZE
+    layout = PatchLayout.for_images(_image_sizes(draft), size, may_zoom=not settings.image_size)
+    backbone = trials.load(PATCH_BACKBONE, layout.whole_size, layout.shape[:2])
+    backbone.record["side"] = round(size / PATCH_PIXELS) * PATCH_PIXELS
     split, (column,) = (
-        draft.dataset.train.with_image_shape(shape),
+        draft.dataset.train.with_image_shape(layout.shape),
         draft.preprocessor.encoders[0].inputs,
     )
+    # Only a probe has use for the last quarter of the network, which describes what is found.
+    learns = draft.target.learns_from_labels
     return PatchFit(
-        backbone,
-        lambda rows: stack_images(split.read(rows)[column], shape),
+        PatchNetwork(
+            backbone, named_checkpoint(PATCH_BACKBONE, settings), layout, 4 if learns else 3
+        ),
+        lambda rows: stack_images(split.read(rows)[column], layout.shape),
         draft.strata,
         draft.folds.groups,
-        draft.settings.seed,
+        settings.seed,
         draft.progress,
+        good=None if learns else 0,
     )
+
+
+def _image_sizes(draft: Draft) -> np.ndarray:
+    """Returns the own height and width of each training image."""
+    if (files := draft.dataset.train.file_info) is not None:
+        return np.asarray(files[["height", "width"]])
+    return np.array([x.shape[:2] for x in draft.rows[draft.preprocessor.encoders[0].inputs[0]]])

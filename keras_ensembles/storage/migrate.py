@@ -55,6 +55,7 @@ def config(stored: JsonObject) -> JsonObject:
         stored = _config_to_version_4(stored)
     if stored["format_version"] < 5:
         stored = stored | {"plan": _plan_of_version_4(stored)}
+        _add_anomaly_maps(stored["preprocessing"])
     return stored
 
 
@@ -79,6 +80,8 @@ def uncertainty(stored: JsonObject, report_data: Path, metrics: Path) -> JsonObj
         elif match := re.fullmatch(r"calibration_(.+)", key):
             key = f"calibration_{_CALIBRATION_FIELDS.get(match[1], match[1])}"
         converted[key] = value
+    if "calibration_scores" in converted:  # Up to version 4, an anomaly threshold was cautious.
+        converted.setdefault("calibration_confidence", 0.8)
     if (are_distinct := converted.pop("reference_are_distinct", None)) is not None:
         converted["reference_repeat_rate"] = _repeat_rate(converted, bool(are_distinct))
     return converted
@@ -143,6 +146,16 @@ def _plan_of_version_4(stored: JsonObject) -> JsonObject:
         }
     reason = "An earlier release decided this, and stored no reason."
     return {k: {"value": x, "reason": reason} for k, x in values.items() if x is not None}
+
+
+def _add_anomaly_maps(fitted: JsonObject) -> None:
+    """Up to version 4, the patches lay in a square grid, and their map was no output."""
+    for part in fitted.get("encoders", ()):
+        _add_anomaly_maps(part["preprocessing"])
+    for record in fitted.get("backbones", ()):
+        if "patches" in record:
+            record["patches"]["grid"] = [size := record["side"] // 14, size]
+            record["widths"].append(size**2)
 
 
 def _config_to_version_4(stored: JsonObject) -> JsonObject:

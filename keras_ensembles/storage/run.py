@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,11 +19,12 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.prediction.tables import PredictionTables
 from keras_ensembles.storage import folder
+from keras_ensembles.storage.quantized import quantize_networks
 from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.rules import RuleOptions, Rules
 
-_MAX_SAMPLES = 500
+_MAX_SAMPLES = 200
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,6 +42,13 @@ class Run:
         config, metrics = folder.read_records(directory)
         predictor = predictor or folder.load_predictor(directory, config)
         return cls(directory.absolute(), config, metrics, predictor)
+
+    @functools.cached_property
+    def quantized(self) -> Self:
+        """The same run, with 8-bit products in its pre-trained networks."""
+        predictor = folder.load_predictor(self.directory, self.config)
+        quantize_networks(predictor, self.predictor, self.samples(None))
+        return dataclasses.replace(self, predictor=predictor)
 
     def report_data(self) -> dict[str, np.ndarray]:
         return folder.read_report_data(self.directory, self.config)

@@ -26,21 +26,40 @@ from keras_ensembles.targets.target import Target
 _log = get_logger(__name__)
 
 DEFAULT_FALSE_ALARMS = 0.05
-# The rate holds for this share of training sets. A plain quantile would exceed it for almost half.
-_CONFIDENCE = 0.8
-# Good images reach an unfamiliarity of about 1. No distance between patches is as high as this.
-_FAILED_FRAME = 2.0
+# A score is an outlier beyond this many interquartile ranges above the upper quartile.
+_FENCE = 3.0
+_MAX_IGNORED_OUTLIERS = 2
+_FAILED_FRAME = 2.0  # Good images reach an unfamiliarity of about 1.
 # In labelled data, a class with one of these names holds good images.
 _GOOD_NAME = re.compile(
     r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
 )
 
 
+def are_outliers(scores: np.ndarray) -> np.ndarray:
+    """Marks the scores beyond Tukey's outer fence."""
+    low, high = np.quantile(scores, (0.25, 0.75))
+    return np.asarray(scores > high + _FENCE * (high - low))
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class GoodScores:
-    """The ascending out-of-fold scores of good images, thinned to their effective number."""
+    """The out-of-fold scores of good images.
+
+    Attributes:
+        scores: The scores in ascending order, thinned to their effective number.
+        confidence: The share of training sets for which a threshold stays within its rate.
+    """
 
     scores: np.ndarray
+    confidence: float = 0.5
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, groups: np.ndarray | None) -> Self:
+        """Lowers an outlier or two to the next score, so that neither can set a threshold."""
+        scores = thin_to_effective_size(scores, groups)
+        ignored = min(are_outliers(scores).sum(), _MAX_IGNORED_OUTLIERS)
+        return cls(np.minimum(scores, scores[-1 - ignored]))
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -51,8 +70,8 @@ class GoodScores:
         return 1 / (len(self) + 1)
 
     def threshold(self, false_alarms: float) -> float:
-        """Returns the lowest score that is likely to hold the rate, or else the highest score."""
-        rank = scipy.stats.binom.ppf(1 - _CONFIDENCE, len(self), false_alarms)
+        """Returns the score that gives about this rate, or else the highest score."""
+        rank = scipy.stats.binom.ppf(1 - self.confidence, len(self), false_alarms)
         return float(self.scores[-max(int(rank), 1)])
 
 
@@ -84,11 +103,11 @@ class Anomaly(Target):
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
         names = [dataset.label_texts[label] for label in np.unique(dataset.train.labels)]
-        if len(names) > 1:
+        good = names if len(names) == 1 else list(filter(_GOOD_NAME.fullmatch, names))
+        if not good:
             raise InputError(
-                f"--target=anomaly trains on good images alone, and {dataset.name} has the classes "
-                f"{listed(names)}. Pass only the good ones, in one folder. Or leave out --target, "
-                "to learn every class."
+                f"It is not clear which of {listed(names)} holds the good images. Name that class "
+                "'good', or pass only its folder. Or leave out --target, to learn every class."
             )
         if not takes_only_an_image(dataset.schema):
             raise InputError(
@@ -97,7 +116,7 @@ class Anomaly(Target):
             )
         if settings.folds == 0:
             raise InputError("--target=anomaly sets its threshold on folds. Leave out --folds=0.")
-        return cls(tuple(names), "squared", false_alarms=settings.false_alarms)
+        return cls((good[0],), "squared", false_alarms=settings.false_alarms)
 
     def read(self, dataset: Dataset, split: Split) -> np.ndarray:
         texts, present = dataset.label_texts, np.unique(split.labels)
@@ -121,13 +140,17 @@ class Anomaly(Target):
         return labels[:, 0].astype(int)
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
-        return {"Good images": f"{self.names[0]} ({len(labels):,})"}
+        defective = int(labels.sum())
+        lines = {"Good images": f"{self.names[0]} ({len(labels) - defective:,})"}
+        return lines | (
+            {"Defective": f"{defective:,}, to weight and test the detectors"} if defective else {}
+        )
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
         """Before calibration, the threshold comes from the good images among these scores."""
         if not len(good := scores[labels[:, 0] == 0, 0]):
             return 0.0
-        calibration = self.calibration or GoodScores(np.sort(good))
+        calibration = self.calibration or GoodScores.fit(good, None)
         return float(np.mean(good > calibration.threshold(self._rate)))
 
     def member_weights(self, member_scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -140,8 +163,9 @@ class Anomaly(Target):
         groups: np.ndarray,
         growth: EnsembleGrowth | None = None,
     ) -> Self:
-        scores = thin_to_effective_size(member_outputs.scores[:, 0], groups)
-        return dataclasses.replace(self, calibration=GoodScores(scores))
+        good = labels[:, 0] == 0
+        calibration = GoodScores.fit(member_outputs.scores[good, 0], groups[good])
+        return dataclasses.replace(self, calibration=calibration)
 
     def thresholds(self, coverage: float) -> np.ndarray:
         return np.array([self.calibration.threshold(self._rate)])
@@ -173,7 +197,10 @@ class Anomaly(Target):
     def with_unfamiliarity(self, outputs: Outputs, thresholds: Tensor) -> Outputs:
         """Flags the frames of a failed camera, whose even patches are each close to a good one."""
         score, unfamiliarity = outputs["anomaly_score"], outputs["unfamiliarity"]
-        score = tf.where(unfamiliarity > _FAILED_FRAME, tf.maximum(score, unfamiliarity), score)
+        highest = max(float(self.calibration.scores[-1]), 1.0)
+        score = tf.where(
+            unfamiliarity > _FAILED_FRAME, tf.maximum(score, highest * unfamiliarity), score
+        )
         flags = score > thresholds[0]
         return outputs | {"scores": score[:, None], "anomaly_score": score, "anomalous": flags}
 

@@ -58,6 +58,13 @@ class Metrics(TypedDict, total=False):
     anomalies: int
     false_alarms: float
     threshold: float
+    outliers: list[str]
+
+    # An evaluation has these if it finds masks.
+    masks: int
+    peak_on_defect: float
+    pixel_roc_auc: float
+    mean_iou: float
 
     # These are the results of paired tests.
     against_guessing: Verdict

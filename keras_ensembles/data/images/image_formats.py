@@ -96,7 +96,7 @@ def pillow_pixels(image: Image.Image) -> np.ndarray:
 
 
 def _decode_with_pillow(image: Image.Image, schema: Schema, draft: bool) -> Decoded:
-    size = image.size
+    size = _upright_size(image)
     profile = image.info.get("icc_profile")
     # The later frames of a phone's photo are previews and depth maps.
     pages = 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)
@@ -126,6 +126,11 @@ def _decode_with_pillow(image: Image.Image, schema: Schema, draft: bool) -> Deco
     )
 
 
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    is_turned = image.getexif().get(_ORIENTATION_TAG) in (5, 6, 7, 8)
+    return (image.height, image.width) if is_turned else image.size
+
+
 def _decode_16_bit_png(path: Path, image: Image.Image, schema: Schema) -> Decoded:
     """Decodes a 16-bit PNG.
 
@@ -134,7 +139,9 @@ def _decode_16_bit_png(path: Path, image: Image.Image, schema: Schema) -> Decode
     pixels = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
     combined = combine_bands(lambda _: pixels, 1, pixels.shape[-1] in (2, 4), schema)
     return Decoded(
-        undo_orientation(combined, image.getexif().get(_ORIENTATION_TAG, 1)), image.size, "PNG"
+        undo_orientation(combined, image.getexif().get(_ORIENTATION_TAG, 1)),
+        _upright_size(image),
+        "PNG",
     )
 
 

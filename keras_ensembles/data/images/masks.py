@@ -30,12 +30,12 @@ def without_masks(listing: Listing) -> Listing:
     namesakes: dict[str, list[Path]] = collections.defaultdict(list)
     batches: dict[tuple[Path, str, bool], list[Path]] = collections.defaultdict(list)
     for path, _ in listing:
-        namesakes[_image_name(path)].append(path)
-        batches[path.parent, path.suffix, _image_name(path) != path.stem].append(path)
+        namesakes[image_name(path)].append(path)
+        batches[path.parent, path.suffix, image_name(path) != path.stem].append(path)
 
     masks: set[Path] = set()
     for (folder, _, has_word), paths in batches.items():
-        others = {x: [y for y in namesakes[_image_name(x)][:3] if y != x] for x in paths}
+        others = {x: [y for y in namesakes[image_name(x)][:3] if y != x] for x in paths}
         paired = [path for path in paths if others[path]]
         if len(paired) < 0.8 * len(paths):
             continue
@@ -55,7 +55,8 @@ def without_masks(listing: Listing) -> Listing:
     return [item for item in listing if item.path not in masks]
 
 
-def _image_name(path: Path) -> str:
+def image_name(path: Path) -> str:
+    """Returns the file's name without its suffix, and without any word for a mask."""
     return MASK_NAME.sub("", path.stem)
 
 

@@ -27,7 +27,7 @@ from keras_ensembles.data.images.image_columns import IMAGES, image_cells, stack
 from keras_ensembles.data.images.image_files import display_name, read_image
 from keras_ensembles.data.images.path_columns import names_images, resolve_paths
 from keras_ensembles.data.images.resizing import Sizing, resize_images
-from keras_ensembles.data.inputs.kind import DriftCheck, InputKind
+from keras_ensembles.data.inputs.kind import DriftCheck, InputKind, Loaded
 from keras_ensembles.data.schema import IMAGE, Column, Schema
 
 _log = logging.getLogger(__name__)
@@ -65,19 +65,21 @@ class ImageInput(InputKind):
     def open(self, dataset: Dataset, settings: Settings, sizing: Sizing) -> Dataset:
         return open_image_files(dataset, settings, sizing)
 
-    def load(self, values: pd.Series, schema: Schema) -> tuple[pd.Series, list[str]]:
-        def load_image(value: Path | np.ndarray) -> tuple[np.ndarray | None, str]:
+    def load(self, values: pd.Series, schema: Schema) -> Loaded:
+        def load_image(value: Path | np.ndarray) -> tuple[np.ndarray | None, str, tuple[int, ...]]:
             assert schema.shape
             try:
                 pixels = read_image(value, schema) if isinstance(value, Path) else value
             except UnreadableImageError as error:
-                return None, str(error) or "unreadable"
-            return resize_images(pixels, schema.shape), ""
+                return None, str(error) or "unreadable", ()
+            return resize_images(pixels, schema.shape), "", pixels.shape[:2]
 
         with ThreadPoolExecutor(machine.core_count()) as pool:
             loaded = list(pool.map(load_image, values))
-        images = image_cells(image for image, _ in loaded)
-        return pd.Series(images, values.index), [error for _, error in loaded]
+        images, errors, sizes = (
+            pd.Series(image_cells(x[field] for x in loaded), values.index) for field in range(3)
+        )
+        return Loaded(images, errors.tolist(), sizes)
 
     def example_names(self, values: pd.Series) -> list[str] | None:
         if not any(isinstance(value, Path) for value in values):

@@ -24,6 +24,14 @@ class Note(NamedTuple):
     is_out_of_distribution: bool
 
 
+class Loaded(NamedTuple):
+    """The data that some values point to, an error message or "" for each, and their own sizes."""
+
+    values: pd.Series
+    errors: list[str]
+    sizes: pd.Series | None = None
+
+
 class DriftCheck(NamedTuple):
     """Says how to compare one statistic of an input between the training data and a new batch.
 
@@ -105,8 +113,8 @@ class InputKind(abc.ABC):
         """Returns the data set, with splits that load this kind's data when they are read."""
         return dataset
 
-    def load(self, values: pd.Series, schema: Schema) -> tuple[pd.Series, list[str]] | None:
-        """Returns the data for one chunk of values, and an error message or "" for each.
+    def load(self, values: pd.Series, schema: Schema) -> Loaded | None:
+        """Returns the data for one chunk of values.
 
         None, the default, means that the values are the data.
         """

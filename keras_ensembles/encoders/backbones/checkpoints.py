@@ -97,11 +97,14 @@ class Checkpoint:
         """What a run's config stores of how the network is built."""
         return {"family": self.backbone.family}
 
+    def normalised(self, images: KerasTensor) -> KerasTensor:
+        """Scales 0-255 images as the network's publisher did."""
+        mean, std = np.array([self.backbone.mean, self.backbone.std])
+        return layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(images)
+
     def features(self, images: KerasTensor) -> list[KerasTensor]:
         """Applies the network to 0-255 images, and returns its features at several depths."""
-        backbone = self.backbone
-        mean, std = np.array([backbone.mean, backbone.std])
-        x = layers.Rescaling((1 / (255 * std)).tolist(), (-mean / std).tolist())(images)
+        backbone, x = self.backbone, self.normalised(images)
         family = importlib.import_module(f"{__package__}.{backbone.family}")
         try:
             weights = _TrackedWeights(renamed(self.weights(), backbone.layout))

@@ -16,20 +16,22 @@ from keras_ensembles.config.blocks import ClassNames, FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import stack_images
-from keras_ensembles.data.schema import Shape
+from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.backbones.feature_cache import FeatureCache
 from keras_ensembles.encoders.backbones.frozen_backbone import (
-    BATCH_SIZE,
+    ANOMALY_MAP,
     PATCH_BLOCKS,
     PATCHES,
     FrozenBackbone,
+    PatchRecord,
     model_name,
 )
 from keras_ensembles.encoders.encoder import StoredLayers, Subspace
+from keras_ensembles.encoders.images.exporting import ImageAdapter
 from keras_ensembles.encoders.images.image_encoder import ImageEncoder
 from keras_ensembles.encoders.images.pixels import PIXELS
 from keras_ensembles.engine.function import Function
-from keras_ensembles.engine.libraries import Tensor, keras
+from keras_ensembles.engine.libraries import Tensor, keras, ops_for
 from keras_ensembles.engine.onnx_runtime import map_in_parallel
 
 _IMAGES_PER_EXTRA_BATCH = 100
@@ -125,7 +127,7 @@ class BackboneEncoder(ImageEncoder):
         subspaces = []
         for name in self.columns:
             by_backbone = [
-                [block for block in self.blocks_of(name, backbone) if block.source != PATCHES]
+                [block for block in self.blocks_of(name, backbone) if block.depth]
                 for backbone in self.backbones
             ]
             last = [blocks[-1].name for blocks in by_backbone]
@@ -141,6 +143,23 @@ class BackboneEncoder(ImageEncoder):
             ]
         return subspaces
 
+    @property
+    def patches(self) -> PatchRecord | None:
+        """The record of the patch layers, if a backbone has them."""
+        return next((x.record[PATCHES] for x in self.backbones if PATCHES in x.record), None)
+
+    def anomaly_maps(self, features: Mapping[str, Tensor]) -> Tensor:
+        """Returns how unusual each part of each image is, in a run with patch members."""
+        assert self.patches
+        maps = features[f"{self.columns[0]}: {ANOMALY_MAP}"]
+        return ops_for(maps).reshape(maps, (-1, *self.patches["grid"]))
+
+    def export_adapter(
+        self, schema: Schema, names: Mapping[str, str], portable: bool
+    ) -> ImageAdapter:
+        adapter = super().export_adapter(schema, names, portable)
+        return dataclasses.replace(adapter, anomaly_maps=self.patches and self.anomaly_maps)
+
     def select(self, names: Collection[str]) -> Self:
         return dataclasses.replace(self, columns=tuple(x for x in self.columns if x in names))
 
@@ -154,7 +173,7 @@ class BackboneEncoder(ImageEncoder):
         columns, shape = tuple(config["columns"]), tuple(config["shape"])
         backbones = tuple(
             FrozenBackbone(
-                x, shape[0], functools.partial(layers, x.get("layer", model_name(index)))
+                x, shape[:2], functools.partial(layers, x.get("layer", model_name(index)))
             )
             for index, x in enumerate(config["backbones"])
         )
@@ -163,7 +182,7 @@ class BackboneEncoder(ImageEncoder):
     def blocks_of(self, name: str, backbone: FrozenBackbone) -> list[FeatureBlock]:
         """Returns a block for each of the backbone's outputs, for the image input `name`."""
         widths, identity = backbone.record["widths"], backbone.identity
-        patch_blocks = PATCH_BLOCKS if PATCHES in backbone.record else ()
+        patch_blocks = PATCH_BLOCKS if PATCHES in backbone.record else {}
         depths = len(widths) - len(patch_blocks)
         return [
             FeatureBlock(
@@ -177,8 +196,8 @@ class BackboneEncoder(ImageEncoder):
             )
             for depth, width in enumerate(widths[:depths], start=1)
         ] + [
-            FeatureBlock(f"{name}: {part}", (width,), PATCHES, (name,), f"{identity}, {part}")
-            for part, width in zip(patch_blocks, widths[depths:], strict=True)
+            FeatureBlock(f"{name}: {part}", (width,), source, (name,), f"{identity}, {part}")
+            for (part, source), width in zip(patch_blocks.items(), widths[depths:], strict=True)
         ]
 
     def split_blocks(self, name: str, backbone: FrozenBackbone, values: np.ndarray) -> Features:
@@ -208,7 +227,9 @@ class BackboneEncoder(ImageEncoder):
             x: np.empty((count, sum(x.record["widths"])), np.float32) for x in self.backbones
         }
         # Small parts keep every core busy to the end, and larger ones save writes to the cache.
-        size = BATCH_SIZE * min(count // _IMAGES_PER_EXTRA_BATCH + 1, _MAX_BATCHES_PER_PART)
+        size = self.backbones[0].batch_size * min(
+            count // _IMAGES_PER_EXTRA_BATCH + 1, _MAX_BATCHES_PER_PART
+        )
 
         def compute(part: tuple[int, FrozenBackbone]) -> int:
             start, backbone = part

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable
 from typing import Final, NamedTuple, NotRequired, Self, TypedDict
 
@@ -15,15 +17,18 @@ from keras_ensembles.engine.libraries import keras, tf
 
 BATCH_SIZE = 4  # The feature maps of this many images stay in the processor's cache.
 PATCHES: Final = "patches"  # This is the source of the patch blocks, and their key in a record.
-PATCH_BLOCKS = ("unusual patches", "patch distances")
-DISTANCE_MAP = "patch_distances"  # This patch layer gives the distance of each patch.
+ANOMALY_MAP = "anomaly map"  # This block is for outlines, and no member takes it.
+# These are the last outputs of a backbone with patch layers, each with its block's source.
+PATCH_BLOCKS = {"unusual patches": PATCHES, "patch distances": PATCHES, ANOMALY_MAP: ANOMALY_MAP}
+_MAX_BATCH_PIXELS = 500_000
 
 
 class PatchRecord(TypedDict):
-    """The hash of the centres of good patches, and a score that few good images exceed."""
+    """The hash of the detectors, a score that few good images exceed, and the map's shape."""
 
     centres: str
     normal_score: float
+    grid: list[int]
 
 
 class BackboneRecord(TypedDict):
@@ -32,8 +37,8 @@ class BackboneRecord(TypedDict):
     Attributes:
         layer: Its name in `ensemble.keras`.
         side: The image size that the network sees.
-        widths: The number of features at each depth. With `patches`, the last two widths are those
-            of the patch features.
+        widths: The number of features at each depth. With `patches`, the last three widths are
+            those of the patch features.
         family: The module that builds it, unless it is a user's Keras model.
         pixel_scale: The pixels that a user's Keras model takes.
         tuned: Whether `distill` has changed its weights.
@@ -53,11 +58,10 @@ class BackboneRecord(TypedDict):
 
 
 class Activations(NamedTuple):
-    """One batch's features, with its feature maps and any patch distances from the same pass."""
+    """One batch's features, with its feature maps from the same pass."""
 
     features: np.ndarray
     maps: list[FeatureMap]
-    patch_distances: np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +77,7 @@ class FrozenBackbone:
     """
 
     record: BackboneRecord
-    input_size: int
+    input_size: tuple[int, ...]
     get_model: Callable[[], keras.Model]
     function: Function = dataclasses.field(init=False)
 
@@ -83,21 +87,31 @@ class FrozenBackbone:
     @classmethod
     def of(cls, record: BackboneRecord, model: keras.Model) -> Self:
         """Returns the backbone of a model in memory."""
-        return cls(record, model.input_shape[1], InMemory(model))
+        return cls(record, model.input_shape[1:3], InMemory(model))
 
     @property
     def name(self) -> str:
         return self.record["name"]
 
-    @property
+    @functools.cached_property
     def model(self) -> keras.Model:
-        return self.get_model()
+        model = self.get_model()
+        if PATCHES in self.record and len(model.outputs) < len(self.record["widths"]):
+            # Up to format version 4, the anomaly map was an inner layer.
+            return keras.Model(
+                model.input, [*model.outputs, model.get_layer("patch_distances").output]
+            )
+        return model
+
+    @property
+    def batch_size(self) -> int:
+        return max(min(_MAX_BATCH_PIXELS // math.prod(self.input_size), BATCH_SIZE), 1)
 
     @property
     def description(self) -> str:
         """Names the weights and the image sizes."""
-        record = self.record
-        return f"{self.name} {record['sha256'][:12]} at {record['side']} px of {self.input_size}"
+        record, size = self.record, " × ".join(map(str, dict.fromkeys(self.input_size)))
+        return f"{self.name} {record['sha256'][:12]} at {record['side']} px of {size}"
 
     @property
     def identity(self) -> str:
@@ -111,7 +125,7 @@ class FrozenBackbone:
 
     def compute(self, images: np.ndarray) -> np.ndarray:
         """Returns the features of every depth side by side. Threads may call it at once."""
-        batches = (images[x : x + BATCH_SIZE] for x in range(0, len(images), BATCH_SIZE))
+        batches = (images[x : x + self.batch_size] for x in range(0, len(images), self.batch_size))
         outputs = (self.function(x.astype(np.float32), outputs=["features"]) for x in batches)
         return np.vstack([x["features"] for x in outputs])
 
@@ -123,19 +137,19 @@ class FrozenBackbone:
             FeatureMap(x, at, outputs[f"map {x} {at}"], outputs.get(f"factors {x} {at}"))
             for x, at in sorted((int(output), int(start)) for output, start in places)
         ]
-        return Activations(outputs["features"], maps, outputs.get(DISTANCE_MAP))
+        return Activations(outputs["features"], maps)
 
     def _define(self) -> Definition:
         model = self.model
         inner = {f"output {index}": x for index, x in enumerate(model.outputs)}
         normalisations = {}
-        for output, start, values, normalisation in find_poolings(model):
+        for output, start, values, normalisation in (
+            [] if PATCHES in self.record else find_poolings(model)
+        ):
             inner[f"map {output} {start}"] = values
             if normalisation:
                 normalisations[name := f"factors {output} {start}"] = normalisation
                 inner[name] = normalisation.input
-        if PATCHES in self.record:
-            inner[DISTANCE_MAP] = model.get_layer(DISTANCE_MAP).output
         # This adds no layer, whose automatic name could equal that of a loaded one.
         wanted = keras.Model(model.inputs[0], inner)
 

@@ -32,6 +32,8 @@ DEFAULT_LARGE_BACKBONE = "siglip2-base"
 DEFAULT_ANOMALY_BACKBONE = PATCH_BACKBONE
 _LARGE_BACKBONE_BYTES = 95e6  # This is its share of a quantized export.
 
+Size = int | tuple[int, ...]  # This is the side of a square, or a height and a width.
+
 
 class PlannedBackbone(NamedTuple):
     """A backbone's name and the size at which it sees images, in whole patches."""
@@ -41,13 +43,20 @@ class PlannedBackbone(NamedTuple):
     has_text_encoder: bool
 
 
-def load_backbone(checkpoint: Checkpoint, input_size: int, size: int, index: int) -> FrozenBackbone:
+def load_backbone(
+    checkpoint: Checkpoint, input_size: Size, size: Size, index: int
+) -> FrozenBackbone:
     """Builds a run's backbone number `index`, which resizes its input to `size`."""
-    x = images = keras.Input((input_size, input_size, 3))
-    if (factor := input_size // size) > 1 and input_size % factor == 0:
-        x = layers.AveragePooling2D(factor)(x)
-    if size != x.shape[1]:  # By now, the two sizes are close enough to need no antialiasing.
-        x = layers.Resizing(size, size)(x)
+    given, wanted = ((x, x) if isinstance(x, int) else x for x in (input_size, size))
+    x = images = keras.Input((*given, 3))
+    factors = [
+        max(factor for factor in range(1, max(old // new, 1) + 1) if old % factor == 0)
+        for old, new in zip(given, wanted, strict=True)
+    ]
+    if max(factors) > 1:
+        x = layers.AveragePooling2D(factors)(x)
+    if wanted != x.shape[1:3]:  # By now, the two sizes are close enough to need no antialiasing.
+        x = layers.Resizing(*wanted)(x)
     model = keras.Model(images, checkpoint.features(x), name=model_name(index))
     record = {
         "name": checkpoint.name,
@@ -55,7 +64,7 @@ def load_backbone(checkpoint: Checkpoint, input_size: int, size: int, index: int
         "revision": checkpoint.revision,
         "sha256": checkpoint.sha256,
         "layer": model.name,
-        "side": size,
+        "side": size if isinstance(size, int) else round(math.sqrt(math.prod(size))),
         "widths": [output.shape[-1] for output in model.outputs],
         **checkpoint.record,
     }

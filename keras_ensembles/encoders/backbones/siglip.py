@@ -27,12 +27,12 @@ def features(images: KerasTensor, weights: Weights) -> list[KerasTensor]:
     """Returns the mean patch token at 1/2 and 3/4 of the depth, and then the image embedding."""
     kernel, bias = pair(weights, f"{IMAGES}.embeddings.patch_embedding")
     patches = convolution(images, kernel, bias, stride=kernel.shape[-1], padded=False)
-    _, grid_size, _, width = patches.shape
+    _, rows, columns, width = patches.shape
     positions = resized_positions(
-        weights[f"{IMAGES}.embeddings.position_embedding.weight"], grid_size
+        weights[f"{IMAGES}.embeddings.position_embedding.weight"], rows, columns
     )
     states = _hidden_states(
-        add_constant(layers.Reshape((grid_size**2, width))(patches), positions), weights, IMAGES
+        add_constant(layers.Reshape((rows * columns, width))(patches), positions), weights, IMAGES
     )
     middle = (states[len(states) * quarters // 4 - 1] for quarters in (2, 3))
     normed = [layer_norm(x, weights, f"{IMAGES}.post_layernorm") for x in (*middle, states[-1])]

@@ -53,12 +53,12 @@ def add_constant(tokens: KerasTensor, offsets: np.ndarray) -> KerasTensor:
     return layers.Reshape(tokens.shape[1:])(x)
 
 
-def resized_positions(positions: np.ndarray, grid_size: int) -> np.ndarray:
-    """Interpolates the position embeddings of a square grid of patches to another grid size."""
+def resized_positions(positions: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Interpolates the position embeddings of a square grid of patches to another grid."""
     old_size = math.isqrt(len(positions))
-    matrix = _bicubic(old_size, grid_size)
+    matrices = _bicubic(old_size, rows), _bicubic(old_size, columns)
     grid = positions.reshape(old_size, old_size, -1)
-    return np.asarray(np.einsum("ay,bx,yxw->abw", matrix, matrix, grid, optimize=True))
+    return np.asarray(np.einsum("ay,bx,yxw->abw", *matrices, grid, optimize=True))
 
 
 def _bicubic(old_size: int, new_size: int) -> np.ndarray:

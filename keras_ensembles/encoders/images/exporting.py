@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,9 @@ from keras_ensembles.encoders.export_adapter import (
 from keras_ensembles.encoders.images.decoding import decode
 from keras_ensembles.engine.libraries import tf
 
+# These are the resized images, and their own height and width: the largest, if they differ.
+_Resized: TypeAlias = "tuple[tf.Tensor, tf.Tensor]"
+
 
 @dataclasses.dataclass(frozen=True)
 class ImageAdapter(ExportAdapter):
@@ -30,6 +34,7 @@ class ImageAdapter(ExportAdapter):
     encode_resized: Callable[[str, tf.Tensor], dict[str, tf.Tensor]]
     schema: Schema
     portable: bool
+    anomaly_maps: Callable[[Mapping[str, tf.Tensor]], tf.Tensor] | None = None
 
     def signatures(self) -> dict[str, InputSignature]:
         pixels_shape = [None, None, None, self.shape[2]]
@@ -48,15 +53,19 @@ class ImageAdapter(ExportAdapter):
         return pixels
 
     def _signature(
-        self, specs: list[tf.TensorSpec], to_resized: Callable[[tf.Tensor], tf.Tensor]
+        self, specs: list[tf.TensorSpec], to_resized: Callable[[tf.Tensor], _Resized]
     ) -> InputSignature:
         encode_resized = self.encode_resized if self.portable else self._traced_once
 
         def encode(*tensors: tf.Tensor) -> EncodedTensors:
             features: dict[str, tf.Tensor] = {}
             for column, tensor in zip(self.names, tensors, strict=True):
-                features |= encode_resized(column, to_resized(tensor))
-            return EncodedTensors(features)
+                images, size = to_resized(tensor)
+                features |= encode_resized(column, images)
+            if self.anomaly_maps is None:
+                return EncodedTensors(features)
+            enlarged = tf.image.resize(self.anomaly_maps(features)[..., None], size)[..., 0]
+            return EncodedTensors(features, outputs={"anomaly_map": enlarged})
 
         return InputSignature(specs, encode)
 
@@ -65,14 +74,18 @@ class ImageAdapter(ExportAdapter):
         """The signatures share one trace of the backbones, which takes seconds to make."""
         return tf.function(lambda *given: self.encode_resized(*given), autograph=False)
 
-    def _from_pixels(self, images: tf.Tensor) -> tf.Tensor:
-        return (resize_by_products if self.portable else resize)(images, self.shape)
+    def _from_pixels(self, images: tf.Tensor) -> _Resized:
+        resized = (resize_by_products if self.portable else resize)(images, self.shape)
+        return resized, tf.shape(images)[1:3]
 
-    def _from_files(self, files: tf.Tensor) -> tf.Tensor:
-        def pixels(contents: tf.Tensor) -> tf.Tensor:
-            return resize(decode(contents, self.shape[2], self.schema.pixel_range), self.shape)
+    def _from_files(self, files: tf.Tensor) -> _Resized:
+        def pixels(contents: tf.Tensor) -> _Resized:
+            image = decode(contents, self.shape[2], self.schema.pixel_range)
+            return resize(image, self.shape), tf.shape(image)[:2]
 
-        return tf.map_fn(pixels, files, fn_output_signature=tf.TensorSpec(self.shape))
+        specs = tf.TensorSpec(self.shape), tf.TensorSpec([2], tf.int32)
+        images, sizes = tf.map_fn(pixels, files, fn_output_signature=specs)
+        return images, tf.reduce_max(sizes, axis=0)
 
 
 def _bytes_name(name: str) -> str:

@@ -14,9 +14,11 @@ from keras_ensembles.data.images.image_columns import IMAGES, image_cells, stack
 from keras_ensembles.data.images.resizing import resize, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors
-from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
+from keras_ensembles.encoders.export_adapter import signature_names
 from keras_ensembles.encoders.images.exporting import ImageAdapter
 from keras_ensembles.engine.libraries import Tensor, keras
+
+_LARGE_IMAGE_PIXELS = 400_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class ImageEncoder(Encoder):
 
     def export_adapter(
         self, schema: Schema, names: Mapping[str, str], portable: bool
-    ) -> ExportAdapter:
+    ) -> ImageAdapter:
         own_names = {column: names[column] for column in self.columns}
         return ImageAdapter(own_names, self.shape, self.encode_resized, schema, portable)
 
@@ -79,5 +81,7 @@ class ImageEncoder(Encoder):
             noise = random.uniform(-12, 12, (count, *size, channels))
             return image_cells(np.clip(blotches + noise, 0, 255).astype(np.uint8))
 
-        sizes = (height, width), (2 * height + 3, 3 * width + 1), (height - 1, width // 2 + 1)
+        sizes = [(height, width), (2 * height + 3, 3 * width + 1), (height - 1, width // 2 + 1)]
+        if height * width > _LARGE_IMAGE_PIXELS:
+            sizes = sizes[::2]
         return [pd.DataFrame({name: images(size) for name in self.columns}) for size in sizes]

@@ -25,7 +25,9 @@ class AnomalyScore(Probe):
         return "anomaly score"
 
     def solve(self, examples: Examples, head: Head, seed: int) -> list[np.ndarray]:
-        return [np.quantile(examples.inputs[:, :1], _USUAL_QUANTILE, axis=0)]
+        return [
+            np.quantile(examples.inputs[examples.labels[:, 0] == 0, :1], _USUAL_QUANTILE, axis=0)
+        ]
 
     def apply(self, arrays: list[np.ndarray], inputs: np.ndarray) -> np.ndarray:
         highest = inputs[:, 1:].mean(axis=1, keepdims=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.targets.anomaly import Anomaly
+from keras_ensembles.targets.anomaly import Anomaly, are_outliers
 from keras_ensembles.targets.inspectors.inspector import TargetInspector, ThresholdChoice
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE, Outputs, ReportData
 
@@ -21,7 +21,7 @@ class AnomalyInspector(TargetInspector[Anomaly]):
     def margin(self, outputs: Outputs) -> np.ndarray:
         """Returns each score's relative distance from the threshold."""
         scores, threshold = outputs["anomaly_score"], self.target.thresholds(DEFAULT_COVERAGE)[0]
-        return np.asarray(np.abs(scores - threshold) / (scores + threshold + 1e-9))
+        return np.asarray(np.abs(scores - threshold) / (np.abs(scores) + abs(threshold) + 1e-9))
 
     def out_of_fold_table(self, outputs: Outputs, labels: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({
@@ -33,6 +33,11 @@ class AnomalyInspector(TargetInspector[Anomaly]):
     def report_data(self, outputs: Outputs, labels: np.ndarray) -> dict[str, np.ndarray]:
         threshold = self.target.thresholds(DEFAULT_COVERAGE)
         return {"labels": labels > 0, "scores": outputs["scores"], "threshold": threshold}
+
+    def outliers(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        good, scores = np.flatnonzero(labels[:, 0] == 0), outputs["anomaly_score"]
+        rows = good[are_outliers(scores[good])]
+        return np.asarray(rows[np.argsort(-scores[rows])])
 
     def threshold_choices(self, data: ReportData) -> list[ThresholdChoice]:
         calibration = self.target.calibration

@@ -79,6 +79,10 @@ class TargetInspector(abc.ABC, Generic[TargetType]):
         is_wrong = self.target.predicted_labels(outputs) != labels
         return np.asarray(is_wrong.reshape(len(labels), -1).any(axis=1))
 
+    def outliers(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
+        """Returns the rows of the training examples that the summary names, the oddest first."""
+        return np.empty(0, int)
+
     def threshold_choices(self, data: ReportData) -> list[ThresholdChoice]:
         """Returns the thresholds to choose from, if the prediction is a yes or a no."""
         return []

@@ -16,9 +16,10 @@ from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name, 
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.heat_maps import overlay
+from keras_ensembles.prediction.regions import Box, with_boxes
 from keras_ensembles.web.serving.uploads import MAX_FILES, TooLargeError, Upload
 
-_PREVIEW_SIZE = 320
+_PREVIEW_SIZE = 640
 _POSTSCRIPT_ERROR = "it is PostScript, a program. Send it as PNG or JPEG"
 
 
@@ -83,12 +84,14 @@ class SavedImages:
     def previews(self, predictions: pd.DataFrame, heat_maps: Sequence[Any] = ()) -> list[str]:
         """Returns a data URL of each row's first image, or "" if there is none to show.
 
-        Any `heat_maps` are laid over the images.
+        Any `heat_maps` are laid over the images. Without them, any defects are outlined.
         """
-        rows = itertools.zip_longest(predictions["input"], predictions["error"], heat_maps)
+        columns = predictions["input"], predictions["error"], predictions.get("regions", ())
         return [
-            _preview(Path(name), self._schema, heat) if name in self._names and not error else ""
-            for name, error, heat in rows
+            _preview(Path(name), self._schema, heat, boxes)
+            if name in self._names and not error
+            else ""
+            for name, error, boxes, heat in itertools.zip_longest(*columns, heat_maps)
         ]
 
     def with_client_names(self, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -104,18 +107,29 @@ def is_image_upload(upload: Upload) -> bool:
     return bool(IMAGE_SUFFIX.search(upload.name) or _image_format(upload.content))
 
 
-def thumbnail(path: Path, schema: Schema, size: int, heat: np.ndarray | None = None) -> bytes:
+def thumbnail(
+    path: Path,
+    schema: Schema,
+    size: int,
+    heat: np.ndarray | None = None,
+    boxes: Sequence[Box] | None = None,
+) -> bytes:
     """Returns a JPEG of the image as the model reads it, since a browser may not show the file."""
     image, jpeg = Image.fromarray(read_image(path, schema)), io.BytesIO()
+    own_width = image.width
     image.thumbnail((size, size))
     if heat is not None:
         image = Image.fromarray(overlay(np.asarray(image), heat))
+    elif boxes:
+        image = Image.fromarray(with_boxes(np.asarray(image), boxes, image.width / own_width))
     image.save(jpeg, "JPEG")
     return jpeg.getvalue()
 
 
-def _preview(path: Path, schema: Schema, heat: np.ndarray | None) -> str:
-    encoded = base64.b64encode(thumbnail(path, schema, _PREVIEW_SIZE, heat)).decode()
+def _preview(
+    path: Path, schema: Schema, heat: np.ndarray | None, boxes: Sequence[Box] | None
+) -> str:
+    encoded = base64.b64encode(thumbnail(path, schema, _PREVIEW_SIZE, heat, boxes)).decode()
     return f"data:image/jpeg;base64,{encoded}"
 
 
