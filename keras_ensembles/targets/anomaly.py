@@ -28,7 +28,7 @@ _log = get_logger(__name__)
 DEFAULT_FALSE_ALARMS = 0.05
 # A score is an outlier beyond this many interquartile ranges above the upper quartile.
 _FENCE = 3.0
-_MAX_IGNORED_OUTLIERS = 2
+_MAX_SKIPPED_OUTLIERS = 2
 _FAILED_FRAME = 2.0  # Good images reach an unfamiliarity of about 1.
 # In labelled data, a class with one of these names holds good images.
 _GOOD_NAME = re.compile(
@@ -49,17 +49,17 @@ class GoodScores:
     Attributes:
         scores: The scores in ascending order, thinned to their effective number.
         confidence: The share of training sets for which a threshold stays within its rate.
+        outliers: How many of the highest scores are far above the rest.
     """
 
     scores: np.ndarray
     confidence: float = 0.5
+    outliers: int = 0
 
     @classmethod
     def fit(cls, scores: np.ndarray, groups: np.ndarray | None) -> Self:
-        """Lowers an outlier or two to the next score, so that neither can set a threshold."""
         scores = thin_to_effective_size(scores, groups)
-        ignored = min(are_outliers(scores).sum(), _MAX_IGNORED_OUTLIERS)
-        return cls(np.minimum(scores, scores[-1 - ignored]))
+        return cls(scores, outliers=int(are_outliers(scores).sum()))
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -71,8 +71,11 @@ class GoodScores:
 
     def threshold(self, false_alarms: float) -> float:
         """Returns the score that gives about this rate, or else the highest score."""
-        rank = scipy.stats.binom.ppf(1 - self.confidence, len(self), false_alarms)
-        return float(self.scores[-max(int(rank), 1)])
+        rank = max(int(scipy.stats.binom.ppf(1 - self.confidence, len(self), false_alarms)), 1)
+        # An outlier or two must not set the threshold. More of them are a part of the product.
+        return float(
+            self.scores[-int(np.clip(self.outliers + 1, rank, rank + _MAX_SKIPPED_OUTLIERS))]
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ WHOLE_IMAGE_DETECTORS = (
     DetectorKind(DEEP, Mahalanobis, 0.25),
 )
 # Harmless specks show in the tiles too, so their score counts for less than the whole image's.
-TILE_DETECTOR = DetectorKind(TILES, Mahalanobis, 0.7)
+TILE_DETECTOR = DetectorKind(TILES, Mahalanobis, 0.5)
 
 _TOP_SHARE = 0.01  # An image's score is the mean distance of this share of its patches.
 _TEMPERATURE = 0.12  # A patch that is this much more unusual weighs e times as much.
