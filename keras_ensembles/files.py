@@ -151,7 +151,7 @@ def read_json(path: Path, keys: Iterable[str]) -> JsonObject:
         version = int(content["format_version"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from error
-    _check_version(path, version)
+    check_version(path, version)
     if not content.keys() >= set(keys):
         raise damaged(path, KeyError())
     return content
@@ -169,11 +169,12 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         version = int(arrays.pop("format_version"))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(path, error) from error
-    _check_version(path, version)
+    check_version(path, version)
     return arrays
 
 
-def _check_version(path: Path, version: int) -> None:
+def check_version(path: Path, version: int) -> None:
+    """Refuses a file that a later release wrote."""
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to "

@@ -131,15 +131,14 @@ def check_export(ensemble, inputs, folder, format="saved_model"):
 
 
 @contextlib.contextmanager
-def served(run_dir, **options):
+def served(run_dir, log=None, log_inputs=False, **options):
     """A real server on 127.0.0.1. Gives a client of it, and the run."""
     uvicorn, _ = pytest.importorskip("uvicorn"), pytest.importorskip("fastapi")
     from keras_ensembles.web.serving import routes
+    from keras_ensembles.web.serving.service import Service
 
     ensemble = keras_ensembles.load(run_dir)
-    app = routes.application(
-        ensemble._run.prediction_tables, ensemble._run.predictor, run_dir.name, **options
-    )
+    app = routes.application(Service(ensemble._run, log=log, log_inputs=log_inputs), **options)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         address = f"http://127.0.0.1:{listening.getsockname()[1]}"

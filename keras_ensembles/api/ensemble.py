@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.config.plan import Plan
-from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.config.settings import DEFAULT_LOG_SIZE, ProgressCallback
 from keras_ensembles.data.in_memory import plain_inputs, plain_source
 from keras_ensembles.data.opening import Source
 from keras_ensembles.data.schema import IMAGE
@@ -32,8 +33,10 @@ from keras_ensembles.engine.libraries import (
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.evaluation.scoring import evaluate_run
 from keras_ensembles.explanation.explanations import explain
+from keras_ensembles.monitoring.log_file import PredictionLog
 from keras_ensembles.prediction.averaging import members_of
 from keras_ensembles.prediction.heat_maps import at_image_size, heat_maps
+from keras_ensembles.prediction.neighbours import nearest_examples
 from keras_ensembles.prediction.out_of_distribution import semantic_embedding
 from keras_ensembles.prediction.tables import PredictionTables, checked_coverage
 from keras_ensembles.report.card import summary_card
@@ -48,8 +51,6 @@ from keras_ensembles.web.serving.handle import ServerHandle
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
     from matplotlib.figure import Figure
-
-_CACHED_OPTIONS = 32  # The server keeps the thresholds of this many sets of options.
 
 
 class Ensemble:
@@ -102,6 +103,16 @@ class Ensemble:
     def plan(self) -> Plan:
         """How the data was read, and each decision about the run with its reason."""
         return self._run.config.plan
+
+    @property
+    def version(self) -> str:
+        """The run's ID, which its exports, its server and its logged predictions carry."""
+        return self._run.config.version
+
+    @property
+    def parent(self) -> str | None:
+        """The version of the run that this one was updated or distilled from, if there is one."""
+        return self._run.config.parent
 
     @array_defaults()
     def predict(
@@ -266,6 +277,29 @@ class Ensemble:
         return np.vstack(parts, dtype=np.float32)
 
     @array_defaults()
+    def nearest(self, inputs: Inputs, count: int = 5, **reading: object) -> pd.DataFrame:
+        """Finds the training examples that are most similar to each input.
+
+        Args:
+            inputs: What to find similar examples for.
+            count: How many to find for each input.
+            **reading: How to read the file.
+
+        Returns:
+            `count` rows for each input, with its index. The columns are `input`, `rank`, the
+            `example` as a file or a line, its `label`, and its `distance` in the run's embedding.
+
+        Raises:
+            InputError: If an input cannot be read, or the run is from an earlier release.
+
+        Example:
+
+        >>> ensemble.nearest(["tile.jpg"], count=3)[["example", "label"]]  # doctest: +SKIP
+        """
+        chunks = (x for x in self._run.chunks(inputs, (), reading) if len(x.all_rows()))
+        return nearest_examples(self._run.predictor, self._run.report_data(), chunks, count)
+
+    @array_defaults()
     def heat_maps(
         self, inputs: Inputs, *, column: str | None = None, **reading: object
     ) -> np.ndarray:
@@ -335,10 +369,10 @@ class Ensemble:
 
         Returns:
             The metrics, with the keys of `metrics.json`. `costs` adds `mean_cost`, and the other
-            two rules add `accept` and `flagged`.
+            two rules add `accept` and `flagged`. Any `unknown_classes` count as mistakes.
 
         Raises:
-            InputError: If the data lacks an input that the run needs, or has an unknown label.
+            InputError: If the data lacks an input that the run needs, or it knows no label.
 
         Example:
 
@@ -382,7 +416,7 @@ class Ensemble:
 
         >>> ensemble.explain("why/", "new.csv")  # doctest: +SKIP
         """
-        stored = self._run.report_data() if inputs is None else {}
+        stored = self._run.report_data()
         settings = self._run.settings(reading)
         inputs = None if inputs is None else plain_inputs(inputs)  # They are read several times.
         with shown_progress(progress) as progress:
@@ -475,8 +509,52 @@ class Ensemble:
 
         coverage = checked_coverage(self._run.predictor, coverage)
         rules = self._run.rules(RuleOptions(costs, min_accuracy, min_recall, false_alarms))
-        options = Options(coverage, unfamiliarity, label, quantize, rules)
+        options = Options(coverage, unfamiliarity, label, quantize, rules, self._run.config.lineage)
         return export(self._run.predictor, Path(output), format, options, self._run.samples(inputs))
+
+    @keras_defaults()
+    def update(
+        self,
+        dataset: Source | None,
+        output: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        progress: ProgressCallback | None = None,
+        **settings: object,
+    ) -> Self:
+        """Trains a new run with this one's plan, on its data and more, and compares the two.
+
+        An example that this run has already takes its new label. This run is not changed.
+
+        Args:
+            dataset: New examples or corrected labels, as anything that `train` takes. With None,
+                the run's own data is read as it is now. If that has moved or was in memory, pass
+                it too, as in `[old, new]`.
+            output: The new run's folder.
+            overwrite: Whether to replace a run in `output`, once the new one is complete.
+            progress: Called with the share of the work done and a short text.
+            **settings: How to read the data, `workers`, and any `model` or `backbone` object that
+                this run was given.
+
+        Returns:
+            The new run. Its `metrics["update"]` has the `verdict`, which is `better`, `worse` or
+            `level`, and the figures behind that.
+
+        Raises:
+            InputError: If this run's examples are gone, or the new ones lack one of its inputs.
+            TrainingError: If no member could be trained.
+
+        Example:
+
+        >>> new = ensemble.update("more_photos/", "runs/photos-2")  # doctest: +SKIP
+        >>> new.metrics["update"]["verdict"]  # doctest: +SKIP
+        'better'
+        """
+        from keras_ensembles.api.updating import update
+
+        with shown_progress(progress) as progress:
+            folder = Path(output).expanduser()
+            return type(self)(update(self._run, dataset, folder, overwrite, settings, progress))
 
     @keras_defaults()
     def distill(
@@ -523,6 +601,9 @@ class Ensemble:
         port: int = 8000,
         *,
         allowed_hosts: Sequence[str] = (),
+        log: str | os.PathLike[str] | None = None,
+        log_inputs: bool = False,
+        log_size: str = DEFAULT_LOG_SIZE,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -530,19 +611,24 @@ class Ensemble:
     ) -> ServerHandle:
         """Serves predictions over HTTP, with a page to try them on, until it is interrupted.
 
-        In a notebook, it starts the server in the background and returns at once.
+        In a notebook, it starts the server in the background and returns at once. `POST /reload`
+        moves it to the run that is then in this run's folder, which may be a link.
 
         Args:
             host: The address to listen on. Beyond this machine, clients need a token.
             port: The port. With 0, any free one is taken.
             allowed_hosts: Host names to respond to, besides `localhost` and IP addresses.
+            log: A JSON Lines file, to which each prediction is appended for `monitor`.
+            log_inputs: Whether the log also keeps the raw inputs, so that they can be labelled.
+            log_size: The most that the log may take. Beyond it, the older half is dropped.
             costs: As in `predict`.
             min_accuracy: As in `predict`. A request may ask for another, as for the next two.
             min_recall: As in `predict`.
             false_alarms: As in `predict`.
 
         Returns:
-            A handle with the page's `url`, the `token` if there is one, and `stop()`.
+            A handle with the page's `url`, the `token` if there is one, `stop()`, and
+            `switch(run_dir)`.
 
         Raises:
             InputError: If the `serve` extra is missing, or the address is in use.
@@ -553,13 +639,48 @@ class Ensemble:
         """
         check_installed("serve")
         from keras_ensembles.web.serving.server import serve
+        from keras_ensembles.web.serving.service import Service
 
-        rules = self._run.rules(RuleOptions(costs, min_accuracy, min_recall, false_alarms))
-        with_rules = functools.partial(self._run.prediction_tables, defaults=rules)
-        tables = functools.lru_cache(_CACHED_OPTIONS)(with_rules)
-        return serve(
-            tables, self._run.predictor, self._run.directory.name, host, port, allowed_hosts
-        )
+        if log_inputs and not log:
+            raise InputError("--log_inputs needs a file to write to. Pass --log too.")
+        rules = RuleOptions(costs, min_accuracy, min_recall, false_alarms)
+        file = PredictionLog(Path(log).expanduser().absolute(), log_size) if log else None
+        return serve(Service(self._run, rules, file, log_inputs), host, port, allowed_hosts)
+
+    @array_defaults()
+    def monitor(
+        self,
+        log: str | os.PathLike[str],
+        *,
+        labels: Source | None = None,
+        output: str | os.PathLike[str] | None = None,
+        count: int = 40,
+    ) -> JsonObject:
+        """Summarises this run's logged predictions, and tests them for drift.
+
+        Args:
+            log: The file that `serve` wrote.
+            labels: Labels that came later. They are a table with the columns `id` and `label`, or
+                anything that `train` takes, whose examples are recognised by their content.
+            output: An HTML page to write. Any logged inputs to label are written beside it.
+            count: How many inputs to choose for labelling.
+
+        Returns:
+            A dictionary with `drift`, the `findings` in words, the figures of the whole log and of
+            its `periods`, any `clusters` that may be a new class, and the inputs `to_label`.
+
+        Raises:
+            InputError: If the log has no prediction of this run, or no label is for one.
+
+        Example:
+
+        >>> ensemble.monitor("predictions.jsonl")["drift"]  # doctest: +SKIP
+        False
+        """
+        from keras_ensembles.monitoring.monitor import monitor
+
+        page = Path(output).expanduser() if output else None
+        return monitor(self._run, Path(log).expanduser(), labels, page, count)
 
     def __repr__(self) -> str:
         target, recipe = self._run.predictor.target, self._run.config.recipe

@@ -107,7 +107,8 @@ def train(
         dataset: A name or a path, as for `--dataset`, a data frame with its labels, a pair
             `(inputs, labels)`, or a `tf.data.Dataset` of such pairs. Inputs are an array of images
             or of rows, a data frame, or a list of image paths, of Pillow images, of arrays or of
-            texts. A table may mix image paths, text, numbers, categories and dates.
+            texts. A table may mix image paths, text, numbers, categories and dates. A list of
+            such sources is joined, and the first decides which columns are inputs.
         run_dir: The run folder. The same call resumes it, and more `members` extend it.
         progress: Called with the share of the work done and a short text. Without it, a
             notebook shows a bar.

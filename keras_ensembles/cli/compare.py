@@ -7,6 +7,7 @@ from absl import flags
 
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.cli import common_flags, console
+from keras_ensembles.cli.verdicts import verdict_text
 from keras_ensembles.errors import InputError
 
 _SHARES = ("accuracy", "balanced_accuracy", "interval_coverage", "false_alarm_rate")
@@ -21,7 +22,7 @@ _HEADINGS = {
 def define(values: flags.FlagValues) -> None:
     text = "Two or more folders that `train` wrote. The others are compared with the first."
     common_flags.define(values, list, "run_dirs", [], text)
-    text = "Labelled data that the runs have not seen: its test split, or all if it has none."
+    text = "Labelled data that the runs have not seen. Default: their own data, out of fold."
     common_flags.define(values, str, "dataset", None, text)
     common_flags.define(values, bool, "json", False, "Print a JSON object for each run, in a list.")
     common_flags.define_settings(values, common_flags.DATASET_SETTINGS)
@@ -30,7 +31,6 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     if len(values.run_dirs) < 2:
         raise InputError(f"--run_dirs is needed, as in a,b. {values['run_dirs'].help}")
-    common_flags.required_path(values, "dataset")
     settings = common_flags.given_settings(values, common_flags.DATASET_SETTINGS)
 
     from keras_ensembles.api.comparing import compare
@@ -43,7 +43,7 @@ def run(values: flags.FlagValues) -> None:
         return
     figures = [name for name in table if f"{name}_difference" in table]
     for record in others:
-        print(_verdict(first, record, figures[0]))
+        print(verdict_text(record["changes"], first["run"], record["run"]), end="\n\n")
     print(
         f"On {first['examples']:,} examples, with each difference from {first['run']} and its "
         "paired 95% interval:"
@@ -55,15 +55,6 @@ def run(values: flags.FlagValues) -> None:
             difference = "" if record is first else _difference(record, name)
             line = f"  {record['run']:<{width}}  {_formatted(name, record[name]):>8}  {difference}"
             print(line.rstrip())
-
-
-def _verdict(first: JsonObject, record: JsonObject, metric: str) -> str:
-    low, high = (record[f"{metric}_difference_{end}"] or 0 for end in ("low", "high"))
-    name = _HEADINGS.get(metric, metric.replace("_", " "))
-    if low <= 0 <= high:
-        return f"{record['run']} and {first['run']} do not clearly differ in {name}."
-    direction = "higher" if low > 0 else "lower"
-    return f"{record['run']} has a clearly {direction} {name} than {first['run']}."
 
 
 def _heading(name: str) -> str:

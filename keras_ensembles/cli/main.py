@@ -15,6 +15,7 @@ from keras_ensembles.errors import InputError, TrainingError, naming_flags, unkn
 
 COMMANDS = (
     "train",
+    "update",
     "evaluate",
     "compare",
     "predict",
@@ -27,9 +28,10 @@ COMMANDS = (
     "label",
     "explain",
     "serve",
+    "monitor",
     "distill",
 )
-_RESUMABLE_COMMANDS = ("train", "study", "decompose")
+_RESUMABLE_COMMANDS = ("train", "update", "study", "decompose")
 _HELP_ARGUMENTS = {"-h", "--help", "--helpfull", "--helpshort", "help"}
 
 

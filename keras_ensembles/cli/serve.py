@@ -3,6 +3,7 @@
 from absl import flags
 
 from keras_ensembles.cli import common_flags
+from keras_ensembles.config.settings import DEFAULT_LOG_SIZE
 
 
 def define(values: flags.FlagValues) -> None:
@@ -12,6 +13,12 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, int, "port", 8000, "The port to listen on. 0 picks a free one.")
     text = "Host names that clients or a proxy use, besides localhost and IP addresses."
     common_flags.define(values, list, "allowed_hosts", [], text)
+    text = "A JSON Lines file, to which each prediction is appended for `monitor`."
+    common_flags.define(values, str, "log", None, text)
+    text = "Also keep the raw inputs in the log, so that they can be labelled."
+    common_flags.define(values, bool, "log_inputs", False, text)
+    text = "The most that the log may take. Beyond it, the older half is dropped."
+    common_flags.define(values, str, "log_size", DEFAULT_LOG_SIZE, text)
     common_flags.define_rules(values)
 
 
@@ -20,5 +27,6 @@ def run(values: flags.FlagValues) -> None:
 
     from keras_ensembles.api.ensemble import load
 
-    rules = common_flags.given_rules(values)
-    load(run_dir).serve(values.host, values.port, allowed_hosts=values.allowed_hosts, **rules)
+    names = ("allowed_hosts", "log", "log_inputs", "log_size")
+    options = {name: values[name].value for name in names} | common_flags.given_rules(values)
+    load(run_dir).serve(values.host, values.port, **options)

@@ -8,7 +8,7 @@ from keras_ensembles.cli import common_flags, console
 
 
 def define(values: flags.FlagValues) -> None:
-    text = "digits, cifar10, cifar100, svhn, stanford_dogs, another TFDS name, or a path."
+    text = "digits, cifar10, cifar100, svhn, stanford_dogs, another TFDS name, a path, or A,B."
     common_flags.define(values, str, "dataset", "digits", text)
     common_flags.define(
         values, str, "run_dir", None, "Where the run is kept. Default: runs/DATASET."
@@ -22,7 +22,9 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     settings = common_flags.given_settings(values)
-    run_dir = Path(values.run_dir or Path("runs", Path(values.dataset).resolve().stem)).expanduser()
+    run_dir = Path(
+        values.run_dir or Path("runs", Path(values.dataset.split(",")[0]).resolve().stem)
+    ).expanduser()
 
     from keras_ensembles.api.training import train
     from keras_ensembles.report.summary import summary

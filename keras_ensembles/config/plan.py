@@ -10,6 +10,7 @@ from keras_ensembles.aliases import JsonObject, Keywords
 Value = TypeVar("Value", covariant=True)
 
 ASKED = "You asked for it."
+NO_REASON = "An earlier release decided this, and stored no reason."
 NO_TIME_COLUMN = "none"
 # These decisions are also settings of the same name, which a resumed run fills from them.
 _SETTINGS = ("recipe", "target", "folds", "time_column", "patches", "use_names")

@@ -22,6 +22,8 @@ from keras_ensembles.config.recipe import (
 )
 from keras_ensembles.errors import InputError, unknown_name
 
+DEFAULT_LOG_SIZE = "500MB"
+
 # A member builder takes the input shape and the number of classes, and returns a model of logits.
 MemberBuilder = Callable[[tuple[int, ...], int], Any]
 # A progress callback receives the fraction of the work that is done, and a short status text.
@@ -278,15 +280,18 @@ class Settings:
     @property
     def max_bytes(self) -> float | None:
         """The limit on the export's size in bytes, or None if there is none. A typo gives 0."""
-        if self.max_size is None:
-            return None
-        match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg])(i?)b?", self.max_size.strip().lower())
-        if match is None:
-            return 0
-        return float(float(match[1]) * (1024 if match[3] else 1000) ** ("kmg".index(match[2]) + 1))
+        return None if self.max_size is None else size_in_bytes(self.max_size)
 
 
 FLAGS = {field.name: field for field in dataclasses.fields(Settings)}
+
+
+def size_in_bytes(text: str) -> float:
+    """Parses a size such as 30MB. A typo gives 0."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg])(i?)b?", text.strip().lower())
+    if match is None:
+        return 0
+    return float(float(match[1]) * (1024 if match[3] else 1000) ** ("kmg".index(match[2]) + 1))
 
 
 def _parse_pixel_range(values: Sequence[Any]) -> tuple[float, float]:

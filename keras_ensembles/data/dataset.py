@@ -58,6 +58,10 @@ class Split:
             return f"line {self.lines[row]}"
         return f"row {name}" if (name := self.name(row)).isdecimal() else name
 
+    def file_or_location(self, row: int) -> str:
+        """Returns the example's image file or, if it has none, its location."""
+        return self.location(row) if (name := self.name(row)).isdecimal() else name
+
     def __getitem__(self, rows: np.ndarray) -> "Split":
         """Returns the examples at ascending `rows`, which keep their names."""
         read_at_shape = self.read_at_shape

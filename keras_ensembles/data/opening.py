@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from keras_ensembles.config.recipe import KNOWN_DATASETS
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data import tf_datasets
 from keras_ensembles.data.dataset import Dataset, as_label_texts
 from keras_ensembles.data.images import arrays
 from keras_ensembles.data.images.archives import load_zip
@@ -28,6 +29,7 @@ from keras_ensembles.data.images.split_names import in_test_split
 from keras_ensembles.data.images.tfds import load_tfds
 from keras_ensembles.data.in_memory import TEXT_COLUMN, as_one_column, plain_source
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
+from keras_ensembles.data.joining import accepting_new_categories, join, refitted_schema
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.data.tables.label_columns import (
     MissingLabelsError,
@@ -49,7 +51,8 @@ from keras_ensembles.data.unsupported import unsupported_files
 from keras_ensembles.errors import InputError
 
 # A source is a data set's name, a path, a data frame with its labels, `(inputs, labels)`, or a
-# `tf.data.Dataset` of those. For anomaly detection, it may also be good images alone.
+# `tf.data.Dataset` of those. For anomaly detection, it may also be good images alone. Several
+# sources are a list, or one string with commas.
 Source: TypeAlias = (
     str | os.PathLike[str] | tuple[object, object] | pd.DataFrame | Iterable[object] | Dataset
 )
@@ -72,6 +75,13 @@ def open_dataset(
         choose_image_size: Takes the images' original size, and may return one to read them at.
     """
 
+    if len(sources := source_list(source)) > 1:
+        if fitted:
+            return _joined(sources, settings, fitted)
+        first = open_dataset(sources[0], settings, None, choose_image_size)
+        return open_extended(sources, settings, first.schema, first)
+    (source,) = sources
+
     def sizing(original_size: int) -> Shape | None:
         if fitted:
             return fitted.shape
@@ -86,6 +96,98 @@ def open_dataset(
             "image files."
         )
     return dataset
+
+
+def open_extended(
+    sources: Sequence[Source], settings: Settings, schema: Schema, first: Dataset | None = None
+) -> Dataset:
+    """Opens training data by a schema that was fitted to a part of it, and fits that to all.
+
+    A caller that has opened the `first` source can pass it.
+    """
+    dataset = _joined(
+        [first or sources[0], *sources[1:]], settings, accepting_new_categories(schema)
+    )
+    refitted = refitted_schema(dataset)
+    pairs = zip(refitted.columns, schema.columns, strict=True)
+    if any(len(new.sentinels) > len(old.sentinels) for new, old in pairs):
+        dataset = _joined(sources, settings, accepting_new_categories(refitted))
+    return dataclasses.replace(dataset, schema=refitted, left_out=(first or dataset).left_out)
+
+
+def source_list(source: Source) -> list[Source]:
+    """Returns the sources that `source` lists, or a list of that one source."""
+    if isinstance(source, str) and "," in source and not os.path.exists(os.path.expanduser(source)):
+        return [part.strip() for part in source.split(",") if part.strip()] or [source]
+    is_list = isinstance(source, list) and any(map(_is_whole_source, source))
+    return list(source) if is_list else [source]  # type: ignore[arg-type]
+
+
+def recorded_source(source: Source) -> str | list[str] | None:
+    """Returns the absolute paths or the names that a run stores, or None for data in memory."""
+    names = []
+    for part in source_list(source):
+        if not isinstance(part, str | os.PathLike):
+            return None
+        names.append(os.path.abspath(path) if (path := source_path(part)) else os.fspath(part))
+    return names if len(names) > 1 else names[0]
+
+
+def is_available(recorded: Source | None) -> bool:
+    """Returns whether all that `recorded_source` gave can be opened again."""
+    names = [] if recorded is None else list(map(str, source_list(recorded)))
+    return bool(names) and all(os.path.exists(x) or not os.path.isabs(x) for x in names)
+
+
+def _is_whole_source(item: object) -> bool:
+    """Tells a source from an example, since a list may also hold the good images of a run."""
+    if not isinstance(item, str | os.PathLike):
+        return isinstance(item, tuple | pd.DataFrame | Dataset) or tf_datasets.is_dataset(item)
+    name = os.path.expanduser(item)
+    has_suffix = name.lower().endswith((".zip", ".npz", *TABLE_SUFFIXES))
+    return has_suffix or os.path.isdir(name) or name in (*KNOWN_DATASETS, "digits")
+
+
+def _joined(sources: Sequence[Source], settings: Settings, schema: Schema) -> Dataset:
+    """Opens each source by the schema, and joins them."""
+    parts = [open_part(source, settings, schema) for source in sources]
+    if settings.target == "anomaly":  # A folder of good images gives them its own name as a label.
+        good = parts[0].label_texts[parts[0].train.labels[0]]
+        parts = [
+            dataclasses.replace(x, label_texts=(good,))
+            if len(x.label_texts) == 1 and x.label_texts[0] in (_GOOD, _folder_name(source))
+            else x
+            for x, source in zip(parts, sources, strict=True)
+        ]
+    for part in parts:
+        if (
+            settings.group_column
+            and part.train.groups is None
+            and parts[0].train.groups is not None
+        ):
+            raise InputError(
+                f"{part.name} lacks the column {settings.group_column!r}, which keeps each group "
+                "within one fold. Add it."
+            )
+    return join(parts) if len(parts) > 1 else parts[0]
+
+
+def _folder_name(source: Source) -> str | None:
+    is_path = isinstance(source, str | os.PathLike)
+    return Path(str(source)).expanduser().resolve().name if is_path else None
+
+
+def open_part(source: Source, settings: Settings, schema: Schema) -> Dataset:
+    """Opens one of several sources. It may have its labels in `label`, as that command writes."""
+    try:
+        return open_dataset(source, settings, schema)
+    except MissingLabelsError as error:
+        target = "tags" if settings.label_columns else settings.target
+        plain = dataclasses.replace(settings, label_column="label", label_columns=(), target=target)
+        try:
+            return open_dataset(source, plain, schema)
+        except MissingLabelsError:
+            raise error from None
 
 
 def source_path(source: Source) -> Path | None:

@@ -1,133 +1,186 @@
 """Scores several runs on the same examples, with a paired interval for each difference."""
 
-import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.dataset import Dataset
+from keras_ensembles.data.opening import Source, is_available, open_dataset, source_list
 from keras_ensembles.errors import InputError, get_logger
+from keras_ensembles.evaluation import held_out
+from keras_ensembles.evaluation.held_out import Scored
+from keras_ensembles.evaluation.verdict import MIN_GROUPS, changes, jackknife_blocks
 from keras_ensembles.paired_test import PairedDifference
-from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.storage import layout
+from keras_ensembles.storage.run import Run
 
 _log = get_logger(__name__)
 
 # Besides the main metric, those of these that the runs have are compared.
 _OTHER_METRICS = ("balanced_accuracy", "log_loss", "calibration_error", "mae", "interval_coverage")
-_MAX_JACKKNIFE_BLOCKS = 50
-_MIN_GROUPS = 3
 _TIMED_EXAMPLES = 16
 _TIMED_ROUNDS = 7
 
 
 class Candidate(NamedTuple):
-    """A run to compare, with the settings by which it reads the data and its model's size."""
+    """A run to compare, with the name that it is shown under."""
 
     name: str
-    predictor: Predictor
-    settings: Settings
-    megabytes: float
+    run: Run
 
 
-@dataclasses.dataclass(frozen=True)
-class _Scored:
-    """One run's predictions for every example, and whether it was trained on each."""
+class _Examples(NamedTuple):
+    """Each run's predictions, and the inputs that it is timed on."""
 
-    predictor: Predictor
-    label_texts: list[str]
-    labels: np.ndarray
-    groups: np.ndarray | None
-    outputs: Outputs
-    seen: np.ndarray
-    timed_rows: pd.DataFrame
-
-    def metrics(self, mask: np.ndarray) -> pd.Series:
-        target, outputs = self.predictor.target, {k: x[mask] for k, x in self.outputs.items()}
-        metrics = target.metrics(outputs, self.labels[mask], None)
-        return pd.Series(
-            {key: metrics.get(key) for key in (target.metric, *_OTHER_METRICS)}, None, float
-        )
-
-    def milliseconds(self) -> float:
-        started_at = time.perf_counter()
-        self.predictor.predict_inputs(self.timed_rows)
-        return 1000 * (time.perf_counter() - started_at) / len(self.timed_rows)
+    scored: list[Scored]
+    timed: list[pd.DataFrame]
 
 
 def compare_runs(
-    candidates: Sequence[Candidate], source: Source, progress: ProgressCallback
+    candidates: Sequence[Candidate],
+    source: Source | None,
+    reading: Mapping[str, object],
+    progress: ProgressCallback,
 ) -> pd.DataFrame:
-    """Returns a row for each run, with its figures and how they differ from the first run's."""
-    if len(kinds := {x.predictor.target.kind for x in candidates}) > 1:
-        raise InputError(f"The runs need one kind of target. Received: {', '.join(sorted(kinds))}.")
-    runs = []
-    for number, candidate in enumerate(candidates):
-        progress(number / len(candidates), f"{number}/{len(candidates)} runs")
-        runs.append(_scored(candidate, source))
-    if any(run.label_texts != runs[0].label_texts for run in runs):
-        raise InputError(
-            "The runs read different labels or examples from this data set. Pass --label_column, "
-            "or compare runs of one task."
-        )
-    is_new = ~np.any([run.seen for run in runs], axis=0)
-    if not is_new.all():
-        message = "%d of these %d examples were in a run's training data, and are left out for all."
-        _log.warning(message, np.sum(~is_new), len(is_new))
-    blocks = _jackknife_blocks(next((x.groups for x in runs if x.groups is not None), None), is_new)
+    """Returns a row for each run, with its figures and how they differ from the first run's.
 
-    table = pd.DataFrame({"run": [x.name for x in candidates], "examples": int(is_new.sum())})
-    figures = pd.DataFrame([run.metrics(is_new) for run in runs]).dropna(axis=1, how="all")
+    Without a `source`, the runs are scored on their own training examples.
+    """
+    runs = [candidate.run for candidate in candidates]
+    if len(kinds := {run.predictor.target.kind for run in runs}) > 1:
+        raise InputError(f"The runs need one kind of target. Received: {', '.join(sorted(kinds))}.")
+    if source is None:
+        scored, timed = _on_own_data(candidates, reading, progress)
+    else:
+        scored, timed = _on_other_data(candidates, source, reading, progress)
+    if (count := len(np.unique(scored[0].groups))) < MIN_GROUPS:
+        kind = "every run has held out" if source is None else "no run was trained on"
+        raise InputError(
+            f"A comparison needs at least {MIN_GROUPS} examples or groups that {kind}, and there "
+            f"are {count}. Pass other labelled data as --dataset"
+            f"{'' if source is None else ', or none to compare them out of fold'}."
+        )
+
+    table = pd.DataFrame({"run": [x.name for x in candidates], "examples": len(scored[0].labels)})
+    table["version"] = [run.config.version for run in runs]
+    figures = pd.DataFrame(list(map(_metrics, scored))).dropna(axis=1, how="all")
     # Each replicate leaves the same examples out for every run, which pairs the comparison.
-    replicates = [pd.DataFrame([run.metrics(is_new & ~x) for x in blocks]) for run in runs]
+    blocks = jackknife_blocks(scored[0].groups)
+    replicates = [pd.DataFrame([_metrics(run[~x]) for x in blocks]) for run in scored]
     for name in figures:
         values = np.array([x[name] for x in replicates])
         gains = zip(figures[name] - figures[name][0], values - values[0], strict=True)
         differences = [PairedDifference.from_jackknife(*pair) for pair in gains]
         table = table.assign(**_columns(name, figures[name].to_numpy(), differences))
 
-    sizes = np.array([x.megabytes for x in candidates])
+    sizes = np.array(list(map(megabytes, runs)))
     table = table.assign(megabytes=sizes, megabytes_difference=sizes - sizes[0])
-    # The runs take turns, so that other work on the machine slows them alike. The first round
-    # warms them up.
-    times = np.array([[run.milliseconds() for run in runs] for _ in range(_TIMED_ROUNDS + 1)])[1:].T
+    times = milliseconds(runs, timed, _TIMED_ROUNDS)
     differences = [PairedDifference.of(own - times[0]) for own in times]
-    return table.assign(**_columns("milliseconds", times.mean(axis=1), differences))
+    table = table.assign(**_columns("milliseconds", times.mean(axis=1), differences))
+    found = [changes(scored[0], run) for run in scored]
+    return table.assign(verdict=[x["verdict"] for x in found], changes=pd.Series(found))
 
 
-def _scored(candidate: Candidate, source: Source) -> _Scored:
-    predictor = candidate.predictor
-    try:
-        dataset = open_dataset(source, candidate.settings, predictor.schema)
-        split = dataset.splits[-1]
-        labels = predictor.target.read(dataset, split)
-    except InputError as error:
-        raise InputError(f"{candidate.name} cannot be scored: {error}") from error
-    rows = split.read_all()
-    features = predictor.preprocessor.encode(rows)
-    seen = predictor.was_trained_on(rows, features) & (not dataset.published)
-    texts = [dataset.label_texts[index] for index in split.labels]
-    outputs = predictor.predict_inputs(rows, features=features)
-    return _Scored(predictor, texts, labels, split.groups, outputs, seen, rows[:_TIMED_EXAMPLES])
+def megabytes(run: Run) -> float:
+    return (run.directory / layout.MODEL).stat().st_size / 1e6
 
 
-def _jackknife_blocks(groups: np.ndarray | None, is_new: np.ndarray) -> list[np.ndarray]:
-    """Deals the new examples into blocks at random, in which each group stays whole."""
-    rows = np.arange(len(is_new)).astype(str)
-    keys = rows if groups is None else np.where(groups == "", rows, np.char.add("group ", groups))
-    names, group_of = np.unique(keys[is_new], return_inverse=True)
-    if len(names) < _MIN_GROUPS:
-        raise InputError(
-            f"A comparison needs at least {_MIN_GROUPS} examples or groups that no run was trained "
-            f"on, and there are {len(names)}. Pass other labelled data."
+def milliseconds(runs: Sequence[Run], inputs: Sequence[pd.DataFrame], rounds: int) -> np.ndarray:
+    """Returns each run's time for an example, as `[run, round]`.
+
+    The runs take turns, so that other work on the machine slows them alike. One more round before
+    the others warms them up.
+    """
+
+    def timed(run: Run, rows: pd.DataFrame) -> float:
+        started_at = time.perf_counter()
+        run.predictor.predict_inputs(rows)
+        return 1000 * (time.perf_counter() - started_at) / len(rows)
+
+    return np.array([list(map(timed, runs, inputs)) for _ in range(rounds + 1)])[1:].T
+
+
+def _on_other_data(
+    candidates: Sequence[Candidate],
+    source: Source,
+    reading: Mapping[str, object],
+    progress: ProgressCallback,
+) -> _Examples:
+    def opened(run: Run) -> Dataset:
+        return open_dataset(source, run.settings(reading), run.predictor.schema)
+
+    scored, timed = _score(candidates, opened, held_out.on_new_examples, progress)
+    kept = held_out.comparable(scored)
+    if left_out := len(scored[0].labels) - len(kept[0].labels):
+        message = "%d of these %d examples were in a run's training data, and are left out for all."
+        _log.warning(message, left_out, len(scored[0].labels))
+    return _Examples(kept, timed)
+
+
+def _on_own_data(
+    candidates: Sequence[Candidate], reading: Mapping[str, object], progress: ProgressCallback
+) -> _Examples:
+    """Reads the runs' data again if it is still there, and otherwise goes by their records."""
+    runs = [candidate.run for candidate in candidates]
+    own = [run.config.dataset for run in runs]
+    if all(map(is_available, own)):
+        # The labels of a run with more sources, such as an update, take precedence.
+        by_size = sorted((source_list(x) for x in own if x), key=len)
+        sources = list(dict.fromkeys(x for listed in by_size for x in listed))
+
+        def opened(run: Run) -> Dataset:
+            return open_dataset(sources, run.own_settings(reading), run.predictor.schema)
+
+        scored, timed = _score(candidates, opened, held_out.on_training_data, progress)
+        if len((kept := held_out.comparable(scored))[0].labels) or not opened(runs[0]).test:
+            return _Examples(kept, timed)
+        return _on_other_data(candidates, sources, reading, progress)
+
+    latest = max(runs[::-1], key=lambda run: len(run.predictor.reference.hashes))
+    scored = [held_out.on_stored_examples(run, latest) for run in runs]
+    if missing := int(np.any([x.training_rows < 0 for x in scored], axis=0).sum()):
+        _log.warning(
+            "%d examples are left out, since only some of the runs have them and their data "
+            "cannot be read again. So any gain on a new class is not counted.",
+            missing,
         )
-    count, block_of = min(len(names), _MAX_JACKKNIFE_BLOCKS), np.full(len(is_new), -1)
-    block_of[is_new] = np.random.RandomState(0).permutation(len(names))[group_of] % count
-    return [block_of == block for block in range(count)]
+    timed = [run.predictor.preprocessor.synthetic_inputs()[0] for run in runs]
+    return _Examples(held_out.comparable(scored), timed)
+
+
+def _score(
+    candidates: Sequence[Candidate],
+    opened: Callable[[Run], Dataset],
+    score: Callable[[Run, Dataset], Scored],
+    progress: ProgressCallback,
+) -> _Examples:
+    examples, labels = _Examples([], []), []
+    for number, (name, run) in enumerate(candidates):
+        progress(number / len(candidates), f"{number}/{len(candidates)} runs")
+        try:
+            examples.scored.append(score(run, dataset := opened(run)))
+        except InputError as error:
+            raise InputError(f"{name} cannot be scored: {error}") from error
+        split = dataset.splits[-1]
+        labels.append([dataset.label_texts[x] for part in dataset.splits for x in part.labels])
+        examples.timed.append(split.read(np.arange(len(split.labels))[:_TIMED_EXAMPLES]))
+    if any(own != labels[0] for own in labels):
+        raise InputError(
+            "The runs read different labels or examples from this data set. Pass --label_column, "
+            "or compare runs of one task."
+        )
+    return examples
+
+
+def _metrics(run: Scored) -> pd.Series:
+    metrics = run.target.metrics(run.outputs, run.labels, None)
+    names = (run.target.metric, *_OTHER_METRICS)
+    return pd.Series({key: metrics.get(key) for key in names}, None, float)
 
 
 def _columns(

@@ -14,8 +14,9 @@ import pandas as pd
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import take_rows
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.grouping import find_groups
-from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.data.opening import Source, open_dataset, recorded_source
 from keras_ensembles.errors import InputError
 from keras_ensembles.evaluation.mistakes import worst_mistakes
 from keras_ensembles.evaluation.subgroups import column_values, metrics_by_value, weak_groups
@@ -23,6 +24,7 @@ from keras_ensembles.prediction.drift import DriftDetector
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.storage.run import Run
 from keras_ensembles.targets.inspectors.kinds import inspector
+from keras_ensembles.targets.label_sets import padded, widened_for
 from keras_ensembles.targets.metric_types import Metrics, named, numbers
 from keras_ensembles.targets.outputs import OUT_OF_FOLD, Outputs, ReportData
 from keras_ensembles.targets.rules import RuleOptions, Rules
@@ -59,7 +61,7 @@ def evaluate_run(
     """
     own_source, rules = run.config.dataset, run.rules(options)
     is_own_data = source is None or (
-        isinstance(source, str | os.PathLike) and own_source in (source, os.path.abspath(source))
+        own_source is not None and own_source == recorded_source(source)
     )
     if is_own_data and (own_source is None or run.metrics["method"] == "cross_fitting"):
         if by or any(option is not None for option in options):
@@ -79,7 +81,8 @@ def _evaluate(
 ) -> tuple[Metrics, ReportData]:
     """Scores the source's test split or, without one, all of it, less any training examples."""
     predictor, run_metrics = run.predictor, run.metrics
-    dataset, target = open_dataset(source, settings, predictor.schema), predictor.target
+    dataset = open_dataset(source, settings, predictor.schema)
+    target = widened_for(predictor.target, dataset, dataset.splits[-1])
     split = dataclasses.replace(dataset.splits[-1], labels=target.read(dataset, dataset.splits[-1]))
     if is_own_data and dataset.test and not dataset.published:
         training_set = as_trained_on(dataset, target, settings)
@@ -99,7 +102,10 @@ def _evaluate(
     outputs = rules.apply(predictor.predict_inputs(rows, features=features))
     drift = DriftDetector(predictor)
     drift.add(rows, features, outputs)
-    differences = drift.differences()
+    differences, outputs = drift.differences(), padded(outputs, target)
+    if unknown := list(target.names[len(predictor.target.names) :]):
+        _log.warning("The run does not know %s, so those count as mistakes.", listed(unknown))
+        metrics["unknown_classes"] = unknown
     member_metrics = [
         target.score(x, split.labels) for x in outputs["member_scores"].swapaxes(0, 1)
     ]
@@ -120,7 +126,7 @@ def _evaluate(
     metrics["contradicts_estimate"] = bool(shortfall > margin)
     metrics["accuracy_on_new"] = metrics.get("accuracy")
     page_data = inspector(target).report_data(outputs, split.labels) | worst_mistakes(
-        split, outputs, predictor
+        split, outputs, dataclasses.replace(predictor, target=target)
     )
     return metrics, page_data
 
@@ -131,7 +137,7 @@ def _out_of_fold(run: Run, settings: Settings, rules: Rules, by: str | None) -> 
     outputs = {
         k.removeprefix(OUT_OF_FOLD): x for k, x in stored.items() if k.startswith(OUT_OF_FOLD)
     }
-    if not outputs or (by and source is None):
+    if not outputs or run.metrics["method"] != "cross_fitting" or (by and source is None):
         raise InputError("This run holds too little for that. Pass other labelled data to score.")
     target, labels = predictor.target, stored["held_out_labels"]
     split = Split(labels, read=lambda rows: pd.DataFrame())
@@ -169,12 +175,12 @@ def _metrics(
 def _report_training_examples(split: Split, rows: list[int]) -> Metrics:
     """Warns that these rows were trained on, and returns their entries in the metrics."""
     if rows:
-        listed = ", ".join(map(split.location, rows[:_MAX_LISTED]))
+        places = ", ".join(map(split.location, rows[:_MAX_LISTED]))
         _log.warning(
             "%d of these %d examples were in the training data, and are left out: %s.",
             len(rows),
             len(split.labels),
-            f"{listed}, …" if len(rows) > _MAX_LISTED else listed,
+            f"{places}, …" if len(rows) > _MAX_LISTED else places,
         )
     return {"examples_in_training": len(rows), "trained_on": list(map(split.name, rows))}
 

@@ -28,6 +28,7 @@ from keras_ensembles.explanation.importance import (
     has_importances,
     permutation_importance,
 )
+from keras_ensembles.explanation.similar_examples import OWN_FILES, write_similar_examples
 from keras_ensembles.ownership import folder_of, head, table_with
 from keras_ensembles.prediction.heat_maps import heat_maps, overlay
 from keras_ensembles.prediction.predictor import Predictor
@@ -38,6 +39,7 @@ _log = get_logger(__name__)
 
 _IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
 _OWN_TABLES = {
+    **OWN_FILES,
     _IMPORTANCE: table_with("column,importance,standard_error"),
     _HEAT_MAPS: table_with(r"input,[^,]+,[^,]+,heat_map"),
     _REASONS: table_with(r"input,\w+,column,value,effect"),
@@ -69,6 +71,7 @@ def explain(
             chunks = _stored_images(report_data, schema)
             tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
         else:
+            write_similar_examples(predictor, report_data, read_chunks(inputs, schema), folder)
             if schema.names(IMAGE):
                 chunks = read_chunks(inputs, schema)
                 tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)

@@ -25,6 +25,7 @@ class Options:
         label: Whether to include the label as text. None leaves that to the format.
         quantize: Whether to store 8-bit weights.
         rules: The decision rules, each of which adds its output.
+        lineage: The run's `version` and `parent`.
     """
 
     coverage: float = DEFAULT_COVERAGE
@@ -32,6 +33,7 @@ class Options:
     label: bool | None = None
     quantize: bool = False
     rules: Rules = Rules()
+    lineage: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def text_outputs(self, output_names: Collection[str]) -> list[str]:
         """Returns the outputs that name a class. Each has its index in `NAME_index`."""

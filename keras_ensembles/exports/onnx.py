@@ -66,6 +66,8 @@ def write(graph: ExportGraph, path: Path) -> None:
         model.ir_version = max(model.ir_version, _TEXT_IR_VERSION)
         next(entry for entry in model.opset_import if not entry.domain).version = _TEXT_OPSET
     model.metadata_props.add(key="class_names", value=json.dumps(predictor.target.names))
+    for key, value in options.lineage.items():
+        model.metadata_props.add(key=key, value=value)
     onnx.save(model, path, "protobuf")
 
 

@@ -42,6 +42,8 @@ def write(graph: ExportGraph, path: Path) -> None:
         lambda index: {"class_name": tf.gather(names, index)},
         [tf.TensorSpec([None], tf.int32, "index")],
     )
+    lineage = graph.options.lineage
+    signatures["version"] = Signature(lambda: {k: tf.constant(x) for k, x in lineage.items()}, [])
     save_signatures(signatures, path)
 
 

@@ -22,14 +22,14 @@ DEFAULT_NAME = "ensemble.tflite"
 CAN_QUANTIZE = True
 HAS_LABEL = False  # LiteRT's CompiledModel cannot return strings.
 IS_PORTABLE = True
-_CLASS_NAMES = "class_names.json"
+_CLASS_NAMES, _VERSION = "class_names.json", "version.json"
 
 
 def is_export(path: Path) -> bool:
     if head(path)[4:8] != b"TFL3" or not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
-        return archive.namelist() == [_CLASS_NAMES]
+        return archive.namelist() in ([_CLASS_NAMES], [_CLASS_NAMES, _VERSION])
 
 
 def write(graph: ExportGraph, path: Path) -> None:
@@ -49,6 +49,7 @@ def write(graph: ExportGraph, path: Path) -> None:
     # TFLite's own tools attach files in the same way, as a zip archive after the model.
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(_CLASS_NAMES, json.dumps(graph.predictor.target.names))
+        archive.writestr(_VERSION, json.dumps(dict(graph.options.lineage)))
 
 
 def load(path: Path) -> dict[str, Callable[..., Outputs]]:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import hashlib
-import os
 from collections.abc import Sequence
 
 from keras_ensembles.config.plan import Decision, TimeLimitChoice
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.opening import Source, source_path
+from keras_ensembles.data.opening import Source, recorded_source
 from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.planning.recipes.resolve import resolve_ensemble
 from keras_ensembles.planning.tasks import member_decisions
@@ -17,7 +16,7 @@ from keras_ensembles.storage.run_config import RunConfig
 
 def data_config(source: Source | None, asked: Settings, data: TrainingData) -> RunConfig:
     """Returns all of a run's config that does not depend on its members."""
-    path, settings = None if source is None else source_path(source), data.settings
+    settings = data.settings
     identity = {
         "recipe": data.plan.settings["recipe"],
         "model": [],
@@ -33,7 +32,7 @@ def data_config(source: Source | None, asked: Settings, data: TrainingData) -> R
         "backbones": data.preprocessor.pretrained_models,
         "reads_names": any(block.class_names for block in data.preprocessor.blocks) or None,
     }
-    dataset = os.path.abspath(path) if path else source if isinstance(source, str) else None
+    dataset = None if source is None else recorded_source(source)
     encoders = data.preprocessor.get_config()
     return RunConfig(dataset, asked, data.plan, data.source.schema, data.target, encoders, identity)
 

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from keras_ensembles.data.examples import content_hashes
+from keras_ensembles.data.training_rows import repeat_rate
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.training_reference import TrainingReference, drift_statistics
-from keras_ensembles.prediction.training_rows import repeat_rate
 
 _MAX_PROJECTED_ROWS = 2000
 _MAX_DRIFT_ROWS = 600

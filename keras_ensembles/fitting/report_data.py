@@ -12,6 +12,7 @@ from keras_ensembles.data.images.image_columns import image_cells, stack_images
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.evaluation.mistakes import as_texts, thumbnails, worst_mistakes
 from keras_ensembles.execution.scheduler import NETWORKS
+from keras_ensembles.fitting.example_record import example_record
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.importance import out_of_fold_importance
 from keras_ensembles.fitting.learning_curve import learning_curve
@@ -37,11 +38,12 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
         "curves": np.array([_resampled(fitted.store.member(job).history) for job in jobs]),
         "history": _history(fitted),
     }
-    if not fitted.data.test:  # `evaluate` applies rules and `--by` to these.
-        data |= {f"{OUT_OF_FOLD}{name}": values for name, values in outputs.items()}
+    data |= example_record(fitted.data, predictor)
+    if folds := fitted.cross_validation:  # `evaluate`, `compare` and `monitor` use these.
+        data |= {f"{OUT_OF_FOLD}{name}": values for name, values in folds.outputs.items()}
         data |= {
-            "out_of_fold_rows": held_out.rows,
-            "out_of_fold_groups": np.asarray(held_out.groups),
+            "out_of_fold_rows": folds.held_out.rows,
+            "out_of_fold_groups": np.asarray(folds.held_out.groups),
         }
     if fitted.data.source.train.groups is None:  # Otherwise the groups are subjects.
         data["duplicates"] = _duplicate_sets(fitted.data.source.train, fitted.data.folds.groups)

@@ -1,5 +1,6 @@
 """Plans the run of a folder, and trains, measures and stores it."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,6 +53,8 @@ def fit_run(
     """Trains the missing members and writes the run. The caller holds the folder's lock."""
     is_replacing = overwrite and (run_dir / layout.CONFIG).exists()
     earlier = None if is_replacing else folder.earlier_config(run_dir)
+    if earlier:
+        config = dataclasses.replace(config, parent=earlier.parent)
     (destination := run_dir / layout.NEXT if is_replacing else run_dir).mkdir(exist_ok=True)
     with forest_baseline(data, data.settings.seed) as forest_metrics:
         tasks, config = train_members(

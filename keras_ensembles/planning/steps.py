@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -40,9 +41,13 @@ def make_draft(
     asked: Settings,
     progress: ProgressCallback = no_progress,
     earlier: RunConfig | None = None,
+    inherited: Plan | None = None,
 ) -> Draft:
-    """Reads `source` and plans its run. An `earlier` run that is resumed keeps its decisions."""
-    stored = earlier.plan if earlier else Plan()
+    """Reads `source` and plans its run. An `earlier` run that is resumed keeps its decisions.
+
+    An update keeps the `inherited` decisions, but none of the statistics that its parent fitted.
+    """
+    stored = earlier.plan if earlier else inherited or Plan()
     decided = {name: x for name, x in stored.settings.items() if getattr(asked, name) is None}
     settings = dataclasses.replace(asked, **decided)
     draft = _read(
@@ -51,9 +56,9 @@ def make_draft(
         earlier,
         progress,
     )
-    steps = (
+    steps: tuple[Callable[[Draft], Draft], ...] = (
         _without_unusable_inputs,
-        _with_image_encoder,
+        functools.partial(_with_image_encoder, size=value_of(stored.image_size)),
         _with_folds,
         _with_time_column,
         _with_leakage,
@@ -111,8 +116,7 @@ def _without_unusable_inputs(draft: Draft) -> Draft:
     return draft.without_inputs(dict.fromkeys(recoded, "it is the label under another name"))
 
 
-def _with_image_encoder(draft: Draft) -> Draft:
-    size = draft.earlier and value_of(draft.earlier.plan.image_size)
+def _with_image_encoder(draft: Draft, size: int | None) -> Draft:
     dataset, settings = draft.dataset, draft.settings
     decisions = draft.recipe.decisions(dataset, draft.target, settings).decisions
     if (images := draft.recipe.image_encoder(draft.rows, dataset, settings)) and size:

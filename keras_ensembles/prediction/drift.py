@@ -81,7 +81,7 @@ class DriftDetector:
             return findings
 
         fallbacks = [x.embedding_drift for x in inputs_by_kind(schema) if x.embedding_drift]
-        if fallbacks and _is_separable(
+        if fallbacks and is_separable(
             reference, self._sample["embeddings"], self._sample["strata"]
         ):
             return findings or [", or ".join(fallbacks)]
@@ -127,7 +127,7 @@ def _unexplained_shift(
     return float(np.abs(observed - expected).sum() / 2), float(p_value)
 
 
-def _is_separable(
+def is_separable(
     reference: TrainingReference, new: np.ndarray, stratum_probabilities: np.ndarray
 ) -> bool:
     """A classifier two-sample test: can a cross-validated ridge classifier tell new from old?

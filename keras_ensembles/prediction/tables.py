@@ -1,6 +1,6 @@
 """Builds the table that `predict` returns, and picks the rows of it that `suggest` returns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,9 @@ _log = get_logger(__name__)
 # An input that cannot be read is passed to a person.
 _VALUES_IF_UNREADABLE = {"accept": False, "flagged": True, "anomalous": True, "note": ""}
 
+# This computes further columns from some rows, their features and their outputs.
+MoreColumns = Callable[[pd.DataFrame, Features, Outputs], Columns]
+
 
 class PredictionTables:
     """Checks the options of `predict` once, and then makes a table for each chunk."""
@@ -36,8 +39,9 @@ class PredictionTables:
         coverage: float | None = None,
         probabilities: bool = False,
         rules: Rules | None = None,
+        more_columns: MoreColumns | None = None,
     ) -> None:
-        target = predictor.target
+        target, self._more_columns = predictor.target, more_columns
         self._predictor, self._probabilities = predictor, probabilities
         self._coverage, self._rules = checked_coverage(predictor, coverage), rules or Rules()
         if probabilities and not target.has_probabilities:
@@ -125,6 +129,8 @@ class PredictionTables:
             columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}
         if not takes_only_an_image(predictor.schema):  # Notes are about cells.
             columns["note"] = notes
+        if self._more_columns:
+            columns |= self._more_columns(rows, features, outputs)
         return columns, outputs
 
     def _table(

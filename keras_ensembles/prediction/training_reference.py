@@ -8,9 +8,9 @@ import pandas as pd
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.training_rows import are_training_rows
 from keras_ensembles.encoders.preprocessor import Preprocessor
 from keras_ensembles.engine.libraries import sklearn
-from keras_ensembles.prediction.training_rows import are_training_rows
 
 
 def _empty() -> np.ndarray:

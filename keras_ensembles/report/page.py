@@ -62,7 +62,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
         target,
         metrics,
         data,
-        title=Path(config.dataset or "arrays").name,
+        title=" + ".join(Path(x).name for x in np.atleast_1d(config.dataset or "arrays")),
         identity=config.identity,
         overview=config.plan.overview,
         plan=config.plan.rows(),
@@ -93,7 +93,7 @@ def _render(
     template: str, target: Target, metrics: Metrics, data: ReportData, **variables: object
 ) -> str:
     environment = template_environment()
-    environment.filters.update(percent="{:.1%}".format, png=_data_url, overlay=overlay)
+    environment.filters.update(percent="{:.1%}".format, png=data_url, overlay=overlay)
     script = environment.get_template("thresholds.js").render()
     return environment.get_template(template).render(
         target=target,
@@ -121,7 +121,7 @@ def _records(data: ReportData, prefix: str, fields: Sequence[str]) -> list[dict[
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _data_url(image: bytes | np.ndarray) -> str:
+def data_url(image: bytes | np.ndarray) -> str:
     """Returns a data URL for a PNG file's content, or for an array of pixels."""
     if isinstance(image, np.ndarray):
         png = io.BytesIO()

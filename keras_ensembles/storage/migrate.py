@@ -9,11 +9,12 @@ import numpy as np
 
 from keras_ensembles import files
 from keras_ensembles.aliases import JsonObject
-from keras_ensembles.config.plan import NO_TIME_COLUMN
+from keras_ensembles.config.plan import NO_REASON, NO_TIME_COLUMN
 from keras_ensembles.data.images.image_columns import IMAGES
 from keras_ensembles.data.schema import CATEGORY, DATE, NUMBER, Column
 from keras_ensembles.data.tables.categories import MISSING
 from keras_ensembles.encoders.preprocessor import COMBINED
+from keras_ensembles.storage.run_config import version_of
 
 # The recipe that was called `tuned` up to version 2 is gone, and `tuned-2` now has its name.
 _RECIPE_NAMES = {"tuned": "tuned-1", "tuned-2": "tuned"}
@@ -49,6 +50,8 @@ _CALIBRATION_FIELDS = {
 
 def config(stored: JsonObject) -> JsonObject:
     """Converts the content of `config.json`."""
+    if "version" not in stored:  # The file never changes, and so its hash is a stable ID.
+        stored = stored | {"version": version_of(stored)}
     if stored["format_version"] < 3:
         stored = _config_to_version_3(stored)
     if stored["format_version"] < 4:
@@ -141,8 +144,7 @@ def _plan_of_version_4(stored: JsonObject) -> JsonObject:
             "patches": any("patches" in record for record in records),
             "use_names": bool(identity.get("reads_names")),
         }
-    reason = "An earlier release decided this, and stored no reason."
-    return {k: {"value": x, "reason": reason} for k, x in values.items() if x is not None}
+    return {k: {"value": x, "reason": NO_REASON} for k, x in values.items() if x is not None}
 
 
 def _config_to_version_4(stored: JsonObject) -> JsonObject:

@@ -16,7 +16,7 @@ from keras_ensembles.data.schema import READING_SETTINGS
 from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.predictor import Predictor
-from keras_ensembles.prediction.tables import PredictionTables
+from keras_ensembles.prediction.tables import MoreColumns, PredictionTables
 from keras_ensembles.storage import folder
 from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.metric_types import Metrics
@@ -86,10 +86,11 @@ class Run:
         coverage: float | None = None,
         probabilities: bool = False,
         defaults: Rules = Rules(),  # noqa: B008
+        more_columns: MoreColumns | None = None,
         **rule_options: Any,
     ) -> PredictionTables:
         """Returns the tables for one request's options, whose rules replace the `defaults`."""
         requested = vars(self.rules(RuleOptions(**rule_options)))
         given = {name: rule for name, rule in requested.items() if rule is not None}
         rules = dataclasses.replace(defaults, **given)
-        return PredictionTables(self.predictor, coverage, probabilities, rules)
+        return PredictionTables(self.predictor, coverage, probabilities, rules, more_columns)

@@ -1,6 +1,7 @@
 """The content of `config.json`."""
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Self
@@ -17,12 +18,17 @@ from keras_ensembles.targets.target import Target
 _UNRECORDED_SETTINGS = ("model", "workers", "ray_address")
 
 
+def version_of(content: object) -> str:
+    """Returns an ID for JSON values."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class RunConfig:
     """What is settled about a run before its members are trained.
 
     Attributes:
-        dataset: The path or the name of its data, or None for data in memory.
+        dataset: The path or the name of its data, a list of those, or None for data in memory.
         settings: What the user asked for.
         plan: What was decided.
         schema: The fitted inputs.
@@ -31,9 +37,11 @@ class RunConfig:
         identity: The hyperparameters and the hashes of the data, which decide the members.
         members: A hash of the members' store keys.
         time_limit_choice: The settings that a time limit picked, if there was one.
+        parent: The version of the run that this one was updated or distilled from.
+        stored_version: The version that was read from the run's folder.
     """
 
-    dataset: str | None
+    dataset: str | list[str] | None
     settings: Settings
     plan: Plan
     schema: Schema
@@ -42,6 +50,19 @@ class RunConfig:
     identity: Mapping[str, object]
     members: str | None = None
     time_limit_choice: TimeLimitChoice | None = None
+    parent: str | None = None
+    stored_version: str | None = None
+
+    @property
+    def version(self) -> str:
+        """The run's ID. It changes with the data, the members, the target and the parent."""
+        target = self.target.get_config()
+        return self.stored_version or version_of([self.identity, self.members, target, self.parent])
+
+    @property
+    def lineage(self) -> dict[str, str]:
+        """The version and the parent, as exports carry them. No parent is an empty string."""
+        return {"version": self.version, "parent": self.parent or ""}
 
     @property
     def recipe(self) -> str:
@@ -51,6 +72,8 @@ class RunConfig:
         settings = {k: x for k, x in vars(self.settings).items() if k not in _UNRECORDED_SETTINGS}
         backbones = [x if isinstance(x, str) else MODEL_OBJECT for x in self.settings.backbone]
         return {
+            "version": self.version,
+            "parent": self.parent,
             "class_names": self.target.names,
             "dataset": self.dataset,
             "settings": settings | {"backbone": backbones},
@@ -77,6 +100,8 @@ class RunConfig:
             stored["identity"],
             stored.get("members"),
             stored.get("time_limit_choice"),
+            stored.get("parent"),
+            stored.get("version"),
         )
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, cast
 
+from keras_ensembles.aliases import JsonObject
 from keras_ensembles.paired_test import Verdict
 
 MainMetric = Literal["accuracy", "rmse", "mean_average_precision", "false_alarm_rate"]
@@ -77,10 +78,12 @@ class Metrics(TypedDict, total=False):
     forest_trees: int | None
     training_seconds: float
     distillation: dict[str, float]
+    update: JsonObject
 
     # These describe an evaluation, and groups of examples.
     examples_in_training: int
     trained_on: list[str]
+    unknown_classes: list[str]
     accuracy_on_new: float | None
     shifted: bool | None
     differences: list[str]

@@ -148,6 +148,8 @@ class Rules:
         metrics: Metrics = {}
         if self.least_cost:
             matrix = self.least_cost.matrix
+            # Any decision about a class that the run does not know is an unlisted mistake.
+            matrix = np.vstack([matrix, np.ones((len(names) - len(matrix), len(matrix)))])
             costs, constant = matrix[labels, outputs["decision_index"]], matrix[labels].mean(axis=0)
             margin = (
                 scipy.stats.norm.ppf(0.975)

@@ -42,6 +42,7 @@ def readers(tmp_path_factory):
     from fastapi.testclient import TestClient
 
     from keras_ensembles.web.serving.routes import application
+    from keras_ensembles.web.serving.service import Service
 
     place, table = tmp_path_factory.mktemp("survey"), survey(150, 0)
     table.loc[::15, "size"] = -999
@@ -52,9 +53,7 @@ def readers(tmp_path_factory):
     for name in ("saved_model", "onnx"):
         ensemble.export(place / name, name)
         exports[name] = FORMATS[name].load(place / name)["serving_default"]
-    client = TestClient(
-        application(ensemble._run.prediction_tables, ensemble._run.predictor), "http://localhost"
-    )
+    client = TestClient(application(Service(ensemble._run)), "http://localhost")
     return ensemble, estimator, client, exports
 
 

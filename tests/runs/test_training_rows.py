@@ -6,7 +6,7 @@ import pytest
 
 import keras_ensembles
 from keras_ensembles import InputError
-from keras_ensembles.prediction.training_rows import are_training_rows, repeat_rate
+from keras_ensembles.data.training_rows import are_training_rows, repeat_rate
 
 
 @pytest.mark.parametrize("combinations", [8, 64, 729, 2187, 10**9])

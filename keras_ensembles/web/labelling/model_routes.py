@@ -14,6 +14,7 @@ from keras_ensembles.storage import layout
 from keras_ensembles.storage.run import Run
 from keras_ensembles.web.labelling.trainer import Trainer
 from keras_ensembles.web.serving.routes import application as prediction_application
+from keras_ensembles.web.serving.service import Service
 
 PRIVATE_HEADERS = {
     "Cache-Control": "no-store",
@@ -75,6 +76,6 @@ class _PredictionApp:
                     run = Run.open(self._trainer.run_dir)
                 except InputError as error:
                     return JSONResponse({"detail": str(error)}, 422)
-                app = prediction_application(run.prediction_tables, run.predictor)
+                app = prediction_application(Service(run))
                 self._loaded = version, app
             return self._loaded[1]

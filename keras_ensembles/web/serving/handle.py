@@ -1,7 +1,11 @@
 """The handle of a running server. It needs none of the `serve` extra's packages."""
 
 import html
+import os
 from collections.abc import Callable
+from pathlib import Path
+
+from keras_ensembles.errors import InputError
 
 
 class ServerHandle:
@@ -15,8 +19,23 @@ class ServerHandle:
         token: The password that clients need, or an empty string if there is none.
     """
 
-    def __init__(self, url: str, token: str, stop: Callable[[], None]) -> None:
-        self.url, self.token, self._stop = url, token, stop
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        stop: Callable[[], None],
+        switch: Callable[[Path], None] | None = None,
+    ) -> None:
+        self.url, self.token, self._stop, self._switch = url, token, stop, switch
+
+    def switch(self, run_dir: str | os.PathLike[str]) -> None:
+        """Moves a running `serve` to another run, and drops no request.
+
+        If that run does not load, this raises an InputError, and the old one stays in service.
+        """
+        if self._switch is None:
+            raise InputError("Only a server of predictions that is still running can switch.")
+        self._switch(Path(run_dir).expanduser())
 
     def stop(self) -> None:
         """Stops the server and frees its port. A second call does nothing."""

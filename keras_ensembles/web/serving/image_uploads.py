@@ -91,6 +91,13 @@ class SavedImages:
             for name, error, heat in rows
         ]
 
+    def encoded(self, cell: object) -> dict[str, str] | None:
+        """Returns a saved image's name and its content in base64, or None for an empty cell."""
+        if not isinstance(cell, Path):
+            return None
+        content = base64.b64encode(cell.read_bytes()).decode()
+        return {"name": self._names[display_name(cell)], "base64": content}
+
     def with_client_names(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Returns the predictions with the client's names in place of the temporary paths."""
         is_postscript = predictions["input"].isin(self._postscript)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import pandas as pd
 
-from keras_ensembles.aliases import Keywords
+from keras_ensembles.aliases import JsonObject, Keywords
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.schema import IMAGE, Schema
@@ -37,6 +37,8 @@ class Predictions(Protocol):
 
 
 PredictionsFactory = Callable[..., Predictions]  # It takes the options as keywords.
+# This takes predictions and a function that gives their raw inputs, and returns what clients get.
+Recorder = Callable[[list[JsonObject], Callable[[], Sequence[JsonObject]]], list[JsonObject]]
 
 _MAX_BATCHED_BYTES = 20_000
 _MAX_SHOWN = 100  # The page lists this many predictions.
@@ -72,23 +74,29 @@ class PredictRequest(NamedTuple):
 
 
 def respond(
-    predictions: PredictionsFactory, schema: Schema, requests: Sequence[PredictRequest]
+    predictions: PredictionsFactory,
+    schema: Schema,
+    requests: Sequence[PredictRequest],
+    record: Recorder = lambda predictions, inputs: predictions,
 ) -> list[str | Exception]:
     """Returns each request's response or exception. The requests all have the same options."""
     responses: dict[int, str | Exception] = {}
     if requests[0].is_batchable(schema):
-        responses |= _respond_in_one_batch(predictions, schema, requests)
+        responses |= _respond_in_one_batch(predictions, schema, requests, record)
     for index, request in enumerate(requests):
         try:
             if index not in responses:
-                responses[index] = _respond(predictions, schema, request)
+                responses[index] = _respond(predictions, schema, request, record)
         except Exception as error:  # It belongs to this request, and must not fail the others.
             responses[index] = error
     return [responses[index] for index in range(len(requests))]
 
 
 def _respond_in_one_batch(
-    predictions: PredictionsFactory, schema: Schema, requests: Sequence[PredictRequest]
+    predictions: PredictionsFactory,
+    schema: Schema,
+    requests: Sequence[PredictRequest],
+    record: Recorder,
 ) -> dict[int, str]:
     """Responds to the requests that hold one readable row. `_respond` reports any error."""
     records = {}
@@ -99,8 +107,9 @@ def _respond_in_one_batch(
         indices, rows = read_records(records, schema)
         if indices:
             table = predictions(**requests[0].options).single_rows(rows)
-            pairs = zip(indices, _json_records(table), strict=True)
-            return {index: _as_json({"predictions": [record]}) for index, record in pairs}
+            raw = [{name: records[x][name] for name in schema.names()} for x in indices]
+            pairs = zip(indices, record(_json_records(table), lambda: raw), strict=True)
+            return {index: _as_json({"predictions": [row]}) for index, row in pairs}
     return {}
 
 
@@ -112,7 +121,9 @@ def _records(body: list[Upload] | bytes, schema: Schema) -> list[dict[str, objec
     return [] if is_workbook(cells) or cells.attrs["errors"] else cells.to_dict("records")
 
 
-def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRequest) -> str:
+def _respond(
+    predictions: PredictionsFactory, schema: Schema, request: PredictRequest, record: Recorder
+) -> str:
     extras: dict[str, object] = {}
     with tempfile.TemporaryDirectory() as folder:
         images = SavedImages(Path(folder), schema)
@@ -131,16 +142,28 @@ def _respond(predictions: PredictionsFactory, schema: Schema, request: PredictRe
                 else []
             )
         table = images.with_client_names(table)
+        rows = record(_json_records(table), lambda: _raw_inputs(inputs, schema, images))
     if not request.for_page and (table["error"] != "").all():
         reasons = (f"{row.input}: {row.error}" for row in table[:_MAX_SHOWN].itertuples())
         raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
     if request.for_page:
-        write_rows(table, csv := io.StringIO())
+        write_rows(table.drop(columns=[x for x in table if x not in rows[0]]), csv := io.StringIO())
         extras["csv"] = csv.getvalue()
-    return _as_json({"predictions": _json_records(table), **extras})
+    return _as_json({"predictions": rows, **extras})
 
 
-def _json_records(table: pd.DataFrame) -> list[dict[str, object]]:
+def _raw_inputs(inputs: Inputs, schema: Schema, images: SavedImages) -> list[JsonObject]:
+    """Returns each example's cells as they were sent, with an image as its name and content."""
+    cells = (
+        inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame({schema.names()[0]: inputs})
+    )
+    return [
+        row | {name: images.encoded(row[name]) for name in schema.names(IMAGE)}
+        for row in _json_records(cells)
+    ]
+
+
+def _json_records(table: pd.DataFrame) -> list[JsonObject]:
     """Returns the rows with None for what JSON cannot hold. pandas' `to_json` would round them."""
 
     def plain(value: object) -> object:

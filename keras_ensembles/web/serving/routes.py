@@ -1,12 +1,13 @@
-"""The routes: the page, the health check, the model's description, and predictions."""
+"""The routes: the page, the health check, the metrics, the model, and predictions."""
 
 import asyncio
 import functools
 import secrets
-from collections.abc import AsyncGenerator, Callable, Collection
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from typing import Annotated
 
 import fastapi
+import prometheus_client
 import pydantic
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.datastructures import UploadFile
@@ -15,6 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.images.image_columns import takes_only_an_image
+from keras_ensembles.data.schema import Column
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.heat_maps import has_quick_heat_maps
 from keras_ensembles.prediction.predictor import Predictor
@@ -22,8 +24,10 @@ from keras_ensembles.report.templates import template_environment
 from keras_ensembles.web.serving import uploads
 from keras_ensembles.web.serving.form import form_field
 from keras_ensembles.web.serving.hosts import SameOriginMiddleware
+from keras_ensembles.web.serving.metrics import RequestMetricsMiddleware
 from keras_ensembles.web.serving.request_queue import BusyError, RequestQueue
-from keras_ensembles.web.serving.responses import PredictionsFactory, PredictRequest, respond
+from keras_ensembles.web.serving.responses import PredictRequest, respond
+from keras_ensembles.web.serving.service import Served, Service
 from keras_ensembles.web.serving.uploads import TooLargeError, TooSlowError, Upload
 
 Fraction = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
@@ -31,6 +35,7 @@ _CONTENT_SECURITY_POLICY = (
     "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
 )
 _CLIENT_CLOSED_REQUEST = 499
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 _FILE = {"type": "string", "format": "binary"}
 _BODY_SCHEMAS = {
     "multipart/form-data": {
@@ -63,21 +68,13 @@ class PredictResponse(pydantic.BaseModel):
     predictions: list[Prediction]
 
 
-def application(
-    predictions: PredictionsFactory,
-    predictor: Predictor,
-    name: str = "",
-    hosts: Collection[str] = (),
-    token: str = "",
-) -> fastapi.FastAPI:
+def application(service: Service, hosts: Collection[str] = (), token: str = "") -> fastapi.FastAPI:
     """Returns the app. `hosts` are its extra host names, and `token` its password, if any."""
     # FastAPI's own pages of docs load their scripts from the network.
     app = fastapi.FastAPI(title="keras_ensembles", docs_url=None, redoc_url=None)
     app.add_middleware(SameOriginMiddleware, hosts=hosts, token=token)
-    schema = predictor.schema
-    columns = () if takes_only_an_image(schema) else schema.columns
-    queue = RequestQueue(functools.partial(respond, predictions, schema))
-    shows_heat_maps = has_quick_heat_maps(predictor)
+    app.add_middleware(RequestMetricsMiddleware, metrics=service.metrics)
+    queue = RequestQueue(functools.partial(_respond, service))
     templates = template_environment("keras_ensembles.web.serving")
 
     @app.exception_handler(InputError)
@@ -96,10 +93,13 @@ def application(
 
     @app.get("/", response_class=HTMLResponse, include_in_schema=False)
     def page() -> HTMLResponse:
-        nonce = secrets.token_hex()
+        nonce, run = secrets.token_hex(), service.current.run
         policy = f"{_CONTENT_SECURITY_POLICY}; script-src 'nonce-{nonce}'"
         text = templates.get_template("page.html").render(
-            fields=list(map(form_field, columns)), target=predictor.target, name=name, nonce=nonce
+            fields=list(map(form_field, _columns(run.predictor))),
+            target=run.predictor.target,
+            name=run.directory.name,
+            nonce=nonce,
         )
         return HTMLResponse(text, headers={"Content-Security-Policy": policy})
 
@@ -109,12 +109,30 @@ def application(
 
     @app.get("/model")
     async def model() -> JsonObject:
-        """Gives the classes, and the columns that a row needs. A model of one image needs none."""
+        """Gives the version, the classes, and the columns that a row needs, if any."""
+        run = service.current.run
         return {
-            "target": predictor.target.kind,
-            "class_names": predictor.target.names,
-            "columns": [column.name for column in columns],
+            "target": run.predictor.target.kind,
+            "class_names": run.predictor.target.names,
+            "columns": [column.name for column in _columns(run.predictor)],
+            "version": run.config.version,
+            "parent": run.config.parent,
         }
+
+    @app.post("/reload")
+    async def reload() -> JsonObject:
+        """Moves to the run that is now in the server's folder, and then answers as `/model` does.
+
+        If that run does not load, the status is 422, and the old one stays in service.
+        """
+        await asyncio.to_thread(service.switch)
+        return await model()
+
+    @app.get("/metrics", response_class=fastapi.Response)
+    async def metrics() -> fastapi.Response:
+        """Gives counts of requests and predictions, in Prometheus's text format."""
+        text = prometheus_client.generate_latest(service.metrics.registry)
+        return fastapi.Response(text, media_type=_PROMETHEUS_TEXT)
 
     body = {"required": True, "content": {kind: {"schema": x} for kind, x in _BODY_SCHEMAS.items()}}
 
@@ -142,14 +160,30 @@ def application(
         }
         with queue.reservation() as reserve:
             content = await _read_body(request, reserve)
-            work = PredictRequest(content, options, encoding, page, page and shows_heat_maps)
-            kind = tuple(options.values()) if work.is_batchable(schema) else None
-            text = await queue.submit(work, kind, request.is_disconnected)
+            predictor = (served := service.current).run.predictor
+            with_heat_maps = page and has_quick_heat_maps(predictor)
+            work = PredictRequest(content, options, encoding, page, with_heat_maps)
+            kind = (served, *options.values()) if work.is_batchable(predictor.schema) else None
+            text = await queue.submit((served, work), kind, request.is_disconnected)
         if text is None:
             return fastapi.Response(status_code=_CLIENT_CLOSED_REQUEST)
-        return fastapi.Response(text, media_type="application/json")
+        headers = {"Model-Version": served.run.config.version}
+        return fastapi.Response(text, media_type="application/json", headers=headers)
 
     return app
+
+
+def _columns(predictor: Predictor) -> tuple[Column, ...]:
+    return () if takes_only_an_image(predictor.schema) else predictor.schema.columns
+
+
+def _respond(
+    service: Service, batch: Sequence[tuple[Served, PredictRequest]]
+) -> list[str | Exception]:
+    """Responds to a batch, whose requests all started with the same run."""
+    served, requests = batch[0][0], [request for _, request in batch]
+    record = functools.partial(service.record, served.run)
+    return respond(served.predictions, served.run.predictor.schema, requests, record)
 
 
 async def _read_body(

@@ -8,41 +8,32 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import fastapi
 import uvicorn
 
 from keras_ensembles.errors import InputError, get_logger
-from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.web.serving.handle import ServerHandle
-from keras_ensembles.web.serving.responses import PredictionsFactory
 from keras_ensembles.web.serving.routes import application
+from keras_ensembles.web.serving.service import Service
 
 _log = get_logger(__name__)
 
 _TOKEN = "KERAS_ENSEMBLES_TOKEN"
 
 
-def serve(
-    predictions: PredictionsFactory,
-    predictor: Predictor,
-    name: str,
-    host: str,
-    port: int,
-    hosts: Sequence[str],
-) -> ServerHandle:
+def serve(service: Service, host: str, port: int, hosts: Sequence[str]) -> ServerHandle:
     """Serves a run's predictions. See `run` for when it returns."""
     with contextlib.ExitStack() as resources:
         server_socket = resources.enter_context(listening_socket(host, port))
-        # This loads the graphs, so that the first request does not wait for that.
-        predictor.start()
-        predictor.predict_inputs(predictor.preprocessor.synthetic_inputs()[0][:1])
+        service.warm_up()
         token, login = required_token(server_socket.getsockname()[0])
         url = server_url(host, server_socket)
         _log.info("Serving on %s, %s.", url, login)
-        app = application(predictions, predictor, name, [host, *hosts], token)
-        return run(app, server_socket, resources, url, token)
+        app = application(service, [host, *hosts], token)
+        return run(app, server_socket, resources, url, token, service.switch)
 
 
 def server_url(host: str, server_socket: socket.socket) -> str:
@@ -77,6 +68,7 @@ def run(
     resources: contextlib.ExitStack,
     url: str,
     token: str = "",
+    switch: Callable[[Path], None] | None = None,
 ) -> ServerHandle:
     """Runs the app until it is interrupted or, in a notebook, starts it in the background.
 
@@ -89,6 +81,7 @@ def run(
             closes it once the server has stopped.
         url: The address of the page.
         token: The password that the application asks for, if any.
+        switch: Moves the application to another run, if it can.
     """
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, log_level="warning", timeout_graceful_shutdown=3)
@@ -112,7 +105,7 @@ def run(
 
     thread.start()
     atexit.register(stop)
-    return ServerHandle(url, token, stop)
+    return ServerHandle(url, token, stop, switch)
 
 
 def _has_running_loop() -> bool:

@@ -54,3 +54,12 @@ def _match_too_well(keys: np.ndarray, training_keys: np.ndarray, rate: float) ->
     # The rate is itself an estimate, and equal training rows come at least in pairs.
     chance = scipy.stats.betabinom(len(keys), rate * count / 2 + 1, (1 - rate) * count / 2 + 1)
     return bool(matched / len(keys) > rate + _MIN_EXCESS and chance.sf(matched - 1) < _SIGNIFICANCE)
+
+
+def paired_rows(keys: np.ndarray, earlier_keys: np.ndarray) -> np.ndarray:
+    """Returns the row in `earlier_keys` of each key, or -1. Equal keys are paired in order."""
+
+    def numbered(values: np.ndarray) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([values, pd.Series(values).groupby(values).cumcount()])
+
+    return np.asarray(numbered(earlier_keys).get_indexer(numbered(keys)))

@@ -1,0 +1,1 @@
+"""Logs a server's predictions, and looks for drift in such a log."""
