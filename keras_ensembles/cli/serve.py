@@ -2,6 +2,7 @@
 
 from absl import flags
 
+from keras_ensembles.aliases import Keywords
 from keras_ensembles.cli import common_flags
 from keras_ensembles.config.settings import DEFAULT_LOG_SIZE
 
@@ -28,5 +29,7 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.api.ensemble import load
 
     names = ("allowed_hosts", "log", "log_inputs", "log_size")
-    options = {name: values[name].value for name in names} | common_flags.given_rules(values)
+    options: Keywords = {name: values[name].value for name in names} | common_flags.given_rules(
+        values
+    )
     load(run_dir).serve(values.host, values.port, **options)

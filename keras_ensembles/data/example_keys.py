@@ -12,7 +12,7 @@ _ROWS_PER_PART = 2048
 
 
 def example_keys(split: Split, schema: Schema) -> np.ndarray:
-    """Returns a hash of each example's inputs. An image file is not decoded if it is all of them."""
+    """Returns a hash of each example's inputs. A lone image file is not decoded for it."""
     if takes_only_an_image(schema) and split.file_info is not None:
         return np.asarray(split.file_info.index, np.uint64)
     count, keys = len(split.labels), []

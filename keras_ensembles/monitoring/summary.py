@@ -56,7 +56,7 @@ def summarise(
     """Returns the result of `monitor`. Its periods hold equal numbers of predictions."""
     table = log.predictions if errors is None else log.predictions.assign(error=errors)
     count = int(np.clip(table["hash"].nunique() // _INPUTS_PER_PERIOD, 1, _MAX_PERIODS))
-    periods, findings = [], []
+    periods, findings = list[JsonObject](), []
     for rows in np.array_split(np.arange(len(table)), count):
         differences = drift_tests.differences(run.predictor, table.iloc[rows], count)
         drift = None if differences is None else bool(differences)

@@ -35,7 +35,7 @@ def test_the_interval_is_the_paired_one_on_examples_that_are_new_to_all(table_ru
 def test_the_command_prints_a_verdict_or_json(table_run, weak_run, cli, tmp_path):
     samples.plants(18, seed=1).to_csv(tmp_path / "new.csv", index=False)
     command = "compare", f"--run_dirs={weak_run},{table_run}", f"--dataset={tmp_path / 'new.csv'}"
-    assert f"{table_run.name} has a clearly higher accuracy" in cli(*command)[1]
+    assert f"{table_run.name} is better than {weak_run.name}." in cli(*command)[1]
     records = json.loads(cli(*command, "--json")[1])
     assert [record["run"] for record in records] == [weak_run.name, table_run.name]
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import samples
 
+from keras_ensembles.monitoring.log_file import PredictionLog
+
 FOLDERS = (
     *("", "members", "compiled", "decomposition", "earlier_exports", "earlier_exports/1"),
     *(".next", ".next/members", ".ready", ".checkpoints", ".checkpoints/members", ".partial-x"),
@@ -49,6 +51,7 @@ def commands(table, folder):
         ["predict", run, f"--inputs={table}", f"--output={folder / 'out.csv'}"],
         ["explain", run, f"--output={folder}"],
         ["report", run],
+        ["monitor", run, f"--log={folder / 'data.csv'}", f"--output={folder / 'notes.txt'}"],
         [*train, "--members=3"],
         [*train, "--members=2", "--seed=1", "--overwrite"],
     ]
@@ -61,8 +64,8 @@ def test_every_command_leaves_the_files_in_its_folders(cli, tmp_path):
     planted[table] = table.read_bytes()
     for command in commands(table, tmp_path):
         status, _, errors = cli(*command)
-        # `explain` replaces a whole folder, so it refuses one with other files.
-        assert status == (2 if command[0] == "explain" else 0), errors
+        # `explain` replaces a whole folder, and `monitor` is given a user's files to write to.
+        assert status == (2 if command[0] in ("explain", "monitor") else 0), errors
         assert_whole(planted)
 
 
@@ -78,6 +81,25 @@ def test_a_file_under_one_of_the_packages_names_is_left_too(
     for command in commands(table_file, tmp_path):
         assert cli(*command)[0] in (0, 2)
         assert_whole(planted)
+
+
+def test_update_serve_and_monitor_leave_the_files_in_their_folders(cli, table_run, tmp_path):
+    old = {path: path.read_bytes() for path in table_run.rglob("*") if path.is_file()}
+    planted = plant([tmp_path / x for x in FOLDERS], (*NAMES, "a.jsonl.1", "log_to_label.csv"))
+    samples.plants(9, seed=3).to_csv(tmp_path / "new.csv", index=False)
+    update = "update", f"--run_dir={table_run}", f"--dataset={tmp_path / 'new.csv'}"
+    assert cli(*update, f"--output={tmp_path}")[0] == 0
+    for taken in (tmp_path, table_run, table_run / "members"):
+        assert cli(*update, f"--output={taken}")[0] == 2
+    assert cli(*update, f"--output={table_run}", "--overwrite")[0] == 2
+    for name in ("notes.txt", "config.json", "a.jsonl", "members"):
+        status, _, errors = cli("serve", f"--run_dir={tmp_path}", f"--log={tmp_path / name}")
+        assert status == 2 and "is no log" in errors
+    with samples.served(tmp_path, PredictionLog(tmp_path / "log"), True) as (client, _):
+        client.post("/predict", content=(tmp_path / "new.csv").read_bytes())
+    status, _, errors = cli("monitor", f"--run_dir={tmp_path}", f"--log={tmp_path / 'log'}")
+    assert status == 2 and "log_to_label.csv exists" in errors
+    assert_whole(planted | old)
 
 
 def test_distill_and_study_leave_the_files_in_their_folders(
