@@ -55,7 +55,7 @@ def on_new_examples(run: Run, dataset: Dataset) -> Scored:
     predictor, split = run.predictor, dataset.splits[-1]
     target = widened_for(predictor.target, dataset, split)
     labels, rows = target.read(dataset, split), split.read_all()
-    features = predictor.preprocessor.encode(rows)
+    features = predictor.preprocessor.encode(rows, use_cache=True)
     seen = predictor.was_trained_on(rows, features) & (not dataset.published)
     outputs = padded(predictor.predict_inputs(rows, features=features), target)
     no_rows = np.full(len(labels), -1)

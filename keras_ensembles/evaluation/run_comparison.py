@@ -86,25 +86,8 @@ def compare_runs(
     return table.assign(verdict=[x["verdict"] for x in found], changes=pd.Series(found))
 
 
-<<<<<<< HEAD
 def megabytes(run: Run) -> float:
     return (run.directory / layout.MODEL).stat().st_size / 1e6
-=======
-def _scored(candidate: Candidate, source: Source) -> _Scored:
-    predictor = candidate.predictor
-    try:
-        dataset = open_dataset(source, candidate.settings, predictor.schema)
-        split = dataset.splits[-1]
-        labels = predictor.target.read(dataset, split)
-    except InputError as error:
-        raise InputError(f"{candidate.name} cannot be scored: {error}") from error
-    rows = split.read_all()
-    features = predictor.preprocessor.encode(rows, use_cache=True)
-    seen = predictor.was_trained_on(rows, features) & (not dataset.published)
-    texts = [dataset.label_texts[index] for index in split.labels]
-    outputs = predictor.predict_inputs(rows, features=features)
-    return _Scored(predictor, texts, labels, split.groups, outputs, seen, rows[:_TIMED_EXAMPLES])
->>>>>>> main
 
 
 def milliseconds(runs: Sequence[Run], inputs: Sequence[pd.DataFrame], rounds: int) -> np.ndarray:
