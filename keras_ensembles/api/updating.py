@@ -8,6 +8,8 @@ from pathlib import Path
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.opening import Source, open_extended
+from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
+from keras_ensembles.engine.function import Function
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.evaluation.held_out import Scored, on_training_data
 from keras_ensembles.evaluation.update_verdict import removed_examples, update_verdict
@@ -45,7 +47,7 @@ def update(
 
     draft = make_draft(dataset, asked, progress, inherited=inherited_plan(old.config.plan))
     _log.info(draft.plan.overview_text())
-    data = complete(draft)
+    data = complete(dataclasses.replace(draft, compiled=_backbone_functions(old)))
     del draft  # Its images can take gigabytes.
     config = dataclasses.replace(data_config(sources, asked, data), parent=old.config.version)
     with files.locked(output):
@@ -55,6 +57,11 @@ def update(
         files.write_json(output / layout.METRICS, new.metrics)
     write_report(output)
     return new
+
+
+def _backbone_functions(run: Run) -> dict[str, Function]:
+    encoders = (x for x in run.predictor.preprocessor.encoders if isinstance(x, BackboneEncoder))
+    return {x.identity: x.function for encoder in encoders for x in encoder.backbones}
 
 
 def _check_output(old: Run, output: Path, overwrite: bool) -> None:

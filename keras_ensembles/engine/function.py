@@ -72,6 +72,13 @@ class Function:
             if self._runner is None and self.stored:
                 self._runner = Session.open_or_none(self.stored.read())
 
+    def adopt(self, other: Function) -> None:
+        """Takes the compiled copy of an equal function of a stored run, if that has one."""
+        other.load()
+        if other.stored and isinstance(other._runner, Session) and (content := other.stored.read()):
+            with self._lock:
+                self._runner, self._content, self._was_compiled = other._runner, content, True
+
     def start(self) -> _Runner:
         """Loads, compiles or traces the function, unless that has been done."""
         with self._lock:

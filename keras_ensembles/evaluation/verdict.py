@@ -130,6 +130,8 @@ def _by_class(old: Scored, new: Scored) -> dict[str, Difference]:
             )
             paired = PairedDifference.of(after - before, new.groups[mask])
             differences[name] = _difference(paired, 1, len(after), before.mean(), after.mean())
+            if interval := differences[name]["interval"]:
+                differences[name]["interval"] = np.clip(interval, -1, 1).tolist()
     return differences
 
 

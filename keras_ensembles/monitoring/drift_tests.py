@@ -1,6 +1,8 @@
 """Tests logged predictions against the training data. Each test asks for a large effect too."""
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,16 @@ from keras_ensembles.prediction.drift import is_separable
 from keras_ensembles.prediction.predictor import Predictor
 
 MIN_INPUTS = 20
-_SIGNIFICANCE = 0.005  # Each kind of test has this, and shares it among its periods or seeds.
+_SIGNIFICANCE = 0.005  # Each kind of test has this, and shares it among its periods.
 _MAX_INPUTS_PER_TEST = 400
-_MAX_CLUSTERED_INPUTS = 2000
+_MAX_CLUSTERED_INPUTS = 1000
 _MAX_CLUSTERS = 3
 _MIN_CLUSTER_SIZE = 8
-_MAX_TRAINING_NEIGHBOURS = 3  # A cluster may have this many training examples among it.
+_CLUSTER_SIZES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_CLUSTER_SIGNIFICANCE = 0.01
+_SHUFFLES = 999
+_MAX_TRAINING_RATIO = 0.4  # A cluster has at most this share of the expected training examples.
+_MIN_SHARE_SHIFT = 0.25  # This is a total variation distance.
 _DUPLICATE_DISTANCE = 0.08  # Near-duplicates differ in up to this share of their bits.
 # A detector's threshold is set for 1%, on few examples. Several of them together may reach this.
 _USUAL_UNFAMILIAR_RATE = 0.05
@@ -58,21 +64,35 @@ def differences(predictor: Predictor, period: pd.DataFrame, periods: int) -> lis
     return findings
 
 
-def clusters(predictor: Predictor, log: pd.DataFrame) -> list[Cluster]:
-    """Finds regions with many logged inputs and hardly any training examples.
+def has_shifting_shares(periods: Sequence[pd.DataFrame]) -> bool:
+    """Returns whether the predictions of one period are clearly spread unlike those of the others.
 
-    If nothing has changed, each of an input's neighbours is a training example with a chance that
-    depends only on its class. So a long stretch of logged neighbours is unlikely.
+    They are not compared with the training labels, whose shares are often balanced on purpose.
     """
+    strata = [_evenly_spaced(x, _MAX_INPUTS_PER_TEST)["stratum"].to_numpy(int) for x in periods]
+    numbers = np.repeat(np.arange(len(strata)), list(map(len, strata)))
+    counts = pd.crosstab(numbers, np.hstack(strata)).to_numpy()
+    if min(counts.shape) < 2:
+        return False
+    others = counts.sum(axis=0) - counts
+    shares = [x / x.sum(axis=1, keepdims=True) for x in (counts, others)]
+    is_large = np.abs(shares[0] - shares[1]).sum(axis=1).max() / 2 > _MIN_SHARE_SHIFT
+    return bool(is_large and scipy.stats.chi2_contingency(counts).pvalue < _SIGNIFICANCE)
+
+
+def clusters(predictor: Predictor, log: pd.DataFrame) -> list[Cluster]:
+    """Finds regions with many logged inputs and few training examples, by a scan statistic."""
     reference = predictor.reference
-    log = _without_near_duplicates(log[-_MAX_CLUSTERED_INPUTS:])
-    if len(reference.drift_strata) < MIN_INPUTS or len(log) <= _MIN_CLUSTER_SIZE:
+    log = _without_near_duplicates(
+        log.drop_duplicates("hash", keep="last")[-_MAX_CLUSTERED_INPUTS:]
+    )
+    if len(reference.drift_strata) < MIN_INPUTS:
         return []
     training = _signs(fingerprints(reference.drift_embeddings))
     found: list[Cluster] = []
-    while len(found) < _MAX_CLUSTERS and len(log) > _MIN_CLUSTER_SIZE:
+    while len(found) < _MAX_CLUSTERS and len(log) >= _MIN_CLUSTER_SIZE:
         cluster = _clearest_cluster(log, training, reference.drift_strata)
-        if cluster.p_value >= _SIGNIFICANCE:
+        if cluster.p_value > _CLUSTER_SIGNIFICANCE:
             break
         found.append(cluster)
         log = log.drop(index=cluster.rows)
@@ -80,26 +100,32 @@ def clusters(predictor: Predictor, log: pd.DataFrame) -> list[Cluster]:
 
 
 def _clearest_cluster(log: pd.DataFrame, training: np.ndarray, strata: np.ndarray) -> Cluster:
-    points, own = _signs(parse_fingerprints(log["fingerprint"])), log["stratum"].to_numpy(int)
-    size = max(own.max(), strata.max()) + 1
-    logged, trained = np.bincount(own, minlength=size), np.bincount(strata, minlength=size)
-    # This is minus the log of the chance that a neighbour of this class is a logged one.
-    surprise = np.append(np.log1p(trained[own] / logged[own]), np.zeros(len(training)))
-    similarities = points @ np.vstack([points, training]).T
-    similarities += np.random.RandomState(0).random(similarities.shape[1])  # This breaks ties.
-    np.fill_diagonal(similarities, -np.inf)
-    order = np.argsort(-similarities)[:, :-1]
-    is_training = order >= len(points)
-    passed, best = np.cumsum(is_training, axis=1), Cluster(log.index[:0], 1.0)
-    for allowed in range(_MAX_TRAINING_NEIGHBOURS + 1):
-        members = (passed <= allowed) & ~is_training
-        expected = (surprise[order] * members).sum(axis=1)
-        expected[members.sum(axis=1) + 1 < _MIN_CLUSTER_SIZE] = 0
-        seed = int(expected.argmax())
-        tests = len(points) * (_MAX_TRAINING_NEIGHBOURS + 1)
-        if (p_value := tests * scipy.stats.poisson.cdf(allowed, expected[seed])) < best.p_value:
-            best = Cluster(log.index[[seed, *order[seed, members[seed]]]], float(p_value))
-    return best
+    """Finds the neighbourhood with the largest excess of logged inputs.
+
+    Its p-value comes from shuffling which points are logged. That is done within each class, so
+    that a class which merely becomes more common is no cluster.
+    """
+    points = np.vstack([_signs(parse_fingerprints(log["fingerprint"])), training])
+    strata, random = np.append(log["stratum"].to_numpy(int), strata), np.random.default_rng(0)
+    # The first column is the truth, and each of the others a shuffle.
+    is_logged = np.tile(np.arange(len(points))[:, None] < len(log), _SHUFFLES + 1).astype("f")
+    for mask in (strata == stratum for stratum in np.unique(strata)):
+        is_logged[mask, 1:] = random.permuted(is_logged[mask, 1:], axis=0)
+    order = np.argsort(-(points @ points.T) + random.random(len(points)))  # The noise breaks ties.
+
+    counts, largest = np.zeros_like(is_logged), np.zeros(_SHUFFLES + 1)
+    members, sizes = order[0, :0], [x for x in _CLUSTER_SIZES if x <= len(points) / 2]
+    for start, size in itertools.pairwise([0, *sizes]):
+        ring = np.zeros((len(points), len(points)), np.float32)
+        np.put_along_axis(ring, order[:, start:size], 1, axis=1)
+        counts += ring @ is_logged
+        mean, std = counts[:, 1:].mean(1, keepdims=True), counts[:, 1:].std(1, keepdims=True)
+        is_large = size - counts <= _MAX_TRAINING_RATIO * (size - mean)
+        scores = np.where(is_large, (counts - mean) / (std + 0.1), 0)
+        if scores[:, 0].max() > largest[0]:
+            members = order[scores[:, 0].argmax(), :size]
+        largest = np.maximum(largest, scores.max(axis=0))
+    return Cluster(log.index[members[members < len(log)]], float(np.mean(largest >= largest[0])))
 
 
 def _without_near_duplicates(log: pd.DataFrame) -> pd.DataFrame:

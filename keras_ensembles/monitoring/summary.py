@@ -57,17 +57,18 @@ def summarise(
     table = log.predictions if errors is None else log.predictions.assign(error=errors)
     count = int(np.clip(table["hash"].nunique() // _INPUTS_PER_PERIOD, 1, _MAX_PERIODS))
     periods, findings = list[JsonObject](), []
-    for rows in np.array_split(np.arange(len(table)), count):
-        differences = drift_tests.differences(run.predictor, table.iloc[rows], count)
+    parts = [table.iloc[rows] for rows in np.array_split(np.arange(len(table)), count)]
+    for part in parts:
+        differences = drift_tests.differences(run.predictor, part, count)
         drift = None if differences is None else bool(differences)
-        periods.append(
-            _figures(table.iloc[rows]) | {"drift": drift, "differences": differences or []}
-        )
+        periods.append(_figures(part) | {"drift": drift, "differences": differences or []})
     if drifted := [x for x in periods if x["drift"]]:
         findings.append(
             f"{len(drifted)} of {count} periods differ from the training data. In the last of "
             f"them, {', and '.join(drifted[-1]['differences'])}."
         )
+    if drift_tests.has_shifting_shares(parts):
+        findings.append("The spread of the predictions changes from one period to another.")
     described = [_cluster(table.loc[x.rows]) for x in clusters]
     guess = "a new class" if run.predictor.target.has_probabilities else "a new kind of input"
     for cluster in described:

@@ -1,6 +1,7 @@
 """A run while it is being planned. Each step takes a draft, and returns another."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from keras_ensembles.data.splitting import Folds
 from keras_ensembles.data.tables.schema_inference import declared_kinds
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.engine.function import Function
 from keras_ensembles.planning.recipes.ensemble_recipe import EnsembleRecipe
 from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.target import Target
@@ -37,6 +39,7 @@ class Draft:
         folds: The outer folds, with the groups.
         duplicates: What was found of duplicates, in words.
         leakage: A warning for each likely leak of the labels.
+        compiled: The functions of a parent run's backbones, by each backbone's identity.
     """
 
     settings: Settings
@@ -52,6 +55,7 @@ class Draft:
     folds: Folds = Folds(0, np.empty(0, int), np.empty(0, int))
     duplicates: tuple[str, ...] = ()
     leakage: tuple[str, ...] = ()
+    compiled: Mapping[str, Function] = dataclasses.field(default_factory=dict)
 
     @property
     def strata(self) -> np.ndarray:

@@ -43,7 +43,11 @@ class BackboneTrials:
     def load(self, name: str, size: int, input_size: int) -> FrozenBackbone:
         """Returns the named backbone, which sees the images at `size`."""
         number = self._numbers.setdefault(name, len(self._numbers))
-        return load_backbone(named_checkpoint(name, self.draft.settings), input_size, size, number)
+        checkpoint = named_checkpoint(name, self.draft.settings)
+        backbone = load_backbone(checkpoint, input_size, size, number)
+        if compiled := self.draft.compiled.get(backbone.identity):
+            backbone.function.adopt(compiled)
+        return backbone
 
     def losses(self, encoder: BackboneEncoder) -> np.ndarray:
         """Scores an encoder in the comparison."""

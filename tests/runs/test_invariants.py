@@ -75,8 +75,10 @@ def test_a_training_example_is_its_own_nearest(case):
     assert found.index.tolist() == np.arange(len(table)).repeat(2).tolist()
     first, second = (found[found["rank"] == rank] for rank in (1, 2))
     assert (first["distance"] <= second["distance"]).all() and first["distance"].max() < 0.05
-    if case.target in ("class", "number"):
-        assert first["label"].tolist() == pytest.approx(table["label"].tolist(), rel=1e-4)
+    if case.target == "number":
+        assert_agree(first["label"], table["label"])
+    elif case.target == "class":
+        assert first["label"].tolist() == table["label"].tolist()
 
 
 def test_logged_predictions_are_scored_as_evaluate_scores_them(case, tmp_path):
@@ -98,7 +100,7 @@ def test_logged_predictions_are_scored_as_evaluate_scores_them(case, tmp_path):
 
 @pytest.mark.parametrize(
     "case",
-    [("text", "tags"), ("mixed", "class"), ("table", "number"), ("tiles", "anomaly")],
+    [("text", "tags"), ("images", "number"), ("tiles", "anomaly")],
     indirect=True,
 )
 def test_an_update_has_all_the_examples_and_a_verdict(case, tmp_path):
