@@ -74,6 +74,8 @@ def write(graph: ExportGraph, path: Path) -> None:
         batches = predictor.preprocessor.synthetic_inputs()
         quantize(model, [list(graph.feed(rows).values()) for rows in batches])
     model.metadata_props.add(key="class_names", value=json.dumps(predictor.target.names))
+    for key, value in options.lineage.items():
+        model.metadata_props.add(key=key, value=value)
     onnx.save(model, path, "protobuf")
 
 

@@ -1,6 +1,6 @@
 """Builds the table that `predict` returns, and picks the rows of it that `suggest` returns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,9 @@ _log = get_logger(__name__)
 # An input that cannot be read is passed to a person.
 _VALUES_IF_UNREADABLE = {"accept": False, "flagged": True, "anomalous": True, "note": ""}
 
+# This computes further columns from some rows, their features and their outputs.
+MoreColumns = Callable[[pd.DataFrame, Features, Outputs], Columns]
+
 
 class PredictionTables:
     """Checks the options of `predict` once, and then makes a table for each chunk."""
@@ -38,9 +41,10 @@ class PredictionTables:
         coverage: float | None = None,
         probabilities: bool = False,
         rules: Rules | None = None,
+        more_columns: MoreColumns | None = None,
         masks: Path | None = None,
     ) -> None:
-        target = predictor.target
+        target, self._more_columns = predictor.target, more_columns
         self._predictor, self._probabilities = predictor, probabilities
         self._coverage, self._rules = checked_coverage(predictor, coverage), rules or Rules()
         self._patches = patch_encoder(predictor.preprocessor)
@@ -132,6 +136,8 @@ class PredictionTables:
             columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}
         if not takes_only_an_image(predictor.schema):  # Notes are about cells.
             columns["note"] = notes
+        if self._more_columns:
+            columns |= self._more_columns(rows, features, outputs)
         return columns, outputs
 
     def _outline_columns(self, chunk: Chunk, found: list[Outline]) -> Columns:

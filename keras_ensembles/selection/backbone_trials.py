@@ -46,9 +46,11 @@ class BackboneTrials:
 
     def load(self, name: str, size: Size, input_size: Size) -> FrozenBackbone:
         """Returns the named backbone, which sees the images at `size`."""
-        return load_backbone(
-            named_checkpoint(name, self.draft.settings), input_size, size, self.number(name)
-        )
+        checkpoint = named_checkpoint(name, self.draft.settings)
+        backbone = load_backbone(checkpoint, input_size, size, self.number(name))
+        if compiled := self.draft.compiled.get(backbone.identity):
+            backbone.function.adopt(compiled)
+        return backbone
 
     def losses(self, encoder: BackboneEncoder) -> np.ndarray:
         """Scores an encoder in the comparison."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -14,6 +15,7 @@ from PIL import Image
 
 import keras_ensembles
 from keras_ensembles.exports.formats import FORMATS
+from keras_ensembles.monitoring.log_file import PredictionLog
 
 # Each target's most sensitive column in `predict`, and the output that an export has for it.
 MEASURES = {
@@ -65,6 +67,49 @@ def test_every_way_of_passing_examples_gives_the_same_predictions(case):
         files = [("files", stack.enter_context(open(path, "rb"))) for path in paths]
         served = client.post("/predict", files=files).json()["predictions"]
     assert_agree([row[column] for row in served], expected)
+
+
+def test_a_training_example_is_its_own_nearest(case):
+    table = pd.read_csv(own := case.ensemble._run.config.dataset, keep_default_na=False)
+    found = case.ensemble.nearest(own, count=2)
+    assert found.index.tolist() == np.arange(len(table)).repeat(2).tolist()
+    first, second = (found[found["rank"] == rank] for rank in (1, 2))
+    assert (first["distance"] <= second["distance"]).all() and first["distance"].max() < 0.05
+    if case.target == "number":
+        assert_agree(first["label"], table["label"])
+    elif case.target == "class":
+        assert first["label"].tolist() == table["label"].tolist()
+
+
+def test_logged_predictions_are_scored_as_evaluate_scores_them(case, tmp_path):
+    paths = [*case.frame.get("path", ()), *[case.new] * (list(case.frame) != ["path"])]
+    files = [("files", (Path(path).name, Path(path).read_bytes())) for path in paths]
+    with samples.served(case.run_dir, PredictionLog(tmp_path / "log")) as (client, ensemble):
+        ids = [row["id"] for row in client.post("/predict", files=files).json()["predictions"]]
+    pd.read_csv(case.new)[["label"]].assign(id=ids).to_csv(tmp_path / "ids.csv", index=False)
+    by_id, by_content = (
+        ensemble.monitor(tmp_path / "log", labels=x) for x in (tmp_path / "ids.csv", case.new)
+    )
+    key = "mae" if case.target == "number" else "accuracy"
+    assert by_id["labelled"] == len(ids) and not by_id["drift"]
+    if by_content["labelled"] == len(ids):  # Equal inputs count once.
+        assert by_id[key] == by_content[key]
+    if case.kind == "table" and case.target != "tags":
+        assert by_id[key] == pytest.approx(ensemble.evaluate(case.new)[key], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [("text", "tags"), ("images", "number"), ("tiles", "anomaly")],
+    indirect=True,
+)
+def test_an_update_has_all_the_examples_and_a_verdict(case, tmp_path):
+    new = case.ensemble.update(case.new, tmp_path)
+    result = new.metrics["update"]
+    assert (new.parent, result["removed_examples"]) == (case.ensemble.version, 0)
+    assert 60 < new.metrics["examples"] == 60 + result["added_examples"]
+    assert result["examples"] >= 60 and result["verdict"] != "worse"
+    assert result["interval"][0] <= result["after"] - result["before"] <= result["interval"][1]
 
 
 def test_every_export_gives_the_same_predictions(case, tmp_path):
