@@ -26,6 +26,7 @@ Record = dict[str, object]
 
 RECALL = 0.9
 _METRICS = {"class": "accuracy", "number": "rmse", "anomaly": "false_alarm_rate"}
+_IDENTIFIERS = ("pat_id", "pid")  # These tables are sorted by their outcome.
 _PREDICT = (
     "import resource, sys; from keras_ensembles.cli.main import run; run(sys.argv[1:]); "
     "x = resource.getrusage(resource.RUSAGE_SELF); print(x.ru_utime + x.ru_stime, "
@@ -71,6 +72,7 @@ def _results(
         "loss": found.get("log_loss") or found.get("rmse"),
         "roc_auc": found.get("roc_auc"),
         "anomalies_found": found.get("recall"),
+        "mean_step_error": found.get("mean_step_error"),
         "validation": promised.get("validation"),
     }
     if metric == "accuracy" and len(ensemble.class_names) == 2:
@@ -85,7 +87,7 @@ def _results(
 
 def _best_peer(old: pd.DataFrame, new: pd.DataFrame, is_regression: bool) -> float:
     """Returns the lower loss of a forest and of a linear model, picked in hindsight."""
-    both = pd.concat([old, new]).drop(columns="label")
+    both = pd.concat([old, new]).drop(columns=["label", *_IDENTIFIERS], errors="ignore")
     for name in {"day", "date"} & set(both.select_dtypes(exclude="number")):
         both[name] = (pd.to_datetime(both[name]) - pd.Timestamp(0)).dt.days
     numbers = list(both.select_dtypes("number"))

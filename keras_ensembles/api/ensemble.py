@@ -1,6 +1,8 @@
 """A finished run, as Python users hold it.
 
 Importing this module imports neither TensorFlow nor any training code. The methods that need them
+from keras_ensembles.explanation.effects import effects_table, label_of_interest
+from keras_ensembles.explanation.effects import effects_table, label_of_interest
 import them when they are called.
 """
 
@@ -44,7 +46,7 @@ from keras_ensembles.report.figures import available_figures, draw_figure
 from keras_ensembles.report.page import check_page_path, write_evaluation
 from keras_ensembles.storage.run import Run
 from keras_ensembles.targets.costs import Costs
-from keras_ensembles.targets.metric_types import Metrics
+from keras_ensembles.targets.metric_types import Metrics, number
 from keras_ensembles.targets.rules import RuleOptions
 from keras_ensembles.web.serving.extra import check_installed
 from keras_ensembles.web.serving.handle import ServerHandle
@@ -143,7 +145,8 @@ class Ensemble:
                 first use logs how many predictions on the run's own data change.
             costs: Adds a column `decision`, with the class of least expected cost. It is a CSV file
                 or a data frame with the columns `true`, `predicted` and `cost`, or a mapping from
-                `(true, predicted)` to the cost. An unlisted mistake costs 1.
+                `(true, predicted)` to the cost. An unlisted mistake costs 1. This rule and the next
+                two default to the run's own, and `"none"` or 0 switches one off.
             min_accuracy: Adds a column `accept`, for predictions that together reach this accuracy.
             min_recall: Adds a column `flagged`, which catches this share of a class or label. It
                 is written as `"ill:0.95"` or `("ill", 0.95)`.
@@ -408,6 +411,7 @@ class Ensemble:
         output: str | os.PathLike[str],
         inputs: Inputs | None = None,
         *,
+        label: object = None,
         progress: ProgressCallback | None = None,
         **reading: object,
     ) -> pd.DataFrame:
@@ -416,6 +420,8 @@ class Ensemble:
         Args:
             output: The folder to write.
             inputs: What to explain. Default: the report's images, or the training rows.
+            label: The class or tag to explain. Default: a rare class, or the one that the run's
+                rule is to catch, or else each row's decision or prediction.
             progress: Called with the share of the work done and a short text.
             **reading: How to read the file.
 
@@ -434,7 +440,36 @@ class Ensemble:
         settings = self._run.settings(reading)
         inputs = None if inputs is None else plain_inputs(inputs)  # They are read several times.
         with shown_progress(progress) as progress:
-            return explain(self._run.predictor, stored, inputs, Path(output), settings, progress)
+            rules, predictor = self._run.rules(RuleOptions()), self._run.predictor
+            return explain(
+                predictor, stored, inputs, Path(output), settings, label, rules, progress
+            )
+
+    @array_defaults()
+    def effects(self, label: object = None) -> pd.DataFrame:
+        """Says how the outcome changes with each column of numbers, categories or dates.
+
+        Each row has the mean outcome if every training example had that value in that column. It is
+        an association, and is a cause only where the values were assigned at random.
+
+        Args:
+            label: The class or tag whose probability is wanted. Default: the rarer of two classes.
+                With more, the table has all of them, and a column `label`.
+
+        Returns:
+            The columns `column`, `value` and `prediction`, and `low` and `high` for its 95%
+            interval. They are probabilities, or are in the target's own units.
+
+        Raises:
+            InputError: If the run has no such columns, or does not know the label.
+
+        Example:
+
+        >>> ensemble.effects(label="ill").query("column == 'age'")  # doctest: +SKIP
+        """
+        predictor = self._run.predictor
+        index = label_of_interest(predictor.target, label, self._run.rules(RuleOptions()))
+        return effects_table(self._run.report_data(), predictor.schema, predictor.target, index)
 
     def plot(self, name: str) -> Figure:
         """Draws one of the report's figures.
@@ -702,7 +737,8 @@ class Ensemble:
 
     def __repr__(self) -> str:
         target, recipe = self._run.predictor.target, self._run.config.recipe
-        score = f"{target.metric}={self._run.metrics[target.metric]:.4g}"
+        key = target.report.main_metric(self.metrics) or target.metric
+        score = f"{key}={number(self.metrics, key):.4g}"
         return f"Ensemble(run_dir={str(self._run.directory)!r}, recipe={recipe!r}, {score})"
 
     def _repr_html_(self) -> str:

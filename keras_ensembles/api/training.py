@@ -1,6 +1,7 @@
 """`train`: from a data source to a finished run folder."""
 
 import contextlib
+import dataclasses
 import os
 import tempfile
 import time
@@ -17,7 +18,7 @@ from keras_ensembles.api.setting_docs import with_setting_docs
 from keras_ensembles.config.settings import FLAGS, MemberBuilder, ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
 from keras_ensembles.engine.libraries import keras_defaults
-from keras_ensembles.errors import get_logger
+from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.callbacks import checked_callbacks
 from keras_ensembles.fitting.configs import data_config
@@ -28,6 +29,8 @@ from keras_ensembles.report.page import write_report
 from keras_ensembles.selection.steps import complete, prepare
 from keras_ensembles.storage import folder, layout
 from keras_ensembles.storage.run import Run
+from keras_ensembles.targets.costs import Costs
+from keras_ensembles.targets.rules import RuleOptions
 
 _log = get_logger(__name__)
 
@@ -42,6 +45,9 @@ def train(
     overwrite: bool = False,
     dry_run: bool = False,
     callbacks: Sequence[keras.callbacks.Callback] = (),
+    costs: Costs | None = None,
+    min_accuracy: float | None = None,
+    min_recall: str | tuple[str, float] | None = None,
     # The fields of `Settings` are spelled out, so that an editor can complete them.
     samples_per_class: int | None = None,
     data_dir: str | None = None,
@@ -116,6 +122,10 @@ def train(
         dry_run: Only read the data, and return the plan, which prints itself. Nothing is written.
         callbacks: Keras callbacks that watch training, such as `CSVLogger` and `TensorBoard`. They
             see every epoch of each network, with its `loss`, `accuracy` and `member`.
+        costs: As in `Ensemble.predict`. The run keeps this rule and the next two. Its metrics
+            describe them, and every later command and export applies them.
+        min_accuracy: As in `Ensemble.predict`.
+        min_recall: As in `Ensemble.predict`.
         **settings: Any other keyword is refused, with the nearest setting's name.
 
     Returns:
@@ -138,6 +148,10 @@ def train(
             layout.check_free(run_dir)
         earlier = None if overwrite else folder.earlier_config(run_dir)
         asked, draft = plan_run(dataset, asked, run_dir, earlier, progress)
+        rules = RuleOptions(costs, min_accuracy, min_recall)
+        rules = rules.over(earlier.rules if earlier else RuleOptions()).checked(draft.target)
+        if any(rules) and not draft.folds.count:
+            raise InputError("A rule's threshold is set on folds. Pass --folds=5.")
         if dry_run:
             return draft.plan
         _log.info(draft.plan.overview_text())
@@ -146,7 +160,7 @@ def train(
         with files.locked(run_dir):
             predictor = fit_run(
                 data,
-                data_config(dataset, asked, data),
+                dataclasses.replace(data_config(dataset, asked, data), rules=rules),
                 run_dir,
                 overwrite,
                 progress,

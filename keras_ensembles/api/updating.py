@@ -49,7 +49,9 @@ def update(
     _log.info(draft.plan.overview_text())
     data = complete(dataclasses.replace(draft, compiled=_backbone_functions(old)))
     del draft  # Its images can take gigabytes.
-    config = dataclasses.replace(data_config(sources, asked, data), parent=old.config.version)
+    config = dataclasses.replace(
+        data_config(sources, asked, data), rules=old.config.rules, parent=old.config.version
+    )
     with files.locked(output):
         predictor = fit_run(data, config, output, overwrite, progress, started_at)
         new = Run.open(output, predictor)

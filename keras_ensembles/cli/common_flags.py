@@ -23,15 +23,18 @@ _RULES: dict[str, tuple[type, str]] = {
     "costs": (
         str,
         "Add `decision`, the class of least expected cost, by a CSV file with the columns true, "
-        "predicted and cost. An unlisted mistake costs 1.",
+        "predicted and cost. An unlisted mistake costs 1. "
+        "Default: the run's own. `none` switches it off.",
     ),
     "min_accuracy": (
         float,
-        "Add `accept`, for predictions that together reach this accuracy, as in 0.95.",
+        "Add `accept`, for predictions that together reach this accuracy, as in 0.95. "
+        "Default: the run's own. 0 switches it off.",
     ),
     "min_recall": (
         str,
-        "Add `flagged`, which reaches this recall for a class or tag, as in ill:0.95.",
+        "Add `flagged`, which reaches this recall for a class or tag, as in ill:0.95. "
+        "Default: the run's own. `none` switches it off.",
     ),
     "false_alarms": (
         float,
@@ -70,9 +73,10 @@ def given_settings(values: flags.FlagValues, names: Iterable[str] = FLAGS) -> Ke
 
 
 def define_rules(values: flags.FlagValues) -> None:
-    """Defines the flags of the decision rules."""
+    """Defines the flags of the decision rules, except one that is already there as a setting."""
     for name, (kind, text) in _RULES.items():
-        define(values, kind, name, None, text)
+        if name not in values:
+            define(values, kind, name, None, text)
 
 
 def given_rules(values: flags.FlagValues) -> Keywords:

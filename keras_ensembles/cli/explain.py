@@ -14,6 +14,8 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, str, "inputs", None, text)
     text = "The folder to write. Default: explanations, in the run folder."
     common_flags.define(values, str, "output", None, text)
+    text = "The class or tag to explain. Default: a rare class, or else each row's prediction."
+    common_flags.define(values, str, "label", None, text)
     common_flags.define_settings(values, ("label_column", *READING_SETTINGS))
 
 
@@ -26,6 +28,8 @@ def run(values: flags.FlagValues) -> None:
     from keras_ensembles.api.ensemble import load
 
     with console.progress() as progress:
-        table = load(run_dir).explain(output, inputs, progress=progress, **settings)
+        table = load(run_dir).explain(
+            output, inputs, label=values.label, progress=progress, **settings
+        )
     print(table.head(10).to_string(index=False, float_format="{:.3f}".format))
     print(f"Wrote {output}.")

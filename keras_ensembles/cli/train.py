@@ -14,6 +14,7 @@ def define(values: flags.FlagValues) -> None:
         values, str, "run_dir", None, "Where the run is kept. Default: runs/DATASET."
     )
     common_flags.define_settings(values)
+    common_flags.define_rules(values)
     text = "Plan again, and replace the run in --run_dir once the new one is complete."
     common_flags.define(values, bool, "overwrite", False, text)
     text = "Print how the data is read and what would be trained. Nothing is written."
@@ -21,7 +22,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    settings = common_flags.given_settings(values)
+    settings = common_flags.given_rules(values) | common_flags.given_settings(values)
     run_dir = Path(
         values.run_dir or Path("runs", Path(values.dataset.split(",")[0]).resolve().stem)
     ).expanduser()

@@ -34,7 +34,7 @@ class Decision(Generic[Value]):
         if isinstance(value, Mapping):
             return ", ".join(f"{name} at {size} px" for name, size in value.items())
         if isinstance(value, tuple):
-            shown = ", ".join(value[:12])
+            shown = ", ".join(value[:12]) or "none"
             return f"{shown} and {len(value) - 12:,} more" if len(value) > 12 else shown
         if isinstance(value, bool):
             return "yes" if value else "no"
@@ -69,6 +69,7 @@ class Plan:
     Attributes:
         overview: What was read, as lines of text by their headings.
         target: The kind of target.
+        order: The classes from the lowest to the highest, or none if they have no order.
         inputs: The names of the inputs in use.
         recipe: The name of the recipe.
         text_encoder: The sentence encoder.
@@ -87,6 +88,7 @@ class Plan:
 
     overview: Mapping[str, str] = dataclasses.field(default_factory=dict)
     target: Decision[str] | None = _decision("Target")
+    order: Decision[tuple[str, ...]] | None = _decision("Order")
     inputs: Decision[tuple[str, ...]] | None = _decision("Inputs")
     recipe: Decision[str] | None = _decision("Recipe")
     text_encoder: Decision[str] | None = _decision("Text encoder")

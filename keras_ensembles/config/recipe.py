@@ -206,6 +206,7 @@ class DataSummary:
         symmetries: The transformations that are safe for augmentation.
         target: The kind of target, from `TARGET_KINDS`.
         is_imbalanced: Whether one of two classes is rare, or many amounts are zero.
+        ranks: The place of each class, if they are ordered.
     """
 
     name: str
@@ -217,6 +218,7 @@ class DataSummary:
     symmetries: Symmetries = Symmetries()
     target: str = "class"
     is_imbalanced: bool = False
+    ranks: tuple[int, ...] = ()
 
     @property
     def examples_per_network(self) -> int:

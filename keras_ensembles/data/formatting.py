@@ -21,3 +21,8 @@ def format_flag(name: str, *values: str) -> str:
 def format_number(number: float, digits: int = 4) -> str:
     """Rounds to significant digits, with an exponent only for very large or small numbers."""
     return f"{float(f'{number:.{digits}g}'):.12g}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, such as `1 image` or `1,200 images`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

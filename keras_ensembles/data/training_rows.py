@@ -42,7 +42,10 @@ def _in_training_order(keys: np.ndarray, training_keys: np.ndarray) -> np.ndarra
     factors = np.random.RandomState(0).randint(2**63, size=_WINDOW, dtype=np.uint64) | np.uint64(1)
     windows, training_windows = (sliding_window_view(x, _WINDOW) for x in (keys, training_keys))
     is_varied = np.sum(windows[:, 1:] != windows[:, :-1], axis=1) >= _WINDOW // 2
-    starts = is_varied & np.isin(windows @ factors, training_windows @ factors)
+    known = training_windows @ factors
+    # In a designed experiment every subject has the same rows, and a new one will have them too.
+    is_design = pd.Series(known).duplicated(keep=False).mean() > 0.5
+    starts = is_varied & np.isin(windows @ factors, known) & ~is_design
     return np.convolve(starts, np.ones(_WINDOW)) > 0
 
 

@@ -93,7 +93,12 @@ def distill(
         config = data_config(source, run.config.settings, _as_distilled(data))
         folder.save_result(
             staging,
-            dataclasses.replace(config, members=members_hash(tasks), parent=run.config.version),
+            dataclasses.replace(
+                config,
+                members=members_hash(tasks),
+                rules=run.config.rules,
+                parent=run.config.version,
+            ),
             student,
             fitted.metrics() | {"distillation": comparison},
             collect_report_data(fitted, student),

@@ -28,6 +28,8 @@ def worst_mistakes(
     is_wrong = (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
     by_loss = np.argsort(-target.per_example_loss(outputs, labels), kind="stable")
     rows = by_loss[is_wrong[by_loss]][:_MAX_MISTAKES]
+    if "confidence" in outputs:  # The page shows it beside each mistake.
+        rows = rows[np.argsort(-outputs["confidence"][rows], kind="stable")]
     table = inspector(target).out_of_fold_table(outputs, labels).iloc[rows]
     data = {
         "mistake_names": np.array([examples.name(row) for row in rows], str),

@@ -130,6 +130,8 @@ def _evaluate(
     page_data = inspector(target).report_data(outputs, split.labels) | worst_mistakes(
         split, outputs, dataclasses.replace(predictor, target=target)
     )
+    if (decided := rules.decided(outputs)) is not None:
+        page_data["decided"] = decided
     if encoder := patch_encoder(predictor.preprocessor):
         metrics |= outline_metrics(encoder, split, rows, features, outputs)
         page_data |= outlined_pictures(encoder, split, rows, features, outputs)

@@ -70,11 +70,15 @@ def weak_groups(
     """Returns the categories whose errors are clearly larger than the other examples' errors.
 
     Each is tested against the rest, with Bonferroni's correction for the number of tests.
-    Near-duplicates and the examples of one subject count once.
+    Near-duplicates and the examples of one subject count once. Where guessing does worse, as with
+    a higher base rate of a rare class, the model may do worse by the same factor.
     """
     if split.all_cells is None:
         return []
-    errors = inspector(target).errors(outputs, split.labels)
+    errors, guessing_error = (
+        inspector(target).errors(outputs, split.labels),
+        inspector(target).guessing_error,
+    )
     groups = np.arange(len(errors)) if groups is None else groups
     tests = []
     for column in list(split.all_cells)[:_MAX_SEARCHED_COLUMNS]:
@@ -90,8 +94,12 @@ def weak_groups(
             is_own = table["code"].to_numpy() == code
             own, rest = (table["error"].to_numpy()[rows] for rows in (is_own, ~is_own))
             if min(len(own), len(rest)) >= _MIN_GROUP_SIZE:
-                is_large = own.mean() > _MIN_ERROR_RATIO * rest.mean()
-                p_value = _p_value(own, rest) if is_large else 1.0
+                harder, easier = (
+                    guessing_error(split.labels[x]) for x in (values == value, values != value)
+                )
+                difficulty = max(harder / easier, 1) if easier else 1
+                is_large = own.mean() > _MIN_ERROR_RATIO * difficulty * rest.mean()
+                p_value = _p_value(own, rest, difficulty) if is_large else 1.0
                 tests.append((p_value, str(column), value, values == value))
 
     def metric(rows: np.ndarray) -> float:
@@ -106,12 +114,13 @@ def weak_groups(
     ]
 
 
-def _p_value(own: np.ndarray, rest: np.ndarray) -> float:
+def _p_value(own: np.ndarray, rest: np.ndarray, difficulty: float) -> float:
     """Fisher's exact test compares mistakes, and the Mann–Whitney test any other errors."""
     if own.dtype == bool:
-        counts = [[x.sum(), len(x) - x.sum()] for x in (own, rest)]
+        expected = min(round(difficulty * rest.sum()), len(rest))
+        counts = [[own.sum(), len(own) - own.sum()], [expected, len(rest) - expected]]
         return float(scipy.stats.fisher_exact(counts, "greater").pvalue)
-    return float(scipy.stats.mannwhitneyu(own, rest, alternative="greater").pvalue)
+    return float(scipy.stats.mannwhitneyu(own, difficulty * rest, alternative="greater").pvalue)
 
 
 def _categories(cells: pd.Series, cuts_numbers: bool) -> pd.Categorical:

@@ -22,6 +22,7 @@ from keras_ensembles.data.tables.label_columns import MissingLabelsError
 from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.explanation.attributions import row_attributions
+from keras_ensembles.explanation.effects import effects_table, explained_label, label_of_interest
 from keras_ensembles.explanation.importance import (
     MAX_IMPORTANCE_COLUMNS,
     HeldOutRows,
@@ -34,15 +35,18 @@ from keras_ensembles.prediction.heat_maps import heat_maps, overlay
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.spreadsheets import write_table
 from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.targets.rules import Rules
 
 _log = get_logger(__name__)
 
 _IMPORTANCE, _HEAT_MAPS, _REASONS = "importance.csv", "heat_maps.csv", "reasons.csv"
+_EFFECTS = "effects.csv"
 _OWN_TABLES = {
     **OWN_FILES,
     _IMPORTANCE: table_with("column,importance,standard_error"),
     _HEAT_MAPS: table_with(r"input,[^,]+,[^,]+,heat_map"),
-    _REASONS: table_with(r"input,\w+,column,value,effect"),
+    _REASONS: table_with(r"input,\w+,column,value,effect(,unit,typical,total)?"),
+    _EFFECTS: table_with("column,value,prediction,low,high,label"),
 }
 _MIN_IMPORTANCE_ROWS = 20
 _MAX_IMPORTANCE_ROWS = 1000
@@ -56,6 +60,8 @@ def explain(
     inputs: Inputs | None,
     output: Path,
     settings: Settings,
+    label: object,
+    rules: Rules,
     progress: ProgressCallback,
 ) -> pd.DataFrame:
     """Writes every table that applies to the run's inputs, and returns the most general one.
@@ -63,8 +69,15 @@ def explain(
     Without `inputs`, it explains what the run stored for its report.
     """
     schema, tables = predictor.schema.with_settings(settings), {}
+    if label is not None and not has_importances(schema):
+        raise InputError("A heat map explains the predicted class. Leave out --label.")
+    target = predictor.target
     with files.staged(output, folder_of(_is_explanation)) as folder:
         folder.mkdir()
+        index = label_of_interest(target, label, rules)
+        if "effects_column" in report_data:
+            effects = effects_table(report_data, schema, target, index)
+            tables[_EFFECTS] = effects.assign(**effects.attrs)
         if inputs is None and has_importances(schema):
             tables[_IMPORTANCE] = _stored_importance(report_data)
         elif inputs is None:
@@ -76,7 +89,8 @@ def explain(
                 chunks = read_chunks(inputs, schema)
                 tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
             if has_importances(schema):
-                tables[_REASONS] = _attributions(predictor, inputs, schema, progress)
+                index = index if label is not None else explained_label(target, rules)
+                tables[_REASONS] = _attributions(predictor, inputs, schema, index, rules, progress)
                 if (importance := _importance(predictor, inputs, settings)) is not None:
                     tables[_IMPORTANCE] = importance
         for name, table in tables.items():
@@ -107,18 +121,23 @@ def _stored_importance(report_data: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 
 def _attributions(
-    predictor: Predictor, inputs: Inputs, schema: Schema, progress: ProgressCallback
+    predictor: Predictor,
+    inputs: Inputs,
+    schema: Schema,
+    index: int | None,
+    rules: Rules,
+    progress: ProgressCallback,
 ) -> pd.DataFrame:
     chunk = next(read_chunks(inputs, schema, keep=schema.names()))
     assert chunk.kept is not None
-    readable = [index for index, error in enumerate(chunk.errors) if not error]
+    readable = [place for place, error in enumerate(chunk.errors) if not error]
     if not readable:
         chunk.all_rows()  # This raises the first row's error.
     explained, tables = readable[:_MAX_EXPLAINED_ROWS], []
-    for number, index in enumerate(explained):
+    for number, place in enumerate(explained):
         progress(number / len(explained), f"{number} rows")
-        row, cells = chunk.rows.iloc[[number]], chunk.kept.iloc[index]
-        tables.append(row_attributions(predictor, chunk.names[index], row, cells))
+        row, cells = chunk.rows.iloc[[number]], chunk.kept.iloc[place]
+        tables.append(row_attributions(predictor, chunk.names[place], row, cells, index, rules))
     if len(tables) < len(chunk.names):
         _log.warning("%s has the first %d rows that can be read.", _REASONS, len(tables))
     return pd.concat(tables, ignore_index=True)

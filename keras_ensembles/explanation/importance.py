@@ -1,6 +1,6 @@
 """Permutation importance: the loss that shuffling one input adds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,20 +40,26 @@ def permutation_importance(
 
 def _added_losses(part: HeldOutRows, names: Sequence[str], target: Target) -> np.ndarray:
     """Returns an array `[input, row]` of the loss that shuffling each input adds to each row."""
-    rows, labels, predict = part
+    rows, labels, _ = part
     # Each row takes its value from the one before it in a random cycle, and so never keeps its own.
     order, donors = np.random.RandomState(0).permutation(len(rows)), np.empty(len(rows), int)
     donors[order] = np.roll(order, 1)
 
-    def shuffled(name: str | None) -> pd.DataFrame:
-        copy = rows.copy()
-        if name is not None:
-            copy[name] = rows[name].array[donors]
+    outputs = predict_variants(part, [{name: rows[name].array[donors]} for name in names])
+    losses = target.per_example_loss(outputs, np.concatenate([labels] * (len(names) + 1)))
+    losses = np.minimum(losses, _MAX_LOSS).reshape(-1, len(rows))
+    return np.asarray(losses[1:] - losses[0])
+
+
+def predict_variants(part: HeldOutRows, edits: Sequence[Mapping[str, object]]) -> Outputs:
+    """Predicts the rows as they are, and then with the columns of each edit."""
+
+    def edited(columns: Mapping[str, object]) -> pd.DataFrame:
+        copy = part.rows.copy()
+        for name, values in columns.items():
+            copy[name] = values
         return copy
 
-    variants, step = [None, *names], max(_CELLS_PER_BATCH // rows.size, 1)
+    variants, step = [{}, *edits], max(_CELLS_PER_BATCH // part.rows.size, 1)
     batches = (variants[start : start + step] for start in range(0, len(variants), step))
-    outputs = concatenate_outputs([predict(pd.concat(map(shuffled, x))) for x in batches])
-    losses = target.per_example_loss(outputs, np.concatenate([labels] * len(variants)))
-    losses = np.minimum(losses, _MAX_LOSS).reshape(len(variants), len(rows))
-    return np.asarray(losses[1:] - losses[0])
+    return concatenate_outputs([part.predict(pd.concat(map(edited, x))) for x in batches])

@@ -1,4 +1,4 @@
-"""Scores a random forest on the run's own folds, while the members train."""
+"""Scores a random forest and a linear model on the run's own folds, while the members train."""
 
 import contextlib
 import logging
@@ -10,13 +10,14 @@ import numpy as np
 from keras_ensembles.errors import TrainingError
 from keras_ensembles.execution.local_workers import LocalWorker
 from keras_ensembles.execution.scheduler import WorkerLostError
+from keras_ensembles.fitting.baseline_models import BaselineRequest
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
-from keras_ensembles.fitting.forest import ForestRequest
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.targets.inspectors.kinds import inspector
 from keras_ensembles.targets.metric_types import Metrics, named
 from keras_ensembles.targets.outputs import MemberOutputs
+from keras_ensembles.targets.rare_class import auc_terms, rare_class
 
 _log = logging.getLogger(__name__)
 
@@ -29,8 +30,8 @@ _SECONDS_BEFORE_MESSAGE = 3
 
 
 @contextlib.contextmanager
-def forest_baseline(data: TrainingData, seed: int) -> Iterator[Callable[[FittedEnsemble], Metrics]]:
-    """Starts the forest, and yields a function that waits for its metrics."""
+def baselines(data: TrainingData, seed: int) -> Iterator[Callable[[FittedEnsemble], Metrics]]:
+    """Starts the baselines, and yields a function that waits for their metrics."""
     features = data.recipe.baseline_features(data.train)
     if features is None:
         yield lambda fitted: {}
@@ -47,7 +48,9 @@ def forest_baseline(data: TrainingData, seed: int) -> Iterator[Callable[[FittedE
         labels = np.concatenate([labels, data.test.labels])
     # A skewed regression target has a second, transformed column, which the forest does not need.
     labels = labels[:, : len(data.target.names)] if labels.ndim > 1 else labels
-    request = ForestRequest(rows, labels, train_masks, test_masks, trees, seed)
+    request = BaselineRequest(
+        rows, labels, train_masks, test_masks, trees, seed, features.allows_full_forest
+    )
 
     # A separate process shares no interpreter lock with training, and can be stopped at once.
     with ThreadPoolExecutor(1) as thread, contextlib.closing(LocalWorker(1, gpu="")) as worker:
@@ -64,23 +67,28 @@ def forest_baseline(data: TrainingData, seed: int) -> Iterator[Callable[[FittedE
                 ) from error
             scored = [0] if data.test else fitted.predicted_folds
             rows = np.concatenate([np.flatnonzero(test_masks[index]) for index in scored])
-            own_scores = np.vstack([scores[index] for index in scored])[np.argsort(rows)]
-            return _compared(fitted, own_scores) | {"forest_trees": trees}
+            by_model = np.hstack([scores[index] for index in scored])[:, np.argsort(rows)]
+            found = Metrics(forest_trees=trees)
+            for name, own_scores in zip(("forest", "linear"), by_model, strict=False):
+                found |= _compared(fitted, name, own_scores)
+            return found
 
         yield metrics
 
 
-def _compared(fitted: FittedEnsemble, forest_scores: np.ndarray) -> Metrics:
-    """Scores the forest on the examples that the ensemble is scored on, and tests the two."""
+def _compared(fitted: FittedEnsemble, name: str, scores: np.ndarray) -> Metrics:
+    """Scores a baseline on the examples that the ensemble is scored on, and tests the two."""
     (held_out, outputs), target = fitted.scored, fitted.data.target
-    labels, forest_outputs = (
-        held_out.examples.labels,
-        target.predict(MemberOutputs.of(forest_scores)),
-    )
-    own, forest = (
-        inspector(target).errors(x, labels).astype(float) ** 2 for x in (outputs, forest_outputs)
-    )
-    return {
-        **named({f"forest_{target.metric}": target.score(forest_scores, labels)}),
-        "against_forest": PairedDifference.of(forest - own, held_out.groups).verdict,
-    }
+    labels, both = held_out.examples.labels, (outputs, target.predict(MemberOutputs.of(scores)))
+    metrics = {f"{name}_{target.metric}": target.score(scores, labels)}
+    own, baseline = (inspector(target).errors(x, labels).astype(float) ** 2 for x in both)
+    if labels.ndim == 1 and (rare := rare_class(labels, target.output_size)) is not None:
+        own, baseline = (-auc_terms(x["scores"][:, rare], labels == rare) for x in both)
+        metrics[f"{name}_roc_auc"] = -float(baseline.mean())
+    elif ranks := target.ranks:
+        own, baseline = (
+            np.abs(np.take(ranks, x["label_index"]) - np.take(ranks, labels)) for x in both
+        )
+        metrics[f"{name}_mean_step_error"] = float(baseline.mean())
+    verdict = PairedDifference.of(baseline - own, held_out.groups).verdict
+    return named(metrics | {f"against_{name}": verdict})

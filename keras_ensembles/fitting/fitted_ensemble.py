@@ -28,7 +28,7 @@ from keras_ensembles.prediction.averaging import averaging_model, mark_blocks
 from keras_ensembles.prediction.out_of_distribution import fit_detectors
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.targets.inspectors.kinds import inspector
-from keras_ensembles.targets.metric_types import Metrics, named, numbers
+from keras_ensembles.targets.metric_types import Metrics, named
 from keras_ensembles.targets.outputs import Outputs
 
 _log = get_logger(__name__)
@@ -110,8 +110,8 @@ class FittedEnsemble:
             extrapolated = None if data.test else validation.extrapolated
         scores = target.metrics(outputs, held_out.examples.labels, groups)
         if validation and not data.test:
-            key = f"{target.metric}_interval"
-            scores |= named({key: validation.widened(numbers(scores, key))})
+            interval = target.estimate_interval(scores, data.folds.is_forward)
+            scores |= named({f"{target.metric}_interval": validation.widened(interval)})
         seconds = sum(self.store.member(task.job).seconds for task in self.healthy)
         kinds = [
             named({f"cross_fitted_{target.metric}": validation and validation.kind_metrics[kind]})

@@ -14,7 +14,7 @@ from keras_ensembles.evaluation.mistakes import as_texts, thumbnails, worst_mist
 from keras_ensembles.execution.scheduler import NETWORKS
 from keras_ensembles.fitting.example_record import example_record
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
-from keras_ensembles.fitting.importance import out_of_fold_importance
+from keras_ensembles.fitting.importance import column_arrays
 from keras_ensembles.fitting.learning_curve import learning_curve
 from keras_ensembles.members.batches.stream import batch_stream
 from keras_ensembles.members.member import MemberJob
@@ -60,8 +60,7 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
         inspector(predictor.target).soft_labels(outputs).astype(np.float32)
     )
     data["held_out_labels"] = examples.labels
-    if (importance := out_of_fold_importance(fitted, validation)) is not None:
-        data |= {f"importance_{key}": np.array(importance[key].tolist()) for key in importance}
+    data |= column_arrays(fitted, validation)
     data |= worst_mistakes(examples, outputs, predictor, list(data.get("importance_column", ())))
     return data | learning_curve(fitted, validation)
 
@@ -89,7 +88,7 @@ def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict
         "heat_names": np.array(shown.names, str),
         "heat_predicted": as_texts(table["predicted"]),
         "heat_labels": as_texts(table["label"]),
-        "heat_maps": grids,
+        "heat_maps": grids.astype(np.float32),
     }
 
 

@@ -1,17 +1,19 @@
 """Plans the run of a folder, and trains, measures and stores it."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import keras
+import numpy as np
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.opening import Source
 from keras_ensembles.evaluation.subgroups import weak_groups
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.exports.formats import set_aside_exports
-from keras_ensembles.fitting.baseline import forest_baseline
+from keras_ensembles.fitting.baseline import baselines
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.members import train_members
 from keras_ensembles.fitting.report_data import collect_report_data
@@ -56,7 +58,7 @@ def fit_run(
     if earlier:
         config = dataclasses.replace(config, parent=earlier.parent)
     (destination := run_dir / layout.NEXT if is_replacing else run_dir).mkdir(exist_ok=True)
-    with forest_baseline(data, data.settings.seed) as forest_metrics:
+    with baselines(data, data.settings.seed) as baseline_metrics:
         tasks, config = train_members(
             data, destination, config, earlier, progress, started_at, callbacks
         )
@@ -65,10 +67,16 @@ def fit_run(
         for function in predictor.functions:  # The report's data then need no trace of their own.
             function.compile()
         report_data = collect_report_data(fitted, predictor) | file_record(data.source.train)
-        metrics = fitted.metrics() | forest_metrics(fitted)
+        metrics = fitted.metrics() | baseline_metrics(fitted)
     scored, outputs = fitted.scored
     metrics["weak_groups"] = weak_groups(scored.examples, outputs, scored.groups, fitted.target)
-    if is_replacing or (earlier and earlier.members != config.members):
+    rules = config.fit_rules(fitted.target, config.rules)
+    # An example from the training data's own source is taken to be in distribution.
+    outputs = rules.apply(outputs | {"unfamiliar": np.zeros(len(scored.rows), bool)})
+    metrics |= rules.metrics(outputs, scored.examples.labels, scored.groups, fitted.target.names)
+    if (decided := rules.decided(outputs)) is not None:
+        report_data["decided"] = decided
+    if is_replacing or (earlier and _content(earlier) != _content(config)):
         set_aside_exports(run_dir)
     folder.save_result(
         destination, config, predictor, metrics, report_data, fitted.held_out_table()
@@ -76,3 +84,8 @@ def fit_run(
     if is_replacing:
         layout.replace_with_next(run_dir)
     return predictor
+
+
+def _content(config: RunConfig) -> str:
+    """Returns what an export depends on, of all that resuming can change."""
+    return json.dumps([config.members, config.rules])

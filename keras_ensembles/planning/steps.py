@@ -27,6 +27,7 @@ from keras_ensembles.planning.tasks import member_decisions
 from keras_ensembles.planning.time_column import forward_folds, requested_time_column
 from keras_ensembles.storage.run_config import RunConfig
 from keras_ensembles.targets.kinds import fit_target
+from keras_ensembles.targets.orders import find_order
 from keras_ensembles.targets.training_labels import as_trained_on
 
 _log = get_logger(__name__)
@@ -62,6 +63,7 @@ def make_draft(
         _with_folds,
         _with_time_column,
         _with_leakage,
+        _with_order,
         _with_inputs_and_members,
     )
     for step in steps:
@@ -186,6 +188,22 @@ def _with_leakage(draft: Draft) -> Draft:
     for finding in leakage:
         _log.warning(finding)
     return dataclasses.replace(draft, leakage=tuple(leakage))
+
+
+def _with_order(draft: Draft) -> Draft:
+    """Orders classes that are the words of a scale. Numbers wait for cross-validation."""
+    names, earlier = draft.target.names, draft.earlier
+    may_have_order = draft.recipe.uses_order and draft.target.loss == "cross_entropy"
+    if not (may_have_order and (order := find_order(names))) or draft.dataset.published:
+        return draft
+    if earlier and not earlier.plan.order:  # The run is from before classes had an order.
+        return draft
+    decision = Decision[tuple[str, ...]](
+        None, "The classes are ordered, unless they turn out to be codes."
+    )
+    if order.is_certain:
+        decision = Decision(tuple(names[x] for x in np.argsort(order.ranks)), "They are a scale.")
+    return draft.with_decisions(order=decision)
 
 
 def _with_inputs_and_members(draft: Draft) -> Draft:

@@ -82,4 +82,5 @@ class TrainingData:
             symmetries=symmetries,
             target=self.target.kind,
             is_imbalanced=self.target.is_imbalanced(self.train.labels),
+            ranks=tuple(self.target.ranks),
         )

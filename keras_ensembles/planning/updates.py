@@ -45,7 +45,7 @@ def update_settings(old: RunConfig, given: Mapping[str, object]) -> Settings:
 
 def inherited_plan(old: Plan) -> Plan:
     """Keeps the decisions about inputs and encoders. Those about the members are made anew."""
-    plan = dataclasses.replace(old, model=None, members=None, epochs=None, probes=None)
+    plan = dataclasses.replace(old, order=None, model=None, members=None, epochs=None, probes=None)
     if value_of(old.time_column) == NO_TIME_COLUMN:  # The new rows may be the first to drift.
         return plan.with_decisions(time_column=None)
     return plan

@@ -33,7 +33,12 @@ MoreColumns = Callable[[pd.DataFrame, Features, Outputs], Columns]
 
 
 class PredictionTables:
-    """Checks the options of `predict` once, and then makes a table for each chunk."""
+    """Checks the options of `predict` once, and then makes a table for each chunk.
+
+    Attributes:
+        predictor: The run's predictor.
+        rules: The decision rules that it applies.
+    """
 
     def __init__(
         self,
@@ -45,8 +50,8 @@ class PredictionTables:
         masks: Path | None = None,
     ) -> None:
         target, self._more_columns = predictor.target, more_columns
-        self._predictor, self._probabilities = predictor, probabilities
-        self._coverage, self._rules = checked_coverage(predictor, coverage), rules or Rules()
+        self.predictor, self._probabilities = predictor, probabilities
+        self._coverage, self.rules = checked_coverage(predictor, coverage), rules or Rules()
         self._patches = patch_encoder(predictor.preprocessor)
         if masks and not self._patches:
             raise InputError("--masks is for runs that look for defects, and this one does not.")
@@ -66,14 +71,14 @@ class PredictionTables:
             check_drift: Whether to warn at the end if they differ from the training data.
             with_heat_maps: Whether to add the column `HEAT_MAP`, for the first image input.
         """
-        preprocessor, drift = self._predictor.preprocessor, DriftDetector(self._predictor)
-        self._predictor.start()
+        preprocessor, drift = self.predictor.preprocessor, DriftDetector(self.predictor)
+        self.predictor.start()
         done = 0
         for chunk in _at_least_one(chunks):
             # If no input can be read, synthetic ones give the table its columns.
             rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]
-            if with_heat_maps and (images := self._predictor.schema.names(IMAGE)):
-                grids, features = heat_maps(self._predictor, rows, images[0])
+            if with_heat_maps and (images := self.predictor.schema.names(IMAGE)):
+                grids, features = heat_maps(self.predictor, rows, images[0])
                 table, outputs = self._table(chunk, rows, features)
                 table[HEAT_MAP] = pd.Series(
                     list(grids[: len(chunk.rows)]), _readable(chunk), object
@@ -90,7 +95,7 @@ class PredictionTables:
 
     def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Predicts parsed rows with low latency, and numbers each as if it were a table alone."""
-        columns, _ = self._columns(rows, self._predictor.preprocessor.encode(rows))
+        columns, _ = self._columns(rows, self.predictor.preprocessor.encode(rows))
         return pd.DataFrame({"input": "0"} | columns, copy=False)
 
     def suggestions(
@@ -99,7 +104,7 @@ class PredictionTables:
         """Returns the rows of the `count` new inputs that are most worth labelling."""
         if count < 1:
             raise InputError(f"--count is 1 or more. Received: {count}.")
-        predictor, readable = self._predictor, 0
+        predictor, readable = self.predictor, 0
         tables, margins, projections = [], [], []
         for chunk in (chunk for chunk in _at_least_one(chunks) if len(chunk.rows)):
             features = predictor.preprocessor.encode(chunk.rows, progress, use_cache=True)
@@ -124,14 +129,14 @@ class PredictionTables:
         return chosen.reset_index(drop=True) if chunk.index is None else chosen
 
     def _columns(self, rows: pd.DataFrame, features: Features) -> tuple[Columns, Outputs]:
-        predictor, target = self._predictor, self._predictor.target
+        predictor, target = self.predictor, self.predictor.target
         notes, out_of_range = row_notes(rows, predictor.schema)
-        outputs = self._rules.apply(predictor.predict(features, self._coverage, out_of_range))
+        outputs = self.rules.apply(predictor.predict(features, self._coverage, out_of_range))
         scores, is_unfamiliar = outputs["scores"], outputs["unfamiliar"]
         columns = target.columns(outputs)
         columns |= {"unfamiliarity": outputs["unfamiliarity"], "unfamiliar": is_unfamiliar}
         columns["error"] = np.full(len(rows), "", object)
-        columns |= self._rules.columns(outputs, target.names)
+        columns |= self.rules.columns(outputs, target.names)
         if self._probabilities:
             columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}
         if not takes_only_an_image(predictor.schema):  # Notes are about cells.

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from keras_ensembles.report.summary import alarms, explanations, summary_rows
+from keras_ensembles.report.summary import alarms, explanations, headline, summary_rows
 from keras_ensembles.report.templates import template_environment
 from keras_ensembles.storage.run_config import RunConfig
-from keras_ensembles.targets.kinds import TARGETS
 from keras_ensembles.targets.metric_types import Metrics
 
 
@@ -16,7 +15,7 @@ def summary_card(run_dir: Path, config: RunConfig, metrics: Metrics) -> str:
         run_dir=run_dir.name,
         identity=config.identity,
         alarms=alarms(metrics),
-        headline=TARGETS[metrics["target"]].report.headline(metrics),
+        headline=headline(metrics),
         rows=summary_rows(metrics),
         explanations=explanations(metrics),
     )

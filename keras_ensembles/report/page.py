@@ -12,14 +12,17 @@ import numpy as np
 from PIL import Image
 
 from keras_ensembles import files
+from keras_ensembles.explanation.effects import label_of_interest, strongest_effects
 from keras_ensembles.ownership import is_page
 from keras_ensembles.prediction.heat_maps import overlay
 from keras_ensembles.report import plots
+from keras_ensembles.report.findings import failures, next_steps
 from keras_ensembles.report.mistakes import split_rows
 from keras_ensembles.report.summary import (
+    ENGINEERING_ROWS,
     alarms,
     explanations,
-    more_labels_advice,
+    headline,
     rows_by_value,
     summary_rows,
 )
@@ -67,7 +70,12 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
         overview=config.plan.overview,
         plan=config.plan.rows(),
         plots=images,
-        advice=more_labels_advice(metrics, data),
+        next_steps=next_steps(target, metrics, data),
+        effects=[
+            (x, plots.render(functools.partial(plots.effect, effect=x, target=target), (4.8, 2.6)))
+            for x in strongest_effects(data, config.schema, target, label_of_interest(target, None))
+        ],
+        has_effects="effects_column" in data,
         heat_maps=_records(data, "heat_", ("images", "maps", "predicted", "labels")),
         refitted=str(data.get("refitted_kind", "")),
         duplicates=data.get("duplicates", ()),
@@ -94,7 +102,7 @@ def _render(
 ) -> str:
     environment = template_environment()
     environment.filters.update(percent="{:.1%}".format, png=data_url, overlay=overlay)
-    script = environment.get_template("thresholds.js").render()
+    script, rows = environment.get_template("report.js").render(), summary_rows(metrics)
     return environment.get_template(template).render(
         target=target,
         metrics=metrics,
@@ -103,7 +111,11 @@ def _render(
         threshold_choices=[x._asdict() for x in inspector(target).threshold_choices(data)],
         by_value=rows_by_value(metrics),
         alarms=alarms(metrics),
-        summary=summary_rows(metrics),
+        headline=headline(metrics),
+        failures=failures(target, metrics, data),
+        summary={k: x for k, x in rows.items() if k not in ENGINEERING_ROWS},
+        engineering={k: x for k, x in rows.items() if k in ENGINEERING_ROWS},
+        outlined=_records(data, "outlined_", ("images", "names")),
         explanations=explanations(metrics),
         prediction_plots=[
             (heading, caption, plots.render(functools.partial(draw, data=data)))

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from keras_ensembles.aliases import Keywords
+from keras_ensembles.data.formatting import format_number
+from keras_ensembles.explanation.effects import Effect
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.reports.plots import BLUE, ORANGE, in_percent, shortened
 from keras_ensembles.targets.target import Target
@@ -94,6 +97,26 @@ def importance(axes: Axes, data: ReportData, target: Target) -> None:
     axes.barh(range(len(names)), values, xerr=errors, color=BLUE, ecolor="grey")
     axes.set_yticks(range(len(names)), list(map(shortened, names)), parse_math=False)
     axes.set(xlabel="Loss that shuffling it adds", ylim=(len(names) - 0.5, -0.5))
+
+
+def effect(axes: Axes, effect: Effect, target: Target) -> None:
+    """Draws a column of numbers as a curve, and any other as a point for each value."""
+    rows = effect.rows
+    values, prediction = rows["value"].tolist(), rows["prediction"].to_numpy()
+    if isinstance(values[0], float) and len(values) > 2:
+        axes.fill_between(values, rows["low"], rows["high"], color=BLUE, alpha=0.15, linewidth=0)
+        axes.plot(values, prediction, "o-", color=BLUE, markersize=3)
+    else:
+        errors = prediction - rows["low"], rows["high"] - prediction
+        axes.errorbar(range(len(values)), prediction, errors, fmt="o", color=BLUE)
+        names = [shortened(format_number(x) if isinstance(x, float) else x) for x in values]
+        slant: Keywords = {"rotation": 30, "ha": "right"} if len("".join(names)) > 30 else {}
+        axes.set_xticks(range(len(values)), names, parse_math=False, **slant)
+        axes.set_xlim(-0.5, len(values) - 0.5)
+    axes.set_xlabel(shortened(effect.column), parse_math=False)
+    axes.set_ylabel(shortened(effect.outcome), parse_math=False)
+    if target.has_probabilities:
+        in_percent(axes.yaxis)
 
 
 def _label_metric_axis(axes: Axes, target: Target) -> None:

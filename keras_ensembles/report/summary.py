@@ -12,6 +12,7 @@ from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.reports.rules import (
     RULE_EXPLANATIONS,
     group_columns_of_rules,
+    headline_of_rules,
     summary_of_rules,
 )
 
@@ -31,25 +32,38 @@ _EXPLANATIONS = {
     "With all members": "An estimate for the whole ensemble, since only some of its members may "
     "predict each training example.",
     "Random forest": "A standard model on the same data, for comparison.",
+    "Linear model": "A logistic or a ridge regression on the same data, for comparison.",
     "Member weights": "The kinds of model that count most in a prediction, and the share of each.",
     "Its teacher": "The score of the larger model that this one was trained to imitate.",
     "Agreement": "How often this model predicts what the larger one does.",
     "Size": "The size of this model, against that of the larger one.",
     "Time": "The time that a prediction takes, against that of the larger model.",
 }
+# These rows are about the ensemble, and not about its results.
+ENGINEERING_ROWS = ("One member alone", "With all members", "Member weights")
 # Labels are said to help little if the last doubling removed less than this share of the error.
 _MIN_ERROR_REDUCTION = 0.1
 
 
 def summary(metrics: Metrics) -> str:
     """Returns any alarms, the result in a plain sentence, and then the main metrics."""
-    report = TARGETS[metrics["target"]].report
     examples = _EXAMPLES_OF_METHOD[metrics["method"]]
     if metrics["method"] == "cross_fitting" and metrics.get("validation") == "time":
         examples = f"examples, each predicted only from earlier rows by {metrics['time_column']}"
     heading = f"On {metrics['examples']:,} {examples}:"
     lines = (f"  {name:<18} {text}" for name, text in summary_rows(metrics).items())
-    return "\n".join([*alarms(metrics), report.headline(metrics), heading, *lines])
+    return "\n".join([*alarms(metrics), headline(metrics), heading, *lines])
+
+
+def headline(metrics: Metrics) -> str:
+    """Says in plain words what any rule achieves, and how good the model is."""
+    sentences = [*headline_of_rules(metrics), TARGETS[metrics["target"]].report.headline(metrics)]
+    if (periods := metrics.get("by_period")) and metrics["method"] == "cross_fitting":
+        sentences.append(
+            f"This holds for as long after the training data as from {periods[-1].get('from')} to "
+            f"{periods[-1].get('to')}. Further ahead, expect larger errors."
+        )
+    return " ".join(sentences)
 
 
 def alarms(metrics: Metrics) -> list[str]:
@@ -94,7 +108,8 @@ def details(metrics: Metrics) -> str:
     if 0 < len(matrix) <= _MAX_CONFUSION_CLASSES:
         names = [name[:12] for name in metrics["per_class"]]
         confusion = pd.DataFrame(matrix, names, names).to_string()
-        text += f"\n\nLabelled (down) and predicted (across):\n{confusion}"
+        verb = "decided" if "decision" in metrics else "predicted"
+        text += f"\n\nLabelled (down) and {verb} (across):\n{confusion}"
     if by_value := rows_by_value(metrics):
         text += f"\n\n{pd.DataFrame(by_value).to_string(index=False)}"
     return text
@@ -142,13 +157,18 @@ def summary_rows(metrics: Metrics) -> dict[str, str]:
         rows["Not new"] = f"{seen:,} were in the training data, and are not scored"
     if (extrapolated := number(metrics, f"extrapolated_{target.metric}")) is not None:
         rows["With all members"] = f"about {format_metric(extrapolated)}  (extrapolated)"
-    if (forest := number(metrics, f"forest_{target.metric}")) is not None:
-        basis = "same folds" if is_cross_validated else "same examples"
-        rows["Random forest"] = (
-            f"{format_metric(forest)}  ({metrics['forest_trees']} trees, {basis})"
-        )
-        if metrics.get("against_forest") == "worse":
-            rows["Note"] = "the forest is clearly more accurate here"
+    for key, heading in (("forest", "Random forest"), ("linear", "Linear model")):
+        if (value := number(metrics, f"{key}_{target.metric}")) is None:
+            continue
+        text, basis = format_metric(value), "same folds" if is_cross_validated else "same examples"
+        if (main := target.report.main_metric(metrics)) and (
+            own := number(metrics, f"{key}_{main}")
+        ):
+            text = f"{_metric_name(main)} {own:.3f}"
+        trees = f"{metrics['forest_trees']} trees, " if key == "forest" else ""
+        rows[heading] = f"{text}  ({trees}{basis})"
+        if metrics.get(f"against_{key}") == "worse":
+            rows["Note"] = f"the {heading.lower()} is clearly more accurate here"
     if len(kinds := metrics.get("member_kinds", ())) > 1:
         heaviest = sorted(kinds, key=lambda kind: -kind["weight"])[:3]
         rows["Member weights"] = "; ".join(f"{x['kind']} {x['weight']:.0%}" for x in heaviest)
@@ -170,7 +190,7 @@ def more_labels_advice(metrics: Metrics, data: ReportData) -> str:
     before, after = (point[1] for point in curve[-2:])
     format_metric = target.report.format_metric
     evidence = (
-        f"one member's {_metric_name(target.metric)} is "
+        f"a simpler model's {_metric_name(target.metric)} is "
         f"{format_metric(before)} with half of the labels, and {format_metric(after)} with all"
     )
     mean, standard_error, clusters = data.get("gain_from_doubling", (0, 0, 0))
@@ -182,7 +202,7 @@ def more_labels_advice(metrics: Metrics, data: ReportData) -> str:
 
 
 def _metric_name(key: str) -> str:
-    return key.replace("_", " ").replace("rmse", "RMSE")
+    return key.replace("_", " ").replace("rmse", "RMSE").replace("roc auc", "ROC AUC")
 
 
 def _compared_with_teacher(distillation: dict[str, float], teacher_metric: str) -> dict[str, str]:

@@ -19,7 +19,9 @@ from keras_ensembles.data.splitting import shuffled_classes
 from keras_ensembles.encoders.backbones.frozen_backbone import PATCHES
 from keras_ensembles.members.probes.least_squares import best_penalty
 from keras_ensembles.members.probes.linear_probes import last_layers, linear_probe
+from keras_ensembles.members.probes.ordinal import OrdinalHead
 from keras_ensembles.members.probes.probe import as_regression, single_threaded_blas
+from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.paired_test import PairedDifference
 from keras_ensembles.targets.target import Target
 
@@ -78,6 +80,18 @@ class Comparison:
         with single_threaded_blas():
             trials = [best_penalty(kernel, examples, self._target.head) for kernel in kernels]
         return self._best(self._calibrated(x.predictions, examples.labels) for x in trials)
+
+    def of_order(self, embedding: np.ndarray, ranks: tuple[int, ...]) -> np.ndarray:
+        """Scores a linear probe on the ranks of the classes or, without any, on the classes."""
+        head = OrdinalHead(ranks) if ranks else self._target.head
+        examples = dataclasses.replace(self._examples, features={"embedding": embedding})
+        examples = as_regression(examples, head, self._target.output_size, self._is_balanced)
+        with single_threaded_blas():
+            fit = Ridge((FeatureBlock("embedding", embedding.shape[1:]),)).fit_ridge(
+                examples, head, self._seed
+            )
+        factor, offset = head.link(fit.held_out_predictions, fit.held_out_targets)
+        return self._best([factor * fit.held_out_predictions + offset])
 
     def _probe(self, blocks: Sequence[FeatureBlock], features: Features) -> np.ndarray:
         if (key := tuple(blocks)) not in self._probe_logits:

@@ -16,6 +16,7 @@ from keras_ensembles.planning.steps import describe, make_draft
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.selection.backbones import choose_backbones
 from keras_ensembles.selection.inputs import choose_inputs
+from keras_ensembles.selection.order import choose_order
 from keras_ensembles.selection.time_validation import choose_validation
 
 
@@ -31,6 +32,7 @@ def complete(draft: Draft) -> TrainingData:
         _with_other_encoders,
         choose_validation,
         choose_inputs,
+        choose_order,
         _with_stored_statistics,
         _with_trend,
     )

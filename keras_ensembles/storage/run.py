@@ -86,9 +86,8 @@ class Run:
                 yield from map(dataset.splits[-1].read, parts)
 
     def rules(self, options: RuleOptions) -> Rules:
-        # A distilled run records no class weights, and inherits those of its teacher.
-        had_class_weights = bool(self.config.identity.get("class_weighting", True))
-        return Rules.fit(self.predictor.target, options, had_class_weights)
+        """Returns the rules in `options`, and the run's own in the place of those it lacks."""
+        return self.config.fit_rules(self.predictor.target, options.over(self.config.rules))
 
     def prediction_tables(
         self,
@@ -99,7 +98,7 @@ class Run:
         **rule_options: Any,
     ) -> PredictionTables:
         """Returns the tables for one request's options, whose rules replace the `defaults`."""
-        requested = vars(self.rules(RuleOptions(**rule_options)))
+        requested = vars(self.config.fit_rules(self.predictor.target, RuleOptions(**rule_options)))
         given = {name: rule for name, rule in requested.items() if rule is not None}
         rules = dataclasses.replace(defaults, **given)
         return PredictionTables(self.predictor, coverage, probabilities, rules, more_columns)

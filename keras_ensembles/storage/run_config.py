@@ -13,6 +13,7 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.preprocessor import EncoderConfig
 from keras_ensembles.targets.kinds import restore_target
+from keras_ensembles.targets.rules import RuleOptions, Rules
 from keras_ensembles.targets.target import Target
 
 _UNRECORDED_SETTINGS = ("model", "workers", "ray_address")
@@ -37,6 +38,7 @@ class RunConfig:
         identity: The hyperparameters and the hashes of the data, which decide the members.
         members: A hash of the members' store keys.
         time_limit_choice: The settings that a time limit picked, if there was one.
+        rules: The decision rules that every command applies, unless it is given others.
         parent: The version of the run that this one was updated or distilled from.
         stored_version: The version that was read from the run's folder.
     """
@@ -50,19 +52,27 @@ class RunConfig:
     identity: Mapping[str, object]
     members: str | None = None
     time_limit_choice: TimeLimitChoice | None = None
+    rules: RuleOptions = RuleOptions()
     parent: str | None = None
     stored_version: str | None = None
 
     @property
     def version(self) -> str:
-        """The run's ID. It changes with the data, the members, the target and the parent."""
+        """The run's ID. It changes with the data, the members, the rules and the parent."""
         target = self.target.get_config()
-        return self.stored_version or version_of([self.identity, self.members, target, self.parent])
+        return self.stored_version or version_of(
+            [self.identity, self.members, target, self.rules, self.parent]
+        )
 
     @property
     def lineage(self) -> dict[str, str]:
         """The version and the parent, as exports carry them. No parent is an empty string."""
         return {"version": self.version, "parent": self.parent or ""}
+
+    def fit_rules(self, target: Target, options: RuleOptions) -> Rules:
+        """Sets the thresholds of these rules, for the run's calibrated target."""
+        # A distilled run records no class weights, and inherits those of its teacher.
+        return Rules.fit(target, options, bool(self.identity.get("class_weighting", True)))
 
     @property
     def recipe(self) -> str:
@@ -85,6 +95,7 @@ class RunConfig:
             **self.encoders,
             "identity": self.identity,
             "members": self.members,
+            "rules": self.rules._asdict(),
             "time_limit_choice": self.time_limit_choice,
         }
 
@@ -100,6 +111,7 @@ class RunConfig:
             stored["identity"],
             stored.get("members"),
             stored.get("time_limit_choice"),
+            RuleOptions(**stored.get("rules", {})),
             stored.get("parent"),
             stored.get("version"),
         )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 import scipy
@@ -25,14 +26,12 @@ _SIGNIFICANCE = 0.02
 class Calibration:
     """A fitted temperature, and the out-of-fold predictions after scaling by it.
 
-    Temperature scaling never changes the predicted label.
-
     Attributes:
         temperature: The divisor of the calibration logits.
         true_class_probabilities: The probability that each example gave its true class, grouped
             by class and ascending within each class.
         true_classes: The class of each of those. The value -1 counts for every class.
-        confidence: Each example's highest probability.
+        confidence: The probability of each example's predicted label.
         correct: Whether each example's prediction was correct.
         effective_share: The effective sample size divided by the number of examples. It is below
             1 where examples come in groups.
@@ -60,11 +59,12 @@ class Calibration:
         head: Head,
         groups: np.ndarray | None = None,
         growth: EnsembleGrowth | None = None,
+        choose: Callable[[np.ndarray], np.ndarray] = lambda scores: scores.argmax(axis=1),
     ) -> "Calibration":
         """Fits the temperature on out-of-fold scores.
 
         Only a few networks predict each example out of fold. With `growth`, the temperature is
-        extrapolated from those few to the whole ensemble.
+        extrapolated from those few to the whole ensemble. `choose` picks each example's label.
         """
 
         def best_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -79,7 +79,7 @@ class Calibration:
         logits = head.calibration_logits(scores.astype(np.float64))
         probabilities = scipy.special.softmax(logits / temperature, -1)
         true_probabilities = probabilities[np.arange(len(labels)), labels]
-        correct = probabilities.argmax(axis=1) == labels
+        correct = (predicted := choose(probabilities)) == labels
         by_class = []
         for label in np.unique(labels):
             in_class = labels == label
@@ -89,7 +89,7 @@ class Calibration:
             temperature=temperature,
             true_class_probabilities=np.hstack(by_class),
             true_classes=np.repeat(np.unique(labels), list(map(len, by_class))),
-            confidence=probabilities.max(axis=1),
+            confidence=probabilities[np.arange(len(labels)), predicted],
             correct=correct,
             effective_share=effective_sample_size(correct, groups) / len(correct),
             probabilities=probabilities.astype(np.float32),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -18,8 +19,10 @@ from keras_ensembles.targets.metrics import (
     classification_metrics,
     rate_metrics,
     roc_auc,
+    step_metrics,
 )
 from keras_ensembles.targets.outputs import Columns, EnsembleGrowth, MemberOutputs, Outputs
+from keras_ensembles.targets.rare_class import rare_class, rare_class_metrics
 from keras_ensembles.targets.recall_threshold import recall_threshold
 from keras_ensembles.targets.reports.classification import ClassificationReport
 from keras_ensembles.targets.spellings import canonical_spellings, label_indices
@@ -32,12 +35,18 @@ _MANY_CLASSES = 20
 # Every member is credited with this many examples, so that a few cannot give one a zero weight.
 _PRIOR_EXAMPLES = 0.5
 _EM_ITERATIONS = 200
-_MAX_RARE_SHARE = 0.2
-_MIN_RARE_EXAMPLES = 10
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class Classification(Target):
-    """Predicts one class, with calibrated probabilities and a conformal prediction set."""
+    """Predicts one class, with calibrated probabilities and a conformal prediction set.
+
+    Attributes:
+        order: The rank of each class, if they are ordered. The label is then the median class,
+            which has the least expected error in steps, and otherwise the likeliest.
+    """
+
+    order: Sequence[int] = ()
 
     kind = "class"
     metric = "accuracy"
@@ -99,6 +108,19 @@ class Classification(Target):
             )
         return np.asarray(indices[split.labels])
 
+    @property
+    def ranks(self) -> Sequence[int]:
+        return self.order
+
+    def choose(self, scores: Tensor) -> Tensor:
+        """Returns the index of the label for each row of probabilities, as an array or a tensor."""
+        if self.order:
+            steps = np.abs(np.subtract.outer(self.order, self.order)).astype(np.float32)
+            scores = -(scores @ steps)
+        return (
+            scores.argmax(-1) if isinstance(scores, np.ndarray) else tf.argmax(scores, -1, tf.int32)
+        )
+
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return labels
 
@@ -107,7 +129,7 @@ class Classification(Target):
         return {"Classes": listed(f"{n} ({c:,})" for n, c in zip(self.names, counts, strict=True))}
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        return float(np.mean(scores.argmax(axis=-1) == labels))
+        return float(np.mean(self.choose(scores) == labels))
 
     def member_weights(self, member_scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return maximum_likelihood_weights(member_scores[np.arange(len(labels)), :, labels])
@@ -119,7 +141,9 @@ class Classification(Target):
         groups: np.ndarray,
         growth: EnsembleGrowth | None = None,
     ) -> Self:
-        calibration = Calibration.fit(member_outputs.scores, labels, self.head, groups, growth)
+        calibration = Calibration.fit(
+            member_outputs.scores, labels, self.head, groups, growth, self.choose
+        )
         return dataclasses.replace(self, calibration=calibration)
 
     def thresholds(self, coverage: float) -> np.ndarray:
@@ -133,21 +157,24 @@ class Classification(Target):
         scores = tf.reduce_sum(
             member_outputs.member_scores * member_outputs.weights[..., None], axis=1
         )
-        predicted = tf.argmax(scores, -1, tf.int32)
-        disagrees = tf.cast(
-            tf.argmax(member_outputs.member_scores, -1, tf.int32) != predicted[:, None], tf.float32
-        )
-        outputs = {
-            "label_index": predicted,
-            "disagreement": tf.reduce_sum(disagrees * member_outputs.weights, 1),
-        }
+        predicted, outputs = self.choose(scores), {}
         if self.calibration:
             logits = self.head.calibration_logits(scores)
             scores = tf.nn.softmax(logits / float(self.calibration.temperature))
-            # The top label is always included, so that no prediction set is empty.
-            top_score = tf.reduce_max(scores, axis=1, keepdims=True)
-            outputs["prediction_set"] = scores >= tf.minimum(top_score, thresholds)
-        return outputs | {"scores": scores, "confidence": tf.reduce_max(scores, axis=1)}
+            predicted = self.choose(scores) if self.order else predicted
+        is_label = tf.range(len(self.names)) == predicted[:, None]
+        confidence = tf.reduce_sum(tf.where(is_label, scores, 0.0), axis=1)
+        if self.calibration:  # The label is always included, so that no prediction set is empty.
+            outputs["prediction_set"] = scores >= tf.minimum(confidence[:, None], thresholds)
+        disagrees = self.choose(member_outputs.member_scores) != predicted[:, None]
+        return outputs | {
+            "label_index": predicted,
+            "disagreement": tf.reduce_sum(
+                tf.cast(disagrees, tf.float32) * member_outputs.weights, 1
+            ),
+            "scores": scores,
+            "confidence": confidence,
+        }
 
     def columns(self, outputs: Outputs) -> Columns:
         names = np.array(self.names, object)
@@ -166,9 +193,7 @@ class Classification(Target):
         return np.asarray(outputs["label_index"])
 
     def is_imbalanced(self, labels: np.ndarray) -> bool:
-        counts = np.bincount(labels, minlength=len(self.names))
-        is_rare = _MIN_RARE_EXAMPLES <= counts.min() < _MAX_RARE_SHARE * len(labels)
-        return bool(len(counts) == 2 and is_rare)
+        return rare_class(labels, len(self.names)) is not None
 
     def confidence_threshold(self, accuracy: float) -> float:
         if self.calibration is None:
@@ -190,12 +215,17 @@ class Classification(Target):
         scores = outputs["scores"]
         sets = outputs.get("prediction_set")
         are_probabilities = sets is not None or self.head.gives_probabilities
-        metrics = classification_metrics(scores, labels, self.names, are_probabilities, groups)
+        predicted = outputs["label_index"]
+        metrics = classification_metrics(
+            scores, predicted, labels, self.names, are_probabilities, groups
+        )
         if sets is not None:
             for index, class_metrics in enumerate(metrics["per_class"].values()):
                 class_metrics |= rate_metrics("coverage", sets[:, index], labels == index, groups)
         return metrics | {
             "roc_auc": roc_auc(scores, labels),
+            **(step_metrics(predicted, labels, self.order, groups) if self.order else {}),
+            **rare_class_metrics(scores, labels, self.names, groups),
             "set_coverage": None if sets is None else float(sets[range(len(sets)), labels].mean()),
             "mean_set_size": None if sets is None else float(sets.sum(axis=1).mean()),
         }

@@ -17,8 +17,15 @@ from keras_ensembles.data.tables.table_files import MissingColumnError, column_k
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.spellings import label_indices
 
-# Costs are a file, a data frame with the same columns, or a mapping from `(true, predicted)`.
-Costs: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[tuple[object, object], float]
+# Costs are a file, a data frame with the same columns, a list of such rows, or a mapping from
+# `(true, predicted)`.
+Costs: TypeAlias = (
+    str
+    | os.PathLike[str]
+    | pd.DataFrame
+    | list[tuple[str, str, float]]
+    | Mapping[tuple[object, object], float]
+)
 
 _MAX_COST = 1e30  # Costs are added up in float32.
 _COLUMNS = ("true", "predicted", "cost")
@@ -64,6 +71,8 @@ def _cells(costs: Costs) -> tuple[str, pd.DataFrame]:
     source = "the costs"
     if isinstance(costs, pd.DataFrame):
         cells = costs.reset_index(drop=True)
+    elif isinstance(costs, list):
+        cells = pd.DataFrame(costs, columns=_COLUMNS)
     elif isinstance(costs, Mapping):
         if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in costs):
             raise InputError("A mapping of costs is written as {(true, predicted): cost}.")

@@ -16,7 +16,7 @@ _PARTS = 3  # Each period is cut into this many parts, in each of which the bias
 _SIGNIFICANCE = 0.1
 _MIN_GROWTH = 0.5  # At least this share of the bias is taken to grow in proportion to the horizon.
 # The bias is measured in only a few periods, and the next may well be worse by this factor.
-_MARGIN = 1.75
+MARGIN = 1.75
 
 
 class ErrorGrowth(NamedTuple):
@@ -51,7 +51,7 @@ class ErrorGrowth(NamedTuple):
         size = np.sqrt(biases.mean() / np.mean((1 - share + share * relative) ** 2))
         return cls(size * (1 - share), size * share / max(horizon.mean(), 1e-9))
 
-    def factors(self, horizons: Tensor, margin: float = _MARGIN) -> Tensor:
+    def factors(self, horizons: Tensor, margin: float = MARGIN) -> Tensor:
         """Returns the size of the whole error at each horizon, as a multiple of the noise's."""
         ops = ops_for(horizons)
         bias = margin * (float(self.start) + float(self.slope) * ops.maximum(horizons, 0.0))

@@ -45,6 +45,18 @@ class Metrics(TypedDict, total=False):
     mean_tag_share: float
     per_tag: dict[str, "Metrics"]
 
+    # A rare class has these.
+    rare: "Metrics"
+    roc_auc_interval: Interval
+    predicted_share: float
+    top_fifth_recall: float
+
+    # Ordered classes have these.
+    mean_step_error: float
+    mean_step_error_interval: Interval
+    within_one_step: float
+    guessing_step_error: float
+
     # Numbers have these.
     rmse: float
     rmse_interval: Interval
@@ -70,6 +82,7 @@ class Metrics(TypedDict, total=False):
     # These are the results of paired tests.
     against_guessing: Verdict
     against_forest: Verdict
+    against_linear: Verdict
     weakest: str | None
 
     # These describe the training.
@@ -110,6 +123,7 @@ class Metrics(TypedDict, total=False):
     constant_label: str
     accept: "Metrics"
     flagged: "Metrics"
+    decision: "Metrics"
     label: str
     share: float
 

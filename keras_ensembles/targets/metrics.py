@@ -14,6 +14,7 @@ _CALIBRATION_BINS = 10
 
 def classification_metrics(
     scores: np.ndarray,
+    predicted: np.ndarray,
     labels: np.ndarray,
     class_names: Sequence[str],
     are_probabilities: bool,
@@ -23,7 +24,6 @@ def classification_metrics(
 
     The log loss, Brier score and calibration error are None if the scores are not probabilities.
     """
-    predicted = scores.argmax(axis=-1)
     correct = predicted == labels
     _, recall, _, support = sklearn.metrics.precision_recall_fscore_support(
         labels, predicted, labels=range(len(class_names)), average=None, zero_division=0
@@ -32,7 +32,7 @@ def classification_metrics(
     probabilistic = {
         "log_loss": -np.log(np.maximum(true_scores, 1e-15)).mean(),
         "brier_score": ((scores**2).sum(axis=-1) - 2 * true_scores + 1).mean(),
-        "calibration_error": calibration_error(scores.max(axis=-1), correct),
+        "calibration_error": calibration_error(scores[np.arange(len(labels)), predicted], correct),
     }
     gains = correct.astype(float) - (labels == support.argmax())
     masks = {name: labels == index for index, name in enumerate(class_names)}
@@ -52,6 +52,23 @@ def classification_metrics(
         "against_guessing": PairedDifference.of(gains, groups).verdict,
         "weakest": weakest_class(correct, masks, groups),
         **named({k: float(x) if are_probabilities else None for k, x in probabilistic.items()}),
+    }
+
+
+def step_metrics(
+    predicted: np.ndarray, labels: np.ndarray, ranks: Sequence[int], groups: np.ndarray | None
+) -> Metrics:
+    """Returns the errors of ordered classes in steps, and those of guessing the median."""
+    true_ranks = np.array(ranks)[labels]
+    steps = np.abs(np.array(ranks)[predicted] - true_ranks)
+    guessing = np.abs(np.quantile(true_ranks, 0.5, method="lower") - true_ranks)
+    low, high = PairedDifference.of(steps, groups).interval
+    return {
+        "mean_step_error": float(steps.mean()),
+        "mean_step_error_interval": [max(low, 0), min(high, max(ranks))],
+        "within_one_step": float(np.mean(steps <= 1)),
+        "guessing_step_error": float(guessing.mean()),
+        "against_guessing": PairedDifference.of(guessing - steps, groups).verdict,
     }
 
 
@@ -96,6 +113,12 @@ def format_rate(metrics: Metrics, name: str) -> str:
     return f"{number(metrics, name):.0%} ({interval[0]:.0%}–{interval[1]:.0%})"
 
 
+def in_100(metrics: Metrics, name: str, noun: str) -> str:
+    """Says a rate and its interval in words, as a count of this many things in a hundred."""
+    rate, (low, high) = number(metrics, name) or 0, numbers(metrics, f"{name}_interval")
+    return f"{100 * rate:.0f} in 100 {noun} (between {100 * low:.0f} and {100 * high:.0f})"
+
+
 def regression_metrics(
     outputs: Mapping[str, np.ndarray],
     true_values: np.ndarray,
@@ -105,17 +128,14 @@ def regression_metrics(
 ) -> Metrics:
     """Returns the errors of the predictions and, if there are intervals, their coverage."""
     squared_errors = (outputs["prediction"] - true_values) ** 2
-    half_width = (
-        scipy.stats.norm.ppf(0.975)
-        * squared_errors.std()
-        / np.sqrt(effective_sample_size(squared_errors, groups))
-    )
+    # Squared errors are skewed, so the interval is symmetric in their mean's logarithm.
+    count = effective_sample_size(squared_errors, groups)
+    variation = squared_errors.std() / max(squared_errors.mean(), 1e-300) / np.sqrt(count)
+    factor = np.exp(min(scipy.stats.t.ppf(0.975, max(count - 1, 1)) * variation / 2, 5))
     mean_errors = (true_values - training_mean) ** 2
     metrics: Metrics = {
         "rmse": float(np.sqrt(squared_errors.mean())),
-        "rmse_interval": np.sqrt(
-            np.maximum(squared_errors.mean() + np.array([-half_width, half_width]), 0)
-        ).tolist(),
+        "rmse_interval": (np.sqrt(squared_errors.mean()) * np.array([1 / factor, factor])).tolist(),
         "mae": float(np.sqrt(squared_errors).mean()),
         "r2": float(1 - squared_errors.mean() / true_values.var())
         if true_values.std() > 1e-9 * training_std

@@ -24,12 +24,7 @@ def recall_threshold(target: "Target", name: str, recall: float) -> tuple[int, f
     It uses the held-out probabilities and labels in the target's calibration. If they are too few
     to support the recall, it logs a warning and returns a threshold of 0.
     """
-    if not 0 < recall < 1:
-        raise InputError(
-            f"--min_recall is written as ill:0.95, with a share below 1. Received: {recall}."
-        )
-    if (index := int(label_indices(target.names, [name])[0])) < 0:
-        raise unknown_name("class or tag", name, target.names)
+    index = recall_index(target, name, recall)
     calibration = target.calibration
     if calibration is None or not len(calibration.probabilities):
         raise InputError(
@@ -66,3 +61,14 @@ def recall_thresholds(calibration: Any, index: int, recalls: np.ndarray) -> np.n
     misses = scipy.stats.binom.ppf(_SIGNIFICANCE, effective_positives, 1 - recalls) - 1
     ranks = (np.maximum(misses, 0) * len(scores) / effective_positives).astype(int)
     return np.where(misses < 0, np.nan, scores[ranks])
+
+
+def recall_index(target: "Target", name: str, recall: float) -> int:
+    """Returns the index of the class or tag `name`, or raises an InputError for either value."""
+    if not 0 < recall < 1:
+        raise InputError(
+            f"--min_recall is written as ill:0.95, with a share below 1. Received: {recall}."
+        )
+    if (index := int(label_indices(target.names, [name])[0])) < 0:
+        raise unknown_name("class or tag", name, target.names)
+    return index

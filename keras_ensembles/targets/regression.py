@@ -26,6 +26,7 @@ from keras_ensembles.data.tables.cells import raise_first_error, row_noun
 from keras_ensembles.data.tables.number_parsing import MAX_VALUE, parse_number
 from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
+from keras_ensembles.targets.horizon import MARGIN
 from keras_ensembles.targets.intervals import ConformalIntervals
 from keras_ensembles.targets.label_range import check_no_gross_outliers, limits, piles_up_at_minimum
 from keras_ensembles.targets.metric_types import Metrics
@@ -47,6 +48,9 @@ _WEIGHT_PENALTY = 0.01
 _MAX_EXTRAPOLATION = 3.0
 # Where the labels' mean is this many standard deviations from zero, outputs are float64.
 _MAX_FLOAT32_OFFSET = 10_000
+# The folds share their training rows, which can double the variance of a cross-validated error
+# (Bates et al., 2023).
+_CORRELATED_FOLDS = math.sqrt(2)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -161,7 +165,7 @@ class Regression(Target):
         cells = _label_cells(dataset, split)
         values, errors = NumberInput().read(cells, Column(**self.column), dataset.schema)
         missing = np.isnan(values)
-        messages = [f"{cell!r} is no number. Correct or empty it" for cell in cells[missing]]
+        messages = [f"{cell!r} is not a number. Correct or empty it" for cell in cells[missing]]
         errors[missing] = np.where(errors[missing] == "", messages, errors[missing])
         raise_first_error(pd.Series(errors, cells.index), row_noun(cells))
         return values
@@ -297,6 +301,11 @@ class Regression(Target):
 
     def predicted_labels(self, outputs: Outputs) -> np.ndarray:
         return self.transform.labels(outputs["prediction"].astype(float))
+
+    def estimate_interval(self, metrics: Metrics, is_forward: bool) -> Sequence[float]:
+        rmse, (_, high) = metrics["rmse"], metrics["rmse_interval"]
+        factor = (high / rmse) ** _CORRELATED_FOLDS if rmse else 1.0
+        return [rmse / factor, rmse * max(factor, MARGIN if is_forward else 1)]
 
     def metrics(self, outputs: Outputs, labels: np.ndarray, groups: np.ndarray | None) -> Metrics:
         return regression_metrics(outputs, self.transform.values(labels), groups, *self.scales[0])

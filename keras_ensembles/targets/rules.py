@@ -13,18 +13,21 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from keras_ensembles.engine.libraries import Tensor, ops_for, tf
+from keras_ensembles.aliases import Keywords
+from keras_ensembles.engine.libraries import Tensor, ops_for, sklearn, tf
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.costs import Costs, cost_matrix
 from keras_ensembles.targets.metric_types import Metrics
-from keras_ensembles.targets.metrics import effective_sample_size, rate_metrics
+from keras_ensembles.targets.metrics import effective_sample_size, label_metrics, rate_metrics
 from keras_ensembles.targets.outputs import Outputs
+from keras_ensembles.targets.recall_threshold import recall_index
 from keras_ensembles.targets.target import Target
 
 _log = get_logger(__name__)
 
 _MIN_PROBABILITY = 1e-20
 _MAX_STATED_THRESHOLDS = 5
+_STORED = ("costs", "min_accuracy", "min_recall")  # An anomaly target keeps its own rate.
 
 
 class RuleOptions(NamedTuple):
@@ -34,6 +37,42 @@ class RuleOptions(NamedTuple):
     min_accuracy: float | None = None
     min_recall: str | tuple[str, float] | None = None
     false_alarms: float | None = None
+
+    def over(self, stored: RuleOptions) -> RuleOptions:
+        """Takes from a run's own rules each that is not given. `none` or 0 switches one off."""
+        chosen: Keywords = {
+            k: getattr(stored, k) if x is None else x for k, x in self._asdict().items()
+        }
+        off = (
+            k
+            for k in _STORED
+            if isinstance(chosen[k], str | int | float) and chosen[k] in ("none", 0)
+        )
+        return RuleOptions(**chosen | dict.fromkeys(off))
+
+    def checked(self, target: Target) -> RuleOptions:
+        """Returns the options as JSON values for a run to keep, or raises an InputError."""
+        costs, names = None, target.names
+        if (self.costs is not None or self.min_accuracy) and target.kind != "class":
+            raise InputError(
+                f"--costs and --min_accuracy are for classes, and the target is {target.kind}."
+            )
+        if self.min_accuracy is not None and not 0 < self.min_accuracy < 1:
+            raise InputError(
+                f"--min_accuracy is between 0 and 1, as 0.95 is. Received: {self.min_accuracy}."
+            )
+        if self.costs is not None:
+            matrix = cost_matrix(self.costs, names)
+            pairs = np.argwhere(matrix != 1 - np.eye(len(names))).tolist() or [[0, 1]]
+            costs = [(names[a], names[b], float(matrix[a, b])) for a, b in pairs]
+        recall = None if self.min_recall is None else _parse_recall(self.min_recall)
+        if recall:
+            if not target.has_probabilities:
+                raise InputError(
+                    f"--min_recall is for classes and tags, and the target is {target.kind}."
+                )
+            recall_index(target, *recall)
+        return RuleOptions(costs, self.min_accuracy, recall and f"{recall[0]}:{recall[1]}")
 
 
 class LeastCost(NamedTuple):
@@ -111,6 +150,24 @@ class Rules:
     def needs_unfamiliarity(self) -> bool:
         return self.min_confidence is not None or self.recall is not None
 
+    @property
+    def label_of_interest(self) -> int | None:
+        """The class that a rule is to catch: the one with a recall, or the dearest to miss."""
+        if self.least_cost and not self.recall:
+            return int(self.least_cost.matrix.sum(axis=1).argmax())
+        return self.recall[0] if self.recall else None
+
+    def decided(self, outputs: Outputs) -> np.ndarray | None:
+        """Returns each example's class by the rules, from the result of `apply`, if they decide."""
+        if self.least_cost:
+            return np.asarray(outputs["decision_index"])
+        if self.recall and "label_index" in outputs:
+            others = np.where(
+                np.arange(outputs["scores"].shape[1]) == self.recall[0], -1, outputs["scores"]
+            )
+            return np.where(outputs["flagged"], self.recall[0], others.argmax(axis=1))
+        return None
+
     def graph(self, outputs: Outputs) -> Outputs:
         """Returns the rules' outputs, from the predictor's tensors or arrays."""
         added: Outputs = {}
@@ -180,6 +237,14 @@ class Rules:
                 **rate_metrics("recall", flagged, positives, groups),
                 **rate_metrics("precision", positives, flagged, groups),
             }
+        if (decided := self.decided(outputs)) is not None:
+            index = int(self.label_of_interest or 0)
+            metrics["decision"] = label_metrics(labels == index, decided == index, groups) | {
+                "label": names[index],
+                "share": float(np.mean(decided == index)),
+            }
+            counts = sklearn.metrics.confusion_matrix(labels, decided, labels=range(len(names)))
+            metrics["confusion_matrix"] = counts.tolist()
         return metrics
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.engine.libraries import Tensor, tf
 from keras_ensembles.errors import InputError
 from keras_ensembles.targets.heads import HEAD_OF_LOSS, Head
-from keras_ensembles.targets.metric_types import MainMetric, Metrics
+from keras_ensembles.targets.metric_types import MainMetric, Metrics, numbers
 from keras_ensembles.targets.outputs import (
     DEFAULT_COVERAGE,
     Columns,
@@ -143,6 +144,10 @@ class Target(abc.ABC):
         """Returns the outputs of `graph`, revised by the out-of-distribution score among them."""
         return outputs
 
+    def estimate_interval(self, metrics: Metrics, is_forward: bool) -> Sequence[float]:
+        """Returns the main metric's interval for new data, from cross-validated metrics."""
+        return numbers(metrics, f"{self.metric}_interval")
+
     def is_imbalanced(self, labels: np.ndarray) -> bool:
         """Returns whether the labels set some examples sharply apart from a common outcome."""
         return False
@@ -172,6 +177,11 @@ class Target(abc.ABC):
 
     def check_calibration(self) -> None:  # noqa: B027
         """Raises an InputError if the calibration cannot support what the user asked for."""
+
+    @property
+    def ranks(self) -> Sequence[int]:
+        """The place of each class from 0, if the classes are ordered."""
+        return ()
 
     @property
     def output_size(self) -> int:

@@ -32,3 +32,15 @@ def test_a_table_of_categories_is_scored_on_all_new_rows_and_on_no_old_one(tmp_p
     assert ensemble.evaluate(table)["examples_in_training"] == 300
     with pytest.raises(InputError, match="no run was trained on"):
         keras_ensembles.compare([ensemble, ensemble], table[:300].sample(frac=1, random_state=0))
+
+
+@pytest.mark.parametrize("visits, arms", [(10, 1), (12, 4), (4, 2), (25, 1)])
+def test_new_subjects_of_a_repeated_design_are_no_copies(visits, arms):
+    def design(subjects):
+        arm = np.arange(subjects).repeat(visits) * arms // subjects
+        return pd.util.hash_array(np.tile(np.arange(visits), subjects) + 100 * arm)
+
+    old, new = design(32), design(16)
+    rate = repeat_rate(old, np.arange(32).repeat(visits))
+    assert not are_training_rows(new, old, rate).any()
+    assert are_training_rows(old, old, rate).all()

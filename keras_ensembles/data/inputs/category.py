@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -87,11 +87,6 @@ class CategoryInput(InputKind):
         known = {"", *column.values}
         is_unseen = np.array([value not in known for value in values], bool)
         yield note(is_unseen, lambda value: f"{value[:40]!r} is unseen")
-
-    def replacements(
-        self, value: str, cell: Any, column: Column
-    ) -> Iterator[tuple[Any, Sequence[Any]]]:
-        yield cell, list(column.typical) or [""]
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         return np.asarray(pd.Index(column.values).get_indexer(values), float)[:, None]

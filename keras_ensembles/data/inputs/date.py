@@ -1,8 +1,5 @@
 """Date and time inputs, whose values are timestamps without a time zone."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -54,10 +51,11 @@ class DateInput(InputKind):
     ) -> object:
         return read_date(cell, column, schema.date_order)
 
-    def replacements(
-        self, value: Any, cell: Any, column: Column
-    ) -> Iterator[tuple[Any, Sequence[Any]]]:
-        yield cell, pd.to_datetime(list(column.typical) or [np.nan], unit="D")
+    def with_parts(
+        self, value: object, column: Column, is_kept: np.ndarray, share: float
+    ) -> object:
+        days = super().with_parts(value, column, is_kept, share)
+        return value if is_kept.all() else pd.to_datetime(days, unit="D").floor("s")
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         return super().drift_statistics(as_days(values), column)

@@ -2,10 +2,9 @@
 
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from keras_ensembles.config import machine
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import content_hashes
+from keras_ensembles.data.formatting import counted
 from keras_ensembles.data.images.appearance import APPEARANCE_WORDS, appearance
 from keras_ensembles.data.images.augmented_duplicates import augmented_duplicates
 from keras_ensembles.data.images.decoded import UnreadableImageError
@@ -125,14 +125,12 @@ class ImageInput(InputKind):
                 _log.warning(message, names[groups[row]], names[row])
         groups = joined
         count = int(sum(groups[:train_size] != rows[:train_size]))
-        finding = f"{count:,} images are near-duplicates of others, and share their fold"
+        finding = f"{counted(count, 'near-duplicate')} of other images, kept in the same fold"
         return groups, [finding] if count else []
 
-    def replacements(
-        self, value: np.ndarray, cell: Any, column: Column
-    ) -> Iterator[tuple[Any, Sequence[Any]]]:
-        """Yields nothing, since a heat map explains an image."""
-        yield from ()
+    def parts(self, value: np.ndarray, cell: object) -> Sequence[object]:
+        """Returns none, since a heat map explains an image."""
+        return []
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         return np.array([appearance(image) for image in values])

@@ -148,11 +148,20 @@ class InputKind(abc.ABC):
         if not column.has_blanks:
             yield Note(self.is_missing(values), lambda _: "blank for the first time", True)
 
-    def replacements(
-        self, value: Any, cell: Any, column: Column
-    ) -> Iterator[tuple[Any, Sequence[Any]]]:
-        """Yields each part of a value that `explain` removes, and the values that replace it."""
-        yield cell, list(column.typical) or [np.nan]
+    def parts(self, value: Any, cell: object) -> Sequence[object]:
+        """Returns the parts of a value that `explain` gives an effect each, as it shows them."""
+        return [cell]
+
+    def with_parts(self, value: Any, column: Column, is_kept: np.ndarray, share: float) -> object:
+        """Returns the value with only some of its parts. Without any, it is a typical value.
+
+        `share`, from 0 to 1, picks among the typical values.
+        """
+        if is_kept.all():
+            return value
+        if not column.typical:
+            return "" if self.dtype == "object" else np.nan
+        return column.typical[int(share * len(column.typical))]
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         """Returns an array `[example, statistic]`, with a statistic for each drift check."""

@@ -1,9 +1,9 @@
 """Free-text inputs, whose values are normalised strings with "" for a missing one."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -29,16 +29,18 @@ class TextInput(InputKind):
     def parse(self, cell: object, column: Column, schema: Schema, in_workbook: bool = False) -> str:
         return read_text(cell)
 
-    def replacements(
-        self, value: str, cell: Any, column: Column
-    ) -> Iterator[tuple[Any, Sequence[Any]]]:
-        """Yields each word, and the text without it. A text without spaces goes by characters."""
-        words = re.findall(r"\S+\s*" if " " in value else ".", value) or [""]
-        step = math.ceil(len(words) / _MAX_PASSAGES)
-        for start in range(0, len(words), step):
-            removed = "".join(words[start : start + step])
-            remaining = "".join(words[:start] + words[start + step :])
-            yield removed.strip(), [remaining.strip()]
+    def parts(self, value: str, cell: object) -> Sequence[object]:
+        return [passage.strip() for passage in _passages(value)]
+
+    def with_parts(self, value: str, column: Column, is_kept: np.ndarray, share: float) -> object:
+        return "".join(itertools.compress(_passages(value), is_kept)).strip()
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         return super().drift_statistics(values.map(len), column)
+
+
+def _passages(text: str) -> list[str]:
+    """Splits a text into words, or into runs of them. A text without spaces goes by characters."""
+    words = re.findall(r"\S+\s*" if " " in text else ".", text) or [""]
+    step = math.ceil(len(words) / _MAX_PASSAGES)
+    return ["".join(words[start : start + step]) for start in range(0, len(words), step)]

@@ -135,7 +135,7 @@ def read_number(cell: object, column: Column, forced: str | None, in_workbook: b
             return math.nan
         if list(column.span or ()) == [0, 1] and plain_text(cell) in BOOLEANS:
             return float(BOOLEANS[plain_text(cell)])
-        raise CellError("is no number. Correct or empty it")
+        raise CellError("is not a number. Correct or empty it")
     value = _resolve_decimal_mark(number, column, forced)
     if number.unit == "%" and column.unit != "%" and column.span:
         plausible = [
@@ -162,7 +162,7 @@ def _resolve_decimal_mark(number: ParsedNumber, column: Column, forced: str | No
     """Chooses between a number's two readings, by the column's decimal mark and magnitude."""
     if forced:
         if math.isnan(value := getattr(number, forced)):
-            raise CellError(f"is no number with a decimal {forced}. Correct it, or --decimal")
+            raise CellError(f"is not a number with a decimal {forced}. Correct it, or --decimal")
         return float(value)
     if not number.is_ambiguous:
         return number.comma if math.isnan(number.point) else number.point

@@ -51,9 +51,11 @@ def _read_text(path: Path, schema: Schema) -> str:
     try:  # Without --encoding, a byte order mark tells UTF-16 from UTF-8.
         text = content.decode(schema.encoding or json.detect_encoding(content))
     except UnicodeError as error:
+        if content.startswith(b"%PDF"):
+            raise InputError(f"{path} is a PDF. Save its table as CSV or as a workbook.") from error
         raise InputError(
-            f"{path} is not in {schema.encoding or 'UTF-8'} ({error}). Name its --encoding, such "
-            "as cp1252 for a file from Excel in western Europe, or save it as UTF-8."
+            f"{path} is not in {schema.encoding or 'UTF-8'}. Save it as UTF-8, or name its "
+            "--encoding, such as cp1252 for a file from Excel in western Europe."
         ) from error
     return unicodedata.normalize("NFC", text).lstrip("\ufeff").replace("\0", "")
 

@@ -39,6 +39,7 @@ class EnsembleRecipe:
         max_examples: The largest number of training examples that it accepts.
         folds_ignore_row_order: Whether examples are assigned to folds by their content.
         detects_drift: Whether it validates forward in time by itself, where the data drift.
+        uses_order: Whether it has members for ordered classes.
     """
 
     has_networks = False
@@ -46,6 +47,7 @@ class EnsembleRecipe:
     max_examples = math.inf
     folds_ignore_row_order = False
     detects_drift = True
+    uses_order = False
 
     # These methods choose the inputs and their encoders.
 

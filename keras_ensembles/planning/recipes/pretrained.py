@@ -27,7 +27,9 @@ from keras_ensembles.errors import InputError
 from keras_ensembles.members.probes.anomaly_score import AnomalyScore
 from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.linear_probes import last_layers, linear_probe
+from keras_ensembles.members.probes.ordinal import Ordinal
 from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.planning.recipes.ensemble_recipe import EnsembleRecipe
 from keras_ensembles.planning.recipes.from_pixels import inputs_beside_first_image
 from keras_ensembles.planning.recipes.tuned_tables import (
@@ -45,6 +47,7 @@ _MAX_EXAMPLES_PER_CLASS_FOR_NAMES = 25
 class Pretrained(EnsembleRecipe):
     probe_recipe = Recipe(epochs=1)
     max_examples = 30_000
+    uses_order = True
 
     def optional_inputs(self, schema: Schema) -> list[str]:
         return inputs_beside_first_image(schema)
@@ -104,6 +107,8 @@ class Pretrained(EnsembleRecipe):
         probes: dict[str, Probe] = {
             name: linear_probe(blocks) for name, blocks in block_sets.items() if blocks
         }
+        if data.ranks:
+            probes["ordinal, all layers"] = Ordinal.of(Ridge(tuple(every_layer)), data.ranks)
 
         texts = text_blocks(data)
         others = (*data.blocks_from(COLUMNS, BINS), *texts)

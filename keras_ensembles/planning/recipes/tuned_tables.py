@@ -22,6 +22,7 @@ from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES, TextEncoder
 from keras_ensembles.members.probes.hurdle import Hurdle
 from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.linear import Linear
+from keras_ensembles.members.probes.ordinal import Ordinal
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.trees import Trees
@@ -36,6 +37,7 @@ class TunedTables(EnsembleRecipe):
     has_networks = True
     probe_recipe = Recipe(epochs=1, class_weighting=False)
     folds_ignore_row_order = True
+    uses_order = True
 
     def other_encoders(
         self, rows: pd.DataFrame, dataset: Dataset, settings: Settings
@@ -107,6 +109,9 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
             probes["trees"] = Trees(columns)
         elif data.is_imbalanced:
             probes["hurdle"] = Hurdle(columns)
+        if data.ranks:
+            probes["ordinal, linear"] = Ordinal.of(Ridge(columns), data.ranks)
+            probes["ordinal, kernel"] = Ordinal.of(kernel(columns, "laplace", "plain"), data.ranks)
     if trend := data.blocks_from(TREND):
         # A kernel falls back to the mean beyond its data, whereas a linear model extrapolates. With
         # under a year of data the seasons would be mistaken for a trend, so one probe omits them.
@@ -127,6 +132,8 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
         if sentences := data.blocks_from(SENTENCES):
             probes["sentences"] = linear(sentences)
             probes["sentence kernel"] = KernelRidge(sentences, "laplace", "plain")
+        if data.ranks:
+            probes["ordinal, text"] = Ordinal.of(Ridge(text_blocks(data)), data.ranks)
         if columns or sentences:
             probes["all together"] = linear(data.blocks_from(COLUMNS, BINS, SENTENCES, NGRAMS))
     return probes

@@ -17,6 +17,12 @@ class ClassificationInspector(TargetInspector[Classification]):
         label = outputs["label_index"][0]
         return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))
 
+    def outcomes(self, labels: np.ndarray) -> np.ndarray:
+        return np.asarray(np.eye(len(self.target.names))[labels])
+
+    def guessing_error(self, labels: np.ndarray) -> float:
+        return float(1 - np.bincount(labels).max() / len(labels))
+
     def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(np.maximum(outputs["scores"], 0))
 
@@ -40,6 +46,7 @@ class ClassificationInspector(TargetInspector[Classification]):
             "predicted": outputs["label_index"],
             "confidence": outputs["confidence"],
             "scores": outputs["scores"].astype(np.float32),
+            "unfamiliar": outputs.get("unfamiliar", np.zeros(len(labels), bool)),
         }
 
     def threshold_choices(self, data: ReportData) -> list[ThresholdChoice]:
@@ -59,7 +66,11 @@ class ClassificationInspector(TargetInspector[Classification]):
                 for threshold, recall in zip(thresholds, recalls, strict=True)
                 if not np.isnan(threshold)
             }
-            scores, positives = data["scores"][:, index], data["labels"] == index
+            # The rule also flags every unfamiliar example.
+            scores = np.where(
+                data.get("unfamiliar", False), np.float32(1), data["scores"][:, index]
+            )
+            positives = data["labels"] == index
             choices += ThresholdChoice.of(names[index], scores, positives, flags)
         return choices
 

@@ -79,6 +79,15 @@ class TargetInspector(abc.ABC, Generic[TargetType]):
         is_wrong = self.target.predicted_labels(outputs) != labels
         return np.asarray(is_wrong.reshape(len(labels), -1).any(axis=1))
 
+    def outcomes(self, labels: np.ndarray) -> np.ndarray:
+        """Returns the labels in the form and the units of the output `scores`."""
+        return labels
+
+    def guessing_error(self, labels: np.ndarray) -> float:
+        """Returns the mean error of the best constant prediction for these labels."""
+        outcomes = self.outcomes(labels)
+        return float(np.abs(outcomes - np.median(outcomes, axis=0)).mean())
+
     def outliers(self, outputs: Outputs, labels: np.ndarray) -> np.ndarray:
         """Returns the rows of the training examples that the summary names, the oddest first."""
         return np.empty(0, int)

@@ -14,6 +14,9 @@ class RegressionInspector(TargetInspector[Regression]):
     def explained_score(self, outputs: Outputs) -> np.ndarray:
         return np.asarray(outputs["prediction"], float)
 
+    def outcomes(self, labels: np.ndarray) -> np.ndarray:
+        return np.asarray(self.target.transform.values(labels)[:, None])
+
     def stratum_probabilities(self, outputs: Outputs) -> np.ndarray:
         strata = self.target.strata(self.target.predicted_labels(outputs))
         return np.eye(self.target.stratum_count)[strata]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from keras_ensembles.targets.metric_types import Metrics, number, numbers
-from keras_ensembles.targets.metrics import format_rate
+from keras_ensembles.targets.metrics import format_rate, in_100
 from keras_ensembles.targets.outputs import Plot, ReportData
 from keras_ensembles.targets.reports import curves
 from keras_ensembles.targets.reports.plots import BLUE, ORANGE
@@ -27,23 +27,18 @@ class AnomalyReport(TargetReport):
         "Threshold": "An image is flagged if its anomaly score is above this.",
     }
     mistakes_note = (
-        "These good images scored highest when they were held out. One with a defect should leave "
-        "the folder."
+        "It got these images wrong when they were held out. A good image that has a defect after "
+        "all should leave its folder."
     )
 
     def headline(self, metrics: Metrics) -> str:
-        def in_100(key: str, noun: str) -> str:
-            rate, low, high = (
-                f"{100 * x:.0f}"
-                for x in (number(metrics, key) or 0, *numbers(metrics, f"{key}_interval"))
-            )
-            return f"{rate} in 100 {noun} images (between {low} and {high})"
-
         sentences = []
         if metrics["anomalies"]:
-            sentences.append(f"It finds about {in_100('recall', 'defective')}.")
+            sentences.append(f"It finds about {in_100(metrics, 'recall', 'defective images')}.")
         if metrics["anomalies"] < metrics["examples"]:
-            sentences.append(f"It flags about {in_100('false_alarm_rate', 'good')}.")
+            sentences.append(
+                f"It flags about {in_100(metrics, 'false_alarm_rate', 'good images')}."
+            )
         if not metrics["anomalies"]:
             sentences.append("To learn how many defects it finds, `evaluate` it on some.")
         return " ".join(sentences)
@@ -51,7 +46,7 @@ class AnomalyReport(TargetReport):
     def summary(self, metrics: Metrics) -> dict[str, str]:
         def with_interval(key: str) -> str:
             low, high = numbers(metrics, f"{key}_interval")
-            return f"{number(metrics, key):.2%}  (95% interval {low:.1%} to {high:.1%})"
+            return f"{number(metrics, key):.1%}  (95% interval {low:.1%} to {high:.1%})"
 
         rows = {}
         if metrics["anomalies"] < metrics["examples"]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from keras_ensembles.engine.libraries import sklearn
-from keras_ensembles.targets.metrics import reliability
+from keras_ensembles.targets.metrics import accuracy_interval
 from keras_ensembles.targets.outputs import Plot, ReportData
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need it.
@@ -20,6 +20,7 @@ BLUE = "#0072b2"
 ORANGE = "#d55e00"
 # More class names than this would not be legible on the confusion matrix.
 _MAX_NAMED_CLASSES = 30
+_MIN_BIN_SIZE, _MAX_BINS = 20, 12
 
 
 def reliability_diagram(axes: Axes, data: ReportData) -> None:
@@ -50,10 +51,16 @@ def residuals(axes: Axes, data: ReportData) -> None:
 
 
 def _reliability(axes: Axes, probabilities: np.ndarray, outcomes: np.ndarray) -> None:
-    confidence, accuracy, counts = reliability(probabilities, outcomes).T
+    """Draws a dot for each of a few bins of equal size, with its 95% interval."""
+    order = np.argsort(probabilities, kind="stable")
+    bins = np.array_split(order, np.clip(len(order) // _MIN_BIN_SIZE, 1, _MAX_BINS))
+    claimed, found = (
+        np.array([x[rows].mean() for rows in bins]) for x in (probabilities, outcomes)
+    )
+    intervals = np.array([accuracy_interval(outcomes[rows], None) for rows in bins])
     axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
-    axes.plot(confidence, accuracy, color=BLUE, linewidth=1)
-    axes.scatter(confidence, accuracy, 8 + 250 * counts / counts.sum(), BLUE, clip_on=False)
+    axes.vlines(claimed, *intervals.T, color=BLUE, alpha=0.5)
+    axes.scatter(claimed, found, 25, BLUE, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))
     percent_axes(axes)
 
@@ -76,7 +83,9 @@ def accuracy_by_acceptance(axes: Axes, data: ReportData) -> None:
 def confusion(axes: Axes, data: ReportData, class_names: Sequence[str]) -> None:
     """Draws the confusion matrix, coloured by each cell's fraction of its true class."""
     classes = range(len(class_names))
-    counts = sklearn.metrics.confusion_matrix(data["labels"], data["predicted"], labels=classes)
+    counts = sklearn.metrics.confusion_matrix(
+        data["labels"], data.get("decided", data["predicted"]), labels=classes
+    )
     fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     inches = min(4 + 0.25 * len(classes), 10)
     axes.figure.figure.set_size_inches(inches, inches)
@@ -116,8 +125,8 @@ def in_percent(axis: Axis) -> None:
 
 RELIABILITY: Plot = (
     "Reliability",
-    "Dots on the dashed line mean that it is right as often as it claims. Larger dots hold more "
-    "examples.",
+    "Dots on the dashed line mean that it is right as often as it claims. Each dot stands for "
+    "many examples, and its bar shows how far chance may have moved it.",
     reliability_diagram,
 )
 ACCURACY_BY_ACCEPTANCE: Plot = (

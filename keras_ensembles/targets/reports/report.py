@@ -15,13 +15,17 @@ class TargetReport(abc.ABC):
     explanations: ClassVar[Mapping[str, str]] = {}
     column_explanations: ClassVar[Mapping[str, str]] = {}
     mistakes_note: ClassVar[str] = (
-        "Members that were not trained on these examples predict another label, so either the "
-        "label is wrong or the example is hard. The largest disagreement comes first."
+        "The model disagrees with your label for these examples, so either the label is wrong or "
+        "the example is hard. The strongest disagreement comes first."
     )
 
     def format_metric(self, value: float) -> str:
         """Formats a value of the main metric."""
-        return f"{value:.2%}"
+        return f"{value:.1%}"
+
+    def main_metric(self, metrics: Metrics) -> str | None:
+        """Returns the key of a metric that says more here than the target's usual one."""
+        return None
 
     @abc.abstractmethod
     def headline(self, metrics: Metrics) -> str:

@@ -2,7 +2,7 @@
 
 from keras_ensembles.data.formatting import format_number
 from keras_ensembles.targets.metric_types import Metrics
-from keras_ensembles.targets.metrics import format_rate
+from keras_ensembles.targets.metrics import format_rate, in_100
 
 RULE_EXPLANATIONS = {
     "Mean cost": "The cost for each example of acting on `decision`, with your costs of mistakes.",
@@ -11,6 +11,27 @@ RULE_EXPLANATIONS = {
     "Flagged": "The examples that are flagged, the share of the class that they catch (the "
     "recall), and the share of them that belong to it (the precision).",
 }
+
+
+def headline_of_rules(metrics: Metrics) -> list[str]:
+    """Returns a sentence on what the rule that decides achieves, if there is one."""
+    if not (decision := metrics.get("decision")):
+        return []
+    name = repr(decision["label"])
+    sentences = [
+        f"Its rule decides on {name} for {100 * decision['share']:.0f} in 100 examples, and so "
+        f"finds {in_100(decision, 'recall', f'cases of {name}')}. Of those decisions, "
+        f"{100 * decision['precision']:.0f} in 100 are right."
+    ]
+    if "mean_cost" in metrics:
+        cost, constant = (
+            format_number(x, 3) for x in (metrics["mean_cost"], metrics["mean_cost_of_constant"])
+        )
+        sentences.append(
+            f"Mistakes cost {cost} an example, against {constant} for always deciding on "
+            f"{metrics['constant_label']!r}."
+        )
+    return sentences
 
 
 def summary_of_rules(metrics: Metrics) -> dict[str, str]:

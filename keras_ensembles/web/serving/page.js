@@ -1,10 +1,14 @@
 // The prediction page sends a form's row or some files, and shows a card for each prediction.
+{% include "pictures.js" %}
+
 const results = document.getElementById("results");
 const fields = [...document.querySelectorAll("[data-column]")];
 const SHOWN = 100;
-const formatNumber = (value) => Number(value.toPrecision(4)).toString();
+const PART_FILES = 32, PART_BYTES = 24e6;  // Many pictures are sent in parts of up to this size.
+const TYPING_MILLISECONDS = 300;
+const formatNumber = (value) => value.toLocaleString("en", {maximumSignificantDigits: 4});
 // This rounds down, since no prediction is certain.
-const percent = (share) => `${Math.min(Math.floor(1000 * share) / 10, 99.9)}%`;
+const percent = (share) => `${Math.min(Math.floor(1000 * share) / 10, 99.9).toFixed(1)}%`;
 let pending = new AbortController();
 
 // Everything from the model or from a file goes in as text, never as markup.
@@ -25,8 +29,10 @@ function showMultiLabel(card, result) {
   if (result.labels.length) add(card, "p", "Each percentage is the chance that the tag applies.", "note");
 }
 
-function showClassification(card, result) {
-  add(card, "h2", result.label);
+function showClassification(card, result, body) {
+  const heading = result.flagged ? `Flagged: ${body.flagged_for}` : result.decision ?? result.label;
+  add(card, "h2", heading);
+  if (heading !== result.label) add(card, "p", `The likeliest class is ${result.label}.`);
   Object.assign(add(card, "meter"), {value: result.confidence, ariaLabel: "Confidence"});
   add(card, "p", `Confidence ${percent(result.confidence)}`);
   const disagreement = Math.round(100 * result.disagreement);
@@ -37,21 +43,39 @@ function showClassification(card, result) {
   }
 }
 
-function showAnomaly(card, result) {
+function showAnomaly(card, result, body) {
   add(card, "h2", result.anomalous ? "Anomalous" : "Looks good");
-  add(card, "p", `Anomaly score ${formatNumber(result.anomaly_score)}`);
+  add(card, "p", `Anomaly score ${formatNumber(result.anomaly_score)}, where the threshold is ${formatNumber(body.threshold)}`);
   add(card, "p", "The score says how far the most unusual spots are from anything in the good images.", "note");
 }
 
-function showRules(card, result) {
+function showRules(card, result, body) {
   if ("decision" in result) add(card, "p", `Decision, given the costs of mistakes: ${result.decision}`);
-  if (result.flagged) add(card, "p", "Flagged, to reach the recall that was asked for.", "warning");
+  if (result.flagged) add(card, "p", `It is flagged for ${body.flagged_for}, so that few cases are missed.`, "warning");
   if (result.accept === false) add(card, "p", "Too unsure to accept. Pass it to a person.", "warning");
 }
 
-function showCard(result, title, preview, heatMap, problems) {
+// The effects add up to the difference between a typical row's prediction and this one's.
+function showReasons(card, reasons) {
+  const {unit, typical, total} = reasons[0];
+  const isChance = unit.startsWith("probability of ");
+  const amount = isChance ? percent : formatNumber;
+  add(card, "p", `The ${unit} is ${amount(total)} here, and ${amount(typical)} for a typical example.`, "reasons");
+  const table = add(card, "table", "", "reasons");
+  const header = add(table, "tr");
+  for (const text of ["Why", isChance ? "Points" : "Change"]) add(header, "th", text);
+  for (const {column, value, effect} of reasons) {
+    const row = add(table, "tr");
+    add(row, "td", value === "" ? column : `${column}: ${value}`);
+    add(row, "td", (effect > 0 ? "+" : "") + (isChance ? (100 * effect).toFixed(1) : formatNumber(effect)));
+  }
+}
+
+function showCard(body, at, title) {
+  const result = body.predictions[at], preview = body.previews[at], heatMap = body.heat_maps[at];
+  const problems = body.problems[at] ?? [];
   const article = add(results, "article", "", "card");
-  if (preview) Object.assign(add(article, "img"), {alt: "", src: preview});
+  if (preview) Object.assign(add(article, "img", "", "thumb"), {alt: "The picture", src: preview, tabIndex: 0});
   if (heatMap) Object.assign(add(article, "img", "", "thumb"), {alt: "Heat map", src: heatMap, tabIndex: 0});
   const card = add(article, "div");
   if (title) add(card, "p", title, "note");
@@ -63,12 +87,15 @@ function showCard(result, title, preview, heatMap, problems) {
   }
   if ("prediction" in result) showRegression(card, result);
   else if ("labels" in result) showMultiLabel(card, result);
-  else if ("anomalous" in result) showAnomaly(card, result);
-  else showClassification(card, result);
-  showRules(card, result);
-  if (heatMap) add(card, "p", "The second picture is yellow where the image matters most. Click it to enlarge it.", "note");
+  else if ("anomalous" in result) showAnomaly(card, result, body);
+  else showClassification(card, result, body);
+  showRules(card, result, body);
+  if (result.regions?.length) add(card, "p", "Each defect is in a blue frame.", "note");
+  if (heatMap) add(card, "p", "The second picture is red and yellow where the image matters most. Click a picture to enlarge it.", "note");
   for (const {column, message} of problems) add(card, "p", `${column}: ${message}`, "warning");
-  if (result.unfamiliar && !problems.some((problem) => problem.is_out_of_distribution)) {
+  if (body.reasons?.length) showReasons(card, body.reasons);
+  // A defect is meant to be unlike the good images.
+  if (result.unfamiliar && !result.anomalous && !problems.some((problem) => problem.is_out_of_distribution)) {
     add(card, "p", "This is unlike the training data, so do not trust the prediction.", "warning");
   }
 }
@@ -81,61 +108,126 @@ function markFields(problems) {
   }
 }
 
-function showResponse(body, status, isForm) {
-  const count = body.predictions.length;
+function showResponses(bodies, status, isForm) {
+  const count = bodies.reduce((sum, body) => sum + body.predictions.length, 0);
   status.textContent = count > SHOWN ? `The first ${SHOWN} of ${count} predictions. ` : "";
   if (count > 1) {
-    const href = URL.createObjectURL(new Blob([body.csv], {type: "text/csv"}));
+    const parts = bodies.map(({csv}, at) => at ? csv.slice(csv.indexOf("\n") + 1) : csv);
+    const href = URL.createObjectURL(new Blob(parts, {type: "text/csv"}));
     Object.assign(add(status, "a", `Download all ${count} as a CSV file`), {href, download: "predictions.csv"});
   }
-  body.predictions.slice(0, SHOWN).forEach((result, at) => {
-    const isRow = fields.length && /^\d+$/.test(result.input);
-    const title = isForm ? "" : isRow ? `Row ${at + 1}` : result.input;
-    showCard(result, title, body.previews[at], body.heat_maps[at], body.problems[at] ?? []);
-  });
-  if (isForm) markFields(body.problems[0]);
+  const places = bodies.flatMap((body) => body.predictions.map((_, at) => [body, at]));
+  for (const [body, at] of places.slice(0, SHOWN)) {
+    const {input} = body.predictions[at];
+    showCard(body, at, isForm ? "" : fields.length && /^\d+$/.test(input) ? `Row ${at + 1}` : input);
+  }
+  if (isForm) markFields(bodies[0].problems[0]);
 }
 
-async function predict(request, isForm = false) {
+async function post(request, signal) {
+  const encoding = document.getElementById("encoding")?.value;
+  const address = `predict?page=true${encoding && !request.headers ? `&encoding=${encoding}` : ""}`;
+  const response = await fetch(address, {method: "POST", signal, ...request}).catch(() => {
+    throw new Error("The server does not respond. Start its command again, and then try once more.");
+  });
+  const body = await response.json().catch(() => ({detail: "The server failed. Its terminal has the cause."}));
+  if (!response.ok) throw new Error(body.detail);
+  return body;
+}
+
+// Removes the answer on the page, and returns the signal that the next one is out of date.
+function clear() {
   pending.abort();
-  const {signal} = pending = new AbortController();
   results.replaceChildren();
   markFields([]);
-  const status = add(results, "p", "Working…", "note");
+  return (pending = new AbortController()).signal;
+}
+
+async function predict(requests, isForm = false, scrolls = true) {
+  const signal = clear(), status = add(results, "p", "Working…", "note"), bodies = [];
   try {
-    const response = await fetch("predict?page=true", {method: "POST", signal, ...request}).catch(() => {
-      throw new Error("The server does not respond. Start its command again, and then try once more.");
-    });
-    const body = await response.json().catch(() => ({detail: "The server failed. Its terminal has the cause."}));
-    if (!response.ok) throw new Error(body.detail);
-    if (!signal.aborted) showResponse(body, status, isForm);
+    for (const request of requests) {
+      if (requests.length > 1) status.textContent = `Working on part ${bodies.length + 1} of ${requests.length}…`;
+      bodies.push(await post(request, signal));
+    }
+    if (!signal.aborted) showResponses(bodies, status, isForm);
   } catch (error) {
-    Object.assign(status, {textContent: error.message, className: "warning"});
+    Object.assign(status, {textContent: error.message.replaceAll("`", ""), className: "warning"});
+    if (error.message.includes("encoding")) document.getElementById("encodings")?.removeAttribute("hidden");
   }
-  if (!signal.aborted) (results.querySelector("article") ?? status).scrollIntoView({block: "nearest"});
+  if (scrolls && !signal.aborted) (results.querySelector("article") ?? status).scrollIntoView({block: "nearest"});
 }
 
+let lastFiles = [];
+
+// A table must arrive together with the pictures that it names. Pictures alone can go in parts.
 function send(files) {
-  const body = new FormData();
-  for (const file of files) body.append("files", file);
-  if (files.length) predict({body});
+  const requests = [];
+  let count = 0, bytes = 0;
+  for (const [file, name] of lastFiles = files) {
+    const isFull = !fields.length && (count >= PART_FILES || bytes + file.size > PART_BYTES);
+    if (isFull || !requests.length) {
+      requests.push({body: new FormData()});
+      [count, bytes] = [0, 0];
+    }
+    requests.at(-1).body.append("files", file, name);
+    [count, bytes] = [count + 1, bytes + file.size];
+  }
+  if (requests.length) return predict(requests);
+  clear();
+  add(results, "p", "No file was found there.", "warning");
 }
 
+// Returns each file in or below the dropped entries, with its path. Hidden files are left out.
+async function filesOf(entries) {
+  const found = [];
+  for (const entry of entries.filter(({name}) => !/^(\.|thumbs\.db$|desktop\.ini$)/i.test(name))) {
+    if (entry.isFile) {
+      found.push([await new Promise((...settle) => entry.file(...settle)), entry.fullPath.slice(1)]);
+      continue;
+    }
+    const reader = entry.createReader(), read = () => new Promise((...settle) => reader.readEntries(...settle));
+    for (let part = await read(); part.length; part = await read()) found.push(...await filesOf(part));
+  }
+  return found.sort(([, first], [, second]) => first.localeCompare(second));
+}
+
+const withNames = (files) => [...files].map((file) => [file, file.name]);
 const dataUrl = (file) => new Promise((resolve) => {
   const reader = Object.assign(new FileReader(), {onload: () => resolve(reader.result)});
   reader.readAsDataURL(file);
 });
-document.getElementById("files").onchange = (event) => {
-  send(event.target.files);
-  event.target.value = "";  // This way the same file can be chosen again.
-};
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => { event.preventDefault(); send(event.dataTransfer.files); };
-document.getElementById("row")?.addEventListener("submit", async (event) => {
-  event.preventDefault();
+
+async function sendForm(scrolls) {
   const row = Object.create(null);
   for (const field of fields) {
     row[field.dataset.column] = field.files?.length ? await dataUrl(field.files[0]) : field.value;
   }
-  predict({headers: {"Content-Type": "application/json"}, body: JSON.stringify({rows: [row]})}, true);
+  predict([{headers: {"Content-Type": "application/json"}, body: JSON.stringify({rows: [row]})}], true, scrolls);
+}
+
+document.getElementById("files").onchange = (event) => {
+  if (event.target.files.length) send(withNames(event.target.files));
+  event.target.value = "";  // This way the same file can be chosen again.
+};
+document.getElementById("encoding")?.addEventListener("change", () => send(lastFiles));
+document.ondragover = (event) => event.preventDefault();
+document.ondrop = async (event) => {
+  event.preventDefault();
+  const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  send(entries.length ? await filesOf(entries) : withNames(event.dataTransfer.files));
+};
+
+// After the first answer, the page follows every change of a field.
+let isLive = false, typing;
+document.getElementById("row")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  clearTimeout(typing);
+  isLive = true;
+  sendForm(true);
+});
+document.getElementById("row")?.addEventListener("input", () => {
+  clear();
+  clearTimeout(typing);
+  if (isLive) typing = setTimeout(sendForm, TYPING_MILLISECONDS, false);
 });

@@ -5,9 +5,9 @@ import io
 import json
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,26 +17,18 @@ from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.cells import is_workbook, select_columns
 from keras_ensembles.data.tables.rows import read_records
-from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
+from keras_ensembles.data.tables.table_files import column_key
+from keras_ensembles.data.unlabelled import Inputs, read_chunks
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.heat_maps import HEAT_MAP
+from keras_ensembles.prediction.tables import PredictionTables
 from keras_ensembles.spreadsheets import write_rows
 from keras_ensembles.web.serving.form import cell_problems
 from keras_ensembles.web.serving.image_uploads import SavedImages, is_image_upload
+from keras_ensembles.web.serving.page_data import row_reasons, rule_facts
 from keras_ensembles.web.serving.uploads import Upload, read_json_rows, read_table_upload
 
-
-class Predictions(Protocol):
-    """Makes the tables of `predict`, under one set of options."""
-
-    def tables(
-        self, chunks: Iterable[Chunk], *, with_heat_maps: bool
-    ) -> Iterator[pd.DataFrame]: ...
-
-    def single_rows(self, rows: pd.DataFrame) -> pd.DataFrame: ...
-
-
-PredictionsFactory = Callable[..., Predictions]  # It takes the options as keywords.
+PredictionsFactory = Callable[..., PredictionTables]  # It takes the options as keywords.
 # This takes predictions and a function that gives their raw inputs, and returns what clients get.
 Recorder = Callable[[list[JsonObject], Callable[[], Sequence[JsonObject]]], list[JsonObject]]
 
@@ -130,9 +122,16 @@ def _respond(
         inputs = _inputs(request, schema, images)
         chunks = read_chunks(inputs, schema)
         with_heat_maps = request.with_heat_maps and len(inputs) <= _MAX_SHOWN  # type: ignore[arg-type]
-        tables = predictions(**request.options).tables(chunks, with_heat_maps=with_heat_maps)
-        table = pd.concat(tables, ignore_index=True)
+        maker = predictions(**request.options)
+        table = pd.concat(maker.tables(chunks, with_heat_maps=with_heat_maps), ignore_index=True)
         if request.for_page:
+            extras |= rule_facts(maker)
+            if (
+                isinstance(request.body, bytes)
+                and isinstance(inputs, pd.DataFrame)
+                and len(inputs) == 1
+            ):
+                extras["reasons"] = row_reasons(maker, inputs)
             grids = table.pop(HEAT_MAP) if with_heat_maps else None
             extras["heat_maps"] = [] if grids is None else images.previews(table, list(grids))
             extras["previews"] = images.previews(table[:_MAX_SHOWN])
@@ -147,16 +146,19 @@ def _respond(
         reasons = (f"{row.input}: {row.error}" for row in table[:_MAX_SHOWN].itertuples())
         raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
     if request.for_page:
-        write_rows(table.drop(columns=[x for x in table if x not in rows[0]]), csv := io.StringIO())
+        table = table.drop(columns=[x for x in table if x not in rows[0]])
+        if isinstance(inputs, pd.DataFrame):  # The download keeps columns such as the user's IDs.
+            others = inputs.drop(columns=list(schema.names())).reset_index(drop=True)
+            table = table.join(others, rsuffix="_given")
+        write_rows(table, csv := io.StringIO())
         extras["csv"] = csv.getvalue()
     return _as_json({"predictions": rows, **extras})
 
 
 def _raw_inputs(inputs: Inputs, schema: Schema, images: SavedImages) -> list[JsonObject]:
     """Returns each example's cells as they were sent, with an image as its name and content."""
-    cells = (
-        inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame({schema.names()[0]: inputs})
-    )
+    names = list(schema.names())
+    cells = inputs[names] if isinstance(inputs, pd.DataFrame) else pd.DataFrame({names[0]: inputs})
     return [
         row | {name: images.encoded(row[name]) for name in schema.names(IMAGE)}
         for row in _json_records(cells)
@@ -198,4 +200,6 @@ def _inputs(request: PredictRequest, schema: Schema, images: SavedImages) -> Inp
             f"{', beside the images that it names' if has_images else ', and takes no images'}."
         )
     cells = read_table_upload(tables, schema.with_settings(Settings(encoding=request.encoding)))
-    return images.link_by_name(select_columns(cells, schema.names()), pictures)
+    keys = set(map(column_key, schema.names()))
+    others = {name: cells[name] for name in cells if column_key(str(name)) not in keys}
+    return images.link_by_name(select_columns(cells, schema.names()), pictures).assign(**others)

@@ -51,7 +51,8 @@ def read_table_upload(uploads: list[Upload], schema: Schema) -> pd.DataFrame:
         try:
             cells = read_cells(path, schema.names(), schema)
         except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from error
+            message = str(error).replace("--encoding", "encoding in the request")
+            raise InputError(message.replace(str(path), name)) from error
     _check_row_count(len(cells))
     return cells
 

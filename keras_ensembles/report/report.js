@@ -1,6 +1,8 @@
+{% include "pictures.js" %}
+
 // The slider shows the misses and the false alarms at each threshold that a flag can set.
 const element = (name) => document.getElementById(`threshold-${name}`);
-const choices = JSON.parse(document.getElementById("thresholds").dataset.choices);
+const choices = JSON.parse(document.getElementById("thresholds")?.dataset.choices ?? "[]");
 const share = (count, total) => `${count} of ${total} (${(100 * count / total).toFixed(1)}%)`;
 
 function showStep() {
@@ -21,6 +23,8 @@ function showClass() {
   showStep();
 }
 
-element("step").oninput = showStep;
-element("class").onchange = showClass;
-showClass();
+if (choices.length) {
+  element("step").oninput = showStep;
+  element("class").onchange = showClass;
+  showClass();
+}
