@@ -40,6 +40,7 @@ nav:
       - docs/guide/decisions.md
       - docs/guide/labelling.md
       - docs/guide/deploying.md
+      - docs/guide/second-week.md
       - docs/guide/experiments.md
   - Reference:
       - docs/reference/commands.md

@@ -151,7 +151,7 @@ def read_json(path: Path, keys: Iterable[str]) -> JsonObject:
         version = int(content["format_version"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from error
-    check_version(path, version)
+    _check_version(path, version)
     if not content.keys() >= set(keys):
         raise damaged(path, KeyError())
     return content
@@ -169,12 +169,16 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         version = int(arrays.pop("format_version"))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(path, error) from error
-    check_version(path, version)
+    _check_version(path, version)
     return arrays
 
 
-def check_version(path: Path, version: int) -> None:
-    """Refuses a file that a later release wrote."""
+def check_record(path: Path, record: JsonObject) -> None:
+    """Refuses a line of a JSON Lines file if a later release wrote it."""
+    _check_version(path, record["format_version"])
+
+
+def _check_version(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to "

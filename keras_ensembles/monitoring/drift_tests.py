@@ -92,6 +92,12 @@ def clusters(predictor: Predictor, log: pd.DataFrame) -> list[Cluster]:
     found: list[Cluster] = []
     while len(found) < _MAX_CLUSTERS and len(log) >= _MIN_CLUSTER_SIZE:
         cluster = _clearest_cluster(log, training, reference.drift_strata)
+        if cluster.p_value > _CLUSTER_SIGNIFICANCE and len(log) >= 2 * MIN_INPUTS:
+            # A class that has only just arrived stands out from the earlier inputs too.
+            earlier, latest = log[: 2 * len(log) // 3], log[2 * len(log) // 3 :]
+            known = np.vstack([training, _signs(parse_fingerprints(earlier["fingerprint"]))])
+            strata = np.append(reference.drift_strata, earlier["stratum"].to_numpy(int))
+            cluster = _clearest_cluster(latest, known, strata)
         if cluster.p_value > _CLUSTER_SIGNIFICANCE:
             break
         found.append(cluster)

@@ -20,10 +20,9 @@ _KEYS = {"id", "time", "version", "input", "readable"}
 
 
 def is_log(path: Path) -> bool:
-    """Returns whether the file starts as a log does. A full disk may have cut its first line."""
-    first_line = head(path).lstrip(b"\n").partition(b"\n")[0]
-    start = re.sub(rb"\d+", b"0", first_line, count=1)[: len(_START)]
-    return not path.is_dir() and _START.startswith(start)
+    """Returns whether the file starts as a log does. A full disk may have cut its lines short."""
+    starts = (re.sub(rb"\d+", b"0", x, count=1)[: len(_START)] for x in head(path).splitlines())
+    return not path.is_dir() and all(map(_START.startswith, starts))
 
 
 class PredictionLog:
@@ -91,7 +90,7 @@ def read_log(path: Path) -> Iterator[JsonObject | None]:
 def _record(path: Path, line: bytes) -> JsonObject | None:
     with contextlib.suppress(json.JSONDecodeError, UnicodeError, LookupError, TypeError):
         record: JsonObject = json.loads(line)
-        files.check_version(path, record["format_version"])
+        files.check_record(path, record)
         return record if record.keys() >= _KEYS else None
     return None
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import samples
 
+from keras_ensembles import InputError
 from keras_ensembles.monitoring.log_file import PredictionLog
 
 FOLDERS = (
@@ -93,8 +94,8 @@ def test_update_serve_and_monitor_leave_the_files_in_their_folders(cli, table_ru
         assert cli(*update, f"--output={taken}")[0] == 2
     assert cli(*update, f"--output={table_run}", "--overwrite")[0] == 2
     for name in ("notes.txt", "config.json", "a.jsonl", "members"):
-        status, _, errors = cli("serve", f"--run_dir={tmp_path}", f"--log={tmp_path / name}")
-        assert status == 2 and "is no log" in errors
+        with pytest.raises(InputError, match="is no log"):
+            PredictionLog(tmp_path / name)
     with samples.served(tmp_path, PredictionLog(tmp_path / "log"), True) as (client, _):
         client.post("/predict", content=(tmp_path / "new.csv").read_bytes())
     status, _, errors = cli("monitor", f"--run_dir={tmp_path}", f"--log={tmp_path / 'log'}")

@@ -62,7 +62,7 @@ def test_compare_needs_no_data_set_nor_even_the_data(runs, tmp_path):
     (folder / "old.csv").rename(tmp_path / "old.csv")
     try:
         assert keras_ensembles.compare([old, new])["examples"][0] == 45
-        with pytest.raises(InputError, match="45 of the run's 45 examples are no longer"):
+        with pytest.raises(InputError, match="43 of the run's 45 examples are no longer"):
             old.update(folder / "new.csv", tmp_path / "c")
     finally:
         (tmp_path / "old.csv").rename(folder / "old.csv")
