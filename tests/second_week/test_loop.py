@@ -51,6 +51,6 @@ def test_a_new_class_is_noticed_labelled_learned_and_served(cli, tmp_path, monke
 
         link.unlink(), link.symlink_to("new")
         assert client.post("/reload").json()["parent"] == old.version
-        unseen = [("files", (x.name, photos[x])) for x in by_class[NEW][25:30]]
+        unseen = [("files", (x.name, photos[x])) for x in by_class[NEW][30::10]]
         answers = client.post("/predict", files=unseen).json()["predictions"]
-        assert sum(x["label"] == NEW for x in answers) >= 3
+        assert sum(x["label"] == NEW for x in answers) > len(answers) / 2
