@@ -122,6 +122,8 @@ class Ensemble:
         coverage: float | None = None,
         probabilities: bool = False,
         keep_columns: Sequence[str] = (),
+        masks: str | os.PathLike[str] | None = None,
+        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -135,6 +137,10 @@ class Ensemble:
             coverage: How often a prediction set or interval should hold the truth. Default: 0.9.
             probabilities: Whether to add a column for each class.
             keep_columns: Columns of a table to carry through to the result.
+            masks: In a run that looks for defects, a folder to write a PNG mask of each image to.
+                The column `mask` then has its path.
+            quantize: Whether the pre-trained networks compute in 8 bits, which is quicker. The
+                first use logs how many predictions on the run's own data change.
             costs: Adds a column `decision`, with the class of least expected cost. It is a CSV file
                 or a data frame with the columns `true`, `predicted` and `cost`, or a mapping from
                 `(true, predicted)` to the cost. An unlisted mistake costs 1.
@@ -162,6 +168,8 @@ class Ensemble:
             coverage=coverage,
             probabilities=probabilities,
             keep_columns=keep_columns,
+            masks=masks,
+            quantize=quantize,
             costs=costs,
             min_accuracy=min_accuracy,
             min_recall=min_recall,
@@ -177,6 +185,8 @@ class Ensemble:
         coverage: float | None = None,
         probabilities: bool = False,
         keep_columns: Sequence[str] = (),
+        masks: str | os.PathLike[str] | None = None,
+        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -190,6 +200,8 @@ class Ensemble:
             coverage: As in `predict`.
             probabilities: As in `predict`.
             keep_columns: As in `predict`.
+            masks: As in `predict`.
+            quantize: As in `predict`.
             costs: As in `predict`.
             min_accuracy: As in `predict`.
             min_recall: As in `predict`.
@@ -207,8 +219,10 @@ class Ensemble:
         >>> sum(len(rows) for rows in ensemble.predict_chunks("archive/"))  # doctest: +SKIP
         """
         rules = self._run.rules(RuleOptions(costs, min_accuracy, min_recall, false_alarms))
-        tables = PredictionTables(self._run.predictor, coverage, probabilities, rules)
         with array_defaults():
+            predictor = (self._run.quantized if quantize else self._run).predictor
+            folder = None if masks is None else Path(masks).expanduser()
+            tables = PredictionTables(predictor, coverage, probabilities, rules, folder)
             chunks = self._run.chunks(inputs, keep_columns, reading)
         yield from each_with_defaults(tables.tables(chunks, check_drift=True))
 
@@ -487,7 +501,7 @@ class Ensemble:
             coverage: The coverage of the prediction sets or intervals. Default: 0.9.
             unfamiliarity: Whether to include the out-of-distribution score.
             label: Whether to include the label as text. Default: yes, except for `tflite`.
-            quantize: Whether to store 8-bit weights. It is for `tflite` only.
+            quantize: Whether to store 8-bit weights. It is for `tflite` and `onnx`.
             inputs: What a quantized export is checked on. Default: the run's own data.
             costs: As in `predict`. It adds the output `decision`.
             min_accuracy: As in `predict`. It adds the output `accept`.
@@ -604,6 +618,7 @@ class Ensemble:
         log: str | os.PathLike[str] | None = None,
         log_inputs: bool = False,
         log_size: str = DEFAULT_LOG_SIZE,
+        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -621,6 +636,7 @@ class Ensemble:
             log: A JSON Lines file, to which each prediction is appended for `monitor`.
             log_inputs: Whether the log also keeps the raw inputs, so that they can be labelled.
             log_size: The most that the log may take. Beyond it, the older half is dropped.
+            quantize: As in `predict`.
             costs: As in `predict`.
             min_accuracy: As in `predict`. A request may ask for another, as for the next two.
             min_recall: As in `predict`.
@@ -645,7 +661,9 @@ class Ensemble:
             raise InputError("--log_inputs needs a file to write to. Pass --log too.")
         rules = RuleOptions(costs, min_accuracy, min_recall, false_alarms)
         file = PredictionLog(Path(log).expanduser().absolute(), log_size) if log else None
-        return serve(Service(self._run, rules, file, log_inputs), host, port, allowed_hosts)
+        return serve(
+            Service(self._run, rules, file, log_inputs, quantize), host, port, allowed_hosts
+        )
 
     @array_defaults()
     def monitor(

@@ -20,6 +20,7 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, bool, "log_inputs", False, text)
     text = "The most that the log may take. Beyond it, the older half is dropped."
     common_flags.define(values, str, "log_size", DEFAULT_LOG_SIZE, text)
+    common_flags.define_quantize(values)
     common_flags.define_rules(values)
 
 
@@ -28,8 +29,7 @@ def run(values: flags.FlagValues) -> None:
 
     from keras_ensembles.api.ensemble import load
 
-    names = ("allowed_hosts", "log", "log_inputs", "log_size")
-    options: Keywords = {name: values[name].value for name in names} | common_flags.given_rules(
-        values
-    )
+    names = ("allowed_hosts", "log", "log_inputs", "log_size", "quantize")
+    options: Keywords = {name: values[name].value for name in names}
+    options |= common_flags.given_rules(values)
     load(run_dir).serve(values.host, values.port, **options)

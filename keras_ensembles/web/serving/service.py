@@ -48,7 +48,9 @@ class Service:
         rules: RuleOptions = RuleOptions(),  # noqa: B008
         log: PredictionLog | None = None,
         log_inputs: bool = False,
+        quantize: bool = False,
     ) -> None:
+        self._quantize = quantize
         self._rules, self._log, self._log_inputs = rules, log, log_inputs
         self._run_dir, self._switching = run.directory, threading.Lock()
         self.metrics = ServerMetrics()
@@ -70,7 +72,7 @@ class Service:
                 run = Run.open(run_dir.resolve())
                 _check_compatible(self.current.run, run)
                 served = self._prepared(run)
-                _warm_up(run)
+                _warm_up(served.run)
             except Exception as error:  # Whatever is wrong with the new run, the old one stays.
                 self.metrics.switches.labels("failed").inc()
                 version = self.current.run.config.version
@@ -104,6 +106,7 @@ class Service:
         return returned
 
     def _prepared(self, run: Run) -> Served:
+        run = run.quantized if self._quantize else run
         observe = functools.partial(observed_columns, run.predictor) if self._log else None
         tables = functools.partial(
             run.prediction_tables, defaults=run.rules(self._rules), more_columns=observe
