@@ -222,7 +222,7 @@ class Ensemble:
         with array_defaults():
             predictor = (self._run.quantized if quantize else self._run).predictor
             folder = None if masks is None else Path(masks).expanduser()
-            tables = PredictionTables(predictor, coverage, probabilities, rules, folder)
+            tables = PredictionTables(predictor, coverage, probabilities, rules, masks=folder)
             chunks = self._run.chunks(inputs, keep_columns, reading)
         yield from each_with_defaults(tables.tables(chunks, check_drift=True))
 
@@ -615,10 +615,10 @@ class Ensemble:
         port: int = 8000,
         *,
         allowed_hosts: Sequence[str] = (),
+        quantize: bool = False,
         log: str | os.PathLike[str] | None = None,
         log_inputs: bool = False,
         log_size: str = DEFAULT_LOG_SIZE,
-        quantize: bool = False,
         costs: Costs | None = None,
         min_accuracy: float | None = None,
         min_recall: str | tuple[str, float] | None = None,
@@ -633,10 +633,10 @@ class Ensemble:
             host: The address to listen on. Beyond this machine, clients need a token.
             port: The port. With 0, any free one is taken.
             allowed_hosts: Host names to respond to, besides `localhost` and IP addresses.
+            quantize: As in `predict`.
             log: A JSON Lines file, to which each prediction is appended for `monitor`.
             log_inputs: Whether the log also keeps the raw inputs, so that they can be labelled.
             log_size: The most that the log may take. Beyond it, the older half is dropped.
-            quantize: As in `predict`.
             costs: As in `predict`.
             min_accuracy: As in `predict`. A request may ask for another, as for the next two.
             min_recall: As in `predict`.

@@ -14,13 +14,13 @@ def define(values: flags.FlagValues) -> None:
     common_flags.define(values, int, "port", 8000, "The port to listen on. 0 picks a free one.")
     text = "Host names that clients or a proxy use, besides localhost and IP addresses."
     common_flags.define(values, list, "allowed_hosts", [], text)
+    common_flags.define_quantize(values)
     text = "A JSON Lines file, to which each prediction is appended for `monitor`."
     common_flags.define(values, str, "log", None, text)
     text = "Also keep the raw inputs in the log, so that they can be labelled."
     common_flags.define(values, bool, "log_inputs", False, text)
     text = "The most that the log may take. Beyond it, the older half is dropped."
     common_flags.define(values, str, "log_size", DEFAULT_LOG_SIZE, text)
-    common_flags.define_quantize(values)
     common_flags.define_rules(values)
 
 
@@ -29,7 +29,8 @@ def run(values: flags.FlagValues) -> None:
 
     from keras_ensembles.api.ensemble import load
 
-    names = ("allowed_hosts", "log", "log_inputs", "log_size", "quantize")
-    options: Keywords = {name: values[name].value for name in names}
-    options |= common_flags.given_rules(values)
+    names = ("allowed_hosts", "quantize", "log", "log_inputs", "log_size")
+    options: Keywords = {name: values[name].value for name in names} | common_flags.given_rules(
+        values
+    )
     load(run_dir).serve(values.host, values.port, **options)

@@ -41,8 +41,8 @@ class PredictionTables:
         coverage: float | None = None,
         probabilities: bool = False,
         rules: Rules | None = None,
-        masks: Path | None = None,
         more_columns: MoreColumns | None = None,
+        masks: Path | None = None,
     ) -> None:
         target, self._more_columns = predictor.target, more_columns
         self._predictor, self._probabilities = predictor, probabilities

@@ -50,8 +50,8 @@ class Service:
         log_inputs: bool = False,
         quantize: bool = False,
     ) -> None:
-        self._quantize = quantize
         self._rules, self._log, self._log_inputs = rules, log, log_inputs
+        self._quantize = quantize
         self._run_dir, self._switching = run.directory, threading.Lock()
         self.metrics = ServerMetrics()
         self._use(self._prepared(run))
