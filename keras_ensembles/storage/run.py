@@ -101,4 +101,6 @@ class Run:
         requested = vars(self.config.fit_rules(self.predictor.target, RuleOptions(**rule_options)))
         given = {name: rule for name, rule in requested.items() if rule is not None}
         rules = dataclasses.replace(defaults, **given)
-        return PredictionTables(self.predictor, coverage, probabilities, rules, more_columns)
+        return PredictionTables(
+            self.predictor, coverage, probabilities, rules, more_columns=more_columns
+        )
