@@ -1,8 +1,6 @@
 """A finished run, as Python users hold it.
 
 Importing this module imports neither TensorFlow nor any training code. The methods that need them
-from keras_ensembles.explanation.effects import effects_table, label_of_interest
-from keras_ensembles.explanation.effects import effects_table, label_of_interest
 import them when they are called.
 """
 
@@ -34,6 +32,7 @@ from keras_ensembles.engine.libraries import (
 )
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.evaluation.scoring import evaluate_run
+from keras_ensembles.explanation.effects import effects_table, label_of_interest
 from keras_ensembles.explanation.explanations import explain
 from keras_ensembles.monitoring.log_file import PredictionLog
 from keras_ensembles.prediction.averaging import members_of
