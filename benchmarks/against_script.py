@@ -30,14 +30,11 @@ def split_folder(source, per_class, root):
             shutil.copy(path, destination)
 
 
-def timed(command, checkout=None):
+def timed(command, cache=None, checkout=None):
     """Returns the seconds and the standard output."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"KERAS_ENSEMBLES_CACHE": cache, "HF_HUB_OFFLINE": "1"}
-        started = time.perf_counter()
-        done = subprocess.run(
-            command, cwd=checkout, env=environment, capture_output=True, text=True
-        )
+    environment = os.environ | {"KERAS_ENSEMBLES_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
+    started = time.perf_counter()
+    done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
     return time.perf_counter() - started, done.stdout
@@ -51,27 +48,31 @@ def main(peer_python, source, per_class, other_checkout=None):
         def peer(command, inputs):
             return timed([peer_python, _PEER, command, inputs, root / "peer.pickle"])
 
-        def package(run_name, checkout=None, *train_flags):
+        def package(run_name, checkout=None, train_flags=(), predict_flags=()):
             def run(command, inputs):
                 flags = [f"--dataset={inputs}", *train_flags] if command == "train" else []
-                flags = flags or [f"--inputs={inputs}"]
+                flags = flags or [f"--inputs={inputs}", *predict_flags]
                 program = [sys.executable, "-m", "keras_ensembles", command]
-                return timed([*program, f"--run_dir={root / run_name}", *flags], checkout)
+                cache = root / f"{run_name}-cache"
+                return timed([*program, f"--run_dir={root / run_name}", *flags], cache, checkout)
 
             return run
 
         ways = {"ours": package("ours"), "the script": peer}
+        ways["fast"] = package("fast", train_flags=["--preset=fast"])
         if other_checkout:
             ways["the other checkout"] = package("other", other_checkout)
         results = {
             name: {"train, s": way("train", root / "train")[0]} for name, way in ways.items()
         }
+        photo = next((root / "test").rglob("*.jpg"))
+        ways["quantized"], results["quantized"] = package("ours", predict_flags=["--quantize"]), {}
+        ways["quantized"]("predict", photo)  # The first use makes the 8-bit copies.
         for name, way in ways.items():
             seconds, output = way("predict", root / "test")
             table = pd.read_csv(io.StringIO(output))
             is_right = table["label"] == [Path(path).parent.name for path in table["input"]]
             results[name] |= {"images/s": len(table) / seconds, "accuracy": 100 * is_right.mean()}
-        photo = next((root / "test").rglob("*.jpg"))
         rounds = [
             {name: way("predict", photo)[0] for name, way in ways.items()}
             for _ in range(_SINGLE_PHOTO_ROUNDS)

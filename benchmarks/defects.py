@@ -1,67 +1,77 @@
-"""Scores an anomaly run and the default classifier on an inspection set.
+"""Scores an anomaly run on an inspection set, beside PatchCore, and then the default classifier.
 
-    python -m benchmarks.defects FOLDER GOOD_CLASS
+    python3 -m venv peers && peers/bin/pip install torch timm pillow
+    python -m benchmarks.defects peers/bin/python FOLDER GOOD_CLASS [classifier]
 
 FOLDER has `train/` and `test/` with class folders, and `masks/` with a PNG file for each defect.
+Times are of the processor, so that they hold on a busy machine too.
 """
 
+import json
+import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
-from scipy import ndimage
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 import keras_ensembles
+from keras_ensembles.prediction.heat_maps import at_image_size
 
-_HALF_A_PATCH = 7  # This is in pixels of the heat map.
+_PEER = Path(__file__).with_name("peer_patchcore.py")
 
 
-def peak_distances(maps, paths, masks):
-    """Returns how far each map's peak is from its image's defect, in pixels of the map."""
-    distances = []
+def core_seconds(*command):
+    """Runs a command, and returns its processor time and its output."""
+    before = sum(psutil.Process().cpu_times()[2:4])
+    output = subprocess.run(command, capture_output=True, check=True, text=True).stdout
+    return sum(psutil.Process().cpu_times()[2:4]) - before, output
+
+
+def peak_share(maps, paths, masks):
+    """Returns how often a map's peak lies inside the mask, in the file's own pixels."""
+    hits = []
     for heat, path in zip(maps, paths, strict=True):
-        mask = Image.open(masks / f"{path.stem}.png").convert("L").resize(heat.shape[::-1])
-        is_defect = np.asarray(mask) > 100
-        to_defect = ndimage.distance_transform_cdt(~is_defect) if is_defect.any() else heat + np.inf
-        distances.append(to_defect.flat[heat.argmax()])
-    return np.array(distances)
+        if (mask := masks / f"{path.stem}.png").exists():
+            truth = np.asarray(Image.open(mask).convert("L")) > 127
+            hits += [truth.flat[at_image_size(heat, truth.shape).argmax()]] * int(truth.any())
+    return np.mean(hits)
 
 
-def main(folder, good):
-    folder = Path(folder)
-    paths = sorted((folder / "test").glob("*/*"))
-    labels = np.array([path.parent.name for path in paths])
-    defective = [path for path in paths if path.parent.name != good]
+def main(peer_python, folder, good, classifier=None):
+    folder, program = Path(folder), [sys.executable, "-m", "keras_ensembles"]
+    train, test, paths = folder / "train" / good, folder / "test", sorted(folder.glob("test/*/*"))
+    is_defective = [path.parent.name != good for path in paths]
     with tempfile.TemporaryDirectory() as scratch:
-        anomaly = keras_ensembles.train(folder / "train" / good, f"{scratch}/a", target="anomaly")
-        started = time.perf_counter()
-        found = anomaly.predict(paths)
-        prediction_seconds, started = (
-            (time.perf_counter() - started) / len(paths),
-            time.perf_counter(),
+        run = f"--run_dir={scratch}/run"
+        seconds = core_seconds(*program, "train", f"--dataset={train}", run, "--target=anomaly")[0]
+        seconds += core_seconds(*program, "predict", f"--inputs={test}", run)[0]
+        found = json.loads(
+            core_seconds(*program, "evaluate", f"--dataset={test}", run, "--json")[1]
         )
-        maps = anomaly.heat_maps(defective)
-        map_seconds = (time.perf_counter() - started) / len(defective)
-        distances = peak_distances(maps, defective, folder / "masks")
-        counts = found["anomalous"].groupby(labels).agg(["sum", "size"])
-        print(f"From {good} alone:")
-        print(f"  ROC AUC {roc_auc_score(labels != good, found['anomaly_score']):.3f}")
-        print(f"  flagged, of all: {counts.T.to_dict('list')}")
-        print(f"  peak on the mask {np.mean(distances == 0):.1%}", end=", ")
-        print(f"within half a patch {np.mean(distances <= _HALF_A_PATCH):.1%}")
-        print(f"  a heat map takes {map_seconds / prediction_seconds:.2f} predictions", flush=True)
+        keys = ("roc_auc", "recall", "false_alarm_rate", "peak_on_defect", "pixel_roc_auc")
+        print("Ours:", *(f"{key} {found[key]:.3f}," for key in keys), f"{seconds:.0f} core-seconds")
 
-        classifier = keras_ensembles.train(folder / "train", f"{scratch}/b")
-        found = classifier.predict(paths, probabilities=True)
-        any_defect = roc_auc_score(labels == good, found[f"probability_{good}"])
-        print("With all labels:")
-        print(f"  balanced accuracy {balanced_accuracy_score(labels, found['label']):.1%}")
-        print(f"  ROC AUC for any defect {any_defect:.3f}")
-        print(f"  its own estimate {classifier.metrics['balanced_accuracy']:.1%}")
+        seconds = core_seconds(peer_python, _PEER, train, test, f"{scratch}/peer.npz")[0]
+        maps = np.load(f"{scratch}/peer.npz")["maps"]
+        auc, peaks = (
+            roc_auc_score(is_defective, maps.max(axis=(1, 2))),
+            peak_share(maps, paths, folder / "masks"),
+        )
+        print(
+            f"PatchCore: roc_auc {auc:.3f}, peak_on_defect {peaks:.3f}, {seconds:.0f} core-seconds"
+        )
+        if classifier:
+            ensemble = keras_ensembles.train(folder / "train", f"{scratch}/classes")
+            found, estimate = ensemble.evaluate(test), ensemble.metrics["balanced_accuracy"]
+            scores = ensemble.predict(paths, probabilities=True)[f"probability_{good}"]
+            print(f"With all labels: balanced accuracy {found['balanced_accuracy']:.3f}", end=" ")
+            print(
+                f"for an estimate of {estimate:.3f}, roc_auc {roc_auc_score(is_defective, -scores):.3f}"
+            )
 
 
 if __name__ == "__main__":

@@ -220,7 +220,7 @@ def patients(rows, seed, weak_site=None):
 def assert_predicts_as_stored(name, inputs, columns=None):
     expected = pd.read_csv(f"{name}-predictions.csv", keep_default_na=False)
     found = (ensemble := keras_ensembles.load(name)).predict(inputs)
-    assert list(found) == list(expected)
+    assert [column for column in found if column != "regions"] == list(expected)
     for column in columns or expected:
         if found[column].dtype.kind == "f":
             np.testing.assert_allclose(found[column], expected[column], rtol=5e-3, atol=1e-5)

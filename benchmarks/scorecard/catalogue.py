@@ -214,6 +214,7 @@ CATALOGUE: dict[str, Entry] = {
     "wine": table("Ordered classes", _RAW("ordinal.wine"), "rating", "response"),
     "soup": table("Ordered classes", _RAW("ordinal.soup"), "SURENESS", "RESP"),
     "WVS": table("Ordered classes", _RAW("carData.WVS"), "poverty"),
+    "diamond cuts": table("Ordered classes", "real_tables/diamonds_test.csv", "cut"),
     "stroke": table("Rare outcomes", _RAW("MLDataR.stroke_classification"), "stroke"),
     "indo_rct": table("Rare outcomes", _RAW("medicaldata.indo_rct"), "outcome", "bleed"),
     "rotterdam": table(

@@ -96,6 +96,10 @@ def _series(runs: pd.DataFrame) -> dict[str, str]:
 
 def _images(runs: pd.DataFrame) -> pd.DataFrame:
     """Returns the accuracy of every seed, for each set, variant and size."""
+    quantized = runs[runs["variant"] == "default"].dropna(subset="quantized_result")
+    runs = pd.concat(
+        [runs, quantized.assign(variant="quantized", result=quantized["quantized_result"])]
+    )
     cells = runs.sort_values("seed").groupby(["set", "variant", "size"])["result"]
     table = cells.agg(lambda x: ", ".join(f"{100 * value:.1f}" for value in x)).unstack()
     table = table.fillna("not run").rename(columns="N = {}".format).reset_index()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import samples
 import tifffile
+from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 HOSTILE = "<img src=x onerror=document.title=1>.png"
@@ -68,12 +69,12 @@ def test_a_workbook_can_be_chosen_twice_and_all_its_predictions_downloaded(brows
     )
     browser.get(str(rows[0].base_url))
     for count in (3, 141):
-        samples.plants(count).to_excel(tmp_path / "a.xlsx", index=False)
+        samples.plants(count).assign(id=range(count)).to_excel(tmp_path / "a.xlsx", index=False)
         browser.find_element("id", "files").send_keys(str(tmp_path / "a.xlsx"))
         link = browser.find_element("link text", f"Download all {count} as a CSV file")
     link.click()
     WebDriverWait(browser, 30).until(lambda _: (tmp_path / "predictions.csv").exists())
-    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 141
+    assert pd.read_csv(tmp_path / "predictions.csv")["id"].tolist() == list(range(141))
 
 
 def test_each_file_gets_its_prediction_or_its_reason_and_a_late_reply_is_dropped(
@@ -128,6 +129,47 @@ def test_the_form_lists_categories_and_names_every_bad_field(browser, rows, tmp_
     (tmp_path / "a.png").write_bytes(samples.file_of(samples.picture(0, 0)))
     browser.find_element("id", "files").send_keys(str(tmp_path / "a.png"))
     assert "takes no images" in browser.find_element("css selector", "#results > .warning").text
+
+
+def test_a_dropped_folder_is_sent_in_parts_and_escape_closes_a_picture(browser, images, tmp_path):
+    client, ensemble = images
+    folder = samples.write_class_folders(tmp_path / "new", 14, names=("a", "b", "c"))
+    (folder / ".DS_Store").write_bytes(b"x")
+    browser.implicitly_wait(30)
+    browser.execute_cdp_cmd(
+        "Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)}
+    )
+    browser.get(str(client.base_url))
+    data = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        browser.execute_cdp_cmd(
+            "Input.dispatchDragEvent", {"type": kind, "x": 50, "y": 50, "data": data}
+        )
+    browser.find_element("link text", "Download all 42 as a CSV file").click()
+    WebDriverWait(browser, 30).until(lambda _: (tmp_path / "predictions.csv").exists())
+    found, expected = pd.read_csv(tmp_path / "predictions.csv"), ensemble.predict(folder)
+    labels = dict(
+        zip(expected["input"].str.removeprefix(f"{tmp_path}/"), expected["label"], strict=True)
+    )
+    assert dict(zip(found["input"], found["label"], strict=True)) == labels
+
+    (picture := browser.find_element("css selector", "article img")).click()
+    enlarged = picture.size["width"]
+    picture.send_keys(Keys.ESCAPE)
+    assert picture.size["width"] < enlarged / 4
+
+
+def test_a_file_in_another_encoding_is_read_once_that_is_named(browser, rows, tmp_path):
+    samples.plants(3).assign(note="café").to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    (tmp_path / "b.csv").write_bytes(b"%PDF-1.7\n\xe2\xe3")
+    browser.implicitly_wait(30)
+    browser.get(str(rows[0].base_url))
+    for name, text in (("b.csv", "b.csv is a PDF"), ("a.csv", "a.csv is not in UTF-8")):
+        browser.find_element("id", "files").send_keys(str(tmp_path / name))
+        message = browser.find_element("css selector", "#results > .warning").text
+        assert text in message and "--" not in message and "codec" not in message
+    browser.find_element("id", "encoding").send_keys("W")
+    assert len(shown(browser)) == 3
 
 
 def test_in_a_running_event_loop_the_server_starts_in_the_background(rows):

@@ -11,7 +11,7 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.splitting import Folds
 from keras_ensembles.execution.scheduler import Task
-from keras_ensembles.fitting.cross_validation import _out_of_fold_weights, cross_validate
+from keras_ensembles.fitting.cross_validation import _outer_splits, cross_validate
 from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import fit_temperature
 
@@ -81,6 +81,10 @@ def test_weights_follow_the_better_kind_and_no_fold_chooses_its_own():
     )
     each = np.stack([0.1 + 0.8 * np.eye(2)[labels], np.full((100, 2), 0.5)], axis=1)
     assert target.member_weights(each, labels)[0] > 0.95
-    before = _out_of_fold_weights(target, each, labels, fold_of)
-    after = _out_of_fold_weights(target, each, np.where(fold_of == 0, 1 - labels, labels), fold_of)
+
+    def weights(labels):
+        splits = _outer_splits(fold_of, is_forward=False)
+        return np.repeat([target.member_weights(each[x], labels[x]) for x, _ in splits], 20, axis=0)
+
+    before, after = weights(labels), weights(np.where(fold_of == 0, 1 - labels, labels))
     assert (before[:20] == after[:20]).all() and not np.allclose(before[20:], after[20:])

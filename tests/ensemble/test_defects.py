@@ -9,6 +9,7 @@ import pytest
 import samples
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import keras_ensembles
 from keras_ensembles import InputError
@@ -16,14 +17,13 @@ from keras_ensembles.data.images.duplicates import duplicate_groups, without_com
 from keras_ensembles.encoders.backbones import loading
 from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
 from keras_ensembles.encoders.backbones.loading import load_backbone
-from keras_ensembles.encoders.backbones.patch_features import (
-    PatchTokens,
-    fit_centres,
-    patch_features,
-    with_patch_layers,
-)
+from keras_ensembles.encoders.backbones.patch_detectors import NearestCentre
+from keras_ensembles.encoders.backbones.patch_features import LAST, POOLED, Mixture, PatchNetwork
+from keras_ensembles.encoders.backbones.patch_layout import PatchLayout
+from keras_ensembles.evaluation.outlines import find_masks
+from keras_ensembles.exports.formats import FORMATS
 from keras_ensembles.prediction.heat_maps import _sharpened
-from keras_ensembles.selection import patch_fitting
+from keras_ensembles.selection import patch_fitting, patches
 from keras_ensembles.targets.anomaly import GoodScores
 
 pytestmark = pytest.mark.usefixtures("no_augmented_duplicates")
@@ -94,6 +94,8 @@ def test_the_page_shows_the_verdict_and_a_heat_map(anomaly_run, new_tiles, brows
         browser.get(str(client.base_url))
         browser.find_element("id", "files").send_keys(str(next((new_tiles / "spot").iterdir())))
         assert browser.find_element("css selector", "article h2").text == "Anomalous"
+        text = browser.find_element("css selector", "article").text
+        assert "where the threshold is" in text and "blue frame" in text and "trust" not in text
         heat_map = browser.find_element("css selector", "img[alt='Heat map']")
         assert heat_map.get_attribute("src").startswith("data:image/jpeg")
 
@@ -123,7 +125,11 @@ def test_mistakes_name_their_cause(anomaly_run, new_tiles, table_file, tmp_path)
 
     refuses("--target=anomaly", new_tiles / "OK")
     refuses("--target=anomaly", samples.write_tiles(tmp_path / "one", {"good": 6}))
-    refuses("has the classes OK, scratch, spot", new_tiles, target="anomaly")
+    refuses(
+        "which of a, b holds",
+        samples.write_tiles(tmp_path / "ab", {"a": 3, "b": 3}),
+        target="anomaly",
+    )
     refuses("--target=anomaly is for images", table_file, target="anomaly")
     refuses("--false_alarms is for --target=anomaly", new_tiles, false_alarms=0.1)
     refuses("needs dinov2-small", new_tiles, patches=True)
@@ -148,35 +154,161 @@ def test_patch_members_join_by_themselves_and_find_the_good_class(
     ensemble = keras_ensembles.load(tmp_path / "run")
     assert ensemble.metrics["accuracy"] > 0.9
     assert ensemble.evaluate()["accuracy"] == ensemble.metrics["accuracy"]
-    assert ensemble._run.predictor.schema.shape == (224, 224, 3)
+    assert ensemble._run.predictor.schema.shape == (336, 336, 3)
     assert "are already stored" in cli("train", *where)[1]
     assert "patches was True, now False" in cli("train", *where, "--nopatches")[2]
 
 
 def test_the_layers_compute_the_features_that_training_used(backbones):
-    backbone = load_backbone(find_checkpoint(str(backbones[2])), 112, 112, 0)
-    images = np.stack([samples.tile(seed)[0] for seed in range(6)])
-    tokens = PatchTokens.from_maps(backbone.activations(images).maps)
-    centres = fit_centres(tokens.compared, np.arange(6), seed=0)
-    expected, patched = patch_features(tokens, centres), with_patch_layers(backbone, centres, 0.1)
+    layout, checkpoint = PatchLayout(4, 9, zoom=2), find_checkpoint(str(backbones[2]))
+    backbone = load_backbone(checkpoint, layout.shape[:2], layout.whole_size, 0)
+    network = PatchNetwork(backbone, checkpoint, layout, 4)
+    images = np.stack([samples.tile(seed, size=252)[0][:112] for seed in range(6)])
+    tokens = network.tokens(images)
+    detectors = [x.type.fit(tokens[x.tokens], np.arange(6), 0) for x in network.kinds]
+    distances = network.distances(detectors, tokens)
+    mixture = Mixture(*np.array([(x.mean(), 0.1 / x.std()) for x in distances]).T)
+    expected = np.hstack([tokens[POOLED], *network.patch_blocks(distances, tokens[LAST], mixture)])
+    patched = network.with_patch_layers(detectors, mixture, 0.1)
     for outputs in (patched.compute(images), np.hstack(patched.model(images.astype("f")))):
-        np.testing.assert_allclose(outputs[:, -expected.shape[1] :], expected, atol=3e-3)
+        np.testing.assert_allclose(outputs, expected, atol=0.03)
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(2, 4))
+def test_the_tiles_hold_every_patch_in_its_place(rows, columns, zoom):
+    layout = PatchLayout(rows, columns, zoom)
+    numbers = np.arange(np.prod(layout.grid)).reshape(layout.grid)
+    pixels, (spans, places) = numbers.repeat(14, 0).repeat(14, 1), layout.tiles()
+    assert (
+        np.stack([pixels[x][::14, ::14] for x in spans]).ravel()[places] == numbers.ravel()
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "layout"),
+    [
+        ([(1920, 2560)] * 24, (21, 28, 4)),
+        ([(1250, 500)] * 80, (38, 15, 2)),
+        ([(3000, 3000)] * 2000, (24, 24, 1)),  # These would not fit into memory.
+        ([(200, 300), (400, 200)] * 9, (24, 24, 1)),
+    ],
+)
+def test_the_layout_follows_the_images(sizes, layout):
+    assert PatchLayout.for_images(np.array(sizes), 336, may_zoom=True) == layout
+
+
+def sheet(seed, has_pit=False):
+    """Returns a wide, mottled image, and the mask of any pit in it."""
+    random, mask = np.random.default_rng(seed), np.zeros((240, 640), bool)
+    top, left = random.integers(20, 210), random.integers(20, 610)
+    mask[top : top + 6, left : left + 6] = has_pit
+    pixels = random.normal(160, 3, (240, 640, 3)) + random.normal(0, 4)
+    return np.where(mask[..., None], 20, pixels).astype(np.uint8), mask
+
+
+def test_tiny_pits_in_large_images_are_outlined(backbones, tmp_path, monkeypatch, cli):
+    monkeypatch.setattr(patches, "PATCH_IMAGE_SIZE", 98)
+    for folder, seeds in {
+        "train/good": range(20),
+        "test/good": range(20, 24),
+        "test/pit": range(24, 28),
+    }.items():
+        for seed in seeds:
+            image, mask = sheet(seed, folder == "test/pit")
+            for name, pixels in (
+                (f"{folder}/{seed % 20}", image),
+                (f"ground_truth/pit/{seed % 20}_mask", mask),
+            ):
+                if pixels.any():
+                    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+                    Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    ensemble = keras_ensembles.train(
+        tmp_path / "train/good", tmp_path / "run", target="anomaly", backbone=backbones[2]
+    )
+    assert "whole and in" in str(ensemble.plan.resolution) and "pixels across" in str(ensemble.plan)
+    where = (
+        f"--run_dir={tmp_path}/run",
+        f"--inputs={tmp_path}/test/pit",
+        f"--output={tmp_path}/a.csv",
+    )
+    for _ in range(2):  # The command may replace its own masks.
+        assert cli("predict", *where, f"--masks={tmp_path}/found")[0] == 0
+    found = pd.read_csv(tmp_path / "a.csv")
+    images, masks = zip(*(sheet(seed, True) for seed in range(24, 28)), strict=True)
+    for row, truth in zip(found.itertuples(), masks, strict=True):
+        left, top, right, bottom = json.loads(row.regions)[0]
+        assert row.anomalous and truth[top:bottom, left:right].sum() > 18 and right - left < 100
+        mask = np.asarray(Image.open(row.mask)) > 0
+        assert mask.shape == truth.shape and mask[truth].any() and mask.mean() < 0.05
+    assert "is not as" in cli("predict", *where, f"--masks={tmp_path}/test/pit")[2]
+
+    metrics = ensemble.evaluate(tmp_path / "test", output=tmp_path / "page.html")
+    assert (metrics["masks"], metrics["recall"]) == (4, 1) and metrics["peak_on_defect"] >= 0.75
+    assert (
+        "Defects found" in (tmp_path / "page.html").read_text("utf-8")
+        and not metrics["contradicts_estimate"]
+    )
+    for format in ("onnx", "tflite"):
+        ensemble.export(tmp_path / format, format)
+        outputs = ensemble_export(format, tmp_path / format)(images=np.stack(images))
+        np.testing.assert_allclose(outputs["anomaly_score"], found["anomaly_score"], rtol=0.02)
+        assert outputs["anomaly_map"].shape == (4, 240, 640)
+        for anomaly_map, path in zip(outputs["anomaly_map"], found["mask"], strict=True):
+            assert np.asarray(Image.open(path)).flat[anomaly_map.argmax()]
+
+
+def ensemble_export(format, path):
+    return FORMATS[format].load(path)["serving_default"]
+
+
+def test_a_mask_belongs_to_the_image_of_its_name_and_class(tmp_path):
+    names = ["test/cut/0", "test/hole/0", "test/good/0", "test/hole/7", "test/hole/8"]
+    masks = ["ground_truth/cut/0_mask", "ground_truth/hole/0_mask", "masks/7", "test/hole/8_gt"]
+    for name in names + masks:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"{name}.png").touch()
+    found = find_masks([tmp_path / f"{name}.png" for name in names])
+    assert found == {row: tmp_path / f"{x}.png" for row, x in zip((0, 1, 3, 4), masks, strict=True)}
+
+
+def test_real_defects_are_scored_and_an_odd_good_image_is_named(backbones, tmp_path):
+    root = samples.write_tiles(tmp_path / "set", {"good": 30, "spot": 6})
+    Image.fromarray(samples.tile(99, "scratch")[0]).save(root / "good/odd.png")
+    ensemble = keras_ensembles.train(
+        root, tmp_path / "run", target="anomaly", backbone=backbones[2], image_size=112
+    )
+    assert ensemble.metrics["anomalies"] == 6 and ensemble.metrics["recall"] > 0.8
+    assert ensemble.metrics["outliers"][0].endswith("odd.png")
+
+
+def test_a_failed_camera_is_anomalous(anomaly_run):
+    frames = [np.full((112, 112, 3), value, np.uint8) for value in (0, 128, 255)]
+    assert (
+        keras_ensembles.load(anomaly_run)
+        .predict([*frames, samples.tile(0)[0] // 16])["anomalous"]
+        .all()
+    )
 
 
 def test_no_centre_shows_a_single_image_or_subject():
     tokens = np.random.default_rng(0).normal(size=(10, 50, 8)) * 0.1 + np.eye(8)[0]
     tokens[:3, :25] = tokens[:3, :25] - np.eye(8)[0] + np.eye(8)[1]
     tokens /= np.linalg.norm(tokens, axis=-1, keepdims=True)
-    assert fit_centres(tokens, np.arange(10), 0, count=8)[:, 1].max() > 0.9
-    assert fit_centres(tokens, np.maximum(np.arange(10), 2), 0, count=8)[:, 1].max() < 0.5
+    assert NearestCentre.fit(tokens, np.arange(10), 0, count=8).centres[:, 1].max() > 0.9
+    assert (
+        NearestCentre.fit(tokens, np.maximum(np.arange(10), 2), 0, count=8).centres[:, 1].max()
+        < 0.5
+    )
 
 
 @given(st.integers(19, 300), st.sampled_from([0.05, 0.1, 0.3]))
-def test_the_threshold_keeps_the_expected_false_alarms_within_the_rate(count, rate):
+def test_the_threshold_gives_about_the_rate_that_was_asked_for(count, rate):
     # A new good image is equally likely to fall into each of the gaps between the scores.
     gaps = np.arange(count + 1) - 0.5
     share = np.mean(gaps > GoodScores(np.arange(count)).threshold(rate))
-    assert rate / 3 < share <= rate + 1e-9
+    assert share == pytest.approx(rate, abs=1 / count)
+    with_outlier = GoodScores.fit(np.append(np.arange(count), 100.0 * count), None)
+    assert with_outlier.threshold(rate) < count
 
 
 def test_an_ordinary_run_heats_the_part_that_decides(backbones, tmp_path):

@@ -93,7 +93,8 @@ def test_the_server_applies_its_rules_and_a_request_may_replace_one(ensemble, mo
 
 
 def test_the_slider_gives_a_flag_that_makes_its_counts(ensemble, browser, tmp_path):
-    ensemble.evaluate(NEW, output=tmp_path / "page.html")
+    new = NEW.assign(age=NEW["age"].where(NEW.index % 10 > 0, 900))  # These rows are unfamiliar.
+    ensemble.evaluate(new, output=tmp_path / "page.html")
     browser.get((tmp_path / "page.html").as_uri())
     assert browser.find_element("css selector", "img[alt='Precision-recall curve']")
     flags = set()
@@ -104,10 +105,11 @@ def test_the_slider_gives_a_flag_that_makes_its_counts(ensemble, browser, tmp_pa
             for x in ("flag", "misses", "false-alarms")
         )
         flags.add(flag)
-        found = ensemble.predict(NEW, min_recall=shlex.split(flag)[0].partition("=")[2])
-        is_ill, unfamiliar = NEW["label"] == "ill", found["unfamiliar"].sum()
-        assert 0 <= int(misses.split()[0]) - sum(is_ill & ~found["flagged"]) <= unfamiliar
-        assert 0 <= sum(~is_ill & found["flagged"]) - int(false_alarms.split()[0]) <= unfamiliar
+        found = ensemble.predict(new, min_recall=shlex.split(flag)[0].partition("=")[2])
+        is_ill = new["label"] == "ill"
+        assert found["unfamiliar"].mean() >= 0.1
+        assert int(misses.split()[0]) == sum(is_ill & ~found["flagged"])
+        assert int(false_alarms.split()[0]) == sum(~is_ill & found["flagged"])
     assert len(flags) == 2
 
 
