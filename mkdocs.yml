@@ -38,6 +38,7 @@ nav:
       - docs/guide/notebooks.md
       - docs/guide/uncertainty.md
       - docs/guide/decisions.md
+      - docs/guide/effects.md
       - docs/guide/labelling.md
       - docs/guide/deploying.md
       - docs/guide/second-week.md

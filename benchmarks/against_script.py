@@ -18,6 +18,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from keras_ensembles.config import machine
+
 _PEER = Path(__file__).with_name("peer_script.py")
 _SINGLE_PHOTO_ROUNDS = 3
 
@@ -53,7 +55,9 @@ def main(peer_python, source, per_class, other_checkout=None):
                 flags = [f"--dataset={inputs}", *train_flags] if command == "train" else []
                 flags = flags or [f"--inputs={inputs}", *predict_flags]
                 program = [sys.executable, "-m", "keras_ensembles", command]
-                cache = root / f"{run_name}-cache"
+                if not (cache := root / f"{run_name}-cache").exists():
+                    cache.mkdir()
+                    (cache / "weights").symlink_to(machine.cache_folder() / "weights")
                 return timed([*program, f"--run_dir={root / run_name}", *flags], cache, checkout)
 
             return run

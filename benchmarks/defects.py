@@ -70,7 +70,8 @@ def main(peer_python, folder, good, classifier=None):
             scores = ensemble.predict(paths, probabilities=True)[f"probability_{good}"]
             print(f"With all labels: balanced accuracy {found['balanced_accuracy']:.3f}", end=" ")
             print(
-                f"for an estimate of {estimate:.3f}, roc_auc {roc_auc_score(is_defective, -scores):.3f}"
+                f"for an estimate of {estimate:.3f},",
+                f"roc_auc {roc_auc_score(is_defective, -scores):.3f}",
             )
 
 

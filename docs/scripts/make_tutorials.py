@@ -2,7 +2,7 @@
 
     python -m docs.scripts.make_tutorials [PAGE ...]
 
-It needs the extras `onnx`, `serve` and `test`, and Chromium with its driver.
+It needs the extras `serve` and `test`, and Chromium with its driver.
 It works in `tutorial/`.
 """
 
@@ -19,7 +19,7 @@ from examples import make_data
 
 _ROOT = Path(__file__).parents[2]
 _PAGES = {
-    "readme": "README.md",
+    "effects": "docs/guide/effects.md",
     **{
         name: f"docs/tutorials/{name}.md"
         for name in ("photos", "defects", "tables", "text", "labelling", "papers")

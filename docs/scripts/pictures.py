@@ -20,7 +20,11 @@ _OF_FILES = {
         ("report", "runs/photos/report.html", "body", 760),
         ("photo_heat_maps", "runs/photos/report.html", "#heat", 300),
     ],
-    "defects": [("defect_slider", "runs/parts/evaluation.html", "#thresholds", 300)],
+    "defects": [
+        ("defect_slider", "runs/parts/evaluation.html", "#thresholds", 300),
+        ("defect_outlines", "runs/parts/evaluation.html", "#outlined", 146),
+    ],
+    "effects": [("effects", "runs/tumours/report.html", "#effects figure", 400)],
     "tables": [("table_slider", "runs/tumours/evaluation.html", "#thresholds", 300)],
     "labelling": [
         ("learning_curve", "runs/photos/report.html", "figure:has([alt$='of examples'])", 600)

@@ -32,10 +32,10 @@ from keras_ensembles.engine.libraries import (
 )
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.evaluation.scoring import evaluate_run
-from keras_ensembles.explanation.effects import effects_table, label_of_interest
 from keras_ensembles.explanation.explanations import explain
 from keras_ensembles.monitoring.log_file import PredictionLog
 from keras_ensembles.prediction.averaging import members_of
+from keras_ensembles.prediction.effects import effects_table, label_of_interest
 from keras_ensembles.prediction.heat_maps import at_image_size, heat_maps
 from keras_ensembles.prediction.neighbours import nearest_examples
 from keras_ensembles.prediction.out_of_distribution import semantic_embedding

@@ -22,7 +22,6 @@ from keras_ensembles.data.tables.label_columns import MissingLabelsError
 from keras_ensembles.data.unlabelled import Chunk, Inputs, read_chunks
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.explanation.attributions import row_attributions
-from keras_ensembles.explanation.effects import effects_table, explained_label, label_of_interest
 from keras_ensembles.explanation.importance import (
     MAX_IMPORTANCE_COLUMNS,
     HeldOutRows,
@@ -31,6 +30,7 @@ from keras_ensembles.explanation.importance import (
 )
 from keras_ensembles.explanation.similar_examples import OWN_FILES, write_similar_examples
 from keras_ensembles.ownership import folder_of, head, table_with
+from keras_ensembles.prediction.effects import effects_table, explained_label, label_of_interest
 from keras_ensembles.prediction.heat_maps import heat_maps, overlay
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.spreadsheets import write_table

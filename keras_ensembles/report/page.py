@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from keras_ensembles import files
-from keras_ensembles.explanation.effects import label_of_interest, strongest_effects
 from keras_ensembles.ownership import is_page
+from keras_ensembles.prediction.effects import label_of_interest, strongest_effects
 from keras_ensembles.prediction.heat_maps import overlay
 from keras_ensembles.report import plots
 from keras_ensembles.report.findings import failures, next_steps

@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_ensembles.aliases import Keywords
 from keras_ensembles.data.formatting import format_number
-from keras_ensembles.explanation.effects import Effect
+from keras_ensembles.prediction.effects import Effect
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.reports.plots import BLUE, ORANGE, in_percent, shortened
 from keras_ensembles.targets.target import Target

@@ -13,6 +13,7 @@ from keras_ensembles.encoders.backbones.class_names import class_name_embeddings
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import PATCHES
 from keras_ensembles.encoders.backbones.loading import (
+    FAST_BACKBONES,
     large_backbone,
     named_checkpoint,
     planned_backbones,
@@ -60,6 +61,8 @@ def choose_backbones(draft: Draft) -> Draft:
         encoder, reasons = _best_backbones(trials, encoder, plan)
         _log.info(reason := " ".join(reasons) or "Cross-validation gives no reason to drop any.")
         plan = plan.with_decisions(backbones=Decision(_sizes(encoder), reason))
+    elif draft.settings.preset == "fast":
+        _log.info("--preset=best takes several times as long, and usually makes fewer mistakes.")
     return _encoded(trials, encoder, _with_consequences(plan, encoder))
 
 
@@ -96,6 +99,13 @@ def _best_backbones(
         reasons.append(reason)
     if not settings.backbone:
         kept = without_useless_backbones(trials, encoder, required)
+        fast = encoder.with_backbones(x for x in encoder.backbones if x.name in FAST_BACKBONES)
+        if large and large.name in _sizes(kept) and fast.backbones:
+            slow, quick = (trials.comparison.mean(trials.losses(x)) for x in (kept, fast))
+            reasons.append(
+                f"--preset=fast would be several times as quick, with {quick / slow:.1f} times the "
+                "cross-validated loss."
+            )
         dropped = (x.name for x in encoder.backbones if x not in kept.backbones)
         encoder, reasons = (
             kept,

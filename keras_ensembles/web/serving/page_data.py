@@ -5,7 +5,7 @@ import pandas as pd
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.explanation.attributions import row_attributions
-from keras_ensembles.explanation.effects import explained_label
+from keras_ensembles.prediction.effects import explained_label
 from keras_ensembles.prediction.tables import PredictionTables
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE
 
