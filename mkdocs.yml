@@ -24,6 +24,7 @@ nav:
       - docs/tutorials/defects.md
       - docs/tutorials/tables.md
       - docs/tutorials/text.md
+      - docs/tutorials/sounds.md
       - docs/tutorials/labelling.md
       - docs/tutorials/papers.md
   - User guide:
@@ -31,6 +32,7 @@ nav:
       - docs/guide/defects.md
       - docs/guide/tables.md
       - docs/guide/text.md
+      - docs/guide/recordings.md
       - docs/guide/mixed-inputs.md
       - docs/guide/targets.md
       - docs/guide/recipes.md

@@ -52,19 +52,17 @@ def publishers_features(repository: str, images: np.ndarray) -> list[np.ndarray]
 
 
 def main(peer_python: str) -> int:
-    from keras_ensembles.encoders.backbones.extractor import extractor
-
     from keras_ensembles.config.backbones import BACKBONES
     from keras_ensembles.data.images.resizing import resize_images
     from keras_ensembles.encoders.backbones.checkpoints import find_checkpoint
+    from keras_ensembles.encoders.backbones.loading import load_backbone
 
     worst = 0.0
     blotches = np.random.default_rng(0).integers(0, 256, (4, 12, 12, 3), np.uint8)
     for name, backbone in BACKBONES.items():
         images = resize_images(blotches, (backbone.image_size, backbone.image_size, 3))
-        model = extractor(
-            find_checkpoint(name), backbone.image_size, backbone.image_size, "checked"
-        )
+        loaded = load_backbone(find_checkpoint(name), *[backbone.image_size] * 2, index=0)
+        ours = np.split(loaded.compute(images), np.cumsum(loaded.record["widths"])[:-1], axis=1)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "exchange.npz")
             np.savez(path, images)
@@ -72,7 +70,7 @@ def main(peer_python: str) -> int:
             references = list(np.load(path).values())
         errors = [
             np.abs(np.asarray(actual) - expected).max() / np.sqrt(np.mean(expected**2))
-            for actual, expected in zip(model(images.astype(np.float32)), references, strict=True)
+            for actual, expected in zip(ours, references, strict=True)
         ]
         print(f"{name}: largest difference by depth {', '.join(f'{e:.1e}' for e in errors)}")
         worst = max(worst, *errors)

@@ -7,7 +7,6 @@ images are scored.
 """
 
 import dataclasses
-import functools
 import sys
 from collections.abc import Sequence
 
@@ -18,7 +17,6 @@ from benchmarks.pretrained import with_test_split
 from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.encoders.backbones import frozen_backbone
 
 _SEEDS = 5
 _MAX_TEST_EXAMPLES = 1000
@@ -49,8 +47,6 @@ def measure(dataset: Dataset, size: int, condition: str, seed: int) -> dict[str,
 
 
 def main(sizes: list[int], sources: list[str]) -> None:
-    # Every run has the same backbones, so each is built only once.
-    frozen_backbone.extractor = functools.cache(frozen_backbone.extractor)
     for source in sources:
         dataset = with_test_split(source, Settings(), _MAX_TEST_EXAMPLES)
         for size in sizes:

@@ -21,9 +21,9 @@ from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.fitting.configs import data_config
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
 from keras_ensembles.fitting.members import train_members
+from keras_ensembles.fitting.reference import fit_reference
 from keras_ensembles.planning.training_data import TrainingData
 from keras_ensembles.prediction.active_learning import select_by_margin
-from keras_ensembles.prediction.training_reference import TrainingReference
 from keras_ensembles.selection.steps import prepare
 from keras_ensembles.study import outputs
 from keras_ensembles.study.experiment import Context, Experiment, dataset_name
@@ -122,7 +122,7 @@ def _learning_curve(pool: TrainingData, settings: Settings, strategy: str) -> It
         unlabelled = np.setdiff1d(np.arange(pool_size), labelled)
         if strategy == "suggest":
             all_rows = np.arange(len(labelled))
-            reference = TrainingReference.fit(fitted.data, all_rows, embedding(labelled))
+            reference = fit_reference(fitted.data, all_rows, embedding(labelled))
             margins = inspector(pool.target).margin({"scores": scores[unlabelled]})
             projections = reference.project(embedding(unlabelled))
             picks = select_by_margin(margins, projections, reference.projections, _PER_ROUND)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import soundfile
 from PIL import Image, ImageDraw, ImageFilter
 from sklearn import datasets
 
@@ -131,10 +132,43 @@ def write_tables(root: Path, share: float) -> None:
     pd.DataFrame({"message": new}).to_csv(root / "new_messages.csv", index=False)
 
 
+def write_recordings(folder: Path, share: float) -> None:
+    """Writes the sounds of a fan, and the traces of an accelerometer."""
+    random, times = np.random.default_rng(0), np.arange(32_000) / 16_000
+
+    def write_fan(path: Path, fault: str) -> None:
+        speed = random.uniform(90, 130)
+        sound = sum(np.sin(2 * np.pi * speed * x * times) / x for x in range(1, 6)) / 12
+        sound += random.normal(0, random.uniform(0.01, 0.03), len(times))
+        is_during = np.abs(times - random.uniform(0.3, 1.7)) < 0.15
+        if fault == "squeak":
+            sound += 0.06 * is_during * np.sin(2 * np.pi * random.uniform(2000, 3000) * times)
+        elif fault == "rattle":
+            sound += is_during * (times * 25 % 1 < 0.15) * random.normal(0, 0.15, len(times))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(path, sound, 16_000)
+
+    for fault in ("healthy", "rattle", "squeak"):
+        write_fan(folder / "new_sounds" / f"{fault}.wav", fault)
+        for number in range(round(30 * share)):
+            write_fan(folder / "fans" / fault / f"{number}.wav", fault)
+    soundfile.write(folder / "new_sounds" / "unplugged.wav", 0 * times, 16_000)
+
+    for gesture, axis in (("nod", 2), ("shake", 0)):
+        (folder / "gestures" / gesture).mkdir(parents=True, exist_ok=True)
+        for number in range(round(24 * share)):
+            seconds = np.arange(random.integers(80, 120)) / 50
+            values = random.normal((0, 0, 9.8), 0.5, (len(seconds), 3))
+            values[:, axis] += np.sin(2 * np.pi * random.uniform(1.5, 3) * seconds)
+            table = pd.DataFrame(values.round(2), pd.Index(seconds, name="time"), list("xyz"))
+            table.to_csv(folder / "gestures" / gesture / f"{number}.csv")
+
+
 def main(folder: str, share: float = 1.0) -> None:
     """Writes every data set. With a `share` below 1, they are smaller."""
     write_images(Path(folder), share)
     write_tables(Path(folder), share)
+    write_recordings(Path(folder), share)
 
 
 if __name__ == "__main__":

@@ -67,8 +67,8 @@ def real_plots(blank_plots, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpoint):
-    """The defaults for images and for text get made-up weights."""
+def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpoint, sound_encoder):
+    """The defaults for images, text and sounds get made-up weights."""
     if request.node.get_closest_marker("downloads"):
         return
     default = "keras_ensembles.encoders.backbones.loading.DEFAULT_BACKBONES"
@@ -78,6 +78,8 @@ def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpo
     monkeypatch.setattr(default.replace("BACKBONES", "ANOMALY_BACKBONE"), str(backbones[2]))
     default = "keras_ensembles.encoders.text.encoder.DEFAULT_ENCODER"
     monkeypatch.setattr(default, str(sentence_encoder))
+    default = "keras_ensembles.encoders.recordings.sounds.DEFAULT_ENCODER"
+    monkeypatch.setattr(default, str(sound_encoder))
     connect = socket.socket.connect
 
     def loopback_only(self, address):
@@ -177,6 +179,11 @@ def sentence_encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def sound_encoder(tmp_path_factory):
+    return made_up_weights.write(tmp_path_factory.mktemp("weights"), made_up_weights.whisper)
+
+
+@pytest.fixture(scope="session")
 def pretrained_run(shared_run, photos, backbones):
     train = partial(keras_ensembles.train, photos, backbone=backbones, image_size=32)
     return shared_run("pretrained_run", train)
@@ -208,8 +215,16 @@ def kernel_run(shared_run):
     return shared_run("kernel_run", train)
 
 
+@pytest.fixture
+def browser(open_browser):
+    """The one browser of this process, at a desktop's size."""
+    open_browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    open_browser.set_window_size(1000, 800)
+    return open_browser
+
+
 @pytest.fixture(scope="session")
-def browser(tmp_path_factory):
+def open_browser():
     if not (driver := shutil.which("chromedriver")):
         pytest.skip("needs chromedriver")
     from selenium import webdriver

@@ -128,3 +128,12 @@ def siglip():
 def write_zero_shot_backbone(folder):
     """Beside the sentence encoder's tokeniser."""
     return write(write_sentence_encoder(folder), siglip)
+
+
+def whisper():
+    name = "model.encoder"
+    shapes = {f"{name}.conv1": (16, 80, 3), f"{name}.conv2": (16, 16, 3)}
+    shapes |= {f"{name}.embed_positions": (1500, 16), f"{name}.layers.0.fc1": (24, 16)}
+    shapes |= {f"{name}.layers.0.self_attn.{x}_proj": (16, 16) for x in ("q", "k", "v", "out")}
+    shapes |= {f"{name}.layers.0.{x}_layer_norm": (16,) for x in ("self_attn", "final")}
+    return shapes | {f"{name}.layers.0.fc2": (16, 24)}, {}

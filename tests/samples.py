@@ -238,3 +238,19 @@ def as_keywords(pattern):
         return f"`{flag['name']}{'=False' if flag['off'] else values}[^`]*`"
 
     return re.sub(r"--(?P<off>no)?(?P<name>\w+)(?:=(?P<values>[\w,]+))?", keyword, pattern)
+
+
+def tone(label, seed, seconds=0.6, rate=16_000):
+    """A hum in noise, whose pitch tells the label."""
+    random, times = np.random.default_rng(seed), np.arange(round(seconds * rate)) / rate
+    pitch = 300 * 2.0**label * random.uniform(0.95, 1.05)
+    return 0.3 * np.sin(2 * np.pi * pitch * times) + random.normal(0, 0.02, len(times))
+
+
+def trace(label, seed, steps=40):
+    """Two channels of `[time, channel]`, of which the first swings faster with the label."""
+    random = np.random.default_rng(seed)
+    swing = np.sin((0.3 + 0.5 * label) * np.arange(steps) + random.uniform(0, 6))
+    return (
+        np.column_stack([swing, np.full(steps, 9.8)]) + random.normal(0, 0.2, (steps, 2))
+    ).round(4)

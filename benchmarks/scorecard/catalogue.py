@@ -127,8 +127,38 @@ def texts(path: str, size: int, *dropped: str) -> Entry:
 
 def photos(listing: Callable[[Path], pd.DataFrame]) -> Entry:
     return Entry(
-        "Images", lambda root, *x: _per_class(listing(root), *x, _NEW_IMAGES), (12, 30, 50), 2
+        "Images",
+        lambda root, size, seed: _per_class(listing(root), size, seed, _NEW_IMAGES),
+        (12, 30, 50),
     )
+
+
+def sounds(name: str) -> Entry:
+    """The new clips are those of one published fold, whose number starts their names."""
+
+    def draw(root: Path, size: int, seed: int) -> Split:
+        clips = _class_folders(name, root)
+        is_new = np.array([Path(x).name.startswith(f"{seed + 1}-") for x in clips["path"]])
+        return clips[~is_new], clips[is_new]
+
+    return Entry("Sounds", draw, (0,), 5)
+
+
+def signals(name: str) -> Entry:
+    """The split is the archive's own, from the file that `peer_minirocket.py` writes."""
+
+    def draw(root: Path, size: int, seed: int) -> Split:
+        with np.load(root / "signals" / f"{name}.npz") as arrays:
+            for split in ("train", "test"):
+                pairs = zip(arrays[f"x_{split}"], arrays[f"y_{split}"], strict=True)
+                for row, (values, label) in enumerate(pairs):
+                    (folder := root / name / split / f"class {label}").mkdir(
+                        parents=True, exist_ok=True
+                    )
+                    np.save(folder / f"{row}.npy", values)
+        return _class_folders(f"{name}/train", root), _class_folders(f"{name}/test", root)
+
+    return Entry("Signals", draw, (0,))
 
 
 def inspection(name: str, good: str) -> Entry:
@@ -197,6 +227,10 @@ _REGRESSION = [
     "wine",
     "yacht",
 ]
+_SIGNALS = (
+    "ACSF1 ArrowHead GunPoint ItalyPowerDemand OSULeaf PickupGestureWiimoteZ BasicMotions "
+    "JapaneseVowels"
+)
 _RAW = "raw_tables/{}.csv".format
 
 CATALOGUE: dict[str, Entry] = {
@@ -228,6 +262,8 @@ CATALOGUE: dict[str, Entry] = {
     "EuroSAT": photos(functools.partial(_class_folders, "eurosat")),
     "hard CIFAR": photos(_hard_cifar),
     "coffee leaves": photos(_leaves),
+    "ESC-10": sounds("sounds"),
+    **{name: signals(name) for name in _SIGNALS.split()},
     "tiles": inspection("tiles", "Free"),
     "commutators": inspection("kolektor", "good"),
 }

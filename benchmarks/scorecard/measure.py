@@ -80,7 +80,7 @@ def _results(
         with contextlib.suppress(keras_ensembles.InputError):  # A class may be too rare for it.
             flagged = ensemble.evaluate(new_file, min_recall=(rarer, RECALL))["flagged"]
             record["recall"] = flagged["recall"]
-    if "path" in old and metric == "accuracy" and len(old) == 30 * len(ensemble.class_names):
+    if ensemble.plan.backbones and len(old) == 30 * len(ensemble.class_names):
         labels = ensemble.predict(new_file, quantize=True)["label"].to_numpy()
         record["quantized_result"] = float(np.mean(labels == new["label"].to_numpy()))
     if "path" not in old:

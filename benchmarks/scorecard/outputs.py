@@ -14,12 +14,14 @@ from benchmarks.scorecard.measure import Record
 _ROOT = Path(__file__).parents[2]
 RECORDS = _ROOT / "figures" / "scorecard.json"
 _PAGE, _PICTURE = _ROOT / "docs" / "results.md", _ROOT / "docs" / "pictures" / "scorecard.png"
+_OPTIONAL = ("recall", "peer_loss", "quantized_result")
 _GENERATED = "Generated series: "
 
 
 def as_table(records: Mapping[str, Record]) -> pd.DataFrame:
     """Returns a row for each run."""
     runs = pd.DataFrame(list(records.values()))
+    runs = runs.assign(**{x: np.nan for x in _OPTIONAL if x not in runs})
     runs[["set", "size", "seed", "variant"]] = [key.split("|") for key in records]
     runs[["low", "high"]] = runs["interval"].tolist()
     return runs.assign(

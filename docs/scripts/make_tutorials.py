@@ -22,7 +22,7 @@ _PAGES = {
     "effects": "docs/guide/effects.md",
     **{
         name: f"docs/tutorials/{name}.md"
-        for name in ("photos", "defects", "tables", "text", "labelling", "papers")
+        for name in ("photos", "defects", "tables", "text", "sounds", "labelling", "papers")
     },
 }
 _SERVERS = ("serve", "label")  # These would not end. `pictures` starts them by itself.

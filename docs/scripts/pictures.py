@@ -24,6 +24,7 @@ _OF_FILES = {
         ("defect_slider", "runs/parts/evaluation.html", "#thresholds", 300),
         ("defect_outlines", "runs/parts/evaluation.html", "#outlined", 146),
     ],
+    "sounds": [("sound_heat_maps", "runs/fans/report.html", "#heat", 300)],
     "effects": [("effects", "runs/tumours/report.html", "#effects figure", 400)],
     "tables": [("table_slider", "runs/tumours/evaluation.html", "#thresholds", 300)],
     "labelling": [

@@ -21,6 +21,7 @@ from keras_ensembles.config.plan import Plan
 from keras_ensembles.config.settings import DEFAULT_LOG_SIZE, ProgressCallback
 from keras_ensembles.data.in_memory import plain_inputs, plain_source
 from keras_ensembles.data.opening import Source
+from keras_ensembles.data.recordings.pictures import PICTURE_SHAPE
 from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tf_datasets import check_fixed_order
 from keras_ensembles.data.unlabelled import Inputs, read_chunks
@@ -332,10 +333,11 @@ class Ensemble:
 
         Returns:
             Values from 0 to 1, as `[image, height, width]`. The size is the one at which the run
-            reads images, so stretch a map over the whole of its image.
+            reads images, so stretch a map over the whole of its image. In the map of a recording,
+            time runs from left to right.
 
         Raises:
-            InputError: If the run takes no image, or an input cannot be read.
+            InputError: If the run takes no image or recording, or an input cannot be read.
 
         Example:
 
@@ -344,16 +346,20 @@ class Ensemble:
         """
         check_fixed_order(inputs)
         schema = self._run.predictor.schema
-        if not (names := schema.names(IMAGE)) or schema.shape is None:
-            raise InputError("This run takes no image. `explain` shows the effects of its columns.")
+        if not (names := schema.files):
+            raise InputError(
+                "This run takes no image or recording. `explain` shows the effects of its columns."
+            )
         if column is not None and column not in names:
-            raise unknown_name("image input", column, names)
+            raise unknown_name("image or recording", column, names)
+        predictor, name = self._run.predictor, column or names[0]
+        shape = schema.shape if name in schema.names(IMAGE) and schema.shape else PICTURE_SHAPE
         maps = [
-            at_image_size(grid, schema.shape)
+            at_image_size(grid, shape)
             for chunk in self._run.chunks(inputs, (), reading)
-            for grid in heat_maps(self._run.predictor, chunk.all_rows(), column or names[0]).grids
+            for grid in heat_maps(predictor, chunk.all_rows(), name).grids
         ]
-        return np.array(maps, np.float32).reshape(-1, *schema.shape[:2])
+        return np.array(maps, np.float32).reshape(-1, *shape[:2])
 
     @array_defaults()
     def evaluate(

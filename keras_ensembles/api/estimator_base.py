@@ -73,6 +73,8 @@ class EnsembleEstimator(BaseEstimator):
         use_names: bool | None = None,
         networks: bool | None = None,
         text_encoder: str | None = None,
+        sound_encoder: str | None = None,
+        input_kind: str | None = None,
         text_columns: Sequence[str | int] = (),
         time_column: str | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -104,6 +106,8 @@ class EnsembleEstimator(BaseEstimator):
         self.use_names = use_names
         self.networks = networks
         self.text_encoder = text_encoder
+        self.sound_encoder = sound_encoder
+        self.input_kind = input_kind
         self.text_columns = text_columns
         self.time_column = time_column
         self.random_state = random_state
@@ -196,6 +200,8 @@ class EnsembleEstimator(BaseEstimator):
             return objects
         dtype = None if self._text_column_list else "numeric"
         checked = validate_data(self, X, reset=reset, dtype=dtype, **checks)
+        if self.input_kind and not is_frame:
+            return np.asarray(checked)
         return name_by_position(checked, getattr(self, "feature_names_in_", None))
 
     def _text_column_names(self, inputs: np.ndarray | pd.DataFrame) -> list[str]:

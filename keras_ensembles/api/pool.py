@@ -10,16 +10,16 @@ import pandas as pd
 
 from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.images.image_columns import image_frame, with_image_input
-from keras_ensembles.data.images.image_files import display_name, find_images
-from keras_ensembles.data.images.path_columns import find_image_column, resolve_paths
+from keras_ensembles.data.file_types import files_below, kind_of_path, with_file_input
+from keras_ensembles.data.images.image_columns import image_frame
+from keras_ensembles.data.images.image_files import display_name
+from keras_ensembles.data.images.path_columns import find_file_column, named_kind, resolve_paths
 from keras_ensembles.data.in_memory import as_one_column, plain_inputs
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.cells import select_columns
-from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES
 from keras_ensembles.data.tables.tables import as_frame, with_run_column_names
-from keras_ensembles.data.unlabelled import Inputs, read_chunks, read_table
+from keras_ensembles.data.unlabelled import Inputs, is_table_file, read_chunks, read_table
 from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.planning.recipes.unlabelled import fit_without_labels
@@ -53,7 +53,7 @@ class Pool:
         if isinstance(inputs, Path) and not inputs.exists():
             raise InputError(f"{inputs} does not exist. Check the path.")
         schema = (predictor.schema if predictor else Schema()).with_settings(settings)
-        self.cells, schema = _read_pool(inputs, schema)
+        self.cells, schema = _read_pool(inputs, schema, settings)
         if not 0 < len(self) <= _MAX_EXAMPLES:
             name = inputs if isinstance(inputs, Path) else "The pool"
             raise InputError(f"{name} has {len(self):,} inputs, and needs 1 to {_MAX_EXAMPLES:,}.")
@@ -68,12 +68,12 @@ class Pool:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def image_path(self, row: int) -> Path | None:
-        """Returns the file of the example's first image, if it has one."""
-        return next((self.cells[name].iloc[row] for name in self.schema.names(IMAGE)), None) or None
+    def file_path(self, row: int) -> Path | None:
+        """Returns the file of the example's first file input, if it has one."""
+        return next((self.cells[name].iloc[row] for name in self.schema.files), None) or None
 
     def name(self, row: int) -> str:
-        path = self.image_path(row)
+        path = self.file_path(row)
         return display_name(path) if path else f"line {self.cells.index[row]}"
 
     def batches(self, first: Sequence[int] = ()) -> list[list[int]]:
@@ -95,23 +95,25 @@ class Pool:
             self.embeddings.update(zip(readable, embeddings, strict=True))
 
 
-def _read_pool(inputs: Path | pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, Schema]:
-    """Returns the cells, and the schema with an image input if the examples are plain images."""
+def _read_pool(
+    inputs: Path | pd.DataFrame, schema: Schema, settings: Settings
+) -> tuple[pd.DataFrame, Schema]:
+    """Returns the cells, and the schema with a file input if the examples are plain files."""
     if isinstance(inputs, pd.DataFrame):
         cells = as_frame(inputs)
-    elif inputs.is_dir() or inputs.suffix.lower() not in TABLE_SUFFIXES:
-        schema = with_image_input(schema)
-        paths = find_images(inputs) if inputs.is_dir() else [inputs]
+    elif not is_table_file(inputs, schema):
+        schema = with_file_input(schema, kind := kind_of_path(inputs, schema, settings.input_kind))
+        paths = files_below(inputs, kind) if inputs.is_dir() else [inputs]
         return image_frame(paths, schema.names()[0]), schema
     else:
         cells = read_table(inputs, schema)
         cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]
-    if not schema.columns and find_image_column(cells):
-        schema = with_image_input(schema)
-    if images := schema.names(IMAGE):
+    if not schema.columns and (name := find_file_column(cells)):
+        schema = with_file_input(schema, named_kind(cells[name]) or IMAGE)
+    if schema.files:
         cells = select_columns(with_run_column_names(cells, schema), schema.names())
         cells = cells.assign(
-            **{x: [path or "" for path in resolve_paths(cells[x])] for x in images}
+            **{x: [path or "" for path in resolve_paths(cells[x])] for x in schema.files}
         )
     return cells, schema
 
@@ -169,6 +171,6 @@ def suggest(
     chosen = select_for_coverage(np.array(list(pool.embeddings.values())), [], count)
     rows = np.array(list(pool.embeddings))[chosen]
     index = inputs.index[rows] if isinstance(inputs, pd.DataFrame | pd.Series) else range(len(rows))
-    if pool.image_path(rows[0]):
+    if pool.file_path(rows[0]):
         return pd.DataFrame({"input": list(map(pool.name, rows))}, index)
     return pool.cells.iloc[rows].set_axis(index)

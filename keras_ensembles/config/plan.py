@@ -73,6 +73,7 @@ class Plan:
         inputs: The names of the inputs in use.
         recipe: The name of the recipe.
         text_encoder: The sentence encoder.
+        sound_encoder: The pre-trained encoder of sounds.
         backbones: The size at which each backbone sees the images, by its name.
         image_size: The size at which the images are read.
         patches: Whether there are patch members.
@@ -92,6 +93,7 @@ class Plan:
     inputs: Decision[tuple[str, ...]] | None = _decision("Inputs")
     recipe: Decision[str] | None = _decision("Recipe")
     text_encoder: Decision[str] | None = _decision("Text encoder")
+    sound_encoder: Decision[str] | None = _decision("Sound encoder")
     backbones: Decision[Mapping[str, int]] | None = _decision("Backbones")
     image_size: Decision[int] | None = _decision("Image size")
     patches: Decision[bool] | None = _decision("Patches")

@@ -64,7 +64,12 @@ class Settings:
         None, int, "Resize images to this size. Default for files: their own, at most 64.",
         within=(4, 1024),
     )  # fmt: skip
-    skip_unreadable: bool = _setting(False, bool, "Skip images that cannot be read.")
+    skip_unreadable: bool = _setting(False, bool, "Skip files that cannot be read.")
+    input_kind: str | None = _setting(
+        None, str, "What an array or a folder holds. A signal is [time, channel], and a sound is "
+        "samples at 16 kHz. Default: inferred, where that is clear.",
+        choices=("image", "sound", "signal"),
+    )  # fmt: skip
     label_column: str | None = _setting(
         None, str, "A table's column of labels. Default: label, class, target or labels."
     )
@@ -72,12 +77,12 @@ class Settings:
     target: str | None = _setting(
         None,
         str,
-        "Classification, regression, multi-label, or anomaly detection from good images alone. "
+        "Classification, regression, multi-label, or anomaly detection from good examples alone. "
         "Default: inferred.",
         choices=TARGET_KINDS,
     )
     false_alarms: float | None = _setting(
-        None, float, "For anomaly: the share of good images that may be flagged. Default: 0.05.",
+        None, float, "For anomaly: the share of good examples that may be flagged. Default: 0.05.",
         within=(1e-4, 0.5),
     )  # fmt: skip
     ignore_columns: Sequence[str] = _setting((), list, "Columns of a table to leave out.")
@@ -167,6 +172,9 @@ class Settings:
     )
     text_encoder: str | None = _setting(
         None, str, "A sentence encoder's name or folder, or none. Default: all-MiniLM-L6-v2."
+    )
+    sound_encoder: str | None = _setting(
+        None, str, "A Whisper model's repository or folder, or none. Default: openai/whisper-tiny."
     )
     networks: bool = _setting(
         True, bool, "For tuned: train networks beside the kernel ridge members."

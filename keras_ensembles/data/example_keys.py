@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.dataset import Split
-from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import Schema
 
@@ -12,8 +11,8 @@ _ROWS_PER_PART = 2048
 
 
 def example_keys(split: Split, schema: Schema) -> np.ndarray:
-    """Returns a hash of each example's inputs. A lone image file is not decoded for it."""
-    if takes_only_an_image(schema) and split.file_info is not None:
+    """Returns a hash of each example's inputs. A lone file is not decoded for it."""
+    if schema.lone_file_kind and split.file_info is not None:
         return np.asarray(split.file_info.index, np.uint64)
     count, keys = len(split.labels), []
     for part in np.array_split(np.arange(count), count // _ROWS_PER_PART + 1):

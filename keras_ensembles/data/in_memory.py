@@ -10,9 +10,9 @@ from PIL import Image
 
 from keras_ensembles.data import tf_datasets
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.images.image_columns import IMAGES
+from keras_ensembles.data.file_types import lone_column
 from keras_ensembles.data.images.image_formats import pillow_pixels
-from keras_ensembles.data.images.path_columns import names_images
+from keras_ensembles.data.images.path_columns import named_kind
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.errors import InputError
 
@@ -72,8 +72,10 @@ def as_one_column(inputs: object, schema: Schema) -> pd.DataFrame | None:
     cells = pd.Series(inputs, dtype=object)
     if len(schema.columns) == 1:
         return cells.to_frame(schema.columns[0].name)
-    are_paths = isinstance(inputs[0], os.PathLike) or names_images(cells)
-    return cells.to_frame(IMAGES.name if are_paths else TEXT_COLUMN)
+    are_paths = isinstance(inputs[0], os.PathLike) or named_kind(cells)
+    return cells.to_frame(
+        lone_column(named_kind(cells) or IMAGE).name if are_paths else TEXT_COLUMN
+    )
 
 
 def as_batch(inputs: Any, schema: Schema) -> Any:

@@ -69,10 +69,13 @@ def join(parts: Sequence[Dataset]) -> Dataset:
 def refitted_schema(dataset: Dataset) -> Schema:
     """Returns the schema with the ranges and the categories of all the training examples."""
     schema = dataset.schema
-    if schema.names() == schema.names(IMAGE):
+    if schema.names() == schema.files:
         return schema
     rows, columns = dataset.train.read_all().reset_index(drop=True), []
     for column in schema.columns:
+        if column.name in schema.files:
+            columns.append(column)
+            continue
         (fitted,) = INPUT_KINDS[column.kind].fit(rows[[column.name]], Schema(decimal="point"))
         sentinels = list(dict.fromkeys([*column.sentinels, *fitted.sentinels]))
         statistics = {name: getattr(fitted, name) for name in _STATISTICS}

@@ -1,6 +1,7 @@
 """Opens whatever `--dataset` names."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -13,10 +14,12 @@ from numpy.typing import ArrayLike
 from keras_ensembles.config.recipe import KNOWN_DATASETS
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data import tf_datasets
-from keras_ensembles.data.dataset import Dataset, as_label_texts
+from keras_ensembles.data.array_kinds import array_kind, recording_split
+from keras_ensembles.data.dataset import Dataset, as_label_texts, index_labels
+from keras_ensembles.data.file_types import kind_of_path, with_file_input
 from keras_ensembles.data.images import arrays
 from keras_ensembles.data.images.archives import load_zip
-from keras_ensembles.data.images.folders import list_folder, list_good_images
+from keras_ensembles.data.images.folders import list_folder, list_good_examples
 from keras_ensembles.data.images.label_files import (
     read_folder_labels,
     read_label_file,
@@ -30,7 +33,7 @@ from keras_ensembles.data.images.tfds import load_tfds
 from keras_ensembles.data.in_memory import TEXT_COLUMN, as_one_column, plain_source
 from keras_ensembles.data.inputs.kinds import inputs_by_kind
 from keras_ensembles.data.joining import accepting_new_categories, join, refitted_schema
-from keras_ensembles.data.schema import Schema, Shape
+from keras_ensembles.data.schema import IMAGE, Schema, Shape
 from keras_ensembles.data.tables.label_columns import (
     MissingLabelsError,
     named_columns,
@@ -92,8 +95,7 @@ def open_dataset(
     wants_groups = settings.group_column or settings.group_pattern
     if not fitted and wants_groups and dataset.train.groups is None:
         raise InputError(
-            "No groups were found. Use --group_column with a table, or --group_pattern with "
-            "image files."
+            "No groups were found. Use --group_column with a table, or --group_pattern with files."
         )
     return dataset
 
@@ -211,29 +213,34 @@ def source_path(source: Source) -> Path | None:
     return None
 
 
+def open_inputs(dataset: Dataset, settings: Settings, sizing: Sizing = lambda _: None) -> Dataset:
+    """Returns the data set, with splits that give the content of any files that it names."""
+    for kind in inputs_by_kind(dataset.schema):
+        dataset = kind.open(dataset, settings, sizing)
+    return dataset
+
+
 def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) -> Dataset:
     is_anomaly = settings.target == "anomaly"
 
-    def open_inputs(dataset: Dataset) -> Dataset:
-        for kind in inputs_by_kind(dataset.schema):
-            dataset = kind.open(dataset, settings, sizing)
-        return dataset
+    opened = functools.partial(open_inputs, settings=settings, sizing=sizing)
 
     def open_table(name: str, table: pd.DataFrame) -> Dataset:
         table = with_label_column(table, _GOOD, settings) if is_anomaly else table
         cells, labels, labelled = merge_label_rows(*split_labels(table, settings, schema), settings)
         roles, split_columns = table_splits(cells, named_columns(settings, schema))
         if not (is_test := in_test_split(roles, labels.tolist())).any():
-            return open_inputs(table_dataset(name, cells, labels, settings, labelled))
+            return opened(table_dataset(name, cells, labels, settings, labelled))
         cells = cells.drop(columns=split_columns)
         train = table_dataset(name, cells[~is_test], labels[~is_test], settings, labelled)
-        return open_inputs(with_test_table(train, cells[is_test], labels[is_test], settings))
+        return opened(with_test_table(train, cells[is_test], labels[is_test], settings))
 
     def open_folder(root: Path) -> Dataset:
         if (table := read_folder_labels(root, settings, schema)) is not None:
             return open_table(root.resolve().stem, table)
-        listings = list_good_images(root) if is_anomaly else list_folder(root)
-        return open_inputs(listing_dataset(root, listings, schema))
+        kind = kind_of_path(root, schema, settings.input_kind)
+        listings = (list_good_examples if is_anomaly else list_folder)(root, kind)
+        return opened(listing_dataset(root, listings, kind, schema))
 
     if isinstance(source, Dataset):
         return source
@@ -254,9 +261,14 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
             if not schema.columns and TEXT_COLUMN in column and settings.recipe != "paper":
                 settings = dataclasses.replace(settings, text_columns=(TEXT_COLUMN,))
             inputs = column
-        if (is_frame := isinstance(inputs, pd.DataFrame)) or np.ndim(inputs[0]) == 1:
+        is_frame = isinstance(inputs, pd.DataFrame)
+        if not is_frame and (kind := array_kind(inputs, settings, schema)) != IMAGE:
+            schema, (names, (indices,)) = with_file_input(schema, kind), index_labels(labels)
+            split = recording_split(inputs, indices, schema.names()[0])
+            return opened(Dataset("arrays", names, split, None, schema))
+        if is_frame or np.ndim(inputs[0]) == 1:
             cells = as_frame(inputs) if is_frame else array_as_frame(inputs, schema)
-            return open_inputs(table_dataset("arrays", cells, pd.Series(labels), settings, schema))
+            return opened(table_dataset("arrays", cells, pd.Series(labels), settings, schema))
         return arrays.array_dataset(inputs, labels, schema, sizing)
 
     path = source_path(source)
@@ -268,7 +280,8 @@ def _open(source: Source, settings: Settings, schema: Schema, sizing: Sizing) ->
     if suffix == ".zip":
         return load_zip(path, open_folder)
     if suffix == ".npz":
-        return load_npz(path, schema)
+        dataset = load_npz(path, settings, schema)
+        return dataset if dataset.image_size else opened(dataset)
     if suffix not in TABLE_SUFFIXES or path.name.lower().endswith(".tar.gz"):
         raise InputError(
             f"Cannot train on {path}. Pass a folder, or a file ending in .zip, .npz, "

@@ -14,7 +14,8 @@ from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.ranges import rounded_outward
 
 # The names of the built-in input kinds. `data.inputs` has a file for each.
-IMAGE, TEXT, NUMBER, DATE, CATEGORY = "image", "text", "number", "date", "category"
+IMAGE, SOUND, SIGNAL = FILE_KINDS = "image", "sound", "signal"  # Their cells name files.
+TEXT, NUMBER, DATE, CATEGORY = "text", "number", "date", "category"
 
 # The settings that say how to read a file. They override the schema of a stored run.
 READING_SETTINGS = ("decimal", "encoding", "sheet", "date_order", "pixel_range", "bands")
@@ -28,6 +29,7 @@ POOL_SETTINGS = (
     "group_column",
     "backbone",
     "text_encoder",
+    "sound_encoder",
 )
 
 Shape = tuple[int, ...]  # An image's height, width and channels.
@@ -55,9 +57,10 @@ class Column(NamedTuple):
         middle_year: A two-digit year is read as lying within 50 years of this one.
         in_utc: Whether times are converted to UTC. Otherwise they keep their local hour.
         typical: A few evenly spaced quantiles of the training values.
-        values: The categories seen in training.
+        values: The categories seen in training, or a signal's channels.
         unseen_rate: The share of new rows that are expected to hold a new category.
         date_format: How dates are written if a cell alone does not tell, such as `ms` since 1970.
+        time_step: The time from one row of a signal to the next, if its files say.
     """
 
     name: str
@@ -74,6 +77,7 @@ class Column(NamedTuple):
     values: Sequence[str] = ()
     unseen_rate: float = 1.0
     date_format: str | None = None
+    time_step: float | None = None
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -144,6 +148,19 @@ class Schema:
     def names(self, *kinds: str) -> tuple[str, ...]:
         """Returns the names of the inputs of the given kinds, or of all inputs."""
         return tuple(column.name for column in self.columns if column.kind in kinds or not kinds)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The names of the inputs whose cells name files."""
+        return self.names(*FILE_KINDS)
+
+    @property
+    def lone_file_kind(self) -> str | None:
+        """The kind of file that is a whole example by itself, so that no table is needed."""
+        return self.columns[0].kind if len(self.columns) == len(self.files) == 1 else None
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
 
     def select(self, names: Collection[str]) -> "Schema":
         """Returns a copy with only the named inputs."""

@@ -1,5 +1,6 @@
 """Reads the inputs of `predict` one chunk at a time, so that memory use stays flat."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -12,18 +13,15 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from keras_ensembles.data.file_types import FILE_TYPES, files_below, with_file_input
 from keras_ensembles.data.images import arrays
-from keras_ensembles.data.images.image_columns import (
-    image_frame,
-    takes_only_an_image,
-    with_image_input,
-)
-from keras_ensembles.data.images.image_files import find_images
-from keras_ensembles.data.images.npz import npz_images
+from keras_ensembles.data.images.image_columns import image_frame
+from keras_ensembles.data.images.npz import npz_examples
+from keras_ensembles.data.images.path_columns import named_kind
 from keras_ensembles.data.images.server_paths import with_local_images
 from keras_ensembles.data.in_memory import as_batch, plain_inputs
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_by_kind
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables import label_studio
 from keras_ensembles.data.tables.cells import raise_first_error, select_columns
 from keras_ensembles.data.tables.rows import check_rows, read_rows
@@ -90,27 +88,38 @@ def _chunks(inputs: _PlainInputs, schema: Schema, keep: Sequence[str]) -> Iterat
             raise InputError(f"{inputs} does not exist. Check the path.")
     if _is_table(inputs, schema):
         return _table_chunks(_as_cells(inputs, schema), schema, keep)
-    schema = with_image_input(schema)
+    schema = with_file_input(schema, schema.lone_file_kind or IMAGE)
     if keep:
-        raise InputError("--keep_columns is for tables. An image's path is in the column `input`.")
-    return _image_chunks(_images(inputs, schema), schema)
+        raise InputError("--keep_columns is for tables. A file's path is in the column `input`.")
+    return _file_chunks(_files(inputs, schema), schema)
 
 
 def read_table(path: Path, schema: Schema) -> pd.DataFrame:
     """Returns the cells of a table file that holds inputs for a run with this schema."""
-    # A run whose only input is an image takes it from a column of any name.
-    cells = read_cells(path, () if takes_only_an_image(schema) else schema.names(), schema)
+    # A run whose only input is a file takes it from a column of any name.
+    cells = read_cells(path, () if schema.lone_file_kind else schema.names(), schema)
     cells.attrs["folder"] = path.parent
     return with_local_images(cells) if label_studio.is_export(cells) else cells
 
 
+def is_table_file(path: Path, schema: Schema) -> bool:
+    """Returns whether the file is a table of examples. A CSV file may also be one signal."""
+    if path.suffix.lower() not in TABLE_SUFFIXES or not path.is_file():
+        return False
+    if not ((kind := schema.lone_file_kind) and FILE_TYPES[kind].suffix.search(path.name)):
+        return True
+    with contextlib.suppress(InputError):
+        return kind in (named_kind(cells) for _, cells in read_cells(path, (), schema).items())
+    return False
+
+
 def _is_table(inputs: _PlainInputs, schema: Schema) -> bool:
-    """Returns whether the inputs are a table, rather than images with no other columns."""
+    """Returns whether the inputs are a table, rather than files with no other columns."""
     if isinstance(inputs, pd.DataFrame):
         return True
     if isinstance(inputs, Path):
-        return inputs.suffix.lower() in TABLE_SUFFIXES and inputs.is_file()
-    if takes_only_an_image(schema):
+        return is_table_file(inputs, schema)
+    if schema.lone_file_kind:
         return False
     first = next(iter(inputs), ())
     is_path = isinstance(first, str | os.PathLike) and len(schema.columns) > 1
@@ -120,8 +129,8 @@ def _is_table(inputs: _PlainInputs, schema: Schema) -> bool:
 def _as_cells(inputs: _PlainInputs, schema: Schema) -> pd.DataFrame:
     if isinstance(inputs, Path):
         cells = read_table(inputs, schema)
-        # An empty line is a row of missing values, except in a list of image files.
-        return cells[(cells != "").any(axis=1)] if takes_only_an_image(schema) else cells
+        # An empty line is a row of missing values, except in a list of files.
+        return cells[(cells != "").any(axis=1)] if schema.lone_file_kind else cells
     if isinstance(inputs, pd.DataFrame):
         return inputs if "separator" in inputs.attrs else as_frame(inputs)
     return array_as_frame(inputs, schema)
@@ -138,23 +147,27 @@ def _table_chunks(cells: pd.DataFrame, schema: Schema, keep: Sequence[str]) -> I
         yield dataclasses.replace(chunk, kept=kept.iloc[part])
 
 
-def _images(inputs: _PlainInputs, schema: Schema) -> Iterable[Path | np.ndarray]:
-    """Returns each image's file or its pixels."""
+def _files(inputs: _PlainInputs, schema: Schema) -> Iterable[Path | np.ndarray]:
+    """Returns each example's file or its array."""
+    kind = schema.columns[0].kind
     if isinstance(inputs, Path):
         if inputs.suffix.lower() == ".npz":
-            return npz_images(inputs, "x_test", schema)
-        return find_images(inputs) if inputs.is_dir() else [inputs]
+            return npz_examples(inputs, "x_test", schema)
+        return files_below(inputs, kind) if inputs.is_dir() else [inputs]
+
+    def as_arrays(examples: Iterable[object]) -> Sequence[np.ndarray]:
+        if kind == IMAGE:
+            return arrays.image_list(examples, schema)
+        return list(map(np.asarray, examples))
+
     if isinstance(inputs, list):
-        return [
-            Path(x) if isinstance(x, str | os.PathLike) else arrays.image_list([x], schema)[0]
-            for x in inputs
-        ]
-    return arrays.image_list(inputs, schema)
+        return [Path(x) if isinstance(x, str | os.PathLike) else as_arrays([x])[0] for x in inputs]
+    return as_arrays(inputs[None] if inputs.ndim == 1 and inputs.dtype != object else inputs)
 
 
-def _image_chunks(images: Iterable[Path | np.ndarray], schema: Schema) -> Iterator[Chunk]:
+def _file_chunks(files: Iterable[Path | np.ndarray], schema: Schema) -> Iterator[Chunk]:
     (column,) = schema.columns
-    size, remaining = _chunk_size(schema), iter(images)
+    size, remaining = _chunk_size(schema), iter(files)
     for start in itertools.count(step=size):
         rows = image_frame(itertools.islice(remaining, size), column.name)
         if rows.empty:

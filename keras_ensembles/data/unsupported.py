@@ -7,13 +7,13 @@ from keras_ensembles.data.formatting import format_flag
 from keras_ensembles.errors import InputError
 
 _FILE_KINDS = {
-    "sound files": "wav|mp3|ogg|flac|m4a|aac|aiff?|opus|wma",
+    "sounds in M4A, AAC or WMA": "m4a|aac|wma",
     "videos": "mp4|avi|mov|mkv|webm|mpe?g|wmv|m4v",
     "documents": "pdf|docx?|odt|rtf|pptx?|html?|eml|txt",
     "volumes and point clouds": r"nii|nii\.gz|nrrd|mha|ply|stl|obj|las",
 }
 _ADVICE = {
-    "sound files": "Save a spectrogram of each as an image.",
+    "sounds in M4A, AAC or WMA": "Convert them to WAV, FLAC, Ogg or MP3.",
     "videos": "Save frames as images, and keep each video's together with --group_pattern.",
     "documents": "Put their text in a table, or save their pages as images.",
     "volumes and point clouds": "Save slices or views of them as images.",
@@ -36,11 +36,11 @@ _REGION_COLUMNS = (
 
 
 def unsupported_files(names: Iterable[str]) -> str | None:
-    """Returns a sentence with advice if most of the names are of sounds, videos or the like."""
+    """Returns a sentence with advice if most of the names are of videos, documents or the like."""
     names = list(names)
     for kind, suffixes in _FILE_KINDS.items():
         if 2 * sum(bool(re.search(rf"\w\.({suffixes})$", x, re.I)) for x in names) > len(names):
-            return f"{kind.capitalize()} are not supported. {_ADVICE[kind]}"
+            return f"{kind[0].upper()}{kind[1:]} are not supported. {_ADVICE[kind]}"
     return None
 
 

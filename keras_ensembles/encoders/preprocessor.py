@@ -14,9 +14,10 @@ from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import ProgressCallback, no_progress
 from keras_ensembles.data.examples import Features, concatenate_blocks, content_hashes
+from keras_ensembles.data.file_types import lone_column
 from keras_ensembles.data.images.image_columns import IMAGES
-from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS
+from keras_ensembles.data.schema import FILE_KINDS, Schema
 from keras_ensembles.encoders.backbones.frozen_backbone import ANOMALY_MAP
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors, StoredLayers, Subspace
 from keras_ensembles.encoders.export_adapter import ExportAdapter, signature_names
@@ -145,9 +146,12 @@ class Preprocessor:
     # These methods serve the exports and the run folder.
 
     def export_adapters(self, schema: Schema, portable: bool) -> list[ExportAdapter]:
-        """An export names its inputs after the columns, except that a lone image is `images`."""
-        images = inputs_for_encoder(schema, "image")
-        columns = [IMAGES.name if [name] == images else name for name in self.inputs]
+        """An export names its inputs after the columns, but a lone file as `images` or the like."""
+        columns = [
+            lone_column(kind).name if kind in FILE_KINDS and schema.names(kind) == (name,) else name
+            for name in self.inputs
+            for kind in [schema.column(name).kind]
+        ]
         names = dict(zip(self.inputs, signature_names(columns), strict=True))
         return [encoder.export_adapter(schema, names, portable) for encoder in self.encoders]
 

@@ -49,11 +49,13 @@ class Function:
         stored: Where its compiled copy is kept, if it belongs to a stored run.
         is_heavy: Whether it runs a pre-trained network. Compiling then pays, even if the result
             will not be stored.
+        is_quantized: Whether it runs an 8-bit copy, whose outputs differ a little.
     """
 
     def __init__(self, define: Callable[[], Definition], is_heavy: bool = False) -> None:
         self.stored: CompiledCopy | None = None
         self._define, self.is_heavy = define, is_heavy
+        self.is_quantized = False
         self._lock = threading.RLock()
         self._runner: _Runner | None = None
         self._content: bytes | None = None
@@ -117,9 +119,10 @@ class Function:
             return self._content
 
     def use(self, content: bytes | None) -> bool:
-        """Runs another ONNX model of the function from now on. Returns whether that one loads."""
+        """Runs an 8-bit copy of the function from now on. Returns whether that one loads."""
         self._runner = Session.open_or_none(content)
-        return self._runner is not None
+        self.is_quantized = self._runner is not None
+        return self.is_quantized
 
     def quantized(self, exercise: Callable[[], object]) -> bytes:
         """Returns the function in 8 bits, calibrated on the inputs that `exercise` calls it on."""

@@ -81,10 +81,10 @@ def import_tensorflow() -> None:
             f"Keras was imported with the backend {backend}, and this needs tensorflow. Set "
             "KERAS_BACKEND=tensorflow before importing it, or use another process."
         )
-    if not is_verbose:  # Members are retraced on purpose.
-        logging.getLogger("tensorflow").addFilter(lambda x: "retracing" not in str(x.msg))
-    # The hub's client warns on import without ipywidgets, and then draws its bars as text.
-    warnings.filterwarnings("ignore", "IProgress not found")
+    if not is_verbose:  # Members are retraced on purpose, and a notebook would show every notice.
+        logging.getLogger("tensorflow").addFilter(
+            lambda x: x.levelno > logging.INFO and "retracing" not in str(x.msg)
+        )
 
 
 @contextlib.contextmanager

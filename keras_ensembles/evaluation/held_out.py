@@ -13,7 +13,6 @@ import pandas as pd
 
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import take_rows
-from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.training_rows import paired_rows
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.predictor import Predictor
@@ -117,11 +116,7 @@ def _training_rows(predictor: Predictor, stored: ReportData, split: Split) -> np
     """Returns each example's row in the run's training data, or -1 if it has none."""
     rows, known = np.full(len(split.labels), -1), predictor.reference.hashes
     digests = stored.get("training_file_digests")
-    if (
-        digests is not None
-        and split.file_info is not None
-        and takes_only_an_image(predictor.schema)
-    ):
+    if digests is not None and split.file_info is not None and predictor.schema.lone_file_kind:
         rows = paired_rows(np.asarray(split.file_info.index, np.uint64), digests)
     unmatched, free = np.flatnonzero(rows < 0), np.setdiff1d(np.arange(len(known)), rows)
     if len(unmatched) and len(free):

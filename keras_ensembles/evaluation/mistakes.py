@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.images.image_columns import stack_images
-from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.inputs.kinds import file_input
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.cells import select_columns
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.targets.inspectors.kinds import inspector
@@ -23,7 +25,7 @@ _MAX_PHOTO_SIZE = 256
 def worst_mistakes(
     examples: Split, outputs: Outputs, predictor: Predictor, column_order: Sequence[str] = ()
 ) -> dict[str, np.ndarray]:
-    """Returns the mistakes with the highest loss, each with its first image and a few cells."""
+    """Returns the mistakes with the highest loss, each with its first file and a few cells."""
     target, labels, schema = predictor.target, examples.labels, predictor.schema
     is_wrong = (target.predicted_labels(outputs) != labels).reshape(len(labels), -1).any(axis=1)
     by_loss = np.argsort(-target.per_example_loss(outputs, labels), kind="stable")
@@ -41,16 +43,24 @@ def worst_mistakes(
 
     ascending = np.union1d(rows, [0])  # A split is read in ascending order, and never empty.
     inputs, order = examples.read(ascending), np.searchsorted(ascending, rows)
-    images = schema.names(IMAGE)
-    for name in images[:1]:
-        data["mistake_images"] = thumbnails(stack_images(inputs[name])[order])
-    if shown := [name for name in column_order or schema.names() if name not in images]:
+    if schema.files:
+        shown_files = shown_values(inputs[schema.files[0]], schema)
+        data |= {f"mistake_{key}": values[order] for key, values in shown_files.items()}
+    if shown := [name for name in column_order or schema.names() if name not in schema.files]:
         cells = inputs.iloc[order] if examples.cells is None else examples.cells.iloc[rows]
         records = select_columns(cells, shown[:_MAX_SHOWN_COLUMNS]).to_dict("records")
         texts = ("; ".join(f"{k} = {str(cell)[:40]}" for k, cell in x.items()) for x in records)
         lines = (f"{examples.location(row)}: {x}" for row, x in zip(rows, texts, strict=True))
         data["mistake_rows"] = np.array(list(lines), str)
     return data
+
+
+def shown_values(values: pd.Series, schema: Schema) -> dict[str, np.ndarray]:
+    """Returns the `images` that show values of the first file input, and any `audio`."""
+    kind = file_input(schema)
+    shown = {"images": thumbnails(np.stack([kind.picture(x) for x in values]))}
+    audio = [kind.audio(x) for x in values]
+    return shown | ({"audio": np.array(audio, bytes)} if any(audio) else {})
 
 
 def as_texts(values: Iterable[object]) -> np.ndarray:

@@ -10,10 +10,11 @@ from PIL import Image
 
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.examples import Features, take_rows
-from keras_ensembles.data.images.decoded import UnreadableImageError
-from keras_ensembles.data.images.image_files import find_images, read_image, visible_entries
+from keras_ensembles.data.file_types import files_below
+from keras_ensembles.data.images.decoded import UnreadableFileError
+from keras_ensembles.data.images.image_files import read_image, visible_entries
 from keras_ensembles.data.images.masks import MASK_NAME, image_name
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.engine.libraries import sklearn
 from keras_ensembles.errors import get_logger
@@ -38,7 +39,7 @@ def outline_metrics(
     for row, path in find_masks([Path(x) for x in split.names or ()]).items():
         try:
             pixels = read_image(path, Schema(first_bands=True)).max(axis=-1)
-        except UnreadableImageError as error:
+        except UnreadableFileError as error:
             _log.warning("The mask %s cannot be read (%s).", path, error)
             continue
         if not (truth := pixels > pixels.max() / 2).any():
@@ -88,7 +89,7 @@ def find_masks(images: Sequence[Path]) -> dict[int, Path]:
         x for folder in above for x in _entries(folder) if MASK_NAME.search(x.stem)
     ):
         for path in (
-            find_images(entry) if entry.is_dir() else [entry] * (entry.parent in own_folders)
+            files_below(entry, IMAGE) if entry.is_dir() else [entry] * (entry.parent in own_folders)
         ):
             by_name[image_name(path)].append(path)
     counts, classes, masks = (

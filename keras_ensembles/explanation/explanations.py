@@ -1,4 +1,4 @@
-"""Writes the folder of `explain`: heat maps of images, and the effects of the other inputs."""
+"""Writes the folder of `explain`: heat maps of files, and the effects of the other inputs."""
 
 import contextlib
 import itertools
@@ -16,6 +16,7 @@ from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
 from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.resizing import resize_images
+from keras_ensembles.data.inputs.kinds import file_input
 from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.data.tables.label_columns import MissingLabelsError
@@ -85,7 +86,7 @@ def explain(
             tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
         else:
             write_similar_examples(predictor, report_data, read_chunks(inputs, schema), folder)
-            if schema.names(IMAGE):
+            if schema.files:
                 chunks = read_chunks(inputs, schema)
                 tables[_HEAT_MAPS] = _write_heat_maps(predictor, chunks, folder, progress)
             if has_importances(schema):
@@ -170,8 +171,8 @@ def _importance(predictor: Predictor, inputs: Any, settings: Settings) -> pd.Dat
 
 def _stored_images(report_data: Mapping[str, np.ndarray], schema: Schema) -> Iterator[Chunk]:
     """Yields the images that the report shows: an example of each class, and the mistakes."""
-    if len(schema.columns) > 1:
-        raise InputError("This run stores only the first image of an example. Pass --inputs.")
+    if schema.lone_file_kind != IMAGE:
+        raise InputError("This run stores only pictures of its examples. Pass --inputs.")
     for prefix in ("heat", "mistake"):
         if names := report_data.get(f"{prefix}_names", np.array([])).tolist():
             images = resize_images(report_data[f"{prefix}_images"], schema.shape or ())
@@ -181,8 +182,8 @@ def _stored_images(report_data: Mapping[str, np.ndarray], schema: Schema) -> Ite
 def _write_heat_maps(
     predictor: Predictor, chunks: Iterable[Chunk], folder: Path, progress: ProgressCallback
 ) -> pd.DataFrame:
-    """Writes a PNG file for each image input of each example, and returns a table of them."""
-    image_inputs, records = predictor.schema.names(IMAGE), list[dict[str, object]]()
+    """Writes a PNG file for each file input of each example, and returns a table of them."""
+    file_columns, records = predictor.schema.files, list[dict[str, object]]()
     for chunk in chunks:
         names = []
         for name, error in zip(chunk.names, chunk.errors, strict=True):
@@ -191,21 +192,24 @@ def _write_heat_maps(
             else:
                 names.append(name)
         for start in range(0, len(names), _IMAGES_PER_STEP):
-            progress(start / len(names), f"{len(records)} images")
+            progress(start / len(names), f"{len(records)} inputs")
             rows = chunk.rows.iloc[start : start + _IMAGES_PER_STEP]
-            maps = {x: heat_maps(predictor, rows, x) for x in image_inputs}
-            outputs = predictor.predict_inputs(rows, features=maps[image_inputs[0]].features)
+            maps = {x: heat_maps(predictor, rows, x) for x in file_columns}
+            outputs = predictor.predict_inputs(rows, features=maps[file_columns[0]].features)
             columns = list(predictor.target.columns(outputs).items())[:2]
-            for row, image_input in itertools.product(range(len(rows)), image_inputs):
+            for row, file_column in itertools.product(range(len(rows)), file_columns):
                 name = names[start + row]
-                stem = Path(name).stem if len(image_inputs) == 1 else image_input
+                stem = Path(name).stem if len(file_columns) == 1 else file_column
                 file_name = f"{len(records):04}-{_safe_file_name(stem)}.heat.png"
-                picture = overlay(rows[image_input].iloc[row], maps[image_input].grids[row])
+                kind = file_input(predictor.schema, file_column)
+                picture = overlay(
+                    kind.picture(rows[file_column].iloc[row]), maps[file_column].grids[row]
+                )
                 Image.fromarray(picture).save(folder / file_name)
                 record = {"input": name} | {key: values[row] for key, values in columns}
                 records.append(record | {"heat_map": file_name})
     if not records:
-        raise InputError("There is no image to explain. Check --inputs.")
+        raise InputError("There is no file to explain. Check --inputs.")
     return pd.DataFrame(records)
 
 

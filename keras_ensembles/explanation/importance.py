@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.targets.outputs import Outputs, concatenate_outputs
 from keras_ensembles.targets.target import Target
 
@@ -24,8 +24,8 @@ class HeldOutRows(NamedTuple):
 
 
 def has_importances(schema: Schema) -> bool:
-    """A heat map explains an image, so importances are for runs with some other input."""
-    return len(schema.columns) > len(schema.names(IMAGE))
+    """A heat map explains a file, so importances are for runs with some other input."""
+    return len(schema.columns) > len(schema.files)
 
 
 def permutation_importance(

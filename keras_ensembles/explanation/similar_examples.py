@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.images.decoded import UnreadableImageError
-from keras_ensembles.data.images.image_files import read_image
+from keras_ensembles.data.images.decoded import UnreadableFileError
 from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.inputs.kinds import file_input, read_shown
 from keras_ensembles.data.unlabelled import Chunk
 from keras_ensembles.ownership import is_page, table_with
 from keras_ensembles.prediction.neighbours import nearest_examples
@@ -30,15 +29,16 @@ _THUMBNAIL_SHAPE = (112, 112, 3)
 def write_similar_examples(
     predictor: Predictor, stored: ReportData, chunks: Iterable[Chunk], folder: Path
 ) -> None:
-    """Writes a table for the first inputs, and a page too if they have images."""
+    """Writes a table for the first inputs, and a page too if they have files."""
     chunk = next((x for x in chunks if len(x.rows)), None)
     if chunk is None or "example_projections" not in stored:
         return
     names = list(itertools.compress(chunk.names, (not x for x in chunk.errors)))[:_MAX_INPUTS]
     chunk = Chunk(names, [""] * len(names), chunk.rows[:_MAX_INPUTS])
     write_table(table := nearest_examples(predictor, stored, [chunk], _COUNT), folder / _TABLE)
-    if images := predictor.schema.names(IMAGE):
-        page = _page(predictor, stored, table, chunk.rows[images[0]])
+    if files := predictor.schema.files:
+        pictures = chunk.rows[files[0]].map(file_input(predictor.schema).picture)
+        page = _page(predictor, stored, table, pictures)
         (folder / _PAGE).write_text(page, encoding="utf-8")
 
 
@@ -50,8 +50,8 @@ def _page(predictor: Predictor, stored: ReportData, table: pd.DataFrame, images:
 
     def training_picture(name: str) -> str:
         try:
-            return thumbnail(read_image(Path(paths[name]), predictor.schema))
-        except (KeyError, UnreadableImageError):  # The example was no file, or has moved.
+            return thumbnail(read_shown(Path(paths[name]), predictor.schema)[0])
+        except (KeyError, UnreadableFileError):  # The example was no file, or has moved.
             return ""
 
     pictures = {name: training_picture(name) for name in set(table["example"])}

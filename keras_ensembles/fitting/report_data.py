@@ -8,9 +8,9 @@ import pandas as pd
 
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.formatting import listed
-from keras_ensembles.data.images.image_columns import image_cells, stack_images
-from keras_ensembles.data.schema import IMAGE
-from keras_ensembles.evaluation.mistakes import as_texts, thumbnails, worst_mistakes
+from keras_ensembles.data.images.image_columns import image_cells
+from keras_ensembles.data.inputs.kinds import file_input
+from keras_ensembles.evaluation.mistakes import as_texts, shown_values, thumbnails, worst_mistakes
 from keras_ensembles.execution.scheduler import NETWORKS
 from keras_ensembles.fitting.example_record import example_record
 from keras_ensembles.fitting.fitted_ensemble import FittedEnsemble
@@ -49,7 +49,7 @@ def collect_report_data(fitted: FittedEnsemble, predictor: Predictor) -> dict[st
         data["duplicates"] = _duplicate_sets(fitted.data.source.train, fitted.data.folds.groups)
     if jobs and jobs[0].mean:  # Only a block of pixels has a mean.
         data["augmented_images"] = thumbnails(_augmented_images(jobs[0]))
-    for name in predictor.schema.names(IMAGE)[:1]:
+    for name in predictor.schema.files[:1]:
         data |= _example_heat_maps(held_out.examples, predictor, name)
     if (validation := fitted.cross_validation) is None:
         return data | worst_mistakes(held_out.examples, outputs, predictor)
@@ -72,19 +72,19 @@ def _duplicate_sets(examples: Split, groups: np.ndarray) -> np.ndarray:
 
 
 def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict[str, np.ndarray]:
-    """Returns heat maps of the image input `name`, for one example of each class."""
+    """Returns heat maps of the file input `name`, for one example of each class."""
     first_rows = np.unique(predictor.target.strata(examples.labels), return_index=True)[1]
     shown = examples[np.sort(first_rows[:_MAX_HEAT_MAPS])]
     # In an occlusion map every cell costs a prediction, so many classes get coarser ones.
     grid_size = 5 if len(first_rows) <= 6 else 4 if len(first_rows) <= 20 else 3
     rows = shown.read_all()
-    images = stack_images(rows[name], predictor.schema.shape)
-    rows = rows.assign(**{name: image_cells(images)})
+    kind = file_input(predictor.schema)
+    rows = rows.assign(**{name: image_cells(kind.resized(x, predictor.schema) for x in rows[name])})
     grids, features = heat_maps(predictor, rows, name, grid_size)
     outputs = predictor.predict_inputs(rows, features=features)
     table = inspector(predictor.target).out_of_fold_table(outputs, shown.labels)
     return {
-        "heat_images": thumbnails(images),
+        **{f"heat_{key}": x for key, x in shown_values(rows[name], predictor.schema).items()},
         "heat_names": np.array(shown.names, str),
         "heat_predicted": as_texts(table["predicted"]),
         "heat_labels": as_texts(table["label"]),

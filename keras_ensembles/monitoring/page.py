@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.aliases import JsonObject
-from keras_ensembles.data.images.decoded import UnreadableImageError
-from keras_ensembles.data.images.image_files import read_image
+from keras_ensembles.data.images.decoded import UnreadableFileError
 from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.inputs.kinds import read_shown
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.report import plots
 from keras_ensembles.report.page import data_url
 from keras_ensembles.report.templates import template_environment
@@ -76,8 +76,8 @@ def _formatted(figures: JsonObject, key: str) -> str:
 
 
 def _preview(cells: JsonObject, schema: Schema) -> dict[str, str]:
-    """Returns the first image as a data URL, and the other cells as text."""
-    images = schema.names(IMAGE)
+    """Returns the first file's picture as a data URL, and the other cells as text."""
+    images = schema.files
     text = "; ".join(f"{name} = {cell}" for name, cell in cells.items() if name not in images)
     preview = {"text": text[:_MAX_TEXT], "picture": ""}
     if not images:
@@ -85,8 +85,8 @@ def _preview(cells: JsonObject, schema: Schema) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "image")).write_bytes(base64.b64decode(cells[images[0]]["base64"]))
         try:
-            pixels = resize_images(read_image(path, schema), _THUMBNAIL_SHAPE)
-        except UnreadableImageError:
+            pixels = resize_images(read_shown(path, schema)[0], _THUMBNAIL_SHAPE)
+        except UnreadableFileError:
             return preview
     return preview | {"picture": data_url(pixels)}
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from keras_ensembles import files
 from keras_ensembles.aliases import JsonObject
-from keras_ensembles.data.images.image_files import IMAGE_SUFFIX
-from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.file_types import FILE_TYPES
+from keras_ensembles.data.schema import Schema
 from keras_ensembles.monitoring.drift_tests import Cluster
 from keras_ensembles.monitoring.log_file import read_log
 from keras_ensembles.ownership import never, table_with
@@ -40,19 +40,20 @@ def logged_inputs(log_path: Path, ids: Sequence[str]) -> dict[str, JsonObject]:
 
 
 def write_inputs(inputs: dict[str, JsonObject], schema: Schema, path: Path) -> None:
-    """Writes a table of the inputs, and their images into a folder of the same name.
+    """Writes a table of the inputs, and their files into a folder of the same name.
 
-    No image is ever removed, since a file of labels may name it.
+    No file is ever removed, since a file of labels may name it.
     """
     folder, rows = path.with_suffix(""), []
     header = ",".join(re.escape(name.replace(",", " ")) for name in (_ID, *schema.names()))
     with files.staged(path, table_with(header)) as temporary:
         for key, cells in inputs.items():
             row = {_ID: key} | {name: cells[name] for name in schema.names()}
-            for number, name in enumerate(schema.names(IMAGE)):
-                suffix = IMAGE_SUFFIX.search(cells[name]["name"])
+            for number, name in enumerate(schema.files):
+                file_type = FILE_TYPES[schema.column(name).kind]
+                suffix = file_type.suffix.search(cells[name]["name"])
                 stem = re.sub(r"\W", "_", key) + (f"-{number}" if number else "")
-                image = folder / f"{stem}{suffix[0] if suffix else '.png'}"
+                image = folder / f"{stem}{suffix[0] if suffix else file_type.usual_suffix}"
                 if not image.exists():
                     with files.staged(image, never) as new:
                         new.write_bytes(base64.b64decode(cells[name]["base64"]))

@@ -47,15 +47,18 @@ def find_leakage(
     findings = follow_up_warnings(dataset)
 
     if (file_info := dataset.train.file_info) is not None:
+        noun = "images" if dataset.image_size else "files"
         for description, columns in _FILE_PROPERTIES.items():
+            if columns[0] not in file_info:
+                continue
             errors, variances = _tree_errors(file_info.iloc[sample][columns], targets, None)
             explained = np.where(is_common, 1 - errors / variances, 0)
             if explained.max() >= _FILE_LEAKAGE_THRESHOLD:
                 findings.append(
-                    f"Shortcut: the images' {description} alone nearly gives "
+                    f"Shortcut: the {noun}' {description} alone nearly gives "
                     f"{target.names[explained.argmax()]!r} away. They may come from different "
-                    "sources, so expect less on new ones. Take every label's images from the same "
-                    "sources."
+                    f"sources, so expect less on new ones. Take every label's {noun} from the "
+                    "same sources."
                 )
 
     if len(dataset.schema.columns) > 1 and is_common.any():

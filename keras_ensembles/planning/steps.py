@@ -11,13 +11,16 @@ from keras_ensembles.config.plan import ASKED, NO_TIME_COLUMN, Decision, Plan, v
 from keras_ensembles.config.recipe import DataSummary
 from keras_ensembles.config.settings import ProgressCallback, Settings, no_progress
 from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.opening import Source, open_dataset
 from keras_ensembles.data.overview import overview
+from keras_ensembles.data.schema import SOUND
 from keras_ensembles.data.splitting import Splitter, make_folds
 from keras_ensembles.data.tables.duplicate_rows import content_order
 from keras_ensembles.encoders.preprocessor import Preprocessor
+from keras_ensembles.encoders.recordings import sounds
 from keras_ensembles.encoders.text import encoder as text
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.planning.draft import Draft
@@ -145,7 +148,10 @@ def _with_folds(draft: Draft) -> Draft:
     test = dataset.test[test_rows] if dataset.test and len(test_rows) else None
 
     count = resolve.resolve_folds(settings, bool(test))
-    order = content_order(draft.rows, draft.strata) if draft.recipe.folds_ignore_row_order else None
+    order = None
+    if draft.recipe.folds_ignore_row_order:
+        hashes = {name: content_hashes(draft.rows[name]) for name in dataset.schema.files}
+        order = content_order(draft.rows.assign(**hashes), draft.strata)
     usual = "They weight the members and calibrate the run." if count else "The paper has none."
     return dataclasses.replace(
         draft.with_decisions(folds=Decision(count, usual if settings.folds is None else ASKED)),
@@ -215,6 +221,10 @@ def _with_inputs_and_members(draft: Draft) -> Draft:
     if inputs_for_encoder(schema, "text"):
         reason = ASKED if settings.text_encoder else "It is the default, for English."
         encoder = Decision(settings.text_encoder or text.DEFAULT_ENCODER, reason)
+    if schema.names(SOUND):
+        reason = ASKED if settings.sound_encoder else "It is the default."
+        source = settings.sound_encoder or sounds.DEFAULT_ENCODER
+        draft = draft.with_decisions(sound_encoder=Decision(source, reason))
     # The networks depend on no feature, so the number of inputs stands in for a table's shape.
     summary = DataSummary(
         draft.dataset.name,
@@ -229,12 +239,12 @@ def _with_inputs_and_members(draft: Draft) -> Draft:
 
 
 def _read_split(split: Split, progress: ProgressCallback) -> pd.DataFrame:
-    """Reads a split. Many image files take long enough to be read in parts, with progress."""
+    """Reads a split. Many files take long enough to be read in parts, with progress."""
     count = len(split.labels)
     if split.file_info is None or count < _MANY_IMAGES:
         return split.read_all()
     parts = []
     for rows in np.array_split(np.arange(count), count // _IMAGES_PER_PART):
-        progress(rows[0] / count, f"reading {rows[0]}/{count} images")
+        progress(rows[0] / count, f"reading {rows[0]}/{count} files")
         parts.append(split.read(rows))
     return pd.concat(parts)

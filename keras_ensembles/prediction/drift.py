@@ -81,8 +81,12 @@ class DriftDetector:
             return findings
 
         fallbacks = [x.embedding_drift for x in inputs_by_kind(schema) if x.embedding_drift]
-        if fallbacks and is_separable(
-            reference, self._sample["embeddings"], self._sample["strata"]
+        # A classifier can tell 8-bit features from the training data's, even for the same inputs.
+        is_quantized = any(x.is_quantized for x in self._predictor.functions)
+        if (
+            fallbacks
+            and not is_quantized
+            and is_separable(reference, self._sample["embeddings"], self._sample["strata"])
         ):
             return findings or [", or ".join(fallbacks)]
         return []

@@ -1,4 +1,4 @@
-"""Heat maps, which show the parts of an image that a prediction rests on.
+"""Heat maps, which show the parts of an image or a recording that a prediction rests on.
 
 A pre-trained run gets them from the forward pass that gives its prediction. With patch members, a
 map shows each patch's distance from those of good images, sharpened by the image's local contrast.
@@ -69,15 +69,16 @@ def has_quick_heat_maps(predictor: Predictor) -> bool:
 def heat_maps(
     predictor: Predictor, rows: pd.DataFrame, name: str, occlusion_grid_size: int = 8
 ) -> HeatMaps:
-    """Returns a grid for the image input `name` of each row."""
+    """Returns a grid for the file input `name` of each row."""
     preprocessor = predictor.preprocessor
     encoder = next(x for x in preprocessor.encoders if name in x.inputs)
-    if not has_quick_heat_maps(predictor):
+    if not (isinstance(encoder, BackboneEncoder) and has_quick_heat_maps(predictor)):
         single_rows = (rows.iloc[[row]] for row in range(len(rows)))
         grids = [occlusion_map(predictor, x, name, occlusion_grid_size) for x in single_rows]
+        shape = max(grid.shape for grid in grids)  # A very short recording has fewer cells.
+        grids = [x if x.shape == shape else at_image_size(x, shape) for x in grids]
         return HeatMaps(np.stack(grids), preprocessor.encode(rows))
 
-    assert isinstance(encoder, BackboneEncoder)
     if encoder.patches:
         features = preprocessor.encode(rows)
         return HeatMaps(patch_heat_maps(encoder, rows, features), features)

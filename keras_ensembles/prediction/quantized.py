@@ -9,8 +9,8 @@ from keras_ensembles.targets.target import Target
 _log = get_logger(__name__)
 
 NOTHING_TO_QUANTIZE = (
-    "--quantize speeds up pre-trained networks, and this run has none. Leave it out, or export "
-    "with --format=tflite."
+    "--quantize speeds up pre-trained networks for images and texts, and this run has none. Leave "
+    "it out, or export with --format=tflite."
 )
 _MAX_CHANGED_SHARE = 0.2
 _MIN_MOVE = 0.1  # A number has changed if it moves by this many standard deviations.

@@ -9,7 +9,6 @@ import pandas as pd
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.examples import Features
 from keras_ensembles.data.images.image_columns import takes_only_an_image
-from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.rows import row_notes
 from keras_ensembles.data.unlabelled import Chunk
 from keras_ensembles.errors import InputError, get_logger
@@ -69,7 +68,7 @@ class PredictionTables:
         Args:
             chunks: The inputs.
             check_drift: Whether to warn at the end if they differ from the training data.
-            with_heat_maps: Whether to add the column `HEAT_MAP`, for the first image input.
+            with_heat_maps: Whether to add the column `HEAT_MAP`, for the first file input.
         """
         preprocessor, drift = self.predictor.preprocessor, DriftDetector(self.predictor)
         self.predictor.start()
@@ -77,8 +76,8 @@ class PredictionTables:
         for chunk in _at_least_one(chunks):
             # If no input can be read, synthetic ones give the table its columns.
             rows = chunk.rows if len(chunk.rows) else preprocessor.synthetic_inputs()[0]
-            if with_heat_maps and (images := self.predictor.schema.names(IMAGE)):
-                grids, features = heat_maps(self.predictor, rows, images[0])
+            if with_heat_maps and (files := self.predictor.schema.files):
+                grids, features = heat_maps(self.predictor, rows, files[0])
                 table, outputs = self._table(chunk, rows, features)
                 table[HEAT_MAP] = pd.Series(
                     list(grids[: len(chunk.rows)]), _readable(chunk), object
@@ -139,7 +138,7 @@ class PredictionTables:
         columns |= self.rules.columns(outputs, target.names)
         if self._probabilities:
             columns |= {f"probability_{x}": scores[:, i] for i, x in enumerate(target.names)}
-        if not takes_only_an_image(predictor.schema):  # Notes are about cells.
+        if not takes_only_an_image(predictor.schema):  # An image has no notes.
             columns["note"] = notes
         if self._more_columns:
             columns |= self._more_columns(rows, features, outputs)
@@ -198,4 +197,4 @@ def _at_least_one(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
         yield chunk
     if chunk is None:
-        raise InputError("There is nothing to predict: no image or row was found in the inputs.")
+        raise InputError("There is nothing to predict: no file or row was found in the inputs.")

@@ -47,9 +47,9 @@ def failures(target: Target, metrics: Metrics, data: ReportData) -> list[str]:
     else:
         good, defective = metrics["examples"] - metrics["anomalies"], metrics["anomalies"]
         alarms, escapes = metrics["false_alarm_rate"] * good, (1 - metrics["recall"]) * defective
-        sentences += [f"It flagged {alarms:.0f} of {counted(good, 'good image')}."] * bool(good)
+        sentences += [f"It flagged {alarms:.0f} of {counted(good, 'good example')}."] * bool(good)
         sentences.append(
-            f"It missed {escapes:.0f} of {counted(defective, 'defective image')}."
+            f"It missed {escapes:.0f} of {counted(defective, 'defective example')}."
             if defective
             else "It has seen no defect, so what it would miss is not known."
         )
@@ -70,5 +70,5 @@ def next_steps(target: Target, metrics: Metrics, data: ReportData) -> list[str]:
     if target.learns_from_labels:
         steps.append(f"{more_labels_advice(metrics, data)} `suggest` chooses what to label next.")
     elif not metrics["anomalies"]:
-        steps.append("Run `evaluate` on a few defective images, to learn how many it finds.")
+        steps.append("Run `evaluate` on a few defective examples, to learn how many it finds.")
     return steps or ["Try it on new examples with `predict` or `serve`."]

@@ -33,7 +33,7 @@ from keras_ensembles.targets.metric_types import Metrics
 from keras_ensembles.targets.outputs import ReportData
 from keras_ensembles.targets.target import Target
 
-_MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "images")
+_MISTAKE_FIELDS = ("names", "labels", "predicted", "confidence", "images", "audio")
 
 
 def write_report(run_dir: str | os.PathLike[str]) -> Path:
@@ -76,7 +76,7 @@ def write_report(run_dir: str | os.PathLike[str]) -> Path:
             for x in strongest_effects(data, config.schema, target, label_of_interest(target, None))
         ],
         has_effects="effects_column" in data,
-        heat_maps=_records(data, "heat_", ("images", "maps", "predicted", "labels")),
+        heat_maps=_records(data, "heat_", ("images", "audio", "maps", "predicted", "labels")),
         refitted=str(data.get("refitted_kind", "")),
         duplicates=data.get("duplicates", ()),
         augmented=data.get("augmented_images", ()),

@@ -71,8 +71,8 @@ def alarms(metrics: Metrics) -> list[str]:
     messages, target = list(metrics.get("shortcuts", ())), TARGETS[metrics["target"]]
     if outliers := metrics.get("outliers"):
         messages.append(
-            f"Among the good images, these are far more unusual than the rest: {listed(outliers)}. "
-            "If one has a defect, move it out and train again."
+            f"Among the good examples, these are far more unusual than the rest: "
+            f"{listed(outliers)}. If one has a defect, move it out and train again."
         )
     if metrics.get("shifted") and not metrics.get("anomalies"):  # Defects are meant to differ.
         messages.append(

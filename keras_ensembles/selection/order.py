@@ -8,14 +8,13 @@ from keras_ensembles.config.plan import Decision, is_open, value_of
 from keras_ensembles.data.examples import take_rows
 from keras_ensembles.planning.draft import Draft
 from keras_ensembles.selection.comparison import SAMPLE_SIZE, Comparison, sampled_rows
-from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.orders import find_order
 
 
 def choose_order(draft: Draft) -> Draft:
     """Keeps a doubtful order unless a probe that ignores it gains, and gives it to the target."""
     target = draft.target
-    if not (isinstance(target, Classification) and (order := find_order(target.names))):
+    if not (draft.plan.order and (order := find_order(target.names))):
         return draft
     if is_open(draft.plan.order):
         rows = sampled_rows(draft.strata, SAMPLE_SIZE, draft.settings.seed)
@@ -29,4 +28,4 @@ def choose_order(draft: Draft) -> Draft:
         draft = draft.with_decisions(order=decision)
     if not value_of(draft.plan.order):
         return draft
-    return dataclasses.replace(draft, target=dataclasses.replace(target, order=order.ranks))
+    return dataclasses.replace(draft, target=target.with_ranks(order.ranks))

@@ -79,7 +79,7 @@ def _with_other_encoders(draft: Draft) -> Draft:
     preprocessor, features = Preprocessor((*draft.preprocessor.encoders, *others)), draft.features
     for encoder in preprocessor.encoders:
         if encoder.blocks[0].name not in features:
-            features = features | encoder.encode(draft.rows, draft.progress)
+            features = features | encoder.encode(draft.rows, draft.progress, use_cache=True)
     return dataclasses.replace(draft, preprocessor=preprocessor, features=features)
 
 

@@ -27,6 +27,8 @@ _REMEMBERED = (
     "fine_tune",
     "max_size",
     "text_encoder",
+    "sound_encoder",
+    "input_kind",
     "false_alarms",
 )
 _CHECKED_FIRST = ("seed", "preset", "image_size", "time_limit", "fine_tune", "max_size", "epochs")

@@ -1,4 +1,4 @@
-"""Defines anomaly detection, which learns from good images alone."""
+"""Defines anomaly detection, which learns from good examples alone."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ import scipy
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.formatting import listed
-from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.engine.libraries import Tensor, sklearn, tf
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.targets.metric_types import Metrics
@@ -29,8 +28,8 @@ DEFAULT_FALSE_ALARMS = 0.05
 # A score is an outlier beyond this many interquartile ranges above the upper quartile.
 _FENCE = 3.0
 _MAX_SKIPPED_OUTLIERS = 2
-_FAILED_FRAME = 2.0  # Good images reach an unfamiliarity of about 1.
-# In labelled data, a class with one of these names holds good images.
+_FAILED_FRAME = 2.0  # Good examples reach an unfamiliarity of about 1.
+# In labelled data, a class with one of these names holds good examples.
 _GOOD_NAME = re.compile(
     r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
 )
@@ -44,7 +43,7 @@ def are_outliers(scores: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GoodScores:
-    """The out-of-fold scores of good images.
+    """The out-of-fold scores of good examples.
 
     Attributes:
         scores: The scores in ascending order, thinned to their effective number.
@@ -66,7 +65,7 @@ class GoodScores:
 
     @property
     def lowest_rate(self) -> float:
-        """The chance that a new good image scores above all of these."""
+        """The chance that a new good example scores above all of these."""
         return 1 / (len(self) + 1)
 
     def threshold(self, false_alarms: float) -> float:
@@ -80,9 +79,9 @@ class GoodScores:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Anomaly(Target):
-    """Scores how far an image's most unusual patches are from those of good images.
+    """Scores how far an example, or an image's most unusual patches, are from the good ones.
 
-    Its only name is that of the good class. A label is 0 for a good image, and 1 for any other.
+    Its only name is that of the good class. A label is 0 for a good example, and 1 for any other.
     """
 
     false_alarms: float | None = None
@@ -90,7 +89,7 @@ class Anomaly(Target):
     kind = "anomaly"
     metric = "false_alarm_rate"
     metric_plural = "false_alarm_rates"
-    description = "whether an image is unlike the good ones"
+    description = "whether an example is unlike the good ones"
     has_probabilities = False
     has_coverage = False
     learns_from_labels = False
@@ -109,13 +108,14 @@ class Anomaly(Target):
         good = names if len(names) == 1 else list(filter(_GOOD_NAME.fullmatch, names))
         if not good:
             raise InputError(
-                f"It is not clear which of {listed(names)} holds the good images. Name that class "
-                "'good', or pass only its folder. Or leave out --target, to learn every class."
+                f"It is not clear which of {listed(names)} holds the good examples. Name that "
+                "class 'good', or pass only its folder. Or leave out --target, to learn every "
+                "class."
             )
-        if not takes_only_an_image(dataset.schema):
+        if not dataset.schema.lone_file_kind:
             raise InputError(
-                "--target=anomaly takes one image and no other input. Leave out the other columns "
-                "with --ignore_columns."
+                "--target=anomaly takes one image or recording, and no other input. Leave out the "
+                "other columns with --ignore_columns."
             )
         if settings.folds == 0:
             raise InputError("--target=anomaly sets its threshold on folds. Leave out --folds=0.")
@@ -130,12 +130,12 @@ class Anomaly(Target):
             ]
         )
         if not is_good.any() and len(present) == 1:
-            _log.warning("All the images of %r are taken to be good.", texts[present[0]])
+            _log.warning("All the examples of %r are taken to be good.", texts[present[0]])
             is_good[:] = True
         elif not is_good.any():
             raise InputError(
-                f"It is not clear which of {listed(texts)} holds the good images. Name that class "
-                f"'good' or {self.names[0]!r}."
+                f"It is not clear which of {listed(texts)} holds the good examples. Name that "
+                f"class 'good' or {self.names[0]!r}."
             )
         return np.asarray(~is_good[split.labels, None], np.float32)
 
@@ -144,13 +144,13 @@ class Anomaly(Target):
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         defective = int(labels.sum())
-        lines = {"Good images": f"{self.names[0]} ({len(labels) - defective:,})"}
+        lines = {"Good examples": f"{self.names[0]} ({len(labels) - defective:,})"}
         return lines | (
             {"Defective": f"{defective:,}, to weight and test the detectors"} if defective else {}
         )
 
     def score(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        """Before calibration, the threshold comes from the good images among these scores."""
+        """Before calibration, the threshold comes from the good examples among these scores."""
         if not len(good := scores[labels[:, 0] == 0, 0]):
             return 0.0
         calibration = self.calibration or GoodScores.fit(good, None)
@@ -180,7 +180,7 @@ class Anomaly(Target):
             )
         if false_alarms < self.calibration.lowest_rate:
             raise InputError(
-                f"The run's good images count as {len(self.calibration)} independent ones, and a "
+                f"The run's good examples count as {len(self.calibration)} independent ones, and a "
                 f"false alarm rate of {false_alarms:g} needs {math.ceil(1 / false_alarms) - 1}. "
                 "Train on more, or ask for at least "
                 f"--false_alarms={math.ceil(1000 * self.calibration.lowest_rate) / 1000}."

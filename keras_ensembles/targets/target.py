@@ -178,6 +178,10 @@ class Target(abc.ABC):
     def check_calibration(self) -> None:  # noqa: B027
         """Raises an InputError if the calibration cannot support what the user asked for."""
 
+    def with_ranks(self, ranks: Sequence[int]) -> Self:
+        """Returns the target with its classes in this order, if it has classes."""
+        return self
+
     @property
     def ranks(self) -> Sequence[int]:
         """The place of each class from 0, if the classes are ordered."""

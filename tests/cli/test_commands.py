@@ -62,7 +62,7 @@ def test_train_on_digits_beats_chance_and_prints_a_summary(cli, tmp_path):
     status, output, _ = cli("train", f"--run_dir={tmp_path}", *flags.split())
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert status == 0 and metrics["accuracy"] > 0.6 and metrics["set_coverage"] > 0.8
-    assert f"{metrics['accuracy']:.2%}" in output and "uncalibrated" not in output
+    assert f"{metrics['accuracy']:.1%}" in output and "uncalibrated" not in output
     assert "\r" not in output and "\x1b" not in output
     again = json.loads(cli("evaluate", f"--run_dir={tmp_path}", "--json")[1])
     assert again["member_accuracies"] == pytest.approx(metrics["member_accuracies"], abs=0.002)

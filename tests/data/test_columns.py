@@ -74,7 +74,7 @@ def test_amounts(opened, cells, expected):
         ([f"{n}-{n + 9}" for n in range(20)], "Column 'x' looks like numbers"),
         ([f"{n} {'kg' if n % 2 else 'g'}" for n in range(20)], "Column 'x' mixes units"),
         ([*range(20), "1.7k"], "Column 'x' mixes units"),
-        ([*range(20), "<5"], "line 22, '<5' in column 'x' is no number"),
+        ([*range(20), "<5"], "line 22, '<5' in column 'x' is not a number"),
         ([1.5, "1e39"], "too large"),
         ([1.5, "inf"], "infinite"),
         (["01/02/2024", "03/04/2024"], "--date_order"),
@@ -153,7 +153,7 @@ def test_later_cells_are_read_as_training_settled(opened, trained, sep, cells, e
     [
         (["5 kg", "7 kg"], "5 lb", "the unit 'lb'"),
         (["5", "7"], "1.7k", "the unit 'k'"),
-        (["5", "7"], "two", "is no number"),
+        (["5", "7"], "two", "is not a number"),
         (["5", "700"], "1,234", "--decimal"),
         (["13/02/2024", "01/03/2024"], "02/13/2024", "no date with the day first"),
         (["2024-02-13", "2024-03-01"], "01/02/2024", "--date_order"),

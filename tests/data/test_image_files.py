@@ -3,8 +3,8 @@ import pytest
 import samples
 from PIL import Image
 
-from keras_ensembles.data.images import image_files
-from keras_ensembles.data.images.decoded import UnreadableImageError
+from keras_ensembles.data.file_types import files_below
+from keras_ensembles.data.images.decoded import UnreadableFileError
 from keras_ensembles.data.images.image_files import read_image as read_as
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.encoders.images.decoding import decode
@@ -34,7 +34,7 @@ IMAGE = Image.fromarray(PIXELS)
 )
 def test_every_form_of_one_picture_gives_its_pixels(tmp_path, name, format, mode):
     IMAGE.convert(mode).save(tmp_path / name, format, quality=95)
-    (path,) = image_files.find_images(tmp_path)
+    (path,) = files_below(tmp_path, "image")
     assert np.abs(read_image(path).astype(int) - PIXELS).mean() < 3
 
 
@@ -69,10 +69,10 @@ def test_hidden_and_system_files_are_passed_over(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         IMAGE.save(tmp_path / name, "PNG")
     (tmp_path / "notes.txt").write_text("no image")
-    assert [path.name for path in image_files.find_images(tmp_path)] == ["a.png"]
+    assert [path.name for path in files_below(tmp_path, "image")] == ["a.png"]
 
 
 def test_a_huge_image_is_refused_before_it_is_decoded(tmp_path):
     (path := tmp_path / "huge.pgm").write_bytes(b"P5 13000 13000 255 ")
-    with pytest.raises(UnreadableImageError, match="150 megapixels"), pytest.warns():
+    with pytest.raises(UnreadableFileError, match="150 megapixels"), pytest.warns():
         read_image(path)

@@ -134,7 +134,7 @@ def test_a_table_of_boxes_is_refused(tmp_path, names):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "kind"), [("pdf", "Documents"), ("ogg", "Sound"), ("mp4", "Vid")]
+    ("suffix", "kind"), [("pdf", "Documents"), ("m4a", "Sound"), ("mp4", "Vid")]
 )
 def test_other_kinds_of_file_are_named(tmp_path, suffix, kind):
     names = [f"{label}/{n}.{suffix}" for n, label in enumerate(LABELS)]

@@ -114,7 +114,7 @@ def test_a_quoted_note_may_have_several_lines(read):
 def test_another_encoding_stops_it_and_can_be_named(read, caplog, encoding, word):
     content = CLEAN.replace("fern", word).encode(encoding)
     assert word in read(content, encoding=encoding).target.names and "encoding" not in caplog.text
-    with pytest.raises(InputError, match=samples.as_keywords("Name its --encoding")):
+    with pytest.raises(InputError, match=samples.as_keywords("name its --encoding")):
         read(content)
 
 

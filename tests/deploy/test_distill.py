@@ -64,7 +64,7 @@ def test_a_number_is_taught_too_and_a_second_student_replaces_the_first(backbone
     )
     with pytest.raises(InputError, match=samples.as_keywords("Name it in --dataset")):
         teacher.distill(pictures[30:80], tmp_path / "small")
-    with pytest.raises(InputError, match="not those of the run"):
+    with pytest.raises(InputError, match="no longer those of the run"):
         teacher.distill(pictures[30:80], tmp_path / "small", dataset=(data[0], 2 * data[1]))
     for count in (60, 80):
         student = teacher.distill(pictures[30:count], tmp_path / "small", dataset=data)

@@ -10,6 +10,8 @@ import tifffile
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from keras_ensembles.spreadsheets import safe_cell
+
 HOSTILE = "<img src=x onerror=document.title=1>.png"
 
 
@@ -151,7 +153,9 @@ def test_a_dropped_folder_is_sent_in_parts_and_escape_closes_a_picture(browser, 
     labels = dict(
         zip(expected["input"].str.removeprefix(f"{tmp_path}/"), expected["label"], strict=True)
     )
-    assert dict(zip(found["input"], found["label"], strict=True)) == labels
+    assert dict(zip(found["input"], found["label"], strict=True)) == {
+        name: safe_cell(label) for name, label in labels.items()
+    }
 
     (picture := browser.find_element("css selector", "article img")).click()
     enlarged = picture.size["width"]

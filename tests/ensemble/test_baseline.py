@@ -31,7 +31,7 @@ def test_its_process_gives_the_figure_of_a_forest_on_the_same_folds(data, tmp_pa
 def test_it_does_not_outlive_an_interruption(data, monkeypatch):
     monkeypatch.setattr(baseline, "_TREES", 10**6)
     before = set(psutil.Process().children())
-    with pytest.raises(KeyboardInterrupt), baseline.forest_baseline(data, seed=0):
+    with pytest.raises(KeyboardInterrupt), baseline.baselines(data, seed=0):
         while not (children := set(psutil.Process().children()) - before):
             time.sleep(0.01)
         raise KeyboardInterrupt

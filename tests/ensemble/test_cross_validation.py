@@ -23,7 +23,7 @@ def simulate(count, members):
     logits = signal + random.normal(0, 1.2, (members, count, 5))
     data = SimpleNamespace(
         target=Classification(tuple("abcde"), "cross_entropy"),
-        preprocessor=SimpleNamespace(embedding=lambda features: features["inputs"]),
+        preprocessor=SimpleNamespace(embedding=lambda x: x["inputs"], times=lambda x: None),
         train=Examples.from_array(signal, labels),
         source=Dataset("", tuple("abcde"), Split(labels, None), None),
         folds=Folds(5, np.arange(count) % 5, np.arange(count)),

@@ -117,9 +117,11 @@ def test_order_and_names_move_no_figure_beyond_its_interval(train):
 
 def test_copies_neither_narrow_the_interval_nor_make_new_images_unfamiliar():
     scores, labels = np.eye(2)[np.arange(40) % 2], (np.arange(40) % 2) * (np.arange(40) < 30)
-    once = classification_metrics(scores, labels, "ab", True)["accuracy_interval"]
+    once = classification_metrics(scores, scores.argmax(1), labels, "ab", True)["accuracy_interval"]
     rows = np.tile(np.arange(40), 4)
-    copied = classification_metrics(scores[rows], labels[rows], "ab", True, rows)
+    copied = classification_metrics(
+        scores[rows], scores[rows].argmax(1), labels[rows], "ab", True, rows
+    )
     assert copied["accuracy_interval"] == pytest.approx(once)
     fitted = OutOfDistributionDetector.fit(
         image_statistics(samples.pictures(14)[0][rows].astype("f")), rows, Subspace(())

@@ -29,8 +29,8 @@ def test_a_run_needs_neither_weights_nor_cache_afterwards(cli, photos, tmp_path,
 
     new = samples.write_class_folders(tmp_path / "new", 10, first_seed=500, size=(23, 40))
     ensemble = keras_ensembles.load(tmp_path / "run")
+    assert len(ensemble.predict(new)) == 30 and not (tmp_path / "cache").exists()
     assert ensemble.evaluate(new)["accuracy"] > 0.55  # Random features, and three classes.
-    assert not (tmp_path / "cache").exists()
     config = json.loads((tmp_path / "run" / "config.json").read_text())
     assert config["preprocessing"]["backbones"][0]["sha256"] == digest
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import keras_ensembles
 from keras_ensembles.data.tables.free_text import is_free_text
 from keras_ensembles.encoders.text import sentences
+from keras_ensembles.encoders.text.encoder import DEFAULT_ENCODER
 from keras_ensembles.encoders.text.exporting import TextAdapter
 from keras_ensembles.encoders.text.tokens import padded
 from keras_ensembles.encoders.text.word_pieces import window_maker
@@ -120,7 +121,7 @@ def test_the_saved_model_tokenises_as_the_library_does(run):
 @pytest.mark.downloads
 def test_the_default_encoder_knows_paraphrases():
     try:
-        reader, tokenizer = sentences.load(sentences.find_folder(sentences.DEFAULT_ENCODER))
+        reader, tokenizer = sentences.load(sentences.find_folder(DEFAULT_ENCODER))
     except keras_ensembles.InputError as error:
         if "Could not download" not in str(error):
             raise

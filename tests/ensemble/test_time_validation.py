@@ -43,7 +43,7 @@ def test_growing_sales_get_the_error_and_the_coverage_of_the_next_period(tmp_pat
     assert ensemble.predict(table[TRAIN_DAYS:])["unfamiliar"].mean() < 0.05
 
     periods = metrics["by_period"]
-    assert [period["examples"] for period in periods] == [60] * 5
+    assert [period["examples"] for period in periods] == [60] * 4  # The first only sets weights.
     assert periods[-1]["to"] == "2023-02-04" and "earlier rows by day" in summary(metrics)
     assert periods[0]["from"] in keras_ensembles.write_report(tmp_path / "run").read_text("utf-8")
 

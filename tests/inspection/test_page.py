@@ -29,7 +29,8 @@ class Page(html.parser.HTMLParser):
 def test_the_report_is_self_contained_and_names_stay_text(image_run):
     page = Page(write_report(image_run))
     assert all(name in page.text for name in samples.CLASS_NAMES)
-    assert not page.tags & {"i", "script", "link"}
+    assert not page.tags & {"i", "link"}
+    assert (image_run / "report.html").read_text("utf-8").count("<script") == 1  # It is its own.
     assert len(page.sources) > 20 and all(s.startswith("data:image/png") for s in page.sources)
 
 

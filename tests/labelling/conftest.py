@@ -17,7 +17,7 @@ def downloads(tmp_path_factory):
 @pytest.fixture(scope="session")
 def labelling_browser(request, downloads):
     if os.environ.get("KERAS_ENSEMBLES_TEST_BROWSER") != "firefox":
-        browser = request.getfixturevalue("browser")
+        browser = request.getfixturevalue("open_browser")
         behaviour = {"behavior": "allow", "downloadPath": str(downloads)}
         browser.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
         yield browser
@@ -36,7 +36,9 @@ def labelling_browser(request, downloads):
 
 
 @pytest.fixture
-def page(labelling_browser):
+def page(labelling_browser, request):
+    if labelling_browser.name != "firefox":
+        request.getfixturevalue("browser")  # This undoes another test's phone-sized window.
     labelling_browser.implicitly_wait(0)
     labelling_browser.set_window_size(1000, 800)
     yield Page(labelling_browser)

@@ -46,7 +46,7 @@ def train(page):
     assert "in 100 new examples will be labelled correctly" in page.text("#headline")
     assert page.text("#advice").startswith("More labels") and not page.text("#alerts")
     report = httpx.get(page.find("#report").get_property("href"), trust_env=False)
-    assert "How good it is" in report.text
+    assert "How good is it" in report.text
 
 
 def predict(page, selector, keys):

@@ -16,14 +16,16 @@ import functools, tempfile, types
 import keras_ensembles
 keras_ensembles.train
 import make_data
-from keras_ensembles.encoders.backbones import encoder
-from keras_ensembles.encoders.text import sentences
+from keras_ensembles.encoders.backbones import loading
+from keras_ensembles.encoders.text import encoder
 from keras_ensembles.fitting import baseline
 from keras_ensembles.execution.worker import answer
 from keras_ensembles.fitting import members as fitting
 
 tempfile.tempdir = {folder!r}
-encoder.DEFAULT_BACKBONES, sentences.DEFAULT_ENCODER = [{backbone!r}], {sentence_encoder!r}
+assert loading.DEFAULT_BACKBONES and loading.LARGE_BACKBONE and encoder.DEFAULT_ENCODER
+loading.DEFAULT_BACKBONES, encoder.DEFAULT_ENCODER = [{backbone!r}], {sentence_encoder!r}
+loading.LARGE_BACKBONE = {large!r}
 make_data.main = functools.partial(make_data.write_images, share=0.2)
 fitting.resolve_workers = lambda settings, data: type(settings)(workers=0)
 baseline._TREES = baseline._FEWER_TREES = 10
@@ -43,7 +45,7 @@ if importlib.util.find_spec("fastapi"):
 
 
 def test_the_notebooks_run_quietly_and_show_their_results(
-    tmp_path, backbones, sentence_encoder, monkeypatch
+    tmp_path, backbones, sentence_encoder, zero_shot_checkpoint, monkeypatch
 ):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     # Under pytest, the kernel would not show what is written to its file descriptors.
@@ -52,6 +54,7 @@ def test_the_notebooks_run_quietly_and_show_their_results(
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     shutil.copy(samples.ROOT / "examples/make_data.py", tmp_path)
     paths = {"folder": tmp_path, "backbone": backbones[0], "sentence_encoder": sentence_encoder}
+    paths["large"] = zero_shot_checkpoint
     code = nbformat.v4.new_code_cell
     cells = [code(SETUP.format(**{name: str(path) for name, path in paths.items()}))]
     assert len(NOTEBOOKS) == 3

@@ -25,7 +25,7 @@ def test_the_reprs_have_the_result_and_keep_names_as_text(kernel_run):
     assert f"accuracy={ensemble.metrics['accuracy']:.4g}" in repr(ensemble)
     ensemble.metrics["shortcuts"] = ["<script>"]
     page = ensemble._repr_html_()
-    assert f"{ensemble.metrics['accuracy']:.2%}" in page
+    assert f"{ensemble.metrics['accuracy']:.1%}" in page
     assert "&lt;script&gt;" in page and "<script>" not in page
 
 

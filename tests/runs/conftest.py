@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import samples
+import soundfile
 from PIL import Image
 
 import keras_ensembles
@@ -16,6 +17,10 @@ CASES = [
     *itertools.product(["table", "text", "images"], ["class", "number", "tags"]),
     ("mixed", "class"),
     ("tiles", "anomaly"),
+    ("sounds", "class"),
+    ("sounds", "anomaly"),
+    ("signals", "number"),
+    ("signals and columns", "tags"),
 ]
 FLAGS = {
     "images": ["--recipe=pretrained", "--image_size=32"],
@@ -44,11 +49,22 @@ class Case(NamedTuple):
 
 
 def labelled(folder, kind, target, rows, seed):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     classes, random = np.arange(rows) % 3, np.random.default_rng(seed)
     table = samples.plants(rows, seed).drop(columns=["label", "soil"])
     if kind == "text":
         table = pd.DataFrame({"message": samples.messages(rows, seed)})
+    elif kind.startswith(("sounds", "signals")):
+        suffix = "wav" if kind == "sounds" else "csv"
+        paths = [f"{x}.{suffix}" for x in range(rows)]
+        table = table[["width"] * ("columns" in kind)].assign(path=paths)
+        for row, label in enumerate(classes * (target != "anomaly")):
+            if kind == "sounds":
+                sound = samples.tone(label, seed + row, 0.5 + row % 4 / 4)
+                soundfile.write(folder / paths[row], sound, 16_000)
+            else:
+                trace = samples.trace(label, seed + row, 30 + row % 7)
+                pd.DataFrame(trace, columns=["x", "z"]).to_csv(folder / paths[row], index=False)
     elif kind != "table":
         table = table[["width"] * (kind == "mixed")].assign(path=[f"{x}.png" for x in range(rows)])
         images = samples.pictures(rows // 3, seed)[0]

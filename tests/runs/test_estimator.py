@@ -70,7 +70,7 @@ def test_it_exports_with_its_own_names_and_dates(tmp_path):
 
 
 def test_grid_search_over_a_pipeline():
-    pipeline = make_pipeline(StandardScaler(), DeepEnsembleClassifier(**SMALL))
+    pipeline = make_pipeline(StandardScaler(), DeepEnsembleClassifier(recipe="paper", **SMALL))
     grid = {"deepensembleclassifier__learning_rate": [1e-9, 0.05]}
     search = GridSearchCV(pipeline, grid, cv=2, refit=False).fit(*load_iris(return_X_y=True))
     assert search.best_index_ == 1 and search.best_score_ > 0.75

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import samples
 import sklearn
+import soundfile
 import tensorflow as tf
 from PIL import Image
 
@@ -25,7 +26,7 @@ MEASURES = {
     "anomaly": ("anomaly_score", lambda x: x["anomaly_score"]),
 }
 # Exports are slow. Tables meet every format with every target, and other inputs each with one.
-FORMAT_OF_TARGET = {"class": "saved_model", "number": "tflite", "tags": "onnx"}
+FORMAT_OF_TARGET = {"class": "saved_model", "number": "tflite", "tags": "onnx", "anomaly": "onnx"}
 
 
 def assert_agree(found, expected, tolerance=1e-4):
@@ -55,7 +56,11 @@ def test_every_way_of_passing_examples_gives_the_same_predictions(case):
     ways = [frame, frame.iloc[:, ::-1], tf.data.Dataset.from_tensor_slices(columns).batch(5)]
     if frame.shape[1] == 1:
         ways.append(frame.iloc[:, 0].tolist())
-    if list(frame) == ["path"]:
+    if case.kind == "sounds":
+        ways.append([soundfile.read(path)[0] for path in frame["path"]])
+    elif case.kind == "signals":
+        ways.append([pd.read_csv(path).to_numpy() for path in frame["path"]])
+    elif list(frame) == ["path"]:
         pixels = np.stack([Image.open(path) for path in frame["path"]])
         ways += [pixels, tf.data.Dataset.from_tensor_slices(pixels).batch(7)]
     for inputs in ways:
@@ -100,7 +105,7 @@ def test_logged_predictions_are_scored_as_evaluate_scores_them(case, tmp_path):
 
 @pytest.mark.parametrize(
     "case",
-    [("text", "tags"), ("images", "number"), ("tiles", "anomaly")],
+    [("text", "tags"), ("images", "number"), ("tiles", "anomaly"), ("signals", "number")],
     indirect=True,
 )
 def test_an_update_has_all_the_examples_and_a_verdict(case, tmp_path):
@@ -115,7 +120,10 @@ def test_an_update_has_all_the_examples_and_a_verdict(case, tmp_path):
 def test_every_export_gives_the_same_predictions(case, tmp_path):
     ensemble, (column, output) = case.ensemble, MEASURES[case.target]
     expected = ensemble.predict(case.new)
-    has_all = case.kind not in ("text", "images")
+    has_all = case.kind in ("table", "mixed", "tiles") or (case.kind, case.target) == (
+        "sounds",
+        "class",
+    )
     for format in FORMATS if has_all else [FORMAT_OF_TARGET[case.target]]:
         ensemble.export(tmp_path / format, format)
         found = samples.run_export(ensemble, case.new, tmp_path / format, format)

@@ -55,8 +55,8 @@ def test_a_stored_run_predicts_as_it_did_and_is_left_as_it_was(cli, stored, run)
     for column in ("confidence", "disagreement", "unfamiliarity"):
         np.testing.assert_allclose(found[column], expected[column], rtol=5e-3, atol=1e-6)
     accuracy = json.loads(before[stored / name / "metrics.json"])["accuracy"]
-    assert f"{accuracy:.2%}" in cli("evaluate", f"--run_dir={name}")[1]
-    assert f"{accuracy:.2%}" in keras_ensembles.write_report(name).read_text("utf-8")
+    assert f"{accuracy:.1%}" in cli("evaluate", f"--run_dir={name}")[1]
+    assert f"{accuracy:.1%}" in keras_ensembles.write_report(name).read_text("utf-8")
     assert len(ensemble.explain("why", inputs))
     samples.check_export(ensemble, inputs, stored)
     assert all(path.read_bytes() == content for path, content in before.items())

@@ -17,7 +17,9 @@ def classification_headline(mistakes):
     labels = np.repeat([0, 1], 50)
     predicted = np.repeat([0, 1], [50 + mistakes, 50 - mistakes])
     names = ["roses", "tulips", "absent"]
-    metrics = classification_metrics(np.eye(3)[predicted], labels, names, are_probabilities=True)
+    metrics = classification_metrics(
+        np.eye(3)[predicted], predicted, labels, names, are_probabilities=True
+    )
     return Classification.report.headline(metrics | {"set_coverage": None})
 
 

@@ -68,7 +68,7 @@ def test_too_few_examples_for_a_coverage_are_reported():
 def test_metrics_agree_with_scikit_learn():
     logits, labels = draw(300, 0)
     scores = special.softmax(logits, -1)
-    ours = classification_metrics(scores, labels, "abcde", are_probabilities=True)
+    ours = classification_metrics(scores, scores.argmax(1), labels, "abcde", are_probabilities=True)
     assert ours["log_loss"] == pytest.approx(metrics.log_loss(labels, scores))
     brier = sum(metrics.brier_score_loss(labels == k, scores[:, k]) for k in range(5))
     assert ours["brier_score"] == pytest.approx(brier)

@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
-from keras_ensembles.data.images.image_columns import image_frame, with_image_input
+from keras_ensembles.data.file_types import with_file_input
+from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.pixel_ranges import extent, fit_range, to_bytes
 from keras_ensembles.data.images.resizing import DEFAULT_IMAGE_SIZE, Sizing, resize_images
-from keras_ensembles.data.schema import Schema, Shape
+from keras_ensembles.data.schema import IMAGE, Schema, Shape
 from keras_ensembles.errors import InputError
 
 _DIGITS_TRAIN_SIZE = 1000  # The other 797 digits are the test split.
@@ -25,7 +26,7 @@ def digits(schema: Schema) -> Dataset:
 
     data = load_digits()
     images = np.rint(data.images[..., None] * (255 / 16)).astype(np.uint8)
-    schema = with_image_input(schema)
+    schema = with_file_input(schema, IMAGE)
     schema = dataclasses.replace(schema, shape=schema.shape or images.shape[1:])
     train, test = (
         array_split(data.target[part], images[part].__getitem__, schema)
@@ -63,7 +64,7 @@ def array_split(
 
 def array_schema(images: Any, schema: Schema, shape: Shape) -> Schema:
     """Fits one pixel range for all these images, unless the schema is a stored run's."""
-    schema = with_image_input(schema)
+    schema = with_file_input(schema, IMAGE)
     if schema.shape:
         return schema
     sample = images[:: len(images) // _RANGE_SAMPLE_SIZE + 1]

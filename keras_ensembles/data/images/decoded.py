@@ -24,11 +24,11 @@ _EXIF_ORIENTATIONS = {
 }
 
 
-class UnreadableImageError(Exception):
-    """Raised for an image that cannot be read. The message gives the reason in a few words."""
+class UnreadableFileError(Exception):
+    """Raised for a file that cannot be read. The message gives the reason in a few words."""
 
 
-class NeedsUserError(UnreadableImageError):
+class NeedsUserError(UnreadableFileError):
     """Raised for an intact file that needs an optional dependency or a flag."""
 
 
@@ -42,7 +42,7 @@ class Decoded(NamedTuple):
 
 def check_pixels(count: int) -> None:
     if count > MAX_PIXELS:
-        raise UnreadableImageError(TOO_LARGE)
+        raise UnreadableFileError(TOO_LARGE)
 
 
 def undo_orientation(pixels: np.ndarray, orientation: int) -> np.ndarray:

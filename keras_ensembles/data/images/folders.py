@@ -1,4 +1,4 @@
-"""Lists the images in a folder of class folders, with or without train and test splits."""
+"""Lists the files in a folder of class folders, with or without train and test splits."""
 
 import itertools
 import logging
@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from keras_ensembles.data.file_types import FILE_TYPES, files_below
 from keras_ensembles.data.images import image_files
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.listings import MAX_IMAGES, Listed, Listing
@@ -18,12 +19,13 @@ from keras_ensembles.data.images.split_names import (
     splits_of,
     splits_of_paths,
 )
+from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.errors import InputError
 
 _log = logging.getLogger(__name__)
 
 
-def list_folder(root: Path) -> list[Listing]:
+def list_folder(root: Path, kind: str) -> list[Listing]:
     """Returns the listing of the training files, followed by that of the test files, if any."""
     folders = [entry for entry in image_files.visible_entries(root) if entry.is_dir()]
     known_roles = splits_of(folder.name for folder in folders)
@@ -44,24 +46,24 @@ def list_folder(root: Path) -> list[Listing]:
     splits = {role: [folder for folder in folders if roles[folder] == role] for role in SPLITS}
     held_out = [x for x in folders if roles[x] and subfolders[x] & set(known_roles)]
     if held_out and not splits["train"]:  # The training classes lie beside val/ or test/.
-        train, test = _list_classes(root, held_out), list[Listed]()
+        train, test = _list_classes(root, kind, held_out), list[Listed]()
         test_role = min(str(roles[folder]) for folder in held_out)  # "test" precedes "val".
         for folder in held_out:
-            (test if roles[folder] == test_role else train).extend(_list_classes(folder))
+            (test if roles[folder] == test_role else train).extend(_list_classes(folder, kind))
         return [train, test]
     # A folder named `train` without subfolders is a class, namely the vehicle.
     if not any(subfolders[folder] for folder in splits["train"]):
         if splits["train"] and len(folders) > 1 and all(roles.values()):
             raise InputError(
                 f"The folders of {root} are splits, and hold no class folders. Sort each one's "
-                "images into a folder per class, give each a metadata.csv with the columns "
+                f"{kind}s into a folder per class, give each a metadata.csv with the columns "
                 "file_name and label, or pass such a table as --dataset."
             )
-        return _by_inner_splits(root, _list_classes(root))
+        return _by_inner_splits(root, _list_classes(root, kind))
     for folder in (folder for folder in folders if not roles[folder]):
         _log.warning("%s is not train, val or test, and is skipped.", folder)
     train, val, test = (
-        [item for folder in splits[role] for item in _list_classes(folder)] for role in SPLITS
+        [item for folder in splits[role] for item in _list_classes(folder, kind)] for role in SPLITS
     )
     known = {item.label for item in train}
     for role, listing in (("val", val), ("test", test)):
@@ -76,11 +78,11 @@ def list_folder(root: Path) -> list[Listing]:
     return [listing for listing in (train, test or val) if listing]
 
 
-def list_good_images(root: Path) -> list[Listing]:
-    """Lists a folder for anomaly detection, which may hold its images without a class folder."""
-    listing = list(itertools.islice(image_files.find_images(root), MAX_IMAGES + 1))
+def list_good_examples(root: Path, kind: str) -> list[Listing]:
+    """Lists a folder for anomaly detection, which may hold its files without a class folder."""
+    listing = list(itertools.islice(files_below(root, kind), MAX_IMAGES + 1))
     if any(path.parent != root for path in listing):
-        return list_folder(root)
+        return list_folder(root, kind)
     return [[Listed(path, display_name(root.resolve().name)) for path in listing]]
 
 
@@ -88,23 +90,23 @@ def _subfolder_names(folder: Path) -> set[str]:
     return {entry.name for entry in image_files.visible_entries(folder) if entry.is_dir()}
 
 
-def _list_classes(root: Path, exclude: Collection[Path] = ()) -> Listing:
-    listing = list(itertools.islice(_labelled_files(root, exclude), MAX_IMAGES + 1))
+def _list_classes(root: Path, kind: str, exclude: Collection[Path] = ()) -> Listing:
+    listing = list(itertools.islice(_labelled_files(root, kind, exclude), MAX_IMAGES + 1))
     if not listing:
-        _log.warning("%s has no images in class folders.", root)
-    return without_masks(listing)
+        _log.warning("%s has no %ss in class folders.", root, kind)
+    return without_masks(listing) if kind == IMAGE else listing
 
 
-def _labelled_files(root: Path, exclude: Collection[Path]) -> Iterator[Listed]:
+def _labelled_files(root: Path, kind: str, exclude: Collection[Path]) -> Iterator[Listed]:
     entries = image_files.visible_entries(root)
-    if stray_images := sum(bool(image_files.IMAGE_SUFFIX.search(entry.name)) for entry in entries):
-        _log.warning("%d images in %s are in no class folder, and are skipped.", stray_images, root)
+    if strays := sum(bool(FILE_TYPES[kind].suffix.search(entry.name)) for entry in entries):
+        _log.warning("%d %ss in %s are in no class folder, and are skipped.", strays, kind, root)
     for folder in (entry for entry in entries if entry.is_dir() and entry not in exclude):
         path = None
-        for path in image_files.find_images(folder):
+        for path in files_below(folder, kind):
             yield Listed(path, display_name(folder.name))
         if path is None:
-            _log.warning("%s holds no images, and is skipped.", folder)
+            _log.warning("%s holds no %ss, and is skipped.", folder, kind)
 
 
 def _by_inner_splits(root: Path, listing: Listing) -> list[Listing]:

@@ -1,18 +1,15 @@
 """Images as a column of a data frame, in which each cell is a uint8 array."""
 
-import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.formatting import listed
+from keras_ensembles.data.file_types import lone_column
 from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.schema import IMAGE, Column, Schema, Shape
-from keras_ensembles.errors import InputError
+from keras_ensembles.data.schema import IMAGE, Schema, Shape
 
-# The only input of a folder or an array of images, which have no column name of their own.
-IMAGES = Column("images", IMAGE, has_blanks=False)
+IMAGES = lone_column(IMAGE)
 _RESIZE_BATCH_SIZE = 16
 
 
@@ -38,22 +35,6 @@ def stack_images(cells: pd.Series | np.ndarray, shape: Shape | None = None) -> n
     return resized
 
 
-def with_image_input(schema: Schema) -> Schema:
-    """Returns the schema for a source that holds nothing but images.
-
-    Raises:
-        InputError: If the schema is a run's, and that run needs other inputs.
-    """
-    if not schema.columns:
-        return dataclasses.replace(schema, columns=(IMAGES,))
-    if not takes_only_an_image(schema):
-        raise InputError(
-            f"This run needs a table with the columns {listed(schema.names())}, and was given "
-            "only images. Pass a CSV file, a workbook or a data frame with those columns."
-        )
-    return schema
-
-
 def takes_only_an_image(schema: Schema) -> bool:
     """Returns whether an image by itself is a whole example, so that no table is needed."""
-    return [column.kind for column in schema.columns] == [IMAGE]
+    return schema.lone_file_kind == IMAGE

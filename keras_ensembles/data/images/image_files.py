@@ -1,14 +1,13 @@
-"""Finds image files, and reads them as a viewer displays them."""
+"""Names image files, and reads them as a viewer displays them."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from keras_ensembles.data.images.image_formats import decoded, is_image
+from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.pixel_ranges import to_bytes
 from keras_ensembles.data.schema import Schema
 
@@ -21,18 +20,6 @@ def visible_entries(folder: Path) -> list[Path]:
     """Returns the folder's sorted entries, without hidden and system files."""
     names = sorted(os.listdir(folder))
     return [folder / n for n in names if not n.startswith(".") and n.lower() not in _SYSTEM_NAMES]
-
-
-def find_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Yields every file under `folder` that has an image's suffix or content, in sorted order."""
-    real = folder.resolve()
-    if real in _above:  # A symbolic link leads back to a parent folder.
-        return
-    for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from find_images(entry, _above | {real})
-        elif IMAGE_SUFFIX.search(entry.name) or (entry.is_file() and is_image(entry)):
-            yield entry
 
 
 def display_name(name: str | Path) -> str:

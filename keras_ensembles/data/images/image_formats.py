@@ -12,7 +12,7 @@ from keras_ensembles.data.images.decoded import (
     TOO_LARGE,
     Decoded,
     NeedsUserError,
-    UnreadableImageError,
+    UnreadableFileError,
     apply_icc_profile,
     check_pixels,
     combine_bands,
@@ -37,7 +37,7 @@ with contextlib.suppress(ImportError):
 
 
 def decoded(path: Path, schema: Schema, draft: bool = False) -> Decoded:
-    """Decodes the file, or raises `UnreadableImageError`.
+    """Decodes the file, or raises `UnreadableFileError`.
 
     With `draft`, a JPEG is decoded at a small size, which is enough to show that it is intact.
     """
@@ -53,16 +53,16 @@ def decoded(path: Path, schema: Schema, draft: bool = False) -> Decoded:
             if image.format == "PNG" and header[_PNG_BIT_DEPTH_OFFSET] == 16:
                 return _decode_16_bit_png(path, image, schema)
             return _decode_with_pillow(image, schema, draft)
-    except UnreadableImageError:
+    except UnreadableFileError:
         raise
     except Image.DecompressionBombError:
-        raise UnreadableImageError(TOO_LARGE) from None
+        raise UnreadableFileError(TOO_LARGE) from None
     except UnidentifiedImageError:
         if path.suffix.lower() in (".heic", ".heif") and "pillow_heif" not in globals():
             raise NeedsUserError(missing_extra("HEIC", "formats")) from None
-        raise UnreadableImageError("not an image, or in a format that cannot be read") from None
+        raise UnreadableFileError("not an image, or in a format that cannot be read") from None
     except Exception as error:  # Decoders raise many exception types on damaged files.
-        raise UnreadableImageError(getattr(error, "strerror", None) or str(error)) from error
+        raise UnreadableFileError(getattr(error, "strerror", None) or str(error)) from error
 
 
 def is_image(path: Path) -> bool:

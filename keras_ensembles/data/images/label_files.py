@@ -11,7 +11,7 @@ import pandas as pd
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.images import roboflow
 from keras_ensembles.data.images.image_files import relative_path, visible_entries
-from keras_ensembles.data.images.path_columns import find_image_column, names_images, resolve_paths
+from keras_ensembles.data.images.path_columns import find_file_column, names_inputs, resolve_paths
 from keras_ensembles.data.images.split_names import AFFIXED, split_of, splits_of, splits_of_paths
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.categories import plain_text
@@ -66,7 +66,7 @@ def read_folder_labels(root: Path, settings: Settings, schema: Schema) -> pd.Dat
     except InputError as error:
         _log.warning("The folders' names are the labels, and %s is not used: %s", paths[0], error)
         return None
-    folders = [_class_folder(path) for path in cells[find_image_column(cells)]]
+    folders = [_class_folder(path) for path in cells[find_file_column(cells)]]
     pairs = set(zip(folders, labels, strict=True))
     return None if len(pairs) == len(set(folders)) == labels.nunique() else cells
 
@@ -82,7 +82,7 @@ def table_splits(cells: pd.DataFrame, named: Collection[str]) -> tuple[list[str 
         roles = splits_of(set(values))
         if {"train"} < set(roles.values()) - {None} and column_key(name) not in named:
             return [roles[value] for value in values], [name]
-    name = next((name for name in cells if names_images(cells[name][:_SAMPLED_ROWS])), None)
+    name = next((name for name in cells if names_inputs(cells[name][:_SAMPLED_ROWS])), None)
     if name is None:
         return [None] * len(cells), []
     return splits_of_paths(list(map(str, cells[name]))), []
@@ -132,9 +132,9 @@ def _joined(root: Path, paths: list[Path], settings: Settings, schema: Schema) -
 
 def _with_paths_from(root: Path, cells: pd.DataFrame, file: Path) -> pd.DataFrame:
     cells.attrs["folder"] = file.parent
-    if (first := find_image_column(cells)) is None:
-        raise InputError(f"No column of {file} names images. Put their paths in `file_name`.")
-    names = {first, *(name for name in cells if names_images(cells[name]))}
+    if (first := find_file_column(cells)) is None:
+        raise InputError(f"No column of {file} names files. Put their paths in `file_name`.")
+    names = {first, *(name for name in cells if names_inputs(cells[name]))}
     return cells.assign(
         **{
             name: [relative_path(x, root) if x else "" for x in resolve_paths(cells[name])]

@@ -1,4 +1,4 @@
-"""A list of labelled image files, as a table with one image column."""
+"""A list of labelled files, as a table with one column."""
 
 import itertools
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
-from keras_ensembles.data.images.image_columns import image_frame, with_image_input
+from keras_ensembles.data.file_types import with_file_input
+from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.unsupported import unsupported_files
 from keras_ensembles.errors import InputError
@@ -24,14 +25,14 @@ class Listed(NamedTuple):
 Listing = list[Listed]
 
 
-def listing_dataset(root: Path, listings: list[Listing], schema: Schema) -> Dataset:
+def listing_dataset(root: Path, listings: list[Listing], kind: str, schema: Schema) -> Dataset:
     """Returns a data set of paths. `listings` holds the training files, then any test files."""
     if not listings or not listings[0]:
         files = (path.name for path in root.rglob("[!.]*.*"))
         if advice := unsupported_files(itertools.islice(files, _SAMPLED_FILES)):
             raise InputError(f"{root} has no images. {advice}")
-        raise no_images_error(root)
-    schema = with_image_input(schema)
+        raise no_files_error(root, kind)
+    schema = with_file_input(schema, kind)
     names, labels = index_labels(*([item.label for item in listing] for listing in listings))
 
     def split(listing: Listing, indices: np.ndarray) -> Split:
@@ -43,8 +44,8 @@ def listing_dataset(root: Path, listings: list[Listing], schema: Schema) -> Data
     return Dataset(root.resolve().stem, names, train, test[0] if test else None, schema)
 
 
-def no_images_error(source: Path | str) -> InputError:
+def no_files_error(source: Path | str, kind: str) -> InputError:
     return InputError(
-        f"{source} has no labelled images. Put each class's images in a folder named after it. To "
-        "find defects from good images alone, pass --target=anomaly."
+        f"{source} has no labelled {kind}s. Put each class's {kind}s in a folder named after it. "
+        f"To find defects from good {kind}s alone, pass --target=anomaly."
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_ensembles.data.images.decoded import UnreadableImageError
+from keras_ensembles.data.images.decoded import UnreadableFileError
 from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.listings import Listing
 from keras_ensembles.data.schema import Schema
@@ -63,7 +63,7 @@ def image_name(path: Path) -> str:
 def _is_flat(path: Path) -> bool:
     try:
         pixels = np.atleast_3d(decoded(path, Schema(first_bands=True)).pixels)
-    except UnreadableImageError:
+    except UnreadableFileError:
         return False
     step = max(pixels.shape) // 256 + 1
     counts = np.unique(pixels[::step, ::step].sum(axis=-1), return_counts=True)[1]

@@ -1,4 +1,4 @@
-"""Images in an `.npz` file. Only the rows that are used are held in memory."""
+"""Examples in an `.npz` file. Of images, only the rows that are used are held in memory."""
 
 import tempfile
 import zipfile
@@ -8,13 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.array_kinds import array_kind, recording_split
 from keras_ensembles.data.dataset import Dataset, Split, as_label_texts, index_labels
+from keras_ensembles.data.file_types import with_file_input
 from keras_ensembles.data.images.arrays import array_schema, array_split, as_images
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.errors import InputError
 
 
-def load_npz(path: Path, schema: Schema) -> Dataset:
+def load_npz(path: Path, settings: Settings, schema: Schema) -> Dataset:
     """Opens a file with `x_train` and `y_train`, and optionally a test split and `class_names`."""
     arrays = _memory_map(path, "x_train", "y_train", "x_test", "y_test", "class_names")
     keys = [key for key in ("train", "test") if arrays.keys() >= {f"x_{key}", f"y_{key}"}]
@@ -28,6 +31,11 @@ def load_npz(path: Path, schema: Schema) -> Dataset:
             raise InputError(f"{path} needs a distinct entry in class_names for each label.")
         names, labels = class_names, [text.astype(np.int64) for text in texts]
 
+    if (kind := array_kind(arrays["x_train"], settings, schema)) != IMAGE:
+        schema = with_file_input(schema, kind)
+        pairs = zip(keys, labels, strict=True)
+        train, *test = (recording_split(arrays[f"x_{k}"], y, schema.names()[0]) for k, y in pairs)
+        return Dataset(path.stem, names, train, test[0] if test else None, schema)
     shape = as_images(arrays["x_train"][:1], schema).shape[1:]
     schema = array_schema(arrays["x_train"], schema, shape)
 
@@ -40,12 +48,13 @@ def load_npz(path: Path, schema: Schema) -> Dataset:
     return Dataset(path.stem, names, train, test[0] if test else None, schema, max(shape[:2]))
 
 
-def npz_images(path: Path, key: str, schema: Schema) -> Iterator[np.ndarray]:
-    """Yields the images of one of the file's arrays, as uint8."""
-    if (images := _memory_map(path, key).get(key)) is None:
-        raise InputError(f"{path} has no array {key}. Save the images under that name.")
-    for start in range(0, len(images), 1024):
-        yield from as_images(images[start : start + 1024], schema)
+def npz_examples(path: Path, key: str, schema: Schema) -> Iterator[np.ndarray]:
+    """Yields the examples of one of the file's arrays, with images as uint8."""
+    if (examples := _memory_map(path, key).get(key)) is None:
+        raise InputError(f"{path} has no array {key}. Save the examples under that name.")
+    for start in range(0, len(examples), 1024):
+        part = examples[start : start + 1024]
+        yield from as_images(part, schema) if schema.lone_file_kind == IMAGE else part
 
 
 def _memory_map(path: Path, *keys: str) -> dict[str, np.ndarray]:

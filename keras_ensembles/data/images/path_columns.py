@@ -1,4 +1,4 @@
-"""Columns whose cells name image files, by path or by file name without a suffix."""
+"""Columns whose cells name files by their paths, or images by their names without a suffix."""
 
 import collections
 import glob
@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name
+from keras_ensembles.data.file_types import FILE_TYPES
+from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.listings import MAX_IMAGES
 from keras_ensembles.data.images.masks import MASK_NAME
 from keras_ensembles.data.images.split_names import AFFIXED, split_of
+from keras_ensembles.data.schema import IMAGE, SIGNAL
 from keras_ensembles.errors import InputError
 
 _SAMPLED_CELLS = 3
@@ -21,11 +23,25 @@ _SAMPLED_CELLS = 3
 _RELATIVE_PATH = re.compile(r"(?:[^/:.\0][^/:\0]{0,59}/){0,4}[^/\0]{1,255}")
 
 
-def names_images(cells: pd.Series) -> bool:
-    """Returns whether most cells are paths that end in an image's suffix."""
+def named_kind(cells: pd.Series) -> str | None:
+    """Returns the kind of file whose suffix most of the cells end in, if there is one."""
     if cells.dtype.kind != "O":
-        return False
-    return bool(cells.astype(object).map(str).map(IMAGE_SUFFIX.search).notna().mean() > 0.5)
+        return None
+    texts = cells.astype(object).map(str)
+    shares = {kind: texts.map(x.suffix.search).notna().mean() for kind, x in FILE_TYPES.items()}
+    return next((kind for kind, share in shares.items() if share > 0.5), None)
+
+
+def names_inputs(cells: pd.Series) -> bool:
+    """Returns whether the cells are paths of inputs.
+
+    A table often notes the CSV file that each row came from. Such names repeat, or the files are
+    not there.
+    """
+    if (kind := named_kind(cells)) != SIGNAL:
+        return kind is not None
+    is_there = any(path and os.path.isfile(path) for path in resolve_paths(cells[:20]))
+    return is_there and 2 * cells.nunique() > len(cells)
 
 
 def resolve_paths(cells: pd.Series) -> list[Path | None]:
@@ -48,7 +64,7 @@ def resolve_paths(cells: pd.Series) -> list[Path | None]:
 
 
 def find_files(cells: pd.Series) -> list[Path] | None:
-    """Returns the images, up to two folders down, that the cells name with or without a suffix.
+    """Returns the files, up to two folders down, that the cells name with or without a suffix.
 
     Returns None unless most of them exist, or if the cells did not come from a file.
 
@@ -63,18 +79,19 @@ def find_files(cells: pd.Series) -> list[Path] | None:
         filter(_RELATIVE_PATH.fullmatch, itertools.islice(filter(None, names), _SAMPLED_CELLS))
     )
     spellings = {glob.escape(unicodedata.normalize(f, x)) for f in ("NFC", "NFD") for x in sample}
-    patterns = {x if IMAGE_SUFFIX.search(x) else f"{x}.*" for x in spellings}
+    suffix = FILE_TYPES[named_kind(cells) or IMAGE].suffix
+    patterns = {x if suffix.search(x) else f"{x}.*" for x in spellings}
     for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
         matches = (path for pattern in patterns for path in folder.glob(f"{depth}{pattern}"))
-        if not any(IMAGE_SUFFIX.search(path.name) for path in matches):
+        if not any(suffix.search(path.name) for path in matches):
             continue
         files = collections.defaultdict(list)
         below = folder.glob(f"{depth}{'*/' * sample[0].count('/')}*.*")
         for path in sorted(itertools.islice(below, 2 * MAX_IMAGES)):
             name = display_name("/".join(path.relative_to(folder).parts[depth.count("/") :]))
-            if IMAGE_SUFFIX.search(name):
+            if suffix.search(name):
                 files[name].append(path)
-                files[IMAGE_SUFFIX.sub("", name)].append(path)
+                files[suffix.sub("", name)].append(path)
         if 2 * sum(name in files for name in names) > len(names):
             return [_choose(files.get(name, [folder / name]), cells) for name in names]
     return None
@@ -96,9 +113,9 @@ def _choose(paths: list[Path], cells: pd.Series) -> Path:
     return chosen[0]
 
 
-def find_image_column(cells: pd.DataFrame) -> str | None:
-    """Returns the first column of image paths or, failing that, one of images' file stems."""
-    by_path = (name for name in cells if names_images(cells[name]))
+def find_file_column(cells: pd.DataFrame) -> str | None:
+    """Returns the first column of inputs' paths or, failing that, one of images' file stems."""
+    by_path = (name for name in cells if names_inputs(cells[name]))
     return next(by_path, None) or find_stem_column(cells)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from keras_ensembles.data.dataset import Dataset, Split
+from keras_ensembles.data.file_types import with_file_input
 from keras_ensembles.data.images.arrays import array_split
-from keras_ensembles.data.images.image_columns import with_image_input
 from keras_ensembles.data.images.resizing import DEFAULT_IMAGE_SIZE, Sizing, resize_images
-from keras_ensembles.data.schema import Schema, Shape
+from keras_ensembles.data.schema import IMAGE, Schema, Shape
 from keras_ensembles.errors import InputError, unknown_name
 
 _log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def load_tfds(name: str, data_dir: str | None, schema: Schema, sizing: Sizing) -
     declared = features[image_key].shape
     size = max(declared[:2]) if all(declared[:2]) else DEFAULT_IMAGE_SIZE
     shape = _image_shape(declared, wanted[0] if (wanted := sizing(size)) else None)
-    schema = dataclasses.replace(with_image_input(schema), shape=schema.shape or shape)
+    schema = dataclasses.replace(with_file_input(schema, IMAGE), shape=schema.shape or shape)
     splits = {
         split: _open_split(builder, split, image_key, label_key, shape, schema)
         for split in ("train", "test", "validation")

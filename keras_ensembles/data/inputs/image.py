@@ -1,90 +1,59 @@
 """Image inputs. A cell holds a file's path, and the loaded value is a uint8 array."""
 
 import functools
+import itertools
 import logging
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.config import machine
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.formatting import counted
 from keras_ensembles.data.images.appearance import APPEARANCE_WORDS, appearance
 from keras_ensembles.data.images.augmented_duplicates import augmented_duplicates
-from keras_ensembles.data.images.decoded import UnreadableImageError
 from keras_ensembles.data.images.duplicates import (
     connected_groups,
     duplicate_groups,
     without_common_products,
 )
 from keras_ensembles.data.images.file_datasets import open_image_files
-from keras_ensembles.data.images.image_columns import IMAGES, image_cells, stack_images
-from keras_ensembles.data.images.image_files import display_name, read_image
-from keras_ensembles.data.images.path_columns import names_images, resolve_paths
+from keras_ensembles.data.images.image_columns import IMAGES, stack_images
+from keras_ensembles.data.images.image_files import read_image
 from keras_ensembles.data.images.resizing import Sizing, resize_images
-from keras_ensembles.data.inputs.kind import DriftCheck, InputKind, Loaded
+from keras_ensembles.data.inputs.file import FileInput
+from keras_ensembles.data.inputs.kind import DriftCheck
 from keras_ensembles.data.schema import IMAGE, Column, Schema
 
 _log = logging.getLogger(__name__)
 
 
-class ImageInput(InputKind):
-    name, heading, dtype, encoder = IMAGE, "Images", "object", "image"
-    values_are_unique = True
+class ImageInput(FileInput):
+    name, heading, encoder = IMAGE, "Images", "image"
     chunk_size = 256
     embedding_drift = "they differ in detail or in content"
-    field_type = "file"
-
-    def detect(self, cells: pd.Series) -> bool:
-        return names_images(cells)
-
-    def fit(self, cells: pd.DataFrame, schema: Schema) -> list[Column]:
-        return [Column(name, IMAGE, has_blanks=False) for name in cells]
-
-    def parse(
-        self, cell: object, column: Column, schema: Schema, in_workbook: bool = False
-    ) -> object:
-        return resolve_paths(pd.Series([cell]))[0]
-
-    def read(
-        self, cells: pd.Series, column: Column, schema: Schema
-    ) -> tuple[np.ndarray, np.ndarray]:
-        paths = resolve_paths(cells)
-        blank = f"column {column.name!r} is empty, and needs an image"
-        errors = [blank if path is None else "" for path in paths]
-        return image_cells(paths), np.array(errors, object)
-
-    def is_missing(self, values: np.ndarray) -> np.ndarray:
-        return np.array([value is None for value in values], bool)
 
     def open(self, dataset: Dataset, settings: Settings, sizing: Sizing) -> Dataset:
         return open_image_files(dataset, settings, sizing)
 
-    def load(self, values: pd.Series, schema: Schema) -> Loaded:
-        def load_image(value: Path | np.ndarray) -> tuple[np.ndarray | None, str, tuple[int, ...]]:
-            assert schema.shape
-            try:
-                pixels = read_image(value, schema) if isinstance(value, Path) else value
-            except UnreadableImageError as error:
-                return None, str(error) or "unreadable", ()
-            return resize_images(pixels, schema.shape), "", pixels.shape[:2]
+    def content(self, source: Path | np.ndarray, column: Column, schema: Schema) -> np.ndarray:
+        return read_image(source, schema) if isinstance(source, Path) else source
 
-        with ThreadPoolExecutor(machine.core_count()) as pool:
-            loaded = list(pool.map(load_image, values))
-        images, errors, sizes = (
-            pd.Series(image_cells(x[field] for x in loaded), values.index) for field in range(3)
-        )
-        return Loaded(images, errors.tolist(), sizes)
+    def resized(self, content: np.ndarray, schema: Schema) -> np.ndarray:
+        assert schema.shape
+        return resize_images(content, schema.shape)
 
-    def example_names(self, values: pd.Series) -> list[str] | None:
-        if not any(isinstance(value, Path) for value in values):
-            return None
-        return [display_name(value) if isinstance(value, Path) else "" for value in values]
+    def occlusions(self, value: np.ndarray, size: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """Covers two by two cells at a time."""
+        size = min(size, *value.shape[:2])
+        ys, xs = (np.linspace(0, x, size + 1).round().astype(int) for x in value.shape[:2])
+        corners = list(itertools.product(range(size - 1), repeat=2))
+        images, cells = [value.copy() for _ in corners], np.zeros((len(corners), size, size), bool)
+        for image, covered, (y, x) in zip(images, cells, corners, strict=True):
+            image[ys[y] : ys[y + 2], xs[x] : xs[x + 2]] = np.median(value, axis=(0, 1))
+            covered[y : y + 2, x : x + 2] = True
+        return images, cells
 
     def overview(self, schema: Schema) -> dict[str, str]:
         assert schema.shape
@@ -97,9 +66,6 @@ class ImageInput(InputKind):
                 *schema.pixel_range
             )
         return {self.heading: text, "Bands": ", ".join(map(str, schema.bands or ()))}
-
-    def hashable(self, values: pd.Series) -> np.ndarray:
-        return content_hashes(values)
 
     def find_duplicates(
         self, frame: pd.DataFrame, dataset: Dataset, strata: np.ndarray
@@ -127,10 +93,6 @@ class ImageInput(InputKind):
         count = int(sum(groups[:train_size] != rows[:train_size]))
         finding = f"{counted(count, 'near-duplicate')} of other images, kept in the same fold"
         return groups, [finding] if count else []
-
-    def parts(self, value: np.ndarray, cell: object) -> Sequence[object]:
-        """Returns none, since a heat map explains an image."""
-        return []
 
     def drift_statistics(self, values: pd.Series, column: Column) -> np.ndarray:
         return np.array([appearance(image) for image in values])

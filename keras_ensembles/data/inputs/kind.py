@@ -60,7 +60,7 @@ class InputKind(abc.ABC):
     name: ClassVar[str]  # The schema stores this.
     heading: ClassVar[str]  # The overview lists the inputs of this kind under this heading.
     dtype: ClassVar[str] = "float"
-    # The family of encoders that takes the values: "tabular", "text" or "image".
+    # The family of encoders that takes the values: "tabular", or the kind's own name.
     encoder: ClassVar[str] = "tabular"
     # The setting with which a user names columns of this kind, such as `number_columns`.
     setting: ClassVar[str | None] = None

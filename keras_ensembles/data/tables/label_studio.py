@@ -13,7 +13,7 @@ import pandas as pd
 
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.dataset import as_label_texts
-from keras_ensembles.data.images.path_columns import names_images
+from keras_ensembles.data.images.path_columns import names_inputs
 from keras_ensembles.data.images.server_paths import holds_addresses, with_local_images
 from keras_ensembles.data.tables.bookkeeping import bookkeeping_columns
 from keras_ensembles.data.tables.free_text import is_free_text
@@ -73,7 +73,7 @@ def tasks_table(
 
 
 def _holds_inputs(cells: pd.Series) -> bool:
-    return names_images(cells) or holds_addresses(cells) or is_free_text(cells)
+    return names_inputs(cells) or holds_addresses(cells) or is_free_text(cells)
 
 
 def _results(cell: Any) -> list[JsonObject]:

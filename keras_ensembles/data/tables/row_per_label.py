@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.images.path_columns import find_files, names_images
+from keras_ensembles.data.images.path_columns import find_files, names_inputs
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.bookkeeping import bookkeeping_columns
 from keras_ensembles.data.tables.free_text import is_free_text
@@ -85,7 +85,7 @@ def _example_numbers(cells: pd.DataFrame, settings: Settings) -> np.ndarray | No
     ]
     sample = cells[:_SAMPLED_ROWS]
     if not (
-        any(names_images(sample[name]) or is_free_text(sample[name]) for name in names)
+        any(names_inputs(sample[name]) or is_free_text(sample[name]) for name in names)
         or any(_is_identifier(name) and _mostly_distinct(cells[name]) for name in names)
         or (len(names) == 1 and find_files(cells[names[0]]))
     ):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.formatting import format_flag
-from keras_ensembles.data.images.path_columns import find_files, find_stem_column, names_images
+from keras_ensembles.data.images.path_columns import find_files, find_stem_column, names_inputs
 from keras_ensembles.data.inputs.kind import InputKind
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import DATE, IMAGE, TEXT, Column, Schema
@@ -115,7 +115,7 @@ def _detect_file_stems(cells: pd.DataFrame, kinds: dict[str, InputKind]) -> dict
 
     Beside other columns it could as well be a plain identifier, so the user must decide.
     """
-    if any(names_images(cells[name]) for name in kinds) or not (name := find_stem_column(cells)):
+    if any(names_inputs(cells[name]) for name in kinds) or not (name := find_stem_column(cells)):
         return {}
     if others := [other for other in cells if other != name]:
         files = find_files(cells[name]) or []

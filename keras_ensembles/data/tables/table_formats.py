@@ -60,7 +60,7 @@ def _read_text(path: Path, schema: Schema) -> str:
     return unicodedata.normalize("NFC", text).lstrip("\ufeff").replace("\0", "")
 
 
-def _text_readers(path: Path, schema: Schema) -> Readers:
+def text_readers(path: Path, schema: Schema) -> Readers:
     lines = [*io.StringIO(_read_text(path, schema), newline=None), END_MARKER]
 
     def reader(separator: str) -> Iterator[Row]:
@@ -97,11 +97,11 @@ def _json_readers(path: Path, schema: Schema) -> Readers:
 
 def _gzip_readers(path: Path, schema: Schema) -> Readers:
     is_json = Path(path.stem).suffix.lower() in _JSON_SUFFIXES
-    return (_json_readers if is_json else _text_readers)(path, schema)
+    return (_json_readers if is_json else text_readers)(path, schema)
 
 
 _FORMATS: dict[str, Callable[[Path, Schema], Readers]] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt"), _text_readers),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), text_readers),
     **dict.fromkeys(_JSON_SUFFIXES, _json_readers),
     ".gz": _gzip_readers,
     ".xlsx": xlsx_sheets,

@@ -8,9 +8,8 @@ import pandas as pd
 
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
-from keras_ensembles.data.images.image_columns import takes_only_an_image
-from keras_ensembles.data.images.path_columns import find_image_column
-from keras_ensembles.data.inputs.kinds import INPUT_KINDS, inputs_for_encoder
+from keras_ensembles.data.images.path_columns import find_file_column
+from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.tables.bookkeeping import bookkeeping_columns
 from keras_ensembles.data.tables.categories import category_text
@@ -58,7 +57,7 @@ def table_dataset(
         cells = cells[list(schema.names())]
         rows = read_rows_strictly(cells, schema)
         if groups is None:
-            comparable = rows.drop(columns=inputs_for_encoder(schema, "image"))
+            comparable = rows.drop(columns=list(schema.files))
             if len(comparable.columns):
                 check_no_subjects(comparable, label_indices, inferred.exempt)
                 check_no_repeated_measures(comparable, labels, inferred.exempt)
@@ -95,13 +94,12 @@ def with_test_table(
 
 
 def with_run_column_names(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Lets a run whose only input is an image take it from a column of any name."""
-    if not takes_only_an_image(schema) or column_key(name := schema.names()[0]) in map(
-        column_key, cells
-    ):
+    """Lets a run whose only input is a file take it from a column of any name."""
+    kind = schema.lone_file_kind
+    if not kind or column_key(name := schema.names()[0]) in map(column_key, cells):
         return cells
-    if (found := find_image_column(cells[(cells != "").any(axis=1)])) is None:
-        raise InputError("This run predicts from images, and no column of the table names any.")
+    if (found := find_file_column(cells[(cells != "").any(axis=1)])) is None:
+        raise InputError(f"This run predicts from {kind}s, and no column of the table names any.")
     return cells.assign(**{name: cells[found]})
 
 

@@ -139,7 +139,8 @@ class PatchNetwork:
     def _token_tensors(self) -> dict[str, KerasTensor]:
         model = self.backbone.model
         maps = [x.values for x in find_poolings(model)]
-        tokens = {HALFWAY: maps[1], DEEP: maps[2], LAST: maps[self.depths - 1]}
+        last = self.depths - 1
+        tokens = {HALFWAY: maps[last // 2], DEEP: maps[3 * last // 4], LAST: maps[last]}
         if self.layout.zoom > 1:
             tokens[TILES] = self._tile_tokens(model.input)
         normalised = {name: layers.UnitNormalization()(x) for name, x in tokens.items()}

@@ -11,7 +11,7 @@ from keras_ensembles.config.recipe import AUGMENTATIONS, DataSummary, Recipe
 from keras_ensembles.config.settings import MemberBuilder, Settings
 from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
-from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.schema import SIGNAL, SOUND, Schema
 from keras_ensembles.errors import InputError
 from keras_ensembles.members.probes.probe import Probe
 from keras_ensembles.planning.recipes.ensemble_recipe import EnsembleRecipe
@@ -68,9 +68,14 @@ def resolve_image_size(settings: Settings, original_size: int) -> int | None:
 def resolve_settings(settings: Settings, dataset: Dataset) -> Settings:
     """Returns the settings with `recipe` decided, and refuses those that it has no use for."""
     settings = _with_recipe_name(settings, dataset.image_size)
-    has_text_only = inputs_for_encoder(dataset.schema, "text") and not dataset.image_size
-    if has_text_only and not network_flags(settings):
-        # The thousands of features of a text would make networks slow.
+    has_recordings = bool(dataset.schema.names(SOUND, SIGNAL))
+    if has_recordings and (settings.recipe == "paper" or settings.target == "anomaly"):
+        unusable = ["--recipe=paper"] if settings.recipe == "paper" else network_flags(settings)
+        if unusable:
+            raise InputError(f"Leave out {', '.join(unusable)}, which these recordings cannot use.")
+    is_wide = has_recordings or inputs_for_encoder(dataset.schema, "text")
+    if is_wide and not dataset.image_size and not network_flags(settings):
+        # The thousands of features of a text or a recording would make networks slow.
         return dataclasses.replace(settings, networks=False)
     return settings
 
@@ -78,7 +83,7 @@ def resolve_settings(settings: Settings, dataset: Dataset) -> Settings:
 def _with_recipe_name(settings: Settings, image_size: int) -> Settings:
     """`image_size` is the images' original size, or 0 if there are none."""
     flag = next((f"--{name}" for name in _PRETRAINED_SETTINGS if getattr(settings, name)), None)
-    if settings.target == "anomaly":
+    if settings.target == "anomaly" and image_size:
         if settings.patches is False:
             raise InputError("--target=anomaly compares patches. Leave out --nopatches.")
         flag, settings = "--target=anomaly", dataclasses.replace(settings, patches=True)
@@ -106,7 +111,7 @@ def recipe_reason(asked: Settings, image_size: int) -> str:
     if asked.recipe:
         return ASKED
     if not image_size:
-        return "It is the default for tables and texts."
+        return "It is the default for tables, texts and recordings."
     if _with_recipe_name(asked, image_size).recipe == "pretrained":
         return "Pre-trained backbones are the most accurate on images."
     if asks_for_networks(asked):

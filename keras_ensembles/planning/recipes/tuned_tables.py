@@ -1,4 +1,4 @@
-"""The `tuned` recipe for tables: small networks, kernel probes, and linear probes of text.
+"""The `tuned` recipe for tables: small networks, kernel probes, and linear probes of the rest.
 
 The recipes for images use its encoders and probes for the columns beside an image.
 """
@@ -16,6 +16,9 @@ from keras_ensembles.data.dataset import Dataset
 from keras_ensembles.data.examples import Examples
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.encoders.encoder import Encoder
+from keras_ensembles.encoders.recordings.encoder import RECORDING
+from keras_ensembles.encoders.recordings.signals import SignalEncoder
+from keras_ensembles.encoders.recordings.sounds import SoundEncoder
 from keras_ensembles.encoders.tabular.encoder import BINS, COLUMNS, SEASON, STATIONARY, TREND
 from keras_ensembles.encoders.tabular.fitting import fit_tabular_encoder
 from keras_ensembles.encoders.text.encoder import NGRAMS, SENTENCES, TextEncoder
@@ -24,6 +27,7 @@ from keras_ensembles.members.probes.kernel import KernelRidge
 from keras_ensembles.members.probes.linear import Linear
 from keras_ensembles.members.probes.ordinal import Ordinal
 from keras_ensembles.members.probes.probe import Probe
+from keras_ensembles.members.probes.residual import Residual
 from keras_ensembles.members.probes.ridge import Ridge
 from keras_ensembles.members.probes.trees import Trees
 from keras_ensembles.planning.recipes.ensemble_recipe import BaselineFeatures, EnsembleRecipe
@@ -80,7 +84,7 @@ class TunedTables(EnsembleRecipe):
 def fit_table_encoders(
     rows: pd.DataFrame, dataset: Dataset, settings: Settings
 ) -> tuple[Encoder, ...]:
-    """Returns the encoders of the tabular inputs and of the texts, for those that exist."""
+    """Returns the encoders of all the inputs that are not images."""
     encoders: list[Encoder] = []
     if names := inputs_for_encoder(dataset.schema, "tabular"):
         # Without a limit, outliers would dominate a small table. The bins let a network react to
@@ -93,12 +97,14 @@ def fit_table_encoders(
         )
     if names := inputs_for_encoder(dataset.schema, "text"):
         encoders.append(TextEncoder.fit(rows[names], settings))
+    for recording in (SoundEncoder, SignalEncoder):
+        encoders += [recording.fit(rows[x], settings) for x in dataset.schema.names(recording.kind)]
     return tuple(encoders)
 
 
 def table_probes(data: DataSummary) -> dict[str, Probe]:
     """Returns the probes on the blocks of `fit_table_encoders`."""
-    probes: dict[str, Probe] = {}
+    probes = _recording_probes(data)
     if columns := data.blocks_from(COLUMNS):
         kernel = functools.partial(KernelRidge, resolution=_resolution(data))
         probes["Laplace kernel"] = kernel(columns, "laplace", "plain")
@@ -136,6 +142,25 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
             probes["ordinal, text"] = Ordinal.of(Ridge(text_blocks(data)), data.ranks)
         if columns or sentences:
             probes["all together"] = linear(data.blocks_from(COLUMNS, BINS, SENTENCES, NGRAMS))
+    return probes
+
+
+def _recording_probes(data: DataSummary) -> dict[str, Probe]:
+    """Returns a probe for each block of the sounds and signals, and some for all of them."""
+    blocks, probe = data.blocks_from(RECORDING), Residual if data.target == "anomaly" else Ridge
+    has_one_input = len({block.inputs for block in blocks}) == 1
+    probes: dict[str, Probe] = {
+        x.name.removeprefix(f"{x.inputs[0]}: " * has_one_input): probe((x,)) for x in blocks
+    }
+    if len(blocks) > 1 and probe is Ridge:
+        probes["all features"] = Ridge(blocks)
+    if blocks and data.target == "class" and data.classes == 2:
+        # A short event shows in a few of the spectrum's maxima, which a ridge drowns in the rest.
+        probes["trees on the spectrum"] = Trees(tuple({x.inputs: x for x in blocks}.values()))
+    if blocks and data.ranks:
+        probes["ordinal, recordings"] = Ordinal.of(Ridge(blocks), data.ranks)
+    if blocks and (others := (*data.blocks_from(COLUMNS, BINS), *text_blocks(data))):
+        probes["recordings and columns"] = Ridge((*blocks, *others))
     return probes
 
 

@@ -20,24 +20,24 @@ if TYPE_CHECKING:  # Matplotlib is slow to import, and predicting does not need 
 
 class AnomalyReport(TargetReport):
     explanations: ClassVar[Mapping[str, str]] = {
-        "False alarms": "The share of good images that it flags.",
-        "Anomalies found": "The share of defective images that it flags (the recall).",
-        "ROC AUC": "How well it ranks defective images above good ones. 1 is perfect, and 0.5 is "
+        "False alarms": "The share of good examples that it flags.",
+        "Anomalies found": "The share of defective examples that it flags (the recall).",
+        "ROC AUC": "How well it ranks defective examples above good ones. 1 is perfect, and 0.5 is "
         "chance.",
-        "Threshold": "An image is flagged if its anomaly score is above this.",
+        "Threshold": "An example is flagged if its anomaly score is above this.",
     }
     mistakes_note = (
-        "It got these images wrong when they were held out. A good image that has a defect after "
-        "all should leave its folder."
+        "It got these examples wrong when they were held out. A good example that has a defect "
+        "after all should leave its folder."
     )
 
     def headline(self, metrics: Metrics) -> str:
         sentences = []
         if metrics["anomalies"]:
-            sentences.append(f"It finds about {in_100(metrics, 'recall', 'defective images')}.")
+            sentences.append(f"It finds about {in_100(metrics, 'recall', 'defective examples')}.")
         if metrics["anomalies"] < metrics["examples"]:
             sentences.append(
-                f"It flags about {in_100(metrics, 'false_alarm_rate', 'good images')}."
+                f"It flags about {in_100(metrics, 'false_alarm_rate', 'good examples')}."
             )
         if not metrics["anomalies"]:
             sentences.append("To learn how many defects it finds, `evaluate` it on some.")
@@ -62,7 +62,7 @@ class AnomalyReport(TargetReport):
         return {"Anomalies found": format_rate(metrics, "recall")}
 
     def plots(self, names: Sequence[str], data: ReportData) -> list[Plot]:
-        caption = "Images to the right of the dashed line are flagged."
+        caption = "Examples to the right of the dashed line are flagged."
         histogram: Plot = ("Anomaly scores", caption, _score_histogram)
         return [histogram, *curves.curve_plots(data["scores"], data["labels"], ["anomalous"])]
 
@@ -74,5 +74,5 @@ def _score_histogram(axes: Axes, data: ReportData) -> None:
         if rows.any():
             axes.hist(scores[rows], bins, color=color, alpha=0.6, label=name)
     axes.axvline(data["threshold"][0], color="grey", linestyle="--", linewidth=1)
-    axes.set(xlabel="Anomaly score", ylabel="Images")
+    axes.set(xlabel="Anomaly score", ylabel="Examples")
     axes.legend(frameon=False)

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
 # The page's own model takes these settings from the run in `run_dir`, unless they are given.
-_ENCODER_SETTINGS = ("backbone", "backbone_preprocessing", "text_encoder")
+_ENCODER_SETTINGS = ("backbone", "backbone_preprocessing", "text_encoder", "sound_encoder")
 
 
 def label(

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from keras_ensembles.api.pool import Pool
 from keras_ensembles.data.images.image_files import relative_path
-from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.errors import InputError
 from keras_ensembles.spreadsheets import safe_cell
@@ -20,7 +19,7 @@ Key = tuple[str, ...]  # An input's cells, in a form that ignores how a path or 
 class Identities:
     """The two names of each input: its key in the label file, and its ID on the page.
 
-    An ID is a hash of the key and of the size and time of the input's image files. It stays the
+    An ID is a hash of the key and of the size and time of the input's files. It stays the
     same after a restart, unless the input itself has changed. Identical rows are one input.
 
     Attributes:
@@ -33,7 +32,7 @@ class Identities:
 
     def __init__(self, pool: Pool, folder: Path) -> None:
         self._folder = folder = folder.resolve()
-        table, images = pool.cells.copy(), pool.schema.names(IMAGE)
+        table, images = pool.cells.copy(), pool.schema.files
         for name in images:
             table[name] = [_relative_path(file, folder) if file else "" for file in table[name]]
         self._is_path = [name in images for name in table]

@@ -1,14 +1,17 @@
 """The labelling page's routes. Of the user's files, they serve only pictures of the inputs."""
 
+import base64
 import importlib.resources
 import json
 import secrets
+from pathlib import Path
 from typing import Annotated
 
 import fastapi
 from fastapi.responses import HTMLResponse
 
 from keras_ensembles.aliases import JsonObject
+from keras_ensembles.data.inputs.kinds import read_shown
 from keras_ensembles.errors import InputError
 from keras_ensembles.report.templates import template_environment
 from keras_ensembles.storage import layout
@@ -19,12 +22,13 @@ from keras_ensembles.web.labelling.reader import Reader
 from keras_ensembles.web.labelling.store import LabelStore
 from keras_ensembles.web.labelling.trainer import Trainer
 from keras_ensembles.web.labelling.views import Views
+from keras_ensembles.web.serving.file_uploads import thumbnail
 from keras_ensembles.web.serving.hosts import SameOriginMiddleware
-from keras_ensembles.web.serving.image_uploads import thumbnail
 
 _PAGE_PACKAGE = f"{__package__}.page"
 _CONTENT_SECURITY_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src 'self' data:; style-src 'unsafe-inline'; "
+    "default-src 'none'; connect-src 'self'; img-src 'self' data:; media-src 'self'; "
+    "style-src 'unsafe-inline'; "
     "frame-src 'self'; frame-ancestors 'none'"
 )
 _HOST_ADVICE = "Open it at 127.0.0.1. From another machine, forward its port with `ssh -L`."
@@ -88,12 +92,22 @@ def _add_page_routes(app: fastapi.FastAPI, store: LabelStore, reader: Reader) ->
             raise fastapi.HTTPException(404)
         return fastapi.Response(scripts[name], 200, PRIVATE_HEADERS, "text/javascript")
 
+    def path_of(input_id: str) -> Path:
+        row = store.identities.rows.get(input_id)
+        if row is None or row in reader.pool.errors or not (path := reader.pool.file_path(row)):
+            raise fastapi.HTTPException(404)
+        return path
+
+    @app.get("/audio/{input_id}")
+    def audio(input_id: str) -> fastapi.Response:
+        url = read_shown(path_of(input_id), reader.pool.schema)[1]
+        content = base64.b64decode(url.partition(",")[2])
+        return fastapi.Response(content, 200, PRIVATE_HEADERS, "audio/mpeg")
+
     @app.get("/picture/{input_id}")
     def picture(input_id: str, large: bool = False) -> fastapi.Response:
-        pool, row = reader.pool, store.identities.rows.get(input_id)
-        if row is None or row in pool.errors or not (path := pool.image_path(row)):
-            raise fastapi.HTTPException(404)
-        content = thumbnail(path, pool.schema, _ENLARGED_SIZE if large else _THUMBNAIL_SIZE)
+        size = _ENLARGED_SIZE if large else _THUMBNAIL_SIZE
+        content = thumbnail(path_of(input_id), reader.pool.schema, size)
         return fastapi.Response(content, 200, PRIVATE_HEADERS, "image/jpeg")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from keras_ensembles.aliases import JsonObject
-from keras_ensembles.data.schema import IMAGE, TEXT
+from keras_ensembles.data.schema import SOUND, TEXT
 from keras_ensembles.prediction.active_learning import select_by_margin, select_for_coverage
 from keras_ensembles.web.labelling.annotations import Annotations, confirmation
 from keras_ensembles.web.labelling.guesses import guess_labels
@@ -153,14 +153,15 @@ class Views:
         }
 
     def _item(self, row: int) -> dict[str, object]:
-        images, cells = self._pool.schema.names(IMAGE), self._pool.cells.iloc[row]
+        images, cells = self._pool.schema.files, self._pool.cells.iloc[row]
         texts = self._pool.schema.names(TEXT)
         shown = [(name, str(cell)) for name, cell in cells.items() if name not in images]
         shown.sort(key=lambda cell: cell[0] not in texts)
         return {
             "id": self._ids[row],
             "name": self._pool.name(row),
-            "has_image": self._pool.image_path(row) is not None,
+            "has_image": self._pool.file_path(row) is not None,
+            "has_audio": bool(images) and images[0] in self._pool.schema.names(SOUND),
             "cells": shown[:_MAX_SHOWN_CELLS],
             "texts": sum(name in texts for name, _ in shown),
             "columns": len(shown),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from keras_ensembles.data.formatting import format_number
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
-from keras_ensembles.data.schema import IMAGE, NUMBER, Column, Schema
+from keras_ensembles.data.schema import NUMBER, Column, Schema
 
 _MAX_CHOICES = 1000
 _MAX_CHOICES_IN_HINT = 5
@@ -62,7 +62,7 @@ def cell_problems(cells: pd.DataFrame, schema: Schema) -> list[list[Problem]]:
         values, errors = kind.read(cells[column.name], column, schema)
         found = {row: (error, False) for row, error in enumerate(errors) if error}
         is_missing = kind.is_missing(values)
-        for note in kind.notes(values, column) if column.kind != IMAGE else ():
+        for note in kind.notes(values, column) if column.name not in schema.files else ():
             for row in np.flatnonzero(note.mask).tolist():
                 text = note.describe(values[row])
                 if is_missing[row]:

@@ -46,7 +46,7 @@ function showClassification(card, result, body) {
 function showAnomaly(card, result, body) {
   add(card, "h2", result.anomalous ? "Anomalous" : "Looks good");
   add(card, "p", `Anomaly score ${formatNumber(result.anomaly_score)}, where the threshold is ${formatNumber(body.threshold)}`);
-  add(card, "p", "The score says how far the most unusual spots are from anything in the good images.", "note");
+  add(card, "p", "The score says how far this is from the good examples.", "note");
 }
 
 function showRules(card, result, body) {
@@ -79,6 +79,7 @@ function showCard(body, at, title) {
   if (heatMap) Object.assign(add(article, "img", "", "thumb"), {alt: "Heat map", src: heatMap, tabIndex: 0});
   const card = add(article, "div");
   if (title) add(card, "p", title, "note");
+  if (body.audio[at]) Object.assign(add(card, "audio"), {controls: true, src: body.audio[at]});
   if (result.error) {
     add(card, "h2", "No prediction");
     const errors = problems.filter((problem) => problem.is_error).map((problem) => problem.message);
@@ -91,10 +92,11 @@ function showCard(body, at, title) {
   else showClassification(card, result, body);
   showRules(card, result, body);
   if (result.regions?.length) add(card, "p", "Each defect is in a blue frame.", "note");
-  if (heatMap) add(card, "p", "The second picture is red and yellow where the image matters most. Click a picture to enlarge it.", "note");
+  if (heatMap) add(card, "p", "The second picture is red and yellow where the input matters most. Click a picture to enlarge it.", "note");
+  if (result.note && !problems.length) add(card, "p", result.note, "warning");
   for (const {column, message} of problems) add(card, "p", `${column}: ${message}`, "warning");
   if (body.reasons?.length) showReasons(card, body.reasons);
-  // A defect is meant to be unlike the good images.
+  // A defect is meant to be unlike the good examples.
   if (result.unfamiliar && !result.anomalous && !problems.some((problem) => problem.is_out_of_distribution)) {
     add(card, "p", "This is unlike the training data, so do not trust the prediction.", "warning");
   }

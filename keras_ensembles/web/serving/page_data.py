@@ -22,7 +22,7 @@ def row_reasons(tables: PredictionTables, cells: pd.DataFrame) -> list[JsonObjec
     """Returns the rows of `reasons.csv` for the form's one row, if it can be read."""
     predictor, names = tables.predictor, list(tables.predictor.schema.names())
     rows = next(read_chunks(cells, predictor.schema)).rows
-    if rows.empty or set(names) == set(predictor.schema.names("image")):
+    if rows.empty or set(names) == set(predictor.schema.files):
         return []
     index = explained_label(predictor.target, tables.rules)
     table = row_attributions(

@@ -13,18 +13,18 @@ import pandas as pd
 
 from keras_ensembles.aliases import JsonObject, Keywords
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.images.image_columns import takes_only_an_image
-from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.schema import SIGNAL, Schema
 from keras_ensembles.data.tables.cells import is_workbook, select_columns
 from keras_ensembles.data.tables.rows import read_records
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.data.unlabelled import Inputs, read_chunks
 from keras_ensembles.errors import InputError
-from keras_ensembles.prediction.heat_maps import HEAT_MAP
+from keras_ensembles.prediction.heat_maps import HEAT_MAP, has_quick_heat_maps
+from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.prediction.tables import PredictionTables
 from keras_ensembles.spreadsheets import write_rows
+from keras_ensembles.web.serving.file_uploads import SavedFiles, split_uploads
 from keras_ensembles.web.serving.form import cell_problems
-from keras_ensembles.web.serving.image_uploads import SavedImages, is_image_upload
 from keras_ensembles.web.serving.page_data import row_reasons, rule_facts
 from keras_ensembles.web.serving.uploads import Upload, read_json_rows, read_table_upload
 
@@ -34,6 +34,7 @@ Recorder = Callable[[list[JsonObject], Callable[[], Sequence[JsonObject]]], list
 
 _MAX_BATCHED_BYTES = 20_000
 _MAX_SHOWN = 100  # The page lists this many predictions.
+_MAX_OCCLUSION_MAPS = 8
 
 
 class PredictRequest(NamedTuple):
@@ -45,14 +46,14 @@ class PredictRequest(NamedTuple):
         encoding: The text encoding of an uploaded table, if the client gave one.
         for_page: Whether the response also holds what the page shows: previews, each cell's
             problems and a CSV file.
-        with_heat_maps: Whether that includes heat maps.
+        max_heat_maps: That includes heat maps for up to this many inputs.
     """
 
     body: list[Upload] | bytes
     options: Keywords
     encoding: str | None
     for_page: bool
-    with_heat_maps: bool = False
+    max_heat_maps: int = 0
 
     @property
     def size(self) -> int:
@@ -61,8 +62,15 @@ class PredictRequest(NamedTuple):
 
     def is_batchable(self, schema: Schema) -> bool:
         """Returns whether it may be one row of plain cells, to be predicted in a batch."""
-        is_plain = not (schema.names(IMAGE) or self.for_page or self.encoding)
+        is_plain = not (schema.files or self.for_page or self.encoding)
         return is_plain and self.size < _MAX_BATCHED_BYTES
+
+
+def max_heat_maps(predictor: Predictor) -> int:
+    """Returns how many inputs of a request get a heat map. A recording's is slower."""
+    if has_quick_heat_maps(predictor):
+        return _MAX_SHOWN
+    return _MAX_OCCLUSION_MAPS if predictor.schema.files and not predictor.schema.shape else 0
 
 
 def respond(
@@ -118,10 +126,10 @@ def _respond(
 ) -> str:
     extras: dict[str, object] = {}
     with tempfile.TemporaryDirectory() as folder:
-        images = SavedImages(Path(folder), schema)
-        inputs = _inputs(request, schema, images)
+        saved = SavedFiles(Path(folder), schema)
+        inputs = _inputs(request, schema, saved)
         chunks = read_chunks(inputs, schema)
-        with_heat_maps = request.with_heat_maps and len(inputs) <= _MAX_SHOWN  # type: ignore[arg-type]
+        with_heat_maps = 0 < len(inputs) <= request.max_heat_maps  # type: ignore[arg-type]
         maker = predictions(**request.options)
         table = pd.concat(maker.tables(chunks, with_heat_maps=with_heat_maps), ignore_index=True)
         if request.for_page:
@@ -133,15 +141,16 @@ def _respond(
             ):
                 extras["reasons"] = row_reasons(maker, inputs)
             grids = table.pop(HEAT_MAP) if with_heat_maps else None
-            extras["heat_maps"] = [] if grids is None else images.previews(table, list(grids))
-            extras["previews"] = images.previews(table[:_MAX_SHOWN])
+            extras["heat_maps"] = [] if grids is None else saved.previews(table, list(grids))
+            extras["previews"] = saved.previews(table[:_MAX_SHOWN])
+            extras["audio"] = saved.audio(table[:_MAX_SHOWN])
             extras["problems"] = (
                 cell_problems(inputs[:_MAX_SHOWN], schema)
                 if isinstance(inputs, pd.DataFrame)
                 else []
             )
-        table = images.with_client_names(table)
-        rows = record(_json_records(table), lambda: _raw_inputs(inputs, schema, images))
+        table = saved.with_client_names(table)
+        rows = record(_json_records(table), lambda: _raw_inputs(inputs, schema, saved))
     if not request.for_page and (table["error"] != "").all():
         reasons = (f"{row.input}: {row.error}" for row in table[:_MAX_SHOWN].itertuples())
         raise InputError(f"The input cannot be read. {'; '.join(reasons)}.")
@@ -155,12 +164,12 @@ def _respond(
     return _as_json({"predictions": rows, **extras})
 
 
-def _raw_inputs(inputs: Inputs, schema: Schema, images: SavedImages) -> list[JsonObject]:
-    """Returns each example's cells as they were sent, with an image as its name and content."""
+def _raw_inputs(inputs: Inputs, schema: Schema, saved: SavedFiles) -> list[JsonObject]:
+    """Returns each example's cells as they were sent, with a file as its name and content."""
     names = list(schema.names())
     cells = inputs[names] if isinstance(inputs, pd.DataFrame) else pd.DataFrame({names[0]: inputs})
     return [
-        row | {name: images.encoded(row[name]) for name in schema.names(IMAGE)}
+        row | {name: saved.encoded(row[name]) for name in schema.files}
         for row in _json_records(cells)
     ]
 
@@ -178,28 +187,27 @@ def _as_json(content: dict[str, object]) -> str:
     return json.dumps(content, separators=(",", ":"), default=lambda array: array.tolist())
 
 
-def _inputs(request: PredictRequest, schema: Schema, images: SavedImages) -> Inputs:
-    """Returns the inputs of `predict`, in which every path is one that `images` has saved."""
-    body, has_images = request.body, bool(schema.names(IMAGE))
+def _inputs(request: PredictRequest, schema: Schema, saved: SavedFiles) -> Inputs:
+    """Returns the inputs of `predict`, in which every path is one that `saved` has saved."""
+    body, has_files = request.body, bool(schema.files)
     if not body and not isinstance(body, bytes):
         raise InputError("The request holds no file. Send some in the field `files`.")
-    if takes_only_an_image(schema):
+    if kind := schema.lone_file_kind:
         if isinstance(body, bytes):
-            raise InputError("This model takes images. Send the files themselves, not JSON.")
-        return [images.save(upload) for upload in body]
+            raise InputError(f"This model takes {kind}s. Send the files themselves, not JSON.")
+        return [saved.save(upload) for upload in body]
     if isinstance(body, bytes):
         rows = read_json_rows(body, schema)
         cells = pd.DataFrame(rows, range(len(rows)), dtype=object)
-        return images.decode_cells(select_columns(cells, schema.names()))
+        return saved.decode_cells(select_columns(cells, schema.names()))
 
-    pictures = [upload for upload in body if is_image_upload(upload)]
-    tables = [upload for upload in body if upload not in pictures]
-    if not tables or (pictures and not has_images):
+    tables, named = split_uploads(body, bool(schema.names(SIGNAL)))
+    if not tables or (named and not has_files):
         raise InputError(
             f"This model needs a table with the columns {', '.join(schema.names())}"
-            f"{', beside the images that it names' if has_images else ', and takes no images'}."
+            f"{', beside the files that it names' if has_files else ', and takes no images'}."
         )
     cells = read_table_upload(tables, schema.with_settings(Settings(encoding=request.encoding)))
     keys = set(map(column_key, schema.names()))
     others = {name: cells[name] for name in cells if column_key(str(name)) not in keys}
-    return images.link_by_name(select_columns(cells, schema.names()), pictures).assign(**others)
+    return saved.link_by_name(select_columns(cells, schema.names()), named).assign(**others)

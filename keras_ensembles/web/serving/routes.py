@@ -15,10 +15,8 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from keras_ensembles.aliases import JsonObject
-from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.schema import Column
 from keras_ensembles.errors import InputError
-from keras_ensembles.prediction.heat_maps import has_quick_heat_maps
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.report.templates import template_environment
 from keras_ensembles.web.serving import uploads
@@ -26,13 +24,14 @@ from keras_ensembles.web.serving.form import form_field
 from keras_ensembles.web.serving.hosts import SameOriginMiddleware
 from keras_ensembles.web.serving.metrics import RequestMetricsMiddleware
 from keras_ensembles.web.serving.request_queue import BusyError, RequestQueue
-from keras_ensembles.web.serving.responses import PredictRequest, respond
+from keras_ensembles.web.serving.responses import PredictRequest, max_heat_maps, respond
 from keras_ensembles.web.serving.service import Served, Service
 from keras_ensembles.web.serving.uploads import TooLargeError, TooSlowError, Upload
 
 Fraction = Annotated[float | None, fastapi.Query(gt=0, lt=1)]
 _CONTENT_SECURITY_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"
+    "default-src 'none'; connect-src 'self'; img-src data:; media-src data:; "
+    "style-src 'unsafe-inline'"
 )
 _CLIENT_CLOSED_REQUEST = 499
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -48,6 +47,7 @@ _BODY_SCHEMAS = {
     },
     "text/csv": {"type": "string"},
     "image/*": _FILE,
+    "audio/*": _FILE,
 }
 
 
@@ -147,7 +147,7 @@ def application(service: Service, hosts: Collection[str] = (), token: str = "") 
         encoding: str | None = None,
         page: Annotated[bool, fastapi.Query(include_in_schema=False)] = False,
     ) -> fastapi.Response:
-        """Takes images, a table with any images that it names, or JSON rows.
+        """Takes images or recordings, a table with any files that it names, or JSON rows.
 
         The limits are 32 MB, 256 files or 10,000 rows.
         """
@@ -161,8 +161,7 @@ def application(service: Service, hosts: Collection[str] = (), token: str = "") 
         with queue.reservation() as reserve:
             content = await _read_body(request, reserve)
             predictor = (served := service.current).run.predictor
-            with_heat_maps = page and has_quick_heat_maps(predictor)
-            work = PredictRequest(content, options, encoding, page, with_heat_maps)
+            work = PredictRequest(content, options, encoding, page, page * max_heat_maps(predictor))
             kind = (served, *options.values()) if work.is_batchable(predictor.schema) else None
             text = await queue.submit((served, work), kind, request.is_disconnected)
         if text is None:
@@ -174,7 +173,7 @@ def application(service: Service, hosts: Collection[str] = (), token: str = "") 
 
 
 def _columns(predictor: Predictor) -> tuple[Column, ...]:
-    return () if takes_only_an_image(predictor.schema) else predictor.schema.columns
+    return () if predictor.schema.lone_file_kind else predictor.schema.columns
 
 
 def _respond(

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.data.formatting import listed
-from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.engine.libraries import array_defaults
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.monitoring.log_file import PredictionLog
@@ -50,6 +49,11 @@ class Service:
         log_inputs: bool = False,
         quantize: bool = False,
     ) -> None:
+        if quantize and log:
+            raise InputError(
+                "`monitor` would take the rounding of --quantize for drift. Leave out --quantize "
+                "or --log."
+            )
         self._rules, self._log, self._log_inputs = rules, log, log_inputs
         self._quantize = quantize
         self._run_dir, self._switching = run.directory, threading.Lock()
@@ -128,10 +132,10 @@ def _check_compatible(old: Run, new: Run) -> None:
     if (kind := new.config.target.kind) != old.config.target.kind:
         raise InputError(f"The new run's target is {kind}. Start another server for it.")
     schemas = old.config.schema, new.config.schema
-    if all(map(takes_only_an_image, schemas)):
+    if schemas[0].lone_file_kind and schemas[0].lone_file_kind == schemas[1].lone_file_kind:
         return
     before, after = ({(x.name, x.kind) for x in schema.columns} for schema in schemas)
-    if after - before or takes_only_an_image(schemas[1]):
+    if after - before or schemas[1].lone_file_kind:
         raise InputError(
             f"The new run takes other inputs: {listed(schemas[1].names())}. Start another server "
             "for it."

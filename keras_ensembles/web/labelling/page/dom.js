@@ -38,6 +38,7 @@ export function content(item, isLarge = false) {
   if (item.has_image) {
     parts.push(make("img", {loading: "lazy", alt: "", draggable: false, src: `picture/${item.id}${isLarge ? "?large=true" : ""}`}));
   }
+  if (item.has_audio && isLarge) parts.push(make("audio", {controls: true, autoplay: true, src: `audio/${item.id}`}));
   // The texts come first. A tile gives them several lines each, and says how much it leaves out.
   const shown = isLarge ? item.cells : item.cells.slice(0, item.texts ? CELLS_BESIDE_TEXT : CELLS_IN_A_TILE);
   const cells = shown.flatMap(([name, cell], at) => [make("dt", {}, name), make("dd", {className: at < item.texts ? "text" : ""}, cell)]);

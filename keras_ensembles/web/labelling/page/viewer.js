@@ -56,3 +56,4 @@ function update() {
 
 subscribe(update);
 $("#viewer-close").onclick = () => dialog.close();
+dialog.addEventListener("close", () => dialog.querySelector("audio")?.pause());

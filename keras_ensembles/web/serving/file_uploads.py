@@ -1,4 +1,4 @@
-"""Saves a request's images to a temporary folder, under names that the server chooses."""
+"""Saves a request's input files to a temporary folder, under names that the server chooses."""
 
 import base64
 import contextlib
@@ -12,19 +12,22 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from keras_ensembles.data.images.image_files import IMAGE_SUFFIX, display_name, read_image
-from keras_ensembles.data.schema import IMAGE, Schema
+from keras_ensembles.data.file_types import FILE_TYPES
+from keras_ensembles.data.images.image_files import display_name
+from keras_ensembles.data.inputs.kinds import read_shown
+from keras_ensembles.data.schema import IMAGE, SIGNAL, SOUND, Schema
 from keras_ensembles.errors import InputError
 from keras_ensembles.prediction.heat_maps import overlay
 from keras_ensembles.prediction.regions import Box, with_boxes
 from keras_ensembles.web.serving.uploads import MAX_FILES, TooLargeError, Upload
 
 _PREVIEW_SIZE = 640
+_SEARCHED_BYTES = 5000
 _POSTSCRIPT_ERROR = "it is PostScript, a program. Send it as PNG or JPEG"
 
 
-class SavedImages:
-    """The images of one request."""
+class SavedFiles:
+    """The images or recordings of one request."""
 
     def __init__(self, folder: Path, schema: Schema) -> None:
         self._folder, self._schema = folder, schema
@@ -34,7 +37,7 @@ class SavedImages:
 
     def save(self, upload: Upload) -> Path:
         if (number := next(self._numbers)) >= MAX_FILES:
-            raise TooLargeError(f"A request holds up to {MAX_FILES} images. Send them in parts.")
+            raise TooLargeError(f"A request holds up to {MAX_FILES} files. Send them in parts.")
         path = self._folder / str(number)
         self._names[display_name(path)] = upload.name
         # Pillow would hand PostScript to Ghostscript, so such a file is saved empty.
@@ -44,9 +47,9 @@ class SavedImages:
         return path
 
     def link_by_name(self, cells: pd.DataFrame, uploads: Sequence[Upload]) -> pd.DataFrame:
-        """Replaces each image cell by the uploaded file that has its path or its file name."""
+        """Replaces each file's cell by the uploaded file that has its path or its file name."""
         paths = {upload.name: self.save(upload) for upload in uploads}
-        names = self._schema.names(IMAGE)
+        names = self._schema.files
         wanted = {cell for name in names for cell in cells[name] if cell}
         by_file_name: dict[str, list[str]] = {}
         for cell in wanted - paths.keys():
@@ -54,7 +57,7 @@ class SavedImages:
         for file_name, matches in sorted(by_file_name.items()):
             if file_name not in paths or len(matches) > 1 or file_name in wanted:
                 raise InputError(
-                    f"The table names the image {matches[0]!r}, and the request has no file that "
+                    f"The table names the file {matches[0]!r}, and the request has no file that "
                     "is clearly that one. Send it beside the table, under that name."
                 )
             paths[matches[0]] = paths[file_name]
@@ -62,7 +65,7 @@ class SavedImages:
         return cells.assign(**linked)
 
     def decode_cells(self, cells: pd.DataFrame) -> pd.DataFrame:
-        """Replaces each image cell, which holds base64 or a data URL, by a saved file."""
+        """Replaces each file's cell, which holds base64 or a data URL, by a saved file."""
 
         def decode(row: int, name: str, cell: object) -> Path | str:
             if pd.isna(cell) or cell == "":
@@ -71,18 +74,18 @@ class SavedImages:
                 content = base64.b64decode(str(cell).rpartition(",")[2], validate=True)
             except ValueError:
                 raise InputError(
-                    f"Row {row} has no image for {name!r}. Send the file's content in base64."
+                    f"Row {row} has no file for {name!r}. Send the file's content in base64."
                 ) from None
             return self.save(Upload(str(row), content))
 
         decoded = {
             name: [decode(row, name, cell) for row, cell in enumerate(cells[name])]
-            for name in self._schema.names(IMAGE)
+            for name in self._schema.files
         }
         return cells.assign(**decoded)
 
     def previews(self, predictions: pd.DataFrame, heat_maps: Sequence[Any] = ()) -> list[str]:
-        """Returns a data URL of each row's first image, or "" if there is none to show.
+        """Returns a data URL that shows each row's first file, or "" if there is none.
 
         Any `heat_maps` are laid over the images. Without them, any defects are outlined.
         """
@@ -94,8 +97,16 @@ class SavedImages:
             for name, error, boxes, heat in itertools.zip_longest(*columns, heat_maps)
         ]
 
+    def audio(self, predictions: pd.DataFrame) -> list[str]:
+        """Returns a data URL that plays each row's first file, or "" if that is no sound."""
+        plays = self._schema.files[:1] == self._schema.names(SOUND)[:1] != ()
+        return [
+            read_shown(Path(name), self._schema)[1] if plays and not error else ""
+            for name, error in zip(predictions["input"], predictions["error"], strict=True)
+        ]
+
     def encoded(self, cell: object) -> dict[str, str] | None:
-        """Returns a saved image's name and its content in base64, or None for an empty cell."""
+        """Returns a saved file's name and its content in base64, or None for an empty cell."""
         if not isinstance(cell, Path):
             return None
         content = base64.b64encode(cell.read_bytes()).decode()
@@ -110,8 +121,25 @@ class SavedImages:
         )
 
 
-def is_image_upload(upload: Upload) -> bool:
-    return bool(IMAGE_SUFFIX.search(upload.name) or _image_format(upload.content))
+def split_uploads(
+    uploads: Sequence[Upload], has_signals: bool
+) -> tuple[list[Upload], list[Upload]]:
+    """Returns the tables, and the files that they name. Among signals, a table names another."""
+    tables = [
+        x
+        for x in uploads
+        if not any(FILE_TYPES[kind].suffix.search(x.name) for kind in (IMAGE, SOUND))
+        and not _image_format(x.content)
+    ]
+    if has_signals:
+        names = {x.name: PureWindowsPath(x.name).name.encode(errors="replace") for x in uploads}
+        tables = [
+            x
+            for x in tables
+            if not FILE_TYPES[SIGNAL].suffix.search(x.name)
+            or any(k != x.name and name in x.content[:_SEARCHED_BYTES] for k, name in names.items())
+        ]
+    return tables, [x for x in uploads if x not in tables]
 
 
 def thumbnail(
@@ -121,8 +149,8 @@ def thumbnail(
     heat: np.ndarray | None = None,
     boxes: Sequence[Box] | None = None,
 ) -> bytes:
-    """Returns a JPEG of the image as the model reads it, since a browser may not show the file."""
-    image, jpeg = Image.fromarray(read_image(path, schema)), io.BytesIO()
+    """Returns a JPEG of the file as the model reads it, since a browser may not show the file."""
+    image, jpeg = Image.fromarray(read_shown(path, schema)[0]), io.BytesIO()
     own_width = image.width
     image.thumbnail((size, size))
     if heat is not None:

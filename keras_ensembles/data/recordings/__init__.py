@@ -1,0 +1,1 @@
+"""Reads sounds and sensor signals."""

@@ -1,0 +1,1 @@
+"""Encodes sounds and sensor signals."""
