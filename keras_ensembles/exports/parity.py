@@ -19,6 +19,7 @@ Runners = Mapping[str, Callable[..., Outputs]]  # These run the signatures of a 
 
 # Rounding may change a discrete output, such as a label or a set, for this share of the inputs.
 _MAX_ROUNDING_SHARE = 0.1
+_TIE = 1e-4
 
 
 @contextlib.contextmanager
@@ -52,7 +53,9 @@ def differences(predictor: Predictor, graph: ExportGraph, runners: Runners) -> d
     by_output: dict[str, list[np.ndarray]] = collections.defaultdict(list)
     for expected, *exported in zip(*results, strict=True):
         expected = options.rules.apply(expected)
-        del expected["member_scores"]
+        # A member whose best two classes tie chooses between them by rounding.
+        best_two = np.sort(expected.pop("member_scores"))[..., -2:]
+        is_tied = (np.ptp(best_two, axis=-1) < _TIE).any(axis=1)
         if not options.unfamiliarity:
             del expected["unfamiliarity"], expected["unfamiliar"]
         for name in options.text_outputs(expected):
@@ -60,7 +63,9 @@ def differences(predictor: Predictor, graph: ExportGraph, runners: Runners) -> d
         for outputs in exported:
             for name, values in expected.items():
                 actual = np.asarray(outputs.get(name, np.nan))
-                by_output[name].append(_row_differences(name, actual, values))
+                gaps = _row_differences(name, actual, values)
+                is_excused = is_tied & np.isfinite(gaps) & (name == "disagreement")
+                by_output[name].append(np.where(is_excused, 0.0, gaps))
     return {name: _largest(name, np.hstack(rows)) for name, rows in by_output.items()}
 
 

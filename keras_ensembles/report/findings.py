@@ -44,7 +44,7 @@ def failures(target: Target, metrics: Metrics, data: ReportData) -> list[str]:
                 sentences.append(
                     f"It missed {missed:,} of {counted(own['examples'], 'example')} of {name!r}."
                 )
-    else:
+    elif "anomalies" in metrics:
         good, defective = metrics["examples"] - metrics["anomalies"], metrics["anomalies"]
         alarms, escapes = metrics["false_alarm_rate"] * good, (1 - metrics["recall"]) * defective
         sentences += [f"It flagged {alarms:.0f} of {counted(good, 'good example')}."] * bool(good)
@@ -55,7 +55,7 @@ def failures(target: Target, metrics: Metrics, data: ReportData) -> list[str]:
         )
     if metrics.get("weak_groups"):
         sentences.append("It is worse for the groups in the warnings above.")
-    return sentences or ["It missed no tag."]
+    return sentences or ["It missed no tag." if "per_tag" in metrics else "See the figures below."]
 
 
 def next_steps(target: Target, metrics: Metrics, data: ReportData) -> list[str]:

@@ -29,6 +29,7 @@ DEFAULT_FALSE_ALARMS = 0.05
 _FENCE = 3.0
 _MAX_SKIPPED_OUTLIERS = 2
 _FAILED_FRAME = 2.0  # Good examples reach an unfamiliarity of about 1.
+_TOO_EVEN = 0.5  # A blank frame scores under this share of the lowest good score.
 # In labelled data, a class with one of these names holds good examples.
 _GOOD_NAME = re.compile(
     r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
@@ -104,6 +105,11 @@ class Anomaly(Target):
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: Settings) -> Self:
+        if not dataset.schema.lone_file_kind:
+            raise InputError(
+                "--target=anomaly is for images and recordings, and takes no other input. Leave "
+                "out any other columns with --ignore_columns."
+            )
         names = [dataset.label_texts[label] for label in np.unique(dataset.train.labels)]
         good = names if len(names) == 1 else list(filter(_GOOD_NAME.fullmatch, names))
         if not good:
@@ -111,11 +117,6 @@ class Anomaly(Target):
                 f"It is not clear which of {listed(names)} holds the good examples. Name that "
                 "class 'good', or pass only its folder. Or leave out --target, to learn every "
                 "class."
-            )
-        if not dataset.schema.lone_file_kind:
-            raise InputError(
-                "--target=anomaly takes one image or recording, and no other input. Leave out the "
-                "other columns with --ignore_columns."
             )
         if settings.folds == 0:
             raise InputError("--target=anomaly sets its threshold on folds. Leave out --folds=0.")
@@ -201,9 +202,9 @@ class Anomaly(Target):
         """Flags the frames of a failed camera, whose even patches are each close to a good one."""
         score, unfamiliarity = outputs["anomaly_score"], outputs["unfamiliarity"]
         highest = max(float(self.calibration.scores[-1]), 1.0)
-        score = tf.where(
-            unfamiliarity > _FAILED_FRAME, tf.maximum(score, highest * unfamiliarity), score
-        )
+        is_too_even = score < _TOO_EVEN * float(self.calibration.scores[0])
+        has_failed = (unfamiliarity > _FAILED_FRAME) | ((unfamiliarity > 1.0) & is_too_even)
+        score = tf.where(has_failed, tf.maximum(score, highest * unfamiliarity), score)
         flags = score > thresholds[0]
         return outputs | {"scores": score[:, None], "anomaly_score": score, "anomalous": flags}
 

@@ -36,8 +36,6 @@ _MANY_CLASSES = 20
 _PRIOR_EXAMPLES = 0.5
 _EM_ITERATIONS = 200
 
-_TIE = 1e-4  # A member that scores two classes this alike would choose between them by rounding.
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Classification(Target):
@@ -171,12 +169,7 @@ class Classification(Target):
         confidence = tf.reduce_sum(tf.where(is_label, scores, 0.0), axis=1)
         if self.calibration:  # The label is always included, so that no prediction set is empty.
             outputs["prediction_set"] = scores >= tf.minimum(confidence[:, None], thresholds)
-        member_scores = member_outputs.member_scores
-        own, shared = (
-            tf.reduce_sum(member_scores * tf.one_hot(x, len(self.names)), axis=-1)
-            for x in (self.choose(member_scores), predicted[:, None])
-        )
-        disagrees = tf.abs(own - shared) > _TIE
+        disagrees = self.choose(member_outputs.member_scores) != predicted[:, None]
         return outputs | {
             "label_index": predicted,
             "disagreement": tf.reduce_sum(

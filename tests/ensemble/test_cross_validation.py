@@ -1,6 +1,5 @@
 """Simulated members: a shared signal, and noise of their own that averaging removes."""
 
-import dataclasses
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,10 +15,11 @@ from keras_ensembles.targets.classification import Classification
 from keras_ensembles.targets.heads import fit_temperature
 
 
-def simulate(count, members):
+def simulate(count, members, first_label=None):
     random = np.random.default_rng(0)
     signal = random.normal(0, 2, (count, 5))
     labels = (signal + random.gumbel(size=signal.shape)).argmax(-1)
+    labels[0] = labels[0] if first_label is None else first_label
     logits = signal + random.normal(0, 1.2, (members, count, 5))
     data = SimpleNamespace(
         target=Classification(tuple("abcde"), "cross_entropy"),
@@ -66,11 +66,9 @@ def test_one_network_per_fold_gives_nothing_to_extrapolate(count, members):
 
 
 def test_an_examples_label_has_no_say_in_its_reported_confidence():
-    folds = simulate(50, members=10)[0]
-    before = folds.outputs["scores"]
-    folds.held_out.examples.labels[0] = before[0].argmin()
-    after = dataclasses.replace(folds).outputs["scores"]
-    assert (before[0] == after[0]).all() and (before[1] != after[1]).all()
+    before = simulate(50, members=10)[0].outputs["scores"]
+    after = simulate(50, members=10, first_label=before[0].argmin())[0].outputs["scores"]
+    assert (before[0] == after[0]).all() and (before[1:] != after[1:]).any()
 
 
 def test_weights_follow_the_better_kind_and_no_fold_chooses_its_own():

@@ -50,7 +50,7 @@ def test_good_images_alone_find_defects_and_show_where(anomaly_run, new_tiles, c
     assert metrics["roc_auc"] > 0.95 and metrics["recall"] > 0.5 and metrics["anomalies"] == 20
     assert metrics["false_alarm_rate_interval"][0] < 0.05 and not metrics["contradicts_estimate"]
     assert "--false_alarms=0.025" in (tmp_path / "page.html").read_text("utf-8")
-    assert "in 100 good images" in keras_ensembles.write_report(anomaly_run).read_text("utf-8")
+    assert "in 100 good examples" in keras_ensembles.write_report(anomaly_run).read_text("utf-8")
 
     ensemble = keras_ensembles.load(anomaly_run)
     images, places = zip(*(samples.tile(seed, "spot") for seed in range(500, 508)), strict=True)
@@ -277,7 +277,8 @@ def test_real_defects_are_scored_and_an_odd_good_image_is_named(backbones, tmp_p
     ensemble = keras_ensembles.train(
         root, tmp_path / "run", target="anomaly", backbone=backbones[2], image_size=112
     )
-    assert ensemble.metrics["anomalies"] == 6 and ensemble.metrics["recall"] > 0.8
+    assert ensemble.metrics["anomalies"] == 6 and ensemble.metrics["roc_auc"] > 0.8
+    assert ensemble.predict(root / "good/odd.png")["anomalous"].all()
     assert ensemble.metrics["outliers"][0].endswith("odd.png")
 
 

@@ -23,9 +23,9 @@ from keras_ensembles.execution.worker import answer
 from keras_ensembles.fitting import members as fitting
 
 tempfile.tempdir = {folder!r}
-assert loading.DEFAULT_BACKBONES and loading.LARGE_BACKBONE and encoder.DEFAULT_ENCODER
+assert loading.DEFAULT_BACKBONES and loading.DEFAULT_LARGE_BACKBONE and encoder.DEFAULT_ENCODER
 loading.DEFAULT_BACKBONES, encoder.DEFAULT_ENCODER = [{backbone!r}], {sentence_encoder!r}
-loading.LARGE_BACKBONE = {large!r}
+loading.DEFAULT_LARGE_BACKBONE = {large!r}
 make_data.main = functools.partial(make_data.write_images, share=0.2)
 fitting.resolve_workers = lambda settings, data: type(settings)(workers=0)
 baseline._TREES = baseline._FEWER_TREES = 10

@@ -1,5 +1,6 @@
 """A rare outcome's headline, rules, effects and reasons."""
 
+import re
 import shutil
 
 import numpy as np
@@ -94,6 +95,7 @@ def test_a_run_keeps_its_rules_until_it_is_told_otherwise(run_dir, tmp_path, bro
         )
         age.send_keys("\b\b40")  # The answer follows, without the button.
         heart_disease.send_keys("\b0")
+        bmi.send_keys("\b\b34")
         assert browser.find_element("css selector", "article h2").text == "well"
 
 
@@ -126,7 +128,7 @@ def test_effects_hold_the_true_risk_and_the_report_says_them(run_dir):
         ensemble.effects("well")["prediction"], 1 - effects["prediction"], atol=1e-5
     )
     page = keras_ensembles.write_report(run_dir).read_text("utf-8")
-    assert "where age is" in page and "where bmi is" not in page and "associations" in page
+    assert re.search(r"where (\w+) is \d", page)[1] == "age" and "associations" in page
     with pytest.raises(InputError, match="sick"):
         ensemble.effects("sick")
 

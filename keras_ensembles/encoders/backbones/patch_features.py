@@ -76,6 +76,7 @@ class PatchNetwork:
     depths: int
 
     def __post_init__(self) -> None:
+        self.depths = min(self.depths, len(self.backbone.model.outputs))
         # Keras numbers its layers thread by thread, so these are made beside the backbone's.
         self._tensors = self._token_tensors()
         self._function = Function(self._define, is_heavy=True)
@@ -139,8 +140,8 @@ class PatchNetwork:
     def _token_tensors(self) -> dict[str, KerasTensor]:
         model = self.backbone.model
         maps = [x.values for x in find_poolings(model)]
-        last = self.depths - 1
-        tokens = {HALFWAY: maps[last // 2], DEEP: maps[3 * last // 4], LAST: maps[last]}
+        places = {HALFWAY: 1, DEEP: 2, LAST: self.depths - 1}
+        tokens = {name: maps[min(place, self.depths - 1)] for name, place in places.items()}
         if self.layout.zoom > 1:
             tokens[TILES] = self._tile_tokens(model.input)
         normalised = {name: layers.UnitNormalization()(x) for name, x in tokens.items()}
