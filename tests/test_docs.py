@@ -19,15 +19,35 @@ from keras_ensembles.planning.recipes import tuned_images
 PAGES = sorted([*samples.ROOT.glob("*.md"), *(samples.ROOT / "docs").rglob("*.md")])
 # The tests have no CIFAR-10, so an experiment that is really run gets `run_all.sh --quick`'s flags.
 QUICK = ["--dataset=digits", "--members=2", "--epochs=1", "--workers=0"]
+# Whether a summary has these depends on the data, which is smaller here.
+OPTIONAL_ROWS = {"Member weights", "One member alone", "Duplicates", "Left out"}
+
+
+def commands(block):
+    """Returns the arguments of each call of the command in an `sh` block."""
+    calls = block.commands() if block.language == "sh" else []
+    return [words[1:] for words in calls if words[0] == "keras-ensembles"]
 
 
 def examples(page):
-    """Yields the Python blocks, and the arguments of each call of the command in an `sh` block."""
-    for block in code_blocks(page.read_text("utf-8")):
-        if block.language == "python":
-            yield block.code
-        else:
-            yield from (words[1:] for words in block.commands() if words[0] == "keras-ensembles")
+    blocks = code_blocks(page.read_text("utf-8"))
+    return [block for block in blocks if block.language == "python" or commands(block)]
+
+
+def form(output):
+    """Returns what does not depend on the data: the headers of CSV tables and the rows' names."""
+    headers = re.findall(r"^input,.*", output, re.M)
+    overview = re.findall(r"^([A-Z][a-z ]+):  +\S", output, re.M)
+    rows = re.findall(r"^  ([A-Z\d][\w% ]*?[A-Za-z])  +\S", output, re.M)
+    percentages = ["two decimals"] if re.search(r"\d\.\d\d%", output) else []
+    return {*headers, *overview, *rows, *percentages}
+
+
+def test_an_outdated_output_has_another_form():
+    recorded = "Classes:      a (3)\n  Accuracy           89.2%\ninput,label,error\n0,a,"
+    assert form(recorded) == form(recorded.replace("89.2", "7.0").replace("a (3)", "b (9)"))
+    for old, new in (("Accuracy", "Hit rate"), ("label,", ""), ("Classes", "Tags"), (".2", ".17")):
+        assert form(recorded) != form(recorded.replace(old, new))
 
 
 @pytest.fixture(scope="module")
@@ -71,15 +91,20 @@ def test_the_examples_run(page, workplace, cli):
     for module in ("onnxruntime", "ai_edge_litert"):
         if f"import {module}" in text or f"from {module}" in text:
             pytest.importorskip(module)
-    for example in examples(page):
-        if isinstance(example, str):
-            exec(example, namespace)
-            continue
-        extra = QUICK if example[0] == "study" and "--dry_run" not in example else []
-        status, _, errors = cli(
-            *example, *(["--port=0"] if example[0] in ("serve", "label") else extra)
-        )
-        assert status == 0, (example, errors)
+    for block in examples(page):
+        if block.language == "python":
+            exec(block.code, namespace)
+        shown = ""
+        for call in commands(block):
+            extra = QUICK if call[0] == "study" and "--dry_run" not in call else []
+            status, output, errors = cli(
+                *call, *(["--port=0"] if call[0] in ("serve", "label") else extra)
+            )
+            assert status == 0, (call, errors)
+            shown += errors + output
+        if block.output_span and block.language == "sh":
+            recorded = form(text[slice(*block.output_span)])
+            assert recorded - OPTIONAL_ROWS == form(shown) - OPTIONAL_ROWS, block.code
 
 
 def test_the_docstring_examples_hold():

@@ -28,8 +28,7 @@ DEFAULT_FALSE_ALARMS = 0.05
 # A score is an outlier beyond this many interquartile ranges above the upper quartile.
 _FENCE = 3.0
 _MAX_SKIPPED_OUTLIERS = 2
-_FAILED_FRAME = 2.0  # Good examples reach an unfamiliarity of about 1.
-_TOO_EVEN = 0.5  # A blank frame scores under this share of the lowest good score.
+_FAILED_FRAME = 1.5  # Good examples reach an unfamiliarity of about 1.
 # In labelled data, a class with one of these names holds good examples.
 _GOOD_NAME = re.compile(
     r"good|ok(ay)?|normal|nominal|pass(ed)?|healthy|intact|(defect.?)?free|no.?defects?", re.I
@@ -202,8 +201,7 @@ class Anomaly(Target):
         """Flags the frames of a failed camera, whose even patches are each close to a good one."""
         score, unfamiliarity = outputs["anomaly_score"], outputs["unfamiliarity"]
         highest = max(float(self.calibration.scores[-1]), 1.0)
-        is_too_even = score < _TOO_EVEN * float(self.calibration.scores[0])
-        has_failed = (unfamiliarity > _FAILED_FRAME) | ((unfamiliarity > 1.0) & is_too_even)
+        has_failed = unfamiliarity > _FAILED_FRAME
         score = tf.where(has_failed, tf.maximum(score, highest * unfamiliarity), score)
         flags = score > thresholds[0]
         return outputs | {"scores": score[:, None], "anomaly_score": score, "anomalous": flags}
