@@ -144,7 +144,7 @@ class Anomaly(Target):
 
     def overview(self, labels: np.ndarray) -> dict[str, str]:
         defective = int(labels.sum())
-        lines = {"Good examples": f"{self.names[0]} ({len(labels) - defective:,})"}
+        lines = {"Good class": f"{self.names[0]} ({len(labels) - defective:,})"}
         return lines | (
             {"Defective": f"{defective:,}, to weight and test the detectors"} if defective else {}
         )
