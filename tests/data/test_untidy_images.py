@@ -114,7 +114,7 @@ def test_heic_is_read(tmp_path):
 def test_without_the_extra_the_message_names_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     folder = folders(tmp_path, GREY, "dcm", lambda path, _: path.write_bytes(bytes(128) + b"DICM"))
-    with pytest.raises(InputError, match=r"12 of the images.*\[formats\]"):
+    with pytest.raises(InputError, match=r"12 of the files.*\[formats\]"):
         prepared(folder)
 
 

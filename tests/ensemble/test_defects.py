@@ -273,7 +273,9 @@ def test_a_mask_belongs_to_the_image_of_its_name_and_class(tmp_path):
 
 def test_real_defects_are_scored_and_an_odd_good_image_is_named(backbones, tmp_path):
     root = samples.write_tiles(tmp_path / "set", {"good": 30, "spot": 6})
-    Image.fromarray(samples.tile(99, "scratch")[0]).save(root / "good/odd.png")
+    odd = samples.tile(99)[0]
+    odd[40:70, 40:70] = np.random.default_rng(0).integers(0, 256, (30, 30, 3))
+    Image.fromarray(odd).save(root / "good/odd.png")
     ensemble = keras_ensembles.train(
         root, tmp_path / "run", target="anomaly", backbone=backbones[2], image_size=112
     )

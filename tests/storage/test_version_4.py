@@ -36,9 +36,15 @@ def test_it_predicts_as_it_did_and_is_left_as_it_was(name, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "column"),
-    [("pretrained", "confidence"), ("anomaly", "anomaly_score"), ("forward", "prediction")],
+    [("pretrained", "confidence"), ("forward", "prediction")],
 )
 def test_training_it_again_is_accepted_and_gives_the_same_model(cli, name, column):
     status, _, errors = cli("train", f"--flagfile={name}.cfg")
     assert status == 0, errors
     samples.assert_predicts_as_stored(name, INPUTS[name], [column])
+
+
+def test_a_run_with_the_earlier_patch_detector_is_kept_and_not_trained_further(cli):
+    status, _, errors = cli("train", "--flagfile=anomaly.cfg")
+    assert status == 2 and "--overwrite" in errors
+    samples.assert_predicts_as_stored("anomaly", INPUTS["anomaly"])
