@@ -14,7 +14,7 @@ from keras_ensembles.data.images.decoded import UnreadableFileError
 from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.path_columns import named_kind, names_inputs, resolve_paths
-from keras_ensembles.data.inputs.kind import InputKind, Loaded
+from keras_ensembles.data.inputs.kind import DriftCheck, InputKind, Loaded
 from keras_ensembles.data.schema import Column, Schema
 
 
@@ -97,3 +97,12 @@ class FileInput(InputKind):
     def parts(self, value: np.ndarray, cell: object) -> Sequence[object]:
         """Returns none, since a heat map explains a file."""
         return []
+
+
+def median_shift_check(subject: str, lower: str, higher: str) -> DriftCheck:
+    """Returns the check of one statistic of files, whose finding says which way it moved."""
+
+    def describe(old: np.ndarray, new: np.ndarray) -> str:
+        return f"{subject} are {lower if np.median(new) < np.median(old) else higher}"
+
+    return DriftCheck(describe, min_shift=0.3, conclusive_shift=0.6)

@@ -1,6 +1,5 @@
 """Image inputs. A cell holds a file's path, and the loaded value is a uint8 array."""
 
-import functools
 import itertools
 import logging
 from pathlib import Path
@@ -22,7 +21,7 @@ from keras_ensembles.data.images.file_datasets import open_image_files
 from keras_ensembles.data.images.image_columns import IMAGES, stack_images
 from keras_ensembles.data.images.image_files import read_image
 from keras_ensembles.data.images.resizing import Sizing, resize_images
-from keras_ensembles.data.inputs.file import FileInput
+from keras_ensembles.data.inputs.file import FileInput, median_shift_check
 from keras_ensembles.data.inputs.kind import DriftCheck
 from keras_ensembles.data.schema import IMAGE, Column, Schema
 
@@ -99,11 +98,4 @@ class ImageInput(FileInput):
 
     def drift_checks(self, column: Column) -> list[DriftCheck | None]:
         subject = "they" if column.name == IMAGES.name else f"the images in {column.name!r}"
-
-        def describe(lower: str, higher: str, old: np.ndarray, new: np.ndarray) -> str:
-            return f"{subject} are {lower if np.median(new) < np.median(old) else higher}"
-
-        return [
-            DriftCheck(functools.partial(describe, *words), min_shift=0.3, conclusive_shift=0.6)
-            for words in APPEARANCE_WORDS
-        ]
+        return [median_shift_check(subject, *words) for words in APPEARANCE_WORDS]

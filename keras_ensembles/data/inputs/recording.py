@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -23,7 +22,7 @@ from keras_ensembles.data.images.decoded import UnreadableFileError
 from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.resizing import Sizing
-from keras_ensembles.data.inputs.file import FileInput
+from keras_ensembles.data.inputs.file import FileInput, median_shift_check
 from keras_ensembles.data.inputs.kind import DriftCheck
 from keras_ensembles.data.recordings.pieces import piece_groups
 from keras_ensembles.data.schema import Column, Schema
@@ -135,14 +134,9 @@ class RecordingInput(FileInput, Generic[Decoded]):
         return np.array([(len(x), np.log(np.std(x, axis=0) + 1e-9).mean()) for x in values])
 
     def drift_checks(self, column: Column) -> list[DriftCheck | None]:
-        def describe(lower: str, higher: str, old: np.ndarray, new: np.ndarray) -> str:
-            word = lower if np.median(new) < np.median(old) else higher
-            return f"the recordings in {column.name!r} are {word}"
-
-        return [
-            DriftCheck(functools.partial(describe, *words), min_shift=0.3, conclusive_shift=0.6)
-            for words in (("shorter", "longer"), self.strength_words)
-        ]
+        subject = f"the recordings in {column.name!r}"
+        pairs = ("shorter", "longer"), self.strength_words
+        return [median_shift_check(subject, *words) for words in pairs]
 
 
 def _with_values(split: Split, name: str, values: Sequence[np.ndarray]) -> Split:
