@@ -10,10 +10,10 @@ _PATTERNS = (
     "*.md",
     "docs/**/*.md",
     "docs/pictures/*",
-    "benchmarks/peer_script.py",
+    "benchmarks/**/*.py",
     "figures/*",
     "examples/*.*",
-    "examples/browser/*.*",
+    "examples/*/*.*",
 )
 
 
