@@ -29,7 +29,6 @@ from keras_ensembles.api.estimator_inputs import (
 )
 from keras_ensembles.api.training import trained_in_memory
 from keras_ensembles.config.settings import MemberBuilder, Settings
-from keras_ensembles.data.schema import IMAGE
 from keras_ensembles.data.tables.tables import name_by_position
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.engine.libraries import array_defaults, keras_defaults
@@ -136,7 +135,7 @@ class EnsembleEstimator(BaseEstimator):
             self._predictor = None
             return
         dataset = open_for_training((take_rows(inputs, rows), labels[rows]), settings)
-        if names is not None and dataset.schema.names(IMAGE):  # Zero-shot members embed them.
+        if names is not None:  # They tell the classes' order, and zero-shot members embed them.
             texts = tuple(str(names[int(index)]) for index in dataset.label_texts)
             dataset = dataclasses.replace(dataset, label_texts=texts)
         with trained_in_memory(with_weights(dataset, weights), settings) as fitted:

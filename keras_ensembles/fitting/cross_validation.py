@@ -123,14 +123,22 @@ def cross_validate(
 
     by_kind = np.stack([scores.mean(kind) for kind in kinds], axis=1)
     kind_metrics = {kind: target.score(by_kind[:, at], labels) for at, kind in enumerate(kinds)}
-    weights = dict(zip(kinds, target.member_weights(by_kind, labels).tolist(), strict=True))
+    members = {task.kind: task.job.member for task in tasks}
+    priors = np.array([members[kind].prior_examples for kind in kinds])
+
+    def fit_weights(part: np.ndarray | slice) -> np.ndarray:
+        fitted = target.member_weights(by_kind[part], labels[part])
+        share = priors / (len(labels[part]) + priors.sum())
+        return np.asarray((1 - share.sum()) * fitted + share)
+
+    weights = dict(zip(kinds, fit_weights(slice(None)).tolist(), strict=True))
     fold_of, features = data.folds.fold_of[rows], take_rows(data.train.features, rows)
     is_forward = data.folds.is_forward and fold_of.min() < fold_of.max()
     outputs = MemberOutputs(
         by_kind, np.empty(by_kind.shape[:2]), data.preprocessor.embedding(features)
     )
     for train, test in _outer_splits(fold_of, is_forward):
-        outputs.weights[test] = target.member_weights(by_kind[train], labels[train])
+        outputs.weights[test] = fit_weights(train)
     if (times := data.preprocessor.times(features)) is not None:
         last_times = np.array([data.last_time(fold) for fold in range(data.folds.count)])
         outputs = outputs._replace(horizons=times - last_times[fold_of], periods=fold_of)

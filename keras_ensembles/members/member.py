@@ -21,9 +21,12 @@ class Member(abc.ABC):
 
     Attributes:
         blocks: The feature blocks that it takes, side by side in this order.
+        prior_examples: Its weight in the ensemble is fitted as if this many more examples had
+            favoured it alone.
     """
 
     blocks: tuple[FeatureBlock, ...]
+    prior_examples: int = dataclasses.field(default=0, kw_only=True, repr=False)
 
     @property
     def identity(self) -> str:

@@ -91,6 +91,8 @@ class Comparison:
                 examples, head, self._seed
             )
         factor, offset = head.link(fit.held_out_predictions, fit.held_out_targets)
+        if ranks:  # Its offsets hold the classes' shares, whereas all classes count equally here.
+            offset = offset - np.log(np.maximum(self._labels.sum(axis=0), 1))
         return self._best([factor * fit.held_out_predictions + offset])
 
     def _probe(self, blocks: Sequence[FeatureBlock], features: Features) -> np.ndarray:

@@ -75,3 +75,27 @@ def test_numbers_are_ordered_unless_they_are_codes(names, is_ordered, tmp_path):
         table[list("abcd")] += 2 * np.eye(5)[table["label"] - 1][:, :4]
     ensemble = keras_ensembles.train(table, tmp_path, networks=False, folds=2)
     assert bool(ensemble.plan.order.value) == ("mean_step_error" in ensemble.metrics) == is_ordered
+
+
+def test_a_weak_signal_and_unequal_classes_do_not_make_a_scale_into_codes(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(200, 4)).round(3), columns=list("abcd"))
+    sureness = 0.7 * table["a"] + random.logistic(size=200)
+    table["label"] = 1 + np.digitize(sureness, [-2, -1.2, -0.9, -0.6, 0])
+    plan = keras_ensembles.train(table, tmp_path, networks=False, folds=2).plan
+    assert plan.order.value == tuple("123456")
+
+
+@pytest.mark.parametrize(
+    ("names", "ranks"),
+    [
+        (["none", "mild", "moderate", "severe", "fatal"], (4, 1, 2, 0, 3)),
+        (["ant", "bee", "cat", "dog", "elk"], ()),
+        (["Ant", "ant", "ANT", "ant ", "elk"], ()),
+    ],
+)
+def test_the_estimator_reads_the_order_from_the_classes_and_not_their_indices(names, ranks):
+    table = ratings(80, 0, names)
+    estimator = keras_ensembles.DeepEnsembleClassifier().fit(table[list("abcd")], table["label"])
+    assert tuple(estimator._predictor.target.ranks) == ranks
+    assert estimator.predict_proba(table[list("abcd")]).shape == (80, 5)

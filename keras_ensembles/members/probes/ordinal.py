@@ -52,8 +52,8 @@ class Ordinal(Probe):
     ranks: tuple[int, ...]
 
     @classmethod
-    def of(cls, probe: Probe, ranks: tuple[int, ...]) -> Self:
-        return cls(probe.blocks, probe, ranks)
+    def of(cls, probe: Probe, ranks: tuple[int, ...], prior_examples: int = 0) -> Self:
+        return cls(probe.blocks, probe, ranks, prior_examples=prior_examples)
 
     def __str__(self) -> str:
         return f"ordinal {self.ranks} {self.probe}"

@@ -35,6 +35,8 @@ from keras_ensembles.planning.recipes.ensemble_recipe import BaselineFeatures, E
 _MIN_CLASSES_FOR_LOGISTIC = 6
 _NGRAM_WEIGHT = 0.5
 _BATCH_SIZE = 64
+# On a few dozen rows, a member that beats the linear model of the ranks does so mostly by chance.
+_ORDINAL_PRIOR = 25
 
 
 class TunedTables(EnsembleRecipe):
@@ -116,7 +118,7 @@ def table_probes(data: DataSummary) -> dict[str, Probe]:
         elif data.is_imbalanced:
             probes["hurdle"] = Hurdle(columns)
         if data.ranks:
-            probes["ordinal, linear"] = Ordinal.of(Ridge(columns), data.ranks)
+            probes["ordinal, linear"] = Ordinal.of(Ridge(columns), data.ranks, _ORDINAL_PRIOR)
             probes["ordinal, kernel"] = Ordinal.of(kernel(columns, "laplace", "plain"), data.ranks)
     if trend := data.blocks_from(TREND):
         # A kernel falls back to the mean beyond its data, whereas a linear model extrapolates. With
