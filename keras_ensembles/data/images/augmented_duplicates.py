@@ -17,6 +17,7 @@ from keras_ensembles.data.images.resizing import resize_images
 # Candidates are found on thumbnails of the coarse size, and aligned at the fine size.
 _COARSE_SIZE = 8
 _FINE_SIZE = 48
+_CORNERS = np.array([[0], [1], [_FINE_SIZE], [_FINE_SIZE + 1]])
 # Smaller images are only checked for exact flips and right-angle rotations.
 _MIN_IMAGE_SIZE = 24
 # The search for an image's duplicates stops after this many candidates have failed.
@@ -121,34 +122,25 @@ def _is_duplicate(original: np.ndarray, candidate: np.ndarray, transform: np.nda
 
     It refines `transform` by Gauss–Newton steps, from coarse to fine.
     """
-    from scipy import ndimage
-
-    greys = original.mean(axis=-1), candidate.mean(axis=-1)
+    greys = np.stack([original, candidate]) @ np.full(original.shape[-1], 1 / original.shape[-1])
     for size, blur in ((12, 2.5), (24, 1.0)):
-        source, target = (ndimage.gaussian_filter(grey, blur) for grey in greys)
-        gradients = np.gradient(source)
+        source, target = _blur_matrix(blur) @ greys @ _blur_matrix(blur).T
+        planes = np.stack([source, *np.gradient(source, 2 / _FINE_SIZE)])
         grid = _grid(size)
         target = _sample(target, _coordinates(np.eye(2, 3), size))
         for _ in range(6):
             coordinates = _coordinates(transform, size)
-            inside = _inside(coordinates)
-            slopes = (_sample(gradient, coordinates) for gradient in gradients)
-            jacobian = [slope * axis * _FINE_SIZE / 2 for slope in slopes for axis in grid]
-            design = np.column_stack([*jacobian, -target, grid[2]])[inside]
-            step = np.linalg.lstsq(design, -_sample(source, coordinates)[inside], rcond=1e-4)[0]
+            inside, sampled = _inside(coordinates), _sample(planes, coordinates)
+            design = np.vstack([sampled[1] * grid, sampled[2] * grid, -target, grid[2]]) * inside
+            step = np.linalg.lstsq(design @ design.T, design @ -sampled[0], rcond=1e-8)[0]
             transform = transform + step[:6].reshape(2, 3)
-        if (
-            _correlation(_sample(source, coordinates)[inside], target[inside])
-            < _MIN_ALIGNED_CORRELATION
-        ):
+        if _correlation(sampled[0, inside], target[inside]) < _MIN_ALIGNED_CORRELATION:
             return False
     coordinates = _coordinates(transform, _FINE_SIZE)
     inside = _inside(coordinates).reshape(_FINE_SIZE, _FINE_SIZE)
-    channels = [_sample(channel, coordinates) for channel in np.moveaxis(original, -1, 0)]
-    aligned = np.stack(channels, -1).reshape(candidate.shape)
-    details = [
-        (x - ndimage.gaussian_filter(x, (1.5, 1.5, 0))).mean(axis=-1) for x in (aligned, candidate)
-    ]
+    aligned = _sample(np.moveaxis(original, -1, 0), coordinates).T.reshape(candidate.shape)
+    blurring = _blur_matrix(1.5)
+    details = [x - blurring @ x @ blurring.T for x in (aligned.mean(axis=-1), greys[1])]
     return bool(
         inside.mean() > 0.5
         and 0.3 < abs(np.linalg.det(transform[:, :2])) < 3
@@ -189,11 +181,23 @@ def _inside(coordinates: np.ndarray) -> np.ndarray:
     return np.asarray(((coordinates > 2) & (coordinates < _FINE_SIZE - 3)).all(axis=0))
 
 
-def _sample(plane: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    """Samples the plane by bilinear interpolation."""
+def _sample(planes: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """Samples `[..., row, column]` by bilinear interpolation, and returns `[..., point]`."""
+    clipped = np.minimum(np.maximum(coordinates, 0), _FINE_SIZE - 1.000001)
+    low = clipped.astype(int)
+    down, right = clipped - low
+    indices = low[0] * _FINE_SIZE + low[1] + _CORNERS
+    corners = planes.reshape(*planes.shape[:-2], -1).take(indices, axis=-1)
+    rows = corners[..., :2, :] + down * (corners[..., 2:, :] - corners[..., :2, :])
+    return np.asarray(rows[..., 0, :] + right * (rows[..., 1, :] - rows[..., 0, :]))
+
+
+@functools.cache
+def _blur_matrix(deviation: float) -> np.ndarray:
+    """Returns a Gaussian blur along one axis. On images this small, a product is the quickest."""
     from scipy import ndimage
 
-    return np.asarray(ndimage.map_coordinates(plane, coordinates, order=1, mode="nearest"))
+    return np.asarray(ndimage.gaussian_filter1d(np.eye(_FINE_SIZE), deviation, axis=0))
 
 
 def _normalise(rows: np.ndarray) -> np.ndarray:
