@@ -74,7 +74,7 @@ def offline(monkeypatch, request, backbones, sentence_encoder, zero_shot_checkpo
     default = "keras_ensembles.encoders.backbones.loading.DEFAULT_BACKBONES"
     monkeypatch.setattr(default, [str(backbones[1])])
     monkeypatch.setattr(default.replace("BACKBONES", "LARGE_BACKBONE"), str(zero_shot_checkpoint))
-    monkeypatch.setattr(default.replace("DEFAULT", "FAST"), [str(backbones[0])])
+    monkeypatch.setattr(default.replace("DEFAULT", "FAST"), {str(backbones[0]): 32})
     monkeypatch.setattr(default.replace("BACKBONES", "ANOMALY_BACKBONE"), str(backbones[2]))
     default = "keras_ensembles.encoders.text.encoder.DEFAULT_ENCODER"
     monkeypatch.setattr(default, str(sentence_encoder))

@@ -103,8 +103,8 @@ def _best_backbones(
         if large and large.name in _sizes(kept) and fast.backbones:
             slow, quick = (trials.comparison.mean(trials.losses(x)) for x in (kept, fast))
             reasons.append(
-                f"--preset=fast would be several times as quick, with {quick / slow:.1f} times the "
-                "cross-validated loss."
+                "--preset=fast would be several times as quick, with about "
+                f"{quick / slow:.1f} times the cross-validated loss."
             )
         dropped = (x.name for x in encoder.backbones if x not in kept.backbones)
         encoder, reasons = (

@@ -129,3 +129,14 @@ def test_siglip_reads_large_images_at_its_own_size(tmp_path):
         ensemble = keras_ensembles.train(photos, tmp_path / "run", use_names=True)
     assert ensemble.plan.image_size.value == ensemble.plan.backbones.value["siglip-base"] == 224
     assert ensemble.evaluate(photos)["examples_in_training"] == 9
+
+
+@pytest.mark.downloads  # It needs the real names, though not their weights.
+def test_the_fast_preset_has_its_own_image_sizes():
+    def planned(**settings):
+        return loading.planned_backbones(Settings(preset="fast", **settings))
+
+    assert planned() == {"mobilenetv3-large": 224, "convnext-tiny": 128}
+    assert planned(image_size=64) == {"mobilenetv3-large": 64, "convnext-tiny": 64}
+    assert planned(patches=True) == planned() | {"dinov2-small": 336}
+    assert planned(backbone=["mobilenetv3-large"]) == {"mobilenetv3-large": 160}

@@ -27,7 +27,8 @@ from keras_ensembles.encoders.backbones.sources import find_backbone
 from keras_ensembles.errors import InputError
 
 DEFAULT_BACKBONES = ("mobilenetv3-large", "convnext-tiny", "dinov2-small")
-FAST_BACKBONES = ("mobilenetv3-large", "dinov2-small")
+# MobileNet costs so little that it can make up for the others with larger images.
+FAST_BACKBONES = {"mobilenetv3-large": 224, "convnext-tiny": 128}
 DEFAULT_LARGE_BACKBONE = "siglip2-base"
 DEFAULT_ANOMALY_BACKBONE = PATCH_BACKBONE
 _LARGE_BACKBONE_BYTES = 95e6  # This is its share of a quantized export.
@@ -138,8 +139,14 @@ def zero_shot_checkpoint(settings: Settings) -> Checkpoint:
 
 def _wanted(settings: Settings) -> Sequence[str | keras.Model]:
     default = [DEFAULT_ANOMALY_BACKBONE] if settings.target == "anomaly" else DEFAULT_BACKBONES
-    is_fast = settings.preset == "fast" and settings.target != "anomaly"
-    return settings.backbone or (FAST_BACKBONES if is_fast else default)
+    return settings.backbone or list(_fast_sizes(settings)) or default
+
+
+def _fast_sizes(settings: Settings) -> dict[str, int]:
+    """Returns the image size of each backbone that `--preset=fast` chooses, if it chooses any."""
+    if settings.preset != "fast" or settings.backbone or settings.target == "anomaly":
+        return {}
+    return FAST_BACKBONES | ({PATCH_BACKBONE: PATCH_IMAGE_SIZE} if settings.patches else {})
 
 
 def _large(settings: Settings) -> PlannedBackbone:
@@ -157,5 +164,6 @@ def _planned(given: str | keras.Model, settings: Settings) -> PlannedBackbone:
     else:
         checkpoint = find_backbone(given, settings)
         name, backbone = checkpoint.name, checkpoint.backbone
-    patches = max(round((settings.image_size or backbone.image_size) / backbone.patch_size), 1)
+    size = settings.image_size or _fast_sizes(settings).get(name, backbone.image_size)
+    patches = max(round(size / backbone.patch_size), 1)
     return PlannedBackbone(name, patches * backbone.patch_size, backbone.has_text_encoder)
