@@ -154,9 +154,8 @@ class Settings:
         None, bool, "For pretrained: also train copies of the first backbone. Default: no."
     )
     use_names: bool | None = _setting(
-        None, bool, "For images: let SigLIP 2 read the class names. Default: under 25 examples "
-        "per class.",
-    )  # fmt: skip
+        None, bool, "For images: let SigLIP 2 read the class names. Default: if they are words."
+    )
     patches: bool | None = _setting(
         None, bool, "For images: add members that look for small defects. Default: if the images "
         "are alike, and it helps.",

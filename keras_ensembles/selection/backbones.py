@@ -132,7 +132,7 @@ def _with_consequences(plan: Plan, encoder: BackboneEncoder) -> Plan:
     """Makes the decisions that follow from the chosen backbones."""
     if is_open(plan.use_names):
         uses_names = any(block.class_names for block in encoder.blocks)
-        reason = "With few examples, the names help." if uses_names else "No backbone reads them."
+        reason = "A backbone reads them." if uses_names else "No backbone reads them."
         plan = plan.with_decisions(use_names=Decision(uses_names, reason))
     if value_of(plan.patches) and all(PATCHES not in x.record for x in encoder.backbones):
         plan = plan.with_decisions(

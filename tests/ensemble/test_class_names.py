@@ -53,16 +53,17 @@ def test_right_names_gain_and_wrong_ones_change_nothing(seed):
     assert accuracy(ZeroShotRidge(named(np.roll(range(8), 1 + seed))), seed) == plain
 
 
-def test_it_joins_under_25_per_class_and_never_for_a_number(monkeypatch):
+def test_it_joins_at_any_size_if_the_names_are_words(monkeypatch):
     monkeypatch.setattr(Comparison, "loses_nothing", lambda *_: False)
 
-    def joins(per_class, as_numbers=False, **settings):
+    def joins(per_class, as_numbers=False, names=("cat", "dog", "7"), **settings):
         images, labels = samples.pictures(per_class, 0)
-        labels = labels + np.linspace(0, 0.5, len(labels)) if as_numbers else labels
+        labels = labels + np.linspace(0, 0.5, len(labels)) if as_numbers else np.take(names, labels)
         data = prepare((images, labels), Settings(recipe="pretrained", image_size=32, **settings))
         return any(block.class_names for block in data.preprocessor.blocks)
 
-    assert joins(24) and not joins(25) and not joins(4, use_names=False)
+    assert joins(60) and joins(4, names=tuple("猫犬鳥")) and not joins(4, use_names=False)
+    assert not joins(4, names=("0", "1", "2")) and not joins(4, names=("A", "B2", "good"))
     assert not joins(8, as_numbers=True, target="number")
     with pytest.raises(InputError, match=samples.as_keywords("--use_names is for classes")):
         joins(8, as_numbers=True, target="number", use_names=True)

@@ -227,6 +227,7 @@ def test_the_names_give_the_first_guesses_or_reading_goes_on(folder, output, fai
             time.sleep(0.05)
     guesses = {item["guess"] for item in batch["items"]}
     assert guesses == {None} if fails else guesses <= {("card",), ("rain",)}
+    assert len(reader.zero_shot_embeddings()) >= 20 or fails
     assert len(pool.embeddings) == 60 and len(reader.failures) == fails and not output.exists()
 
 
@@ -237,21 +238,41 @@ def test_guesses_do_not_get_worse_with_more_labels(accuracy):
     points = dict(enumerate(3 * np.eye(40)[np.arange(1200) % 5] + random.normal(size=(1200, 40))))
     is_right = random.random(1200) < (accuracy - 0.2) / 0.8
     by_name = dict(enumerate(np.where(is_right, truths, random.choice(classes, 1200))))
-    new, scores = {row: points[row] for row in range(200, 1200)}, []
+    new, scores = range(200, 1200), []
     for count in (0, 3, 5, 20, 200):
         labels = {row: (truths[row],) for row in range(count)}
         probe = fit_probe(points, {row: row for row in points}, labels)
-        guesses = guess_labels(new, probe, by_name, labels, classes)
+        guesses = guess_labels(new, [probe], by_name, labels, classes)
         scores.append(np.mean([guess == (truths[row],) for row, guess in guesses.items()]))
         assert {name for (name,) in guesses.values()} == set(classes)
     assert np.diff(scores).min() > -0.02 and scores[-1] > 0.88
+
+
+def test_a_second_probe_counts_for_the_labels_that_it_has_seen():
+    random, rows = np.random.default_rng(0), range(400)
+    truths = {row: ("ab"[row % 2],) for row in rows}
+    noise = dict(enumerate(random.normal(size=(400, 20))))
+    useful = {row: noise[row] + 2 * (row % 2) for row in rows}
+
+    def accuracy(*sources):
+        probes = [
+            fit_probe(points, {x: x for x in rows}, {x: truths[x] for x in labelled})
+            for points, labelled in sources
+        ]
+        guesses = guess_labels(rows[200:], probes, {}, {}, "ab")
+        return np.mean([guess == truths[row] for row, guess in guesses.items()])
+
+    assert accuracy((noise, rows[:20])) < 0.65
+    assert accuracy((noise, rows[:20]), (useful, rows[:20])) > 0.95
+    assert accuracy((useful, rows[:200]), (noise, rows[:4])) > 0.95
+    assert accuracy((useful, rows[:20]), (dict(list(noise.items())[:20]), rows[:20])) > 0.95
 
 
 def test_a_later_batch_waits_for_the_names(folder, output):
     pool = Pool(folder, Settings(image_size=32))
     store = LabelStore(output, Identities(pool, output.parent), ["card", "rain", "room"])
     zero_shot = SimpleNamespace(
-        applies=lambda *_: True, predict=lambda rows, _: dict.fromkeys(rows, "room")
+        applies=lambda *_: True, predict=lambda rows, _: dict.fromkeys(rows, "room"), embeddings={}
     )
     views = Views(store, reader := Reader(pool, zero_shot))
     with reader.running([]):
@@ -272,7 +293,7 @@ def test_no_guess_is_empty_unless_a_label_is():
     labels = {row: ("abcde"[row % 5],) for row in points}
     for given, has_empty in ((labels, False), (labels | {0: ()}, True)):
         probe = fit_probe(points, {row: row for row in points}, given, multi_label=True)
-        assert (() in guess_labels(points, probe, {}, given, "abcde").values()) == has_empty
+        assert (() in guess_labels(list(points), [probe], {}, given, "abcde").values()) == has_empty
 
 
 def test_the_order_and_the_letter_case_of_lines_change_no_label(output):

@@ -55,6 +55,12 @@ def class_name_embeddings(checkpoint: Checkpoint, names: Sequence[str]) -> np.nd
     return np.asarray(normalize(embeddings.reshape(len(names), len(_PROMPTS), -1).mean(axis=1)).T)
 
 
+def are_words(names: Sequence[str]) -> bool:
+    """Returns whether most names are more than a number or a single Latin letter."""
+    letters = ("".join(filter(str.isalpha, name)) for name in names)
+    return sum(len(x) > 1 or not x.isascii() for x in letters) > len(names) / 2
+
+
 def as_words(name: str) -> str:
     """Turns a folder name such as `03_AnnualCrop` into words such as `annual crop`."""
     text = re.sub(r"^\d+[ _.\-/](?=.*[^\W\d_])", "", name[:200])

@@ -40,7 +40,7 @@ class Residual(Probe):
 
     def layers(self, arrays: list[np.ndarray], inputs: KerasTensor) -> KerasTensor:
         mean, scale, components = arrays
-        standardised = layers.Rescaling(scale.tolist(), (-mean * scale).tolist())(inputs)
+        standardised = layers.Rescaling(scale, -mean * scale)(inputs)
         coordinates = dense(standardised, components.T, np.zeros(len(components)))
         residual = standardised - dense(coordinates, components, np.zeros(len(mean)))
         return ops.sqrt(ops.sum(residual * residual, axis=1, keepdims=True))

@@ -74,7 +74,7 @@ class Ridge(Probe):
         # lets them survive 8-bit quantization.
         kernel, bias = arrays
         norms = np.maximum(np.linalg.norm(kernel, axis=1), 1e-12)
-        rescaled = keras.layers.Rescaling(norms.tolist())(inputs)
+        rescaled = keras.layers.Rescaling(norms)(inputs)
         # This changes no value. It keeps the TFLite converter from folding the norms back in.
         return dense(keras.ops.maximum(rescaled, -1e30), kernel / norms[:, None], bias)
 

@@ -12,6 +12,7 @@ from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.encoders.backbones.class_names import are_words
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.encoders.backbones.frozen_backbone import PATCHES
 from keras_ensembles.encoders.backbones.loading import (
@@ -40,8 +41,6 @@ from keras_ensembles.planning.recipes.tuned_tables import (
 from keras_ensembles.targets.target import Target
 
 _MIN_IMAGE_SIZE_FOR_PATCHES = 96
-# From this many examples per class, the class names gain too little to be worth their download.
-_MAX_EXAMPLES_PER_CLASS_FOR_NAMES = 25
 
 
 class Pretrained(EnsembleRecipe):
@@ -99,6 +98,8 @@ class Pretrained(EnsembleRecipe):
             f"{name}, last layer": [block for block in last if block.source == name]
             for name in backbones
         }
+        for name in (block.source for block in last if block.class_names):
+            block_sets[f"{name}, all layers"] = [x for x in every_layer if x.source == name]
         if len(backbones) > 1:
             block_sets["all last layers"] = last
         block_sets["all middle layers"] = [x for x in every_layer if x not in last]
@@ -152,7 +153,7 @@ def _patches(dataset: Dataset, settings: Settings) -> Decision[bool]:
 
 
 def _use_names(dataset: Dataset, target: Target, settings: Settings) -> Decision[bool] | None:
-    if (labels := dataset.train.labels).ndim > 1:
+    if dataset.train.labels.ndim > 1:
         return None
     if settings.use_names is not None:
         return Decision(settings.use_names, ASKED)
@@ -161,6 +162,6 @@ def _use_names(dataset: Dataset, target: Target, settings: Settings) -> Decision
         return Decision(reads, f"{'One' if reads else 'None'} of your backbones reads them.")
     if not large_backbone(settings):
         return Decision(False, "No backbone reads them.")
-    if len(labels) >= _MAX_EXAMPLES_PER_CLASS_FOR_NAMES * len(target.names):
-        return Decision(False, "With this many examples, they add too little.")
+    if not are_words(target.names):
+        return Decision(False, "Numbers and single letters say nothing about an image.")
     return Decision(None, "They are used if a backbone that reads them is chosen.")

@@ -16,28 +16,36 @@ _LOGIT_SCALE = 8
 
 
 def guess_labels(
-    embeddings: Mapping[int, np.ndarray],
-    probe: OnlineProbe | None,
+    rows: Sequence[int],
+    probes: Sequence[OnlineProbe | None],
     by_name: Mapping[int, str],
     labels: Mapping[int, Label],
     classes: Sequence[str],
 ) -> dict[int, Label]:
-    """Returns a guess for each row of `embeddings` that the probe or the names say anything about.
+    """Returns a guess for each row that the probes or the names say anything about.
 
-    The two are combined by Bayes' rule. The probe gives the prior, and a zero-shot prediction is
+    The two are combined by Bayes' rule. The probes give the prior, and a zero-shot prediction is
     evidence that is as strong as the labelled rows show it to be.
 
     Args:
-        embeddings: The rows to guess.
-        probe: The probe on all labels, if there are enough for one.
+        rows: The rows to guess.
+        probes: The probe on all labels, and then any on other embeddings, of fewer rows. Each
+            counts for as many labels as it has seen, and is None if those are too few.
         by_name: The zero-shot predictions of these rows and of some labelled ones, if any.
         labels: The labels so far.
         classes: All class names, with those that have no label yet.
     """
-    if not probe or not embeddings:
-        return {row: (by_name[row],) for row in embeddings if row in by_name}
-    scores = probe.predict(np.array(list(embeddings.values())))
-    guesses = dict(zip(embeddings, probe.labels(scores), strict=True))
+    if not (probe := probes[0]) or not rows:
+        return {row: (by_name[row],) for row in rows if row in by_name}
+    usable = [
+        x for x in probes if x and x.classes == probe.classes and x.embeddings.keys() >= set(rows)
+    ]
+    scores = np.average(
+        [x.predict(np.array([x.embeddings[row] for row in rows])) for x in usable],
+        axis=0,
+        weights=[len(x.rows) for x in usable],
+    )
+    guesses = dict(zip(rows, probe.labels(scores), strict=True))
     if not by_name:
         return guesses
 
@@ -48,7 +56,7 @@ def guess_labels(
     # A class without a label is as likely as the average class.
     priors = np.ones((len(scores), len(classes)))
     priors[:, [index[name] for name in probe.classes]] = odds / odds.mean(axis=1, keepdims=True)
-    for row, prior in zip(embeddings, priors, strict=True):
+    for row, prior in zip(rows, priors, strict=True):
         if row in by_name:
             posterior = prior * likelihoods[:, index[by_name[row]]]
             guesses[row] = (classes[int(posterior.argmax())],)

@@ -21,6 +21,7 @@ class OnlineProbe(NamedTuple):
 
     Attributes:
         classes: The names of the classes that have labels.
+        embeddings: The embedding of each row that it can score.
         rows: The labelled rows that it was fitted on.
         multi_hot: Whether each of those rows has each class.
         multi_label: Whether a row may have any number of classes.
@@ -29,6 +30,7 @@ class OnlineProbe(NamedTuple):
     """
 
     classes: list[str]
+    embeddings: Mapping[int, np.ndarray]
     rows: list[int]
     multi_hot: np.ndarray
     multi_label: bool
@@ -101,7 +103,7 @@ def fit_probe(
     head = Sigmoid() if multi_label else Softmax()
     examples = as_regression(examples, head, len(classes), class_weighting=not multi_label)
     fit = _fit_ridge(examples, multi_label)
-    return OnlineProbe(classes, rows, multi_hot, multi_label, examples, fit)
+    return OnlineProbe(classes, embeddings, rows, multi_hot, multi_label, examples, fit)
 
 
 def _fit_ridge(examples: Examples, multi_label: bool) -> RidgeFit:

@@ -5,6 +5,8 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from keras_ensembles.api.pool import Pool
 from keras_ensembles.web.labelling.zero_shot import ZeroShotClassifier
 
@@ -50,6 +52,11 @@ class Reader:
         if self.is_guessing:
             return {}
         return {row: name for row in rows if (name := self._guesses.get((key, row)))}
+
+    def zero_shot_embeddings(self) -> dict[int, np.ndarray]:
+        """Returns a copy of the embeddings that were computed for the guesses from the names."""
+        rows = dict(self._zero_shot.embeddings if self._zero_shot else {})
+        return {row: x for row, x in rows.items() if row in self.pool.embeddings}
 
     def has_guessed(self, names: Sequence[str]) -> bool:
         """Returns whether any row has a guess among these names, so that the network is loaded."""

@@ -95,8 +95,10 @@ class Views:
             # Only the first guesses take long. Later ones are worth the wait.
             if is_guessing and self._reader.has_guessed(classes):
                 return {"is_waiting": True, "keep": [self._ids[row] for row in rows], "items": []}
-        known = {row: embeddings[row] for row in rows if row in embeddings}
-        guesses = guess_labels(known, probe, by_name, labels, classes)
+        large = self._reader.zero_shot_embeddings() if by_name else {}
+        probes = [probe, fit_probe(large, self._pool.hashes, labels)]
+        known = [row for row in rows if row in embeddings]
+        guesses = guess_labels(known, probes, by_name, labels, classes)
         return {
             "is_waiting": False,
             "is_guessing": is_guessing,
