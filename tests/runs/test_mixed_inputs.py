@@ -135,6 +135,7 @@ def test_the_page_takes_an_image_and_a_number(run, table, browser):
     row = table[1].iloc[-1]
     with samples.served(run._run.directory) as (client, _):
         browser.get(str(client.base_url))
+        assert "It predicts the column label, as one of these classes: " in browser.page_source
         for name in ("path", "dose"):
             browser.find_element("css selector", f"[data-column={name}]").send_keys(str(row[name]))
         browser.find_element("tag name", "button").click()

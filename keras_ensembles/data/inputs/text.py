@@ -18,7 +18,7 @@ _MAX_PASSAGES = 30  # `explain` removes several words at a time from a longer te
 
 class TextInput(InputKind):
     name, heading, dtype, encoder, setting = TEXT, "Texts", "object", "text", "text_columns"
-    values_are_unique = True
+    values_are_unique, field_type = True, "textarea"
     embedding_drift = "their texts have other subjects or another style"
 
     def detect(self, cells: pd.Series) -> bool:

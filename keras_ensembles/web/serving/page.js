@@ -59,6 +59,7 @@ function showRules(card, result, body) {
 function showReasons(card, reasons) {
   const {unit, typical, total} = reasons[0];
   const isChance = unit.startsWith("probability of ");
+  const digits = isChance ? {minimumFractionDigits: 1, maximumFractionDigits: 1} : {maximumSignificantDigits: 4};
   const amount = isChance ? percent : formatNumber;
   add(card, "p", `The ${unit} is ${amount(total)} here, and ${amount(typical)} for a typical example.`, "reasons");
   const table = add(card, "table", "", "reasons");
@@ -67,7 +68,7 @@ function showReasons(card, reasons) {
   for (const {column, value, effect} of reasons) {
     const row = add(table, "tr");
     add(row, "td", value === "" ? column : `${column}: ${value}`);
-    add(row, "td", (effect > 0 ? "+" : "") + (isChance ? (100 * effect).toFixed(1) : formatNumber(effect)));
+    add(row, "td", (isChance ? 100 * effect : effect).toLocaleString("en", {...digits, signDisplay: "exceptZero"}));
   }
 }
 

@@ -1,13 +1,31 @@
 """What the prediction page shows of a prediction beside its row, from the code that made it."""
 
+import numpy as np
 import pandas as pd
 
 from keras_ensembles.aliases import JsonObject
+from keras_ensembles.config.plan import Plan
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.explanation.attributions import row_attributions
 from keras_ensembles.prediction.effects import explained_label
 from keras_ensembles.prediction.tables import PredictionTables
 from keras_ensembles.targets.outputs import DEFAULT_COVERAGE
+from keras_ensembles.targets.target import Target
+
+_MAX_SHOWN_NAMES = 30
+
+
+def introduction(target: Target, plan: Plan) -> str:
+    """Returns a sentence on what the run predicts. Ordered classes come in their order."""
+    if target.kind == "anomaly":
+        return f"It predicts {target.description}."
+    names = [target.names[x] for x in np.argsort(target.ranks)] if target.ranks else target.names
+    more = f" and {len(names) - _MAX_SHOWN_NAMES} more" * (len(names) > _MAX_SHOWN_NAMES)
+    column = (plan.overview or {}).get("Label column") if target.kind == "class" else None
+    subject = f"the column {column}, as " if column else ""
+    return (
+        f"It predicts {subject}{target.description}: {', '.join(names[:_MAX_SHOWN_NAMES])}{more}."
+    )
 
 
 def rule_facts(tables: PredictionTables) -> JsonObject:

@@ -23,6 +23,7 @@ from keras_ensembles.web.serving import uploads
 from keras_ensembles.web.serving.form import form_field
 from keras_ensembles.web.serving.hosts import SameOriginMiddleware
 from keras_ensembles.web.serving.metrics import RequestMetricsMiddleware
+from keras_ensembles.web.serving.page_data import introduction
 from keras_ensembles.web.serving.request_queue import BusyError, RequestQueue
 from keras_ensembles.web.serving.responses import PredictRequest, max_heat_maps, respond
 from keras_ensembles.web.serving.service import Served, Service
@@ -97,7 +98,7 @@ def application(service: Service, hosts: Collection[str] = (), token: str = "") 
         policy = f"{_CONTENT_SECURITY_POLICY}; script-src 'nonce-{nonce}'"
         text = templates.get_template("page.html").render(
             fields=list(map(form_field, _columns(run.predictor))),
-            target=run.predictor.target,
+            introduction=introduction(run.predictor.target, run.config.plan),
             name=run.directory.name,
             nonce=nonce,
         )
