@@ -3,6 +3,7 @@
 import itertools
 import logging
 import re
+import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -96,8 +97,9 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
             rows.append(_Header(part, line, cells, matches, filled=sum(map(bool, cells))))
     if not rows:
         raise InputError(f"{path} is empty. It needs a header and a row per example.")
+    fits = {x: _separator_fit([len(y.cells) for y in rows if y.part == x]) for x in SEPARATORS}
     # Spaces separate cells only where nothing else does.
-    best = max(rows, key=lambda row: (row.matches, row.part != " ", row.filled))
+    best = max(rows, key=lambda x: (x.matches, x.part != " ", fits.get(x.part, ()), x.filled))
     if wanted and not best.matches:
         raise MissingColumnError(path, wanted, best.cells)
     candidates = [
@@ -111,6 +113,15 @@ def _find_header(path: Path, parts: Readers, wanted: Sequence[str]) -> _Header:
     if skipped := [row.line for row in above if row.filled >= max(header.filled, 2)]:
         _log.warning("The header is line %d, so line %s is skipped.", header.line, skipped[:5])
     return header
+
+
+def _separator_fit(widths: Sequence[int]) -> tuple[bool, float]:
+    """Returns whether a separator splits the usual row, and the share of rows that are as wide.
+
+    A character that merely occurs in texts or in numbers splits rows unevenly, or not the header.
+    """
+    usual = statistics.mode(widths[len(widths) // 2 :] or [1])  # Titles come before the rows.
+    return usual > 1, widths.count(usual) / max(len(widths), 1)
 
 
 def _further_header_rows(frame: pd.DataFrame) -> int:
