@@ -34,7 +34,9 @@ def split_folder(source, per_class, root):
 
 def timed(command, cache=None, checkout=None):
     """Returns the seconds and the standard output."""
-    environment = os.environ | {"KERAS_ENSEMBLES_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
+    # The package fetches the tokens of the class names, and the script needs no network.
+    variables = {"KERAS_ENSEMBLES_CACHE": str(cache)} if cache else {"HF_HUB_OFFLINE": "1"}
+    environment = os.environ | variables
     started = time.perf_counter()
     done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
     if done.returncode:

@@ -81,12 +81,12 @@ def _best_backbones(
         else:
             try:
                 added = trials.load(large.name, large.size, encoder.shape[:2])
-                encoder = _with_class_names(
-                    trials, encoder.with_backbones([*encoder.backbones, added]), plan
-                )
             except InputError as error:  # The run is still useful on a machine without a network.
                 _log.warning("The run goes without its most accurate backbone. %s", error)
                 reasons.append(f"{large.name} is left out, since it could not be downloaded.")
+            else:
+                encoder = encoder.with_backbones([*encoder.backbones, added])
+                encoder = _with_class_names(trials, encoder, plan)
     required = [
         x
         for x in encoder.backbones
@@ -123,7 +123,13 @@ def _with_class_names(
     names, settings = trials.draft.target.names, trials.draft.settings
     for backbone in encoder.backbones:
         if (checkpoint := named_checkpoint(backbone.name, settings)).backbone.has_text_encoder:
-            embedded = ClassNames(names, class_name_embeddings(checkpoint, names))
+            try:
+                embedded = ClassNames(names, class_name_embeddings(checkpoint, names))
+            except InputError as error:  # New names need a download, even where the weights are.
+                if not is_open(plan.use_names):
+                    raise
+                _log.warning("The run goes without the class names. %s", error)
+                return encoder
             return dataclasses.replace(encoder, class_names={backbone.name: embedded})
     return encoder
 
@@ -132,7 +138,7 @@ def _with_consequences(plan: Plan, encoder: BackboneEncoder) -> Plan:
     """Makes the decisions that follow from the chosen backbones."""
     if is_open(plan.use_names):
         uses_names = any(block.class_names for block in encoder.blocks)
-        reason = "A backbone reads them." if uses_names else "No backbone reads them."
+        reason = "A backbone reads them." if uses_names else "No backbone has read them."
         plan = plan.with_decisions(use_names=Decision(uses_names, reason))
     if value_of(plan.patches) and all(PATCHES not in x.record for x in encoder.backbones):
         plan = plan.with_decisions(

@@ -81,6 +81,20 @@ def test_without_a_network_the_run_goes_on_without_it(only_useful, monkeypatch, 
     assert "siglip2-base" not in chosen(10) and "without its most accurate" in caplog.text
 
 
+def test_where_only_the_names_cannot_be_fetched_the_backbone_stays(
+    only_useful, monkeypatch, caplog
+):
+    def fail(*_):
+        raise keras_ensembles.InputError("There is no network.")
+
+    only_useful("siglip-base")
+    monkeypatch.setattr("keras_ensembles.selection.backbones.class_name_embeddings", fail)
+    monkeypatch.setattr("keras_ensembles.planning.recipes.pretrained.are_words", lambda _: True)
+    assert "siglip-base" in chosen(10) and "without the class names" in caplog.text
+    with pytest.raises(keras_ensembles.InputError, match="no network"):
+        chosen(10, use_names=True)
+
+
 def test_only_the_needed_tensors_are_downloaded(zero_shot_checkpoint, monkeypatch, tmp_path):
     whole, read = find_checkpoint(str(zero_shot_checkpoint)), []
 
