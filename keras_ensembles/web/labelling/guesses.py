@@ -10,7 +10,7 @@ from keras_ensembles.web.labelling.online_probe import OnlineProbe
 # Before any label, the names count as right this often, with the weight of this many labels.
 _PRIOR_ACCURACY, _PRIOR_LABELS = 0.7, 4
 # A class's own confusions outweigh the names' overall accuracy after this many labels of it.
-_PRIOR_LABELS_PER_CLASS = 20
+_PRIOR_LABELS_PER_CLASS = 60
 # This turns the probe's scores, which are on the scale of one-hot labels, into logits.
 _LOGIT_SCALE = 8
 
