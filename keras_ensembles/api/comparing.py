@@ -9,7 +9,7 @@ from keras_ensembles.api.ensemble import Ensemble, load
 from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.in_memory import plain_source
-from keras_ensembles.data.opening import Source
+from keras_ensembles.data.sources import Source
 from keras_ensembles.engine.libraries import array_defaults
 from keras_ensembles.errors import InputError
 from keras_ensembles.evaluation.run_comparison import Candidate, compare_runs

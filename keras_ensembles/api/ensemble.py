@@ -20,9 +20,9 @@ from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.config.plan import Plan
 from keras_ensembles.config.settings import DEFAULT_LOG_SIZE, ProgressCallback
 from keras_ensembles.data.in_memory import plain_inputs, plain_source
-from keras_ensembles.data.opening import Source
 from keras_ensembles.data.recordings.pictures import PICTURE_SHAPE
 from keras_ensembles.data.schema import IMAGE
+from keras_ensembles.data.sources import Source
 from keras_ensembles.data.tf_datasets import check_fixed_order
 from keras_ensembles.data.unlabelled import Inputs, read_chunks
 from keras_ensembles.engine.libraries import (

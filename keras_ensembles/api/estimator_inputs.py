@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.in_memory import plain_inputs
 from keras_ensembles.errors import InputError
 
@@ -32,7 +32,7 @@ def as_objects(inputs: Any) -> np.ndarray | None:
     first = next(iter(inputs))
     is_image = isinstance(first, Image.Image) or (isinstance(first, np.ndarray) and first.ndim > 1)
     if is_image or isinstance(first, str | os.PathLike):
-        return image_cells(plain_inputs(inputs))
+        return array_cells(plain_inputs(inputs))
     return None
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.file_types import files_below, kind_of_path, with_file_input
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.path_columns import find_file_column, named_kind, resolve_paths
 from keras_ensembles.data.in_memory import as_one_column, plain_inputs
@@ -104,7 +104,7 @@ def _read_pool(
     elif not is_table_file(inputs, schema):
         schema = with_file_input(schema, kind := kind_of_path(inputs, schema, settings.input_kind))
         paths = files_below(inputs, kind) if inputs.is_dir() else [inputs]
-        return image_frame(paths, schema.names()[0]), schema
+        return array_frame(paths, schema.names()[0]), schema
     else:
         cells = read_table(inputs, schema)
         cells = cells[(cells != "").any(axis=1) & ~cells.index.isin(cells.attrs["errors"])]

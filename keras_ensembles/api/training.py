@@ -16,7 +16,7 @@ from keras_ensembles.api.ensemble import Ensemble
 from keras_ensembles.api.notebook import shown_progress
 from keras_ensembles.api.setting_docs import with_setting_docs
 from keras_ensembles.config.settings import FLAGS, MemberBuilder, ProgressCallback, Settings
-from keras_ensembles.data.opening import Source
+from keras_ensembles.data.sources import Source
 from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.execution.store import MemberStore

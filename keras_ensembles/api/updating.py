@@ -7,7 +7,8 @@ from pathlib import Path
 
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback
-from keras_ensembles.data.opening import Source, open_extended
+from keras_ensembles.data.opening import open_extended
+from keras_ensembles.data.sources import Source
 from keras_ensembles.encoders.backbones.encoder import BackboneEncoder
 from keras_ensembles.engine.function import Function
 from keras_ensembles.errors import InputError, get_logger

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.dataset import Split
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.schema import IMAGE, Schema
 from keras_ensembles.errors import InputError
 
@@ -35,4 +35,4 @@ def recording_split(
     examples: Sequence[object] | np.ndarray, labels: np.ndarray, name: str
 ) -> Split:
     """Returns a split whose only input, `name`, holds the arrays."""
-    return Split(labels, image_frame(map(np.asarray, examples), name).iloc.__getitem__)
+    return Split(labels, array_frame(map(np.asarray, examples), name).iloc.__getitem__)

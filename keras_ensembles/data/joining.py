@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
 from keras_ensembles.data.example_keys import example_keys
-from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.schema import IMAGE, Schema, Shape
@@ -130,7 +130,7 @@ def _read(split: Split, rows: np.ndarray, schema: Schema, shape: Shape | None) -
     if shape is None:
         return frame
     return frame.assign(**{
-        name: image_cells(x if x.shape == shape else resize_images(x, shape) for x in frame[name])
+        name: array_cells(x if x.shape == shape else resize_images(x, shape) for x in frame[name])
         for name in schema.names(IMAGE)
     })  # fmt: skip
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.file_types import FILE_TYPES, files_below, with_file_input
 from keras_ensembles.data.images import arrays
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.npz import npz_examples
 from keras_ensembles.data.images.path_columns import named_kind
 from keras_ensembles.data.images.server_paths import with_local_images
@@ -169,7 +169,7 @@ def _file_chunks(files: Iterable[Path | np.ndarray], schema: Schema) -> Iterator
     (column,) = schema.columns
     size, remaining = _chunk_size(schema), iter(files)
     for start in itertools.count(step=size):
-        rows = image_frame(itertools.islice(remaining, size), column.name)
+        rows = array_frame(itertools.islice(remaining, size), column.name)
         if rows.empty:
             return
         yield _load(rows, [""] * len(rows), start, schema)

@@ -11,7 +11,7 @@ from keras_ensembles import files
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.recipe import Views
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.opening import Source
+from keras_ensembles.data.sources import Source
 from keras_ensembles.decomposition.subnetworks import apply, decompose, error_statistics, logits_of
 from keras_ensembles.engine.libraries import keras_defaults
 from keras_ensembles.errors import InputError

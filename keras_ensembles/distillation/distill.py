@@ -13,10 +13,12 @@ from keras_ensembles import files
 from keras_ensembles.config.plan import Decision, Plan
 from keras_ensembles.config.recipe import DISTILLED
 from keras_ensembles.config.settings import ProgressCallback
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.images.image_columns import image_frame, takes_only_an_image
+from keras_ensembles.data.images.image_columns import takes_only_an_image
 from keras_ensembles.data.images.resizing import resize_images
-from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.sources import Source
 from keras_ensembles.distillation.fine_tuning import fine_tune
 from keras_ensembles.distillation.soft_labels import ChunkReader, soft_labelled_images
 from keras_ensembles.errors import InputError, get_logger
@@ -212,7 +214,7 @@ def _latency(predictor: Predictor, images: np.ndarray) -> float:
     """Returns the milliseconds per image of a small batch, as the best of three tries."""
     assert predictor.schema.shape
     resized = resize_images(images[:_TIMED_IMAGES], predictor.schema.shape)
-    rows, seconds = image_frame(resized, predictor.schema.names()[0]), []
+    rows, seconds = array_frame(resized, predictor.schema.names()[0]), []
     for _ in range(3):
         started_at = time.perf_counter()
         predictor.predict_inputs(rows)

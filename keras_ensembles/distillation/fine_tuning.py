@@ -10,8 +10,8 @@ import numpy as np
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.recipe import AUGMENTATIONS, Recipe
 from keras_ensembles.config.settings import ProgressCallback, Settings
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.examples import Examples, concatenate_blocks
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.symmetries import find_symmetries
 from keras_ensembles.data.splitting import Folds
 from keras_ensembles.distillation.soft_labels import concatenate, labelled_images
@@ -63,7 +63,7 @@ class _Snapshot(NamedTuple):
     state: MemberState
 
     def logits(self, images: np.ndarray) -> np.ndarray:
-        features = self.preprocessor.encode(image_frame(images, self.preprocessor.inputs[0]))
+        features = self.preprocessor.encode(array_frame(images, self.preprocessor.inputs[0]))
         return np.asarray(self.head(concatenate_blocks(features)))
 
 

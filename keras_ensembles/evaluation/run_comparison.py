@@ -9,7 +9,8 @@ import pandas as pd
 
 from keras_ensembles.config.settings import ProgressCallback
 from keras_ensembles.data.dataset import Dataset
-from keras_ensembles.data.opening import Source, is_available, open_dataset, source_list
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.sources import Source, is_available, source_list
 from keras_ensembles.errors import InputError, get_logger
 from keras_ensembles.evaluation import held_out
 from keras_ensembles.evaluation.held_out import Scored

@@ -16,7 +16,8 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import take_rows
 from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.grouping import find_groups
-from keras_ensembles.data.opening import Source, open_dataset, recorded_source
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.sources import Source, recorded_source
 from keras_ensembles.errors import InputError
 from keras_ensembles.evaluation.mistakes import worst_mistakes
 from keras_ensembles.evaluation.outlines import outline_metrics, outlined_pictures

@@ -14,7 +14,7 @@ from PIL import Image
 
 from keras_ensembles import files
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.images.image_columns import image_frame
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.images.resizing import resize_images
 from keras_ensembles.data.inputs.kinds import file_input
 from keras_ensembles.data.opening import open_dataset
@@ -176,7 +176,7 @@ def _stored_images(report_data: Mapping[str, np.ndarray], schema: Schema) -> Ite
     for prefix in ("heat", "mistake"):
         if names := report_data.get(f"{prefix}_names", np.array([])).tolist():
             images = resize_images(report_data[f"{prefix}_images"], schema.shape or ())
-            yield Chunk(names, [""] * len(names), image_frame(images, schema.names()[0]))
+            yield Chunk(names, [""] * len(names), array_frame(images, schema.names()[0]))
 
 
 def _write_heat_maps(

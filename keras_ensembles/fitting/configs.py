@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from keras_ensembles.config.plan import Decision, TimeLimitChoice
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.opening import Source, recorded_source
+from keras_ensembles.data.sources import Source, recorded_source
 from keras_ensembles.execution.scheduler import NETWORKS, Task
 from keras_ensembles.planning.recipes.resolve import resolve_ensemble
 from keras_ensembles.planning.tasks import member_decisions

@@ -6,9 +6,9 @@ import itertools
 import numpy as np
 import pandas as pd
 
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.formatting import listed
-from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.inputs.kinds import file_input
 from keras_ensembles.evaluation.mistakes import as_texts, shown_values, thumbnails, worst_mistakes
 from keras_ensembles.execution.scheduler import NETWORKS
@@ -79,7 +79,7 @@ def _example_heat_maps(examples: Split, predictor: Predictor, name: str) -> dict
     grid_size = 5 if len(first_rows) <= 6 else 4 if len(first_rows) <= 20 else 3
     rows = shown.read_all()
     kind = file_input(predictor.schema)
-    rows = rows.assign(**{name: image_cells(kind.resized(x, predictor.schema) for x in rows[name])})
+    rows = rows.assign(**{name: array_cells(kind.resized(x, predictor.schema) for x in rows[name])})
     grids, features = heat_maps(predictor, rows, name, grid_size)
     outputs = predictor.predict_inputs(rows, features=features)
     table = inspector(predictor.target).out_of_fold_table(outputs, shown.labels)

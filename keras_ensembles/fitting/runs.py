@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_ensembles.config.settings import ProgressCallback, Settings
-from keras_ensembles.data.opening import Source
+from keras_ensembles.data.sources import Source
 from keras_ensembles.evaluation.subgroups import weak_groups
 from keras_ensembles.execution.store import MemberStore
 from keras_ensembles.exports.formats import set_aside_exports

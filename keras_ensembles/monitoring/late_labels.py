@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
-from keras_ensembles.data.opening import Source, open_part
+from keras_ensembles.data.opening import open_part
 from keras_ensembles.data.schema import Schema
+from keras_ensembles.data.sources import Source
 from keras_ensembles.data.tables.label_columns import read_labelled, split_labels
 from keras_ensembles.data.tables.table_files import column_key
 from keras_ensembles.data.tables.table_formats import TABLE_SUFFIXES

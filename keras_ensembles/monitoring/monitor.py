@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keras_ensembles import files
 from keras_ensembles.aliases import JsonObject
-from keras_ensembles.data.opening import Source
+from keras_ensembles.data.sources import Source
 from keras_ensembles.errors import InputError
 from keras_ensembles.monitoring import drift_tests, to_label
 from keras_ensembles.monitoring.late_labels import logged_errors

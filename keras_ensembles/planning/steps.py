@@ -14,9 +14,10 @@ from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.grouping import find_groups
 from keras_ensembles.data.inputs.kinds import inputs_for_encoder
-from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.data.opening import open_dataset
 from keras_ensembles.data.overview import overview
 from keras_ensembles.data.schema import SOUND
+from keras_ensembles.data.sources import Source
 from keras_ensembles.data.splitting import Splitter, make_folds
 from keras_ensembles.data.tables.duplicate_rows import content_order
 from keras_ensembles.encoders.preprocessor import Preprocessor

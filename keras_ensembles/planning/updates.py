@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from keras_ensembles.config.plan import ASKED, NO_REASON, NO_TIME_COLUMN, Plan, value_of
 from keras_ensembles.config.recipe import DISTILLED, RECIPES
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.opening import Source, is_available, recorded_source, source_list
 from keras_ensembles.data.schema import READING_SETTINGS
+from keras_ensembles.data.sources import Source, is_available, recorded_source, source_list
 from keras_ensembles.errors import InputError, unknown_name
 from keras_ensembles.storage.run_config import RunConfig
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.images.image_columns import image_cells
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.inputs.kinds import file_input
 from keras_ensembles.prediction.predictor import Predictor
 from keras_ensembles.targets.inspectors.kinds import inspector
@@ -16,7 +16,7 @@ def occlusion_map(predictor: Predictor, row: pd.DataFrame, name: str, grid_size:
     """
     value = row[name].iloc[0]
     copies, cells = file_input(predictor.schema, name).occlusions(value, grid_size)
-    variants = row.iloc[[0] * (1 + len(copies))].assign(**{name: image_cells([value, *copies])})
+    variants = row.iloc[[0] * (1 + len(copies))].assign(**{name: array_cells([value, *copies])})
     scores = inspector(predictor.target).explained_score(predictor.predict_inputs(variants))
     heat = np.maximum(np.tensordot(scores[0] - scores[1:], cells, 1) / cells.sum(axis=0), 0)
     return np.asarray(heat / max(heat.max(), 1e-9))

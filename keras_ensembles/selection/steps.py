@@ -8,7 +8,8 @@ from keras_ensembles.config.recipe import KNOWN_DATASETS, DataSummary
 from keras_ensembles.config.settings import Settings
 from keras_ensembles.data.dataset import Split
 from keras_ensembles.data.examples import Examples, Features
-from keras_ensembles.data.opening import Source, open_dataset
+from keras_ensembles.data.opening import open_dataset
+from keras_ensembles.data.sources import Source
 from keras_ensembles.encoders.preprocessor import Preprocessor, encoder_configs
 from keras_ensembles.encoders.tabular.encoder import TabularEncoder
 from keras_ensembles.planning.draft import Draft

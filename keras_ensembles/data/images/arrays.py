@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
 from keras_ensembles.data.file_types import with_file_input
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.images.pixel_ranges import extent, fit_range, to_bytes
 from keras_ensembles.data.images.resizing import DEFAULT_IMAGE_SIZE, Sizing, resize_images
 from keras_ensembles.data.schema import IMAGE, Schema, Shape
@@ -49,7 +49,7 @@ def array_dataset(inputs: Any, labels: list[str], schema: Schema, sizing: Sizing
     label_texts, (indices,) = index_labels(labels)
 
     def read(rows: np.ndarray, shape: Shape = shape) -> pd.DataFrame:
-        return image_frame((resize_images(images[row], shape) for row in rows), schema.names()[0])
+        return array_frame((resize_images(images[row], shape) for row in rows), schema.names()[0])
 
     split = Split(indices, read, read_at_shape=read)
     return Dataset("arrays", label_texts, split, None, schema, size)
@@ -59,7 +59,7 @@ def array_split(
     labels: np.ndarray, read: Callable[[np.ndarray], np.ndarray], schema: Schema
 ) -> Split:
     """Returns a split whose only input is the array of images that `read` gives."""
-    return Split(labels, lambda rows: image_frame(read(rows), schema.names()[0]))
+    return Split(labels, lambda rows: array_frame(read(rows), schema.names()[0]))
 
 
 def array_schema(images: Any, schema: Schema, shape: Shape) -> Schema:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from keras_ensembles.config import machine
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.file_checks import (
     file_digest,
@@ -20,7 +21,6 @@ from keras_ensembles.data.file_checks import (
     without_unreadable,
 )
 from keras_ensembles.data.images.decoded import UnreadableFileError
-from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.images.image_files import display_name, read_image
 from keras_ensembles.data.images.image_formats import decoded
 from keras_ensembles.data.images.listings import MAX_IMAGES
@@ -103,7 +103,7 @@ def _read_files(paths: list[Path], shape: Shape, schema: Schema) -> np.ndarray:
             ) from error
 
     with ThreadPoolExecutor(machine.core_count()) as pool:
-        return image_cells(pool.map(read, paths))
+        return array_cells(pool.map(read, paths))
 
 
 def _inspect(path: Path, schema: Schema) -> _FileInfo:

@@ -1,7 +1,5 @@
 """Images as a column of a data frame, in which each cell is a uint8 array."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
@@ -11,16 +9,6 @@ from keras_ensembles.data.schema import IMAGE, Schema, Shape
 
 IMAGES = lone_column(IMAGE)
 _RESIZE_BATCH_SIZE = 16
-
-
-def image_cells(images: Iterable[object]) -> np.ndarray:
-    """Returns an object array with one image in each element. No pixels are copied."""
-    return np.fromiter(images, object)
-
-
-def image_frame(images: Iterable[object], name: str = IMAGES.name) -> pd.DataFrame:
-    """Returns a data frame whose only column holds the images."""
-    return pd.DataFrame({name: image_cells(images)})
 
 
 def stack_images(cells: pd.Series | np.ndarray, shape: Shape | None = None) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.dataset import Dataset, Split, index_labels
 from keras_ensembles.data.file_types import with_file_input
-from keras_ensembles.data.images.image_columns import image_frame
 from keras_ensembles.data.schema import Schema
 from keras_ensembles.data.unsupported import unsupported_files
 from keras_ensembles.errors import InputError
@@ -36,7 +36,7 @@ def listing_dataset(root: Path, listings: list[Listing], kind: str, schema: Sche
     names, labels = index_labels(*([item.label for item in listing] for listing in listings))
 
     def split(listing: Listing, indices: np.ndarray) -> Split:
-        paths = image_frame((item.path for item in listing), schema.names()[0])
+        paths = array_frame((item.path for item in listing), schema.names()[0])
         paths.attrs["folder"] = root
         return Split(indices, paths.iloc.__getitem__, cells=paths)
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config import machine
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.examples import content_hashes
 from keras_ensembles.data.images.decoded import UnreadableFileError
-from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.path_columns import named_kind, names_inputs, resolve_paths
 from keras_ensembles.data.inputs.kind import DriftCheck, InputKind, Loaded
@@ -66,7 +66,7 @@ class FileInput(InputKind):
         paths, article = resolve_paths(cells), "an" if self.name[0] in "aeiou" else "a"
         blank = f"column {column.name!r} is empty, and needs {article} {self.name}"
         errors = [blank if path is None else "" for path in paths]
-        return image_cells(paths), np.array(errors, object)
+        return array_cells(paths), np.array(errors, object)
 
     def is_missing(self, values: np.ndarray) -> np.ndarray:
         return np.array([value is None for value in values], bool)
@@ -82,7 +82,7 @@ class FileInput(InputKind):
         with ThreadPoolExecutor(machine.core_count()) as pool:
             loaded = list(pool.map(load_one, values))
         arrays, errors, sizes = (
-            pd.Series(image_cells(x[field] for x in loaded), values.index) for field in range(3)
+            pd.Series(array_cells(x[field] for x in loaded), values.index) for field in range(3)
         )
         return Loaded(arrays, errors.tolist(), sizes if self.encoder == "image" else None)
 

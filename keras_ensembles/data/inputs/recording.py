@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from keras_ensembles.config.settings import Settings
+from keras_ensembles.data.array_columns import array_cells
 from keras_ensembles.data.dataset import Dataset, Split
 from keras_ensembles.data.file_checks import (
     file_digest,
@@ -19,7 +20,6 @@ from keras_ensembles.data.file_checks import (
 )
 from keras_ensembles.data.formatting import counted
 from keras_ensembles.data.images.decoded import UnreadableFileError
-from keras_ensembles.data.images.image_columns import image_cells
 from keras_ensembles.data.images.image_files import display_name
 from keras_ensembles.data.images.resizing import Sizing
 from keras_ensembles.data.inputs.file import FileInput, median_shift_check
@@ -92,7 +92,7 @@ class RecordingInput(FileInput, Generic[Decoded]):
         values = read_each(list(decoded), lambda x: self.conformed(decoded[x], column), settings)
         if len(values) < len(paths):
             dataset = without_unreadable(dataset, [name], values)
-        for note in self.notes(image_cells(values.values()), column):
+        for note in self.notes(array_cells(values.values()), column):
             if (rows := np.flatnonzero(note.mask)).size:
                 first = display_name(list(values)[rows[0]])
                 _log.warning(
@@ -141,7 +141,7 @@ class RecordingInput(FileInput, Generic[Decoded]):
 
 def _with_values(split: Split, name: str, values: Sequence[np.ndarray]) -> Split:
     """Returns the split, with these values in place of the input's own."""
-    cells, read_at_shape = image_cells(values), split.read_at_shape
+    cells, read_at_shape = array_cells(values), split.read_at_shape
     return dataclasses.replace(
         split,
         read=lambda rows: split.read(rows).assign(**{name: cells[rows]}),

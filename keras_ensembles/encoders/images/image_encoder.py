@@ -10,7 +10,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from keras_ensembles.data.images.image_columns import IMAGES, image_cells, stack_images
+from keras_ensembles.data.array_columns import array_cells
+from keras_ensembles.data.images.image_columns import IMAGES, stack_images
 from keras_ensembles.data.images.resizing import resize, resize_images
 from keras_ensembles.data.schema import Schema, Shape
 from keras_ensembles.encoders.encoder import Encoder, KerasTensors
@@ -64,7 +65,7 @@ class ImageEncoder(Encoder):
 
     def canonical_inputs(self, rows: pd.DataFrame) -> pd.DataFrame:
         thumbnails = {
-            name: image_cells(stack_images(rows[name], self.thumbnail_shape))
+            name: array_cells(stack_images(rows[name], self.thumbnail_shape))
             for name in self.columns
         }
         return rows.assign(**thumbnails)
@@ -79,7 +80,7 @@ class ImageEncoder(Encoder):
                 random.uniform(0, 255, (count, 5, 5, channels)), (*size, channels)
             )
             noise = random.uniform(-12, 12, (count, *size, channels))
-            return image_cells(np.clip(blotches + noise, 0, 255).astype(np.uint8))
+            return array_cells(np.clip(blotches + noise, 0, 255).astype(np.uint8))
 
         sizes = [(height, width), (2 * height + 3, 3 * width + 1), (height - 1, width // 2 + 1)]
         if height * width > _LARGE_IMAGE_PIXELS:

@@ -15,7 +15,7 @@ import pandas as pd
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.blocks import FeatureBlock
 from keras_ensembles.config.settings import Settings
-from keras_ensembles.data.images.image_columns import image_frame
+from keras_ensembles.data.array_columns import array_frame
 from keras_ensembles.data.inputs.kinds import INPUT_KINDS
 from keras_ensembles.data.inputs.recording import RecordingInput
 from keras_ensembles.data.schema import Schema
@@ -95,7 +95,7 @@ class RecordingEncoder(Encoder):
         random, (length, *channels) = np.random.default_rng(0), self.shape
         lengths = np.linspace(0.5 * length + 2, 1.3 * length + 2, 10).astype(int)
         noise = (random.normal(0, 0.1, (x, *channels)).astype(np.float32) for x in lengths)
-        return [image_frame(noise, self.column)]
+        return [array_frame(noise, self.column)]
 
     def select(self, names: Collection[str]) -> Self:
         return self
