@@ -19,7 +19,8 @@ _GENERATED = "Generated series: "
 
 
 def as_table(records: Mapping[str, Record]) -> pd.DataFrame:
-    """Returns a row for each run."""
+    """Returns a row for each run, in the catalogue's order."""
+    records = dict(sorted(records.items(), key=lambda x: list(CATALOGUE).index(x[0].split("|")[0])))
     runs = pd.DataFrame(list(records.values()))
     runs = runs.assign(**{x: np.nan for x in _OPTIONAL if x not in runs})
     runs[["set", "size", "seed", "variant"]] = [key.split("|") for key in records]
