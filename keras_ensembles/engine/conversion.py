@@ -13,6 +13,7 @@ from tf2onnx import convert, graph, tfonnx
 from keras_ensembles import files
 from keras_ensembles.config import machine
 from keras_ensembles.engine.definition import Definition
+from keras_ensembles.engine.libraries import start_first_session
 from keras_ensembles.engine.onnx_runtime import EXACT_PRODUCER, PRODUCER
 
 _OPSET = 18  # This is the latest that tf2onnx writes.
@@ -56,6 +57,7 @@ def _converted(
     function: tf.types.experimental.PolymorphicFunction, specs: list[tf.TensorSpec]
 ) -> onnx.ModelProto:
     """Skips tf2onnx's optimisers where it can. They take seconds, and the runtime has its own."""
+    start_first_session()
     traced = function.get_concrete_function()
     options = {"opset": _OPSET, "custom_op_handlers": {"SelectV2": (_as_where, [])}}
     if traced.captured_inputs or traced.graph.as_graph_def().library.function:

@@ -87,6 +87,13 @@ def import_tensorflow() -> None:
         )
 
 
+@functools.cache
+def start_first_session() -> None:
+    """Runs an empty session unseen. TensorFlow 2.20 logs the first one, whatever its settings."""
+    with _without_native_log(), tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        session.run(tf.constant(0))
+
+
 @contextlib.contextmanager
 def _without_native_log() -> Iterator[None]:
     """Hides file descriptor 2, to which TensorFlow writes before it reads any setting."""

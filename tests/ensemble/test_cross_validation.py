@@ -28,8 +28,13 @@ def simulate(count, members, first_label=None):
         source=Dataset("", tuple("abcde"), Split(labels, None), None),
         folds=Folds(5, np.arange(count) % 5, np.arange(count)),
     )
+    member = SimpleNamespace(prior_examples=0)
     tasks = [
-        Task(SimpleNamespace(index=i), [data.train[data.folds.held_out(i % 5)]], fold=i % 5)
+        Task(
+            SimpleNamespace(index=i, member=member),
+            [data.train[data.folds.held_out(i % 5)]],
+            fold=i % 5,
+        )
         for i in range(members)
     ]
     store = SimpleNamespace(

@@ -128,7 +128,7 @@ def test_from_a_table_of_texts(page, sentence_encoder, output, downloads, tmp_pa
         page.label_batch(lambda tile: texts.index(tile["text"]) % 3)
         train(page)
         text = "@help why is my room not very"
-        label, confidence = predict(page, "form input", text + Keys.ENTER)
+        label, confidence = predict(page, "form textarea", text + Keys.ENTER)
         model = download(page, downloads, tmp_path / "taken")
     assert set(pd.read_csv(output)["message"]) <= set(texts) and label == "room"
     outputs = model.signatures["serving_default"](message=tf.constant([text]))

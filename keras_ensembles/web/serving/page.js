@@ -229,6 +229,12 @@ document.getElementById("row")?.addEventListener("submit", (event) => {
   isLive = true;
   sendForm(true);
 });
+// Enter sends a text as it does any other field, and Shift with Enter starts a new line.
+document.getElementById("row")?.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("textarea")) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
+});
 document.getElementById("row")?.addEventListener("input", () => {
   clear();
   clearTimeout(typing);

@@ -158,7 +158,7 @@ def _respond(
         table = table.drop(columns=[x for x in table if x not in rows[0]])
         if isinstance(inputs, pd.DataFrame):  # The download keeps columns such as the user's IDs.
             others = inputs.drop(columns=list(schema.names())).reset_index(drop=True)
-            table = table.join(others, rsuffix="_given")
+            table = table.join(others.rename(columns={x: f"{x}_given" for x in table}))
         write_rows(table, csv := io.StringIO())
         extras["csv"] = csv.getvalue()
     return _as_json({"predictions": rows, **extras})
