@@ -21,7 +21,7 @@ def introduction(target: Target, plan: Plan) -> str:
         return f"It predicts {target.description}."
     names = [target.names[x] for x in np.argsort(target.ranks)] if target.ranks else target.names
     more = f" and {len(names) - _MAX_SHOWN_NAMES} more" * (len(names) > _MAX_SHOWN_NAMES)
-    column = (plan.overview or {}).get("Label column") if target.kind == "class" else None
+    column = plan.overview.get("Label column") if target.kind == "class" else None
     subject = f"the column {column}, as " if column else ""
     return (
         f"It predicts {subject}{target.description}: {', '.join(names[:_MAX_SHOWN_NAMES])}{more}."
