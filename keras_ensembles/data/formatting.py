@@ -6,10 +6,10 @@ from collections.abc import Iterable
 _MAX_LISTED = 12
 
 
-def listed(names: Iterable[str]) -> str:
-    """Returns the first dozen names, separated by commas, and the number of the rest."""
+def listed(names: Iterable[str], limit: int = _MAX_LISTED) -> str:
+    """Returns the first `limit` names, separated by commas, and the number of the rest."""
     names = list(names)
-    text, remaining = ", ".join(names[:_MAX_LISTED]), len(names) - _MAX_LISTED
+    text, remaining = ", ".join(names[:limit]), len(names) - limit
     return f"{text} and {remaining:,} more" if remaining > 0 else text
 
 

@@ -17,6 +17,7 @@ from keras_ensembles.data.images.resizing import resize_images
 # Candidates are found on thumbnails of the coarse size, and aligned at the fine size.
 _COARSE_SIZE = 8
 _FINE_SIZE = 48
+# These are the offsets of the four pixels around a point, in a flattened image.
 _CORNERS = np.array([[0], [1], [_FINE_SIZE], [_FINE_SIZE + 1]])
 # Smaller images are only checked for exact flips and right-angle rotations.
 _MIN_IMAGE_SIZE = 24

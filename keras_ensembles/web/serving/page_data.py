@@ -5,6 +5,7 @@ import pandas as pd
 
 from keras_ensembles.aliases import JsonObject
 from keras_ensembles.config.plan import Plan
+from keras_ensembles.data.formatting import listed
 from keras_ensembles.data.unlabelled import read_chunks
 from keras_ensembles.explanation.attributions import row_attributions
 from keras_ensembles.prediction.effects import explained_label
@@ -20,12 +21,9 @@ def introduction(target: Target, plan: Plan) -> str:
     if target.kind == "anomaly":
         return f"It predicts {target.description}."
     names = [target.names[x] for x in np.argsort(target.ranks)] if target.ranks else target.names
-    more = f" and {len(names) - _MAX_SHOWN_NAMES} more" * (len(names) > _MAX_SHOWN_NAMES)
     column = plan.overview.get("Label column") if target.kind == "class" else None
     subject = f"the column {column}, as " if column else ""
-    return (
-        f"It predicts {subject}{target.description}: {', '.join(names[:_MAX_SHOWN_NAMES])}{more}."
-    )
+    return f"It predicts {subject}{target.description}: {listed(names, _MAX_SHOWN_NAMES)}."
 
 
 def rule_facts(tables: PredictionTables) -> JsonObject:
